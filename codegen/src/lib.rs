@@ -1,0 +1,1 @@
+//! Writes the generated Rust from AMD's and LLVM's own files.

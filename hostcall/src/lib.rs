@@ -1,0 +1,3 @@
+//! Serves a GPU program's stdio and files.
+
+#![no_std]

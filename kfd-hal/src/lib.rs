@@ -1,0 +1,3 @@
+//! The system calls and topology of the Linux KFD driver.
+
+#![no_std]

@@ -1,0 +1,3 @@
+//! Runs compute work on AMD GPUs straight through Linux's KFD interface.
+
+#![no_std]
