@@ -1,14 +1,19 @@
 //! Contributor tasks, run as `cargo xtask TASK`.
 
+mod kernels;
+
 use clap::Parser;
 
 /// Contributor tasks.
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
-enum Task {}
+enum Task {
+    /// Compiles the GPU sources in kernels/.
+    Kernels(kernels::Args),
+}
 
 fn main() -> anyhow::Result<()> {
-    match Task::try_parse() {
-        Err(usage) => usage.exit(),
+    match Task::parse() {
+        Task::Kernels(args) => kernels::run(&args),
     }
 }
