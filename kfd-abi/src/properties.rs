@@ -1,0 +1,195 @@
+//! What differs between GPUs, as data. Reach a row through [`Target::properties`].
+//!
+//! Sources are named with each column. `amdkfd/`, `amdgpu/` and `gc_*.h` are in Linux 7.3, under
+//! `drivers/gpu/drm/amd`; ROCr is AMD's HSA runtime, and kfdtest is its driver test suite.
+//!
+//! [`Target::properties`]: crate::Target::properties
+
+use core::fmt;
+
+pub(crate) mod rows;
+
+/// A family of GPUs that share packet formats and instruction encodings, oldest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Generation {
+    /// Vega and CDNA 1 to 4: gfx900 to gfx950.
+    Gfx9,
+    /// RDNA 1: gfx1010 to gfx1013.
+    Gfx10,
+    /// RDNA 2: gfx1030 to gfx1036.
+    Gfx10_3,
+    /// RDNA 3 and 3.5: gfx1100 to gfx1153.
+    Gfx11,
+    /// RDNA 4: gfx1200 and gfx1201.
+    Gfx12,
+}
+
+impl Generation {
+    /// Every generation, oldest first.
+    pub const ALL: &[Self] = &[Self::Gfx9, Self::Gfx10, Self::Gfx10_3, Self::Gfx11, Self::Gfx12];
+}
+
+impl fmt::Display for Generation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Gfx9 => "GFX9",
+            Self::Gfx10 => "GFX10.1",
+            Self::Gfx10_3 => "GFX10.3",
+            Self::Gfx11 => "GFX11",
+            Self::Gfx12 => "GFX12",
+        })
+    }
+}
+
+/// All that an encoder or a runtime must know about one processor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Properties {
+    /// The family.
+    pub generation: Generation,
+    /// Waves may have 32 lanes as well as 64 (LLVM).
+    pub wave32: bool,
+    /// Leading kernel arguments can be loaded into SGPRs (LLVM's `kernarg-preload`).
+    pub kernarg_preload: bool,
+    /// Which register takes the descriptor's third resource word (`gc_*_offset.h`).
+    pub rsrc3: Rsrc3,
+    /// A dispatch must set `COMPUTE_PGM_RSRC1.PRIV`, or its waves cannot be preempted
+    /// (`amdkfd/kfd_debug.h`, `kfd_dbg_has_cwsr_workaround`; kfdtest, `NeedCwsrWA`).
+    pub set_priv: bool,
+    /// A dispatch sets `COMPUTE_PGM_RSRC2.TRAP_PRESENT` (kfdtest, `Dispatch::BuildIb`). On GFX12
+    /// that bit turns on dynamic VGPRs instead (`gc_12_0_0_sh_mask.h`).
+    pub set_trap_present: bool,
+    /// Bytes in one unit of `COMPUTE_PGM_RSRC2.LDS_SIZE` (LLVM's AMDGPU user guide).
+    pub lds_unit: u32,
+    /// Private memory.
+    pub scratch: Scratch,
+    /// The area in which the driver saves preempted waves.
+    pub wave_save: WaveSave,
+    /// The copy engines.
+    pub sdma: Sdma,
+    /// Which second-level trap handler fits.
+    pub trap_handler: TrapHandler,
+}
+
+/// Where `COMPUTE_PGM_RSRC3` is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Rsrc3 {
+    /// There is no such register.
+    Absent,
+    /// Where `gc_9_4_2_offset.h` puts it. The later address is a CU mask on these GPUs.
+    Gfx90a,
+    /// Where `gc_10_1_0_offset.h` and its successors put it.
+    Gfx10,
+}
+
+/// How scratch is addressed, and how `COMPUTE_TMPRING_SIZE` describes it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Scratch {
+    /// Where a wave gets its address (LLVM's `architected-flat-scratch`).
+    pub base: ScratchBase,
+    /// Bytes in one unit of `WAVESIZE` (ROCr, `AqlQueue::FillComputeTmpRingSize`).
+    pub wave_size_unit: u32,
+    /// Width of `WAVESIZE` (`gc_*_sh_mask.h`).
+    pub wave_size_bits: u32,
+    /// What `WAVES` is counted over (ROCr, as above).
+    pub waves_per: WavesPer,
+}
+
+/// Where a wave gets the address of scratch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ScratchBase {
+    /// From user SGPRs: a buffer descriptor and the flat scratch base.
+    UserSgprs,
+    /// From `COMPUTE_DISPATCH_SCRATCH_BASE_LO` and `_HI`.
+    Register,
+}
+
+/// The part of a GPU over which `COMPUTE_TMPRING_SIZE.WAVES` counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum WavesPer {
+    /// The whole GPU. The count must be a multiple of the shader engines.
+    Gpu,
+    /// One chiplet. The count must be a multiple of its shader engines.
+    Xcc,
+    /// One shader engine.
+    Engine,
+}
+
+/// The terms of the wave-save (CWSR) area's size, from `kfd_queue_ctx_save_restore_size` in
+/// `amdkfd/kfd_queue.c`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct WaveSave {
+    /// Waves saved for each CU.
+    pub waves_per_cu: u32,
+    /// A cap on those waves for each shader engine.
+    pub max_waves_per_engine: Option<u32>,
+    /// Bytes of vector registers in a CU.
+    pub vgpr_bytes_per_cu: u32,
+    /// The smaller figure on which Linux 6.12.0 to 6.17.8 insist, where they had it wrong.
+    pub old_vgpr_bytes_per_cu: Option<u32>,
+    /// Bytes of scalar and hardware registers in a CU.
+    pub other_register_bytes_per_cu: u32,
+    /// Bytes of LDS in a CU; `None` means the node's `lds_size_in_kb`.
+    pub lds_bytes_per_cu: Option<u32>,
+    /// Bytes of control stack for each wave.
+    pub control_stack_bytes_per_wave: u32,
+    /// A cap on the control stack's size.
+    pub max_control_stack_bytes: Option<u32>,
+}
+
+/// What a processor's SDMA engines need.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Sdma {
+    /// The packet format.
+    pub version: SdmaVersion,
+    /// False where AMD's runtime avoids the engines (ROCr, `GpuAgent::InitDma`).
+    pub usable: bool,
+    /// Each submission is padded to at least this many bytes (ROCr, `BlitSdma::Initialize`).
+    pub min_submission_bytes: u32,
+    /// Bits of a linear copy's count on which all sources agree (ROCr, `CreateBlitSdma`).
+    pub copy_count_bits: u32,
+}
+
+/// The version of an SDMA engine, as far as its packets differ; oldest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum SdmaVersion {
+    /// 4.0 to 4.2: gfx900 to gfx90c, except gfx90a.
+    V4,
+    /// 4.4: gfx90a, gfx942 and gfx950.
+    V4_4,
+    /// 5.0: GFX10.1.
+    V5,
+    /// 5.2: GFX10.3.
+    V5_2,
+    /// 6: GFX11.
+    V6,
+    /// 7.0: GFX12.
+    V7,
+}
+
+/// Processors that can share a trap handler: the driver's first-level handlers
+/// (`amdkfd/cwsr_trap_handler_gfx*.asm`) hand over the same state on them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum TrapHandler {
+    /// GFX9 up to gfx90c, with gfx90a.
+    Gfx9,
+    /// gfx942 and gfx950.
+    Gfx942,
+    /// GFX10.1.
+    Gfx10,
+    /// GFX10.3.
+    Gfx10_3,
+    /// GFX11.
+    Gfx11,
+    /// GFX12.0.
+    Gfx12,
+}
