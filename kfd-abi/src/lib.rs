@@ -2,12 +2,34 @@
 #![no_std]
 #![forbid(unsafe_code)]
 
+#[macro_use]
+mod layout;
+
 mod address;
-#[path = "generated/elf.rs"]
-pub mod elf;
+mod kernel;
 pub mod properties;
+mod request;
 mod target;
 
+#[path = "generated/descriptor.rs"]
+pub mod descriptor;
+#[path = "generated/drm.rs"]
+pub mod drm;
+#[path = "generated/elf.rs"]
+pub mod elf;
+#[path = "generated/hsa.rs"]
+pub mod hsa;
+#[path = "generated/ioctl.rs"]
+pub mod ioctl;
+#[path = "generated/mmap.rs"]
+pub mod mmap;
+#[path = "generated/sync_file.rs"]
+pub mod sync_file;
+#[path = "generated/sysfs.rs"]
+pub mod sysfs;
+
 pub use address::GpuAddr;
+pub use descriptor::KernelDescriptor;
 pub use properties::{Generation, Properties};
+pub use request::{Ioctl, Request};
 pub use target::{Target, UnknownTarget, UnsupportedTarget};

@@ -1,1 +1,0 @@
-//! Writes the generated Rust from AMD's and LLVM's own files.
