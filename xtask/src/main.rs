@@ -1,5 +1,6 @@
 //! Contributor tasks, run as `cargo xtask TASK`.
 
+mod codegen;
 mod kernels;
 
 use clap::Parser;
@@ -8,12 +9,15 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Writes the generated Rust from AMD's and LLVM's own files.
+    Codegen(codegen::Args),
     /// Compiles the GPU sources in kernels/.
     Kernels(kernels::Args),
 }
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
+        Task::Codegen(args) => codegen::run(&args),
         Task::Kernels(args) => kernels::run(&args),
     }
 }
