@@ -1,21 +1,43 @@
-//! The system calls and topology of the Linux KFD driver.
-
+#![doc = include_str!("../README.md")]
 #![no_std]
 
 extern crate alloc;
 #[cfg(feature = "std")]
 extern crate std;
 
+mod accelerators;
+mod driver;
 mod errno;
-#[cfg(all(target_os = "linux", not(feature = "std")))]
+mod fence;
 mod files;
+mod ioctl;
 #[cfg(target_os = "linux")]
 mod linux;
+mod open;
 mod os;
+mod render;
 mod state;
+mod topology;
 
+pub use accelerators::{Accelerator, AcceleratorKind, ListError, accelerators};
+pub use driver::events::{
+    EventId, EventKind, EventReset, EventWait, HardwareException, MemoryFault, WaitFor,
+};
+pub use driver::memory::{Allocation, DmabufInfo, MemoryFlags, MemoryHandle, PartialMapError};
+pub use driver::queues::{Doorbell, QueueId, QueueKind, QueueSetup, Ring};
+pub use driver::{CachePolicy, ClockCounters, GpuId, Kfd, Version};
 pub use errno::Errno;
+pub use fence::{FenceError, wait_for_fence};
+pub use files::read_file;
+pub use ioctl::IoctlError;
 #[cfg(target_os = "linux")]
 pub use linux::Linux;
+pub use open::OpenError;
 pub use os::{Advice, Backing, Fd, OpenMode, Os, Ownership, Placement, Protection, Readiness};
+pub use render::{DeviceInfo, RenderNode};
 pub use state::{State, StateSlot};
+pub use topology::error::{SkipReason, TopologyError};
+pub use topology::gpu::Gpu;
+pub use topology::records::{Cache, Link, MemoryBank, NodeProperties, ParseError};
+pub use topology::wave_save::WaveSaveArea;
+pub use topology::{Cpu, SkippedNode, Topology};

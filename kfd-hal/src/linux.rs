@@ -221,7 +221,7 @@ unsafe impl Os for Linux {
     fn env_var(&self, name: &str) -> Option<String> {
         /// Linux gives arguments and environment 6 MiB at most.
         const MAX_ENVIRONMENT_BYTES: usize = 8 << 20;
-        let all = crate::files::read(self, "/proc/self/environ", MAX_ENVIRONMENT_BYTES).ok()?;
+        let all = crate::read_file(self, "/proc/self/environ", MAX_ENVIRONMENT_BYTES).ok()?;
         all.split(|&byte| byte == 0)
             .find_map(|entry| entry.strip_prefix(name.as_bytes())?.strip_prefix(b"="))
             .map(|value| String::from_utf8_lossy(value).into_owned())
