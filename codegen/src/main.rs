@@ -4,6 +4,7 @@ mod abi;
 mod context;
 mod job;
 mod lock;
+mod regs;
 mod source;
 
 use std::path::{Path, PathBuf};
@@ -18,6 +19,7 @@ use source::Store;
 const JOBS: &[Job] = &[
     // One a line, by name.
     Job { name: "abi", generate: abi::generate },
+    Job { name: "regs", generate: regs::generate },
 ];
 
 /// Writes the generated Rust from AMD's and LLVM's own files.
