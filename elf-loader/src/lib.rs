@@ -1,4 +1,37 @@
-//! Parses, checks and relocates AMDGPU code objects.
-
-#![no_std]
+#![doc = include_str!("../README.md")]
+#![cfg_attr(not(test), no_std)]
 #![forbid(unsafe_code)]
+
+extern crate alloc;
+
+mod arguments;
+mod bytes;
+mod code_object;
+mod container;
+mod error;
+mod header;
+mod hidden;
+mod isa;
+mod kernel;
+pub mod limits;
+mod metadata;
+mod name;
+mod near;
+mod relocation;
+mod segments;
+mod select;
+mod symbols;
+
+pub use arguments::{ArgumentError, ArgumentValue, Slot};
+pub use code_object::CodeObject;
+pub use container::{Container, Found, for_each_object};
+pub use error::Error;
+pub use hidden::{HiddenLayout, HiddenValues};
+pub use isa::{DeviceIsa, Feature, TargetId, TargetSet};
+pub use kernel::{Kernel, Kernels};
+pub use metadata::{Argument, ArgumentKind, Arguments, HiddenKind, KernelKind, Metadata};
+pub use name::{Name, ShortName};
+pub use near::NotFound;
+pub use relocation::Relocation;
+pub use select::{select, select_first};
+pub use symbols::Symbol;

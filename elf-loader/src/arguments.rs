@@ -1,0 +1,142 @@
+//! Explicit arguments, checked against the metadata.
+
+use kfd_abi::GpuAddr;
+
+use crate::{ArgumentKind, Kernel};
+
+/// Where an argument goes and what it takes. It borrows nothing, so a launcher can keep it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Slot {
+    /// Its distance from the start of the argument segment, in bytes.
+    pub offset: u32,
+    /// Its size in bytes.
+    pub size: u32,
+    /// What it is.
+    pub kind: ArgumentKind,
+    /// For a [`ArgumentKind::DynamicSharedPointer`], the alignment of its LDS; otherwise 1.
+    pub pointee_alignment: u32,
+}
+
+/// What a caller passes for one explicit argument.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ArgumentValue<'a> {
+    /// A scalar, vector or struct, as little-endian bytes.
+    Bytes(&'a [u8]),
+    /// A pointer.
+    Address(GpuAddr),
+    /// This many bytes of LDS, for OpenCL's `__local` pointer.
+    Lds(u32),
+}
+
+/// Why arguments do not fit a kernel. An `index` counts explicit arguments from 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's message says what its fields are")]
+pub enum ArgumentError {
+    #[error("the kernel takes {expected} arguments, but {given} were given")]
+    Count { expected: usize, given: usize },
+    #[error("argument {index} takes {expected} bytes, but {given} were given")]
+    Size { index: usize, expected: u32, given: usize },
+    #[error("argument {index} is a {expected} argument, but {given} was given")]
+    Kind { index: usize, expected: ArgumentKind, given: &'static str },
+    #[error("the LDS for argument {index} would end past 4 GiB")]
+    LdsOverflow { index: usize },
+    #[error("the code object does not list the kernel's arguments; write their bytes directly")]
+    Unknown,
+    #[error("the arguments need {needed} bytes, but the buffer has {available}")]
+    BufferTooSmall { needed: usize, available: usize },
+}
+
+impl Slot {
+    /// Checks that `value` has this slot's kind and size. `index` is for the error.
+    ///
+    /// # Errors
+    ///
+    /// [`ArgumentError::Kind`] or [`ArgumentError::Size`].
+    #[inline]
+    pub fn check(&self, index: usize, value: &ArgumentValue<'_>) -> Result<(), ArgumentError> {
+        let (is_its_kind, given, size) = match value {
+            ArgumentValue::Bytes(bytes) => {
+                let takes_bytes =
+                    matches!(self.kind, ArgumentKind::ByValue | ArgumentKind::Unknown);
+                (takes_bytes, "a plain value", bytes.len())
+            }
+            ArgumentValue::Address(_) => (self.kind.is_address(), "an address", size_of::<u64>()),
+            ArgumentValue::Lds(_) => {
+                (self.kind == ArgumentKind::DynamicSharedPointer, "an LDS size", self.size as usize)
+            }
+        };
+        if !is_its_kind {
+            return Err(ArgumentError::Kind { index, expected: self.kind, given });
+        }
+        if size != self.size as usize {
+            return Err(ArgumentError::Size { index, expected: self.size, given: size });
+        }
+        Ok(())
+    }
+
+    /// Places `size` bytes of LDS for this argument after the first `lds_end`, and moves that past
+    /// them. Gives the offset that the kernel takes as its pointer; `None` on overflow.
+    #[inline]
+    pub fn place_lds(&self, size: u32, lds_end: &mut u32) -> Option<u32> {
+        let start = lds_end.checked_next_multiple_of(self.pointee_alignment)?;
+        *lds_end = start.checked_add(size)?;
+        Some(start)
+    }
+}
+
+impl Kernel<'_> {
+    /// Checks `values` against the explicit arguments and writes them into `kernarg`. Gives the
+    /// bytes of LDS that [`ArgumentValue::Lds`] values add to the kernel's own.
+    ///
+    /// This reads the metadata; a launcher that must be fast keeps each argument's [`Slot`].
+    ///
+    /// # Errors
+    ///
+    /// If the count, a kind or a size differs, the arguments are unknown, or `kernarg` is shorter
+    /// than [`kernarg_size`](Self::kernarg_size). `kernarg` is then untouched.
+    pub fn write_arguments(
+        &self,
+        kernarg: &mut [u8],
+        values: &[ArgumentValue<'_>],
+    ) -> Result<u32, ArgumentError> {
+        let expected = self.arguments().ok_or(ArgumentError::Unknown)?.explicit().count();
+        if values.len() != expected {
+            return Err(ArgumentError::Count { expected, given: values.len() });
+        }
+        let (needed, available) = (self.kernarg_size() as usize, kernarg.len());
+        if available < needed {
+            return Err(ArgumentError::BufferTooSmall { needed, available });
+        }
+        self.for_each_argument(values, &mut |_, _| {})?;
+        self.for_each_argument(values, &mut |offset, bytes| {
+            kernarg[offset..][..bytes.len()].copy_from_slice(bytes);
+        })
+    }
+
+    fn for_each_argument(
+        &self,
+        values: &[ArgumentValue<'_>],
+        write: &mut dyn FnMut(usize, &[u8]),
+    ) -> Result<u32, ArgumentError> {
+        let arguments = self.arguments().ok_or(ArgumentError::Unknown)?.explicit();
+        let mut lds_end = self.lds_size();
+        for (index, (argument, value)) in arguments.zip(values).enumerate() {
+            let (slot, offset) = (argument.slot, argument.slot.offset as usize);
+            slot.check(index, value)?;
+            match *value {
+                ArgumentValue::Bytes(bytes) => write(offset, bytes),
+                ArgumentValue::Address(address) => write(offset, &address.get().to_le_bytes()),
+                ArgumentValue::Lds(size) => {
+                    let start = slot
+                        .place_lds(size, &mut lds_end)
+                        .ok_or(ArgumentError::LdsOverflow { index })?;
+                    write(offset, &u64::from(start).to_le_bytes()[..slot.size as usize]);
+                }
+            }
+        }
+        Ok(lds_end - self.lds_size())
+    }
+}

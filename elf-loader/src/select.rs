@@ -1,0 +1,191 @@
+//! Chooses the code objects of a file that suit a device.
+
+use alloc::borrow::Cow;
+use alloc::vec::Vec;
+
+use crate::container::walk;
+use crate::isa::Distance;
+use crate::{DeviceIsa, Error, Found, TargetSet, header};
+
+/// Calls `each` with the code objects in `file` that suit `device` best, in the file's order.
+///
+/// `file` is a bare code object, an offload bundle (compressed or not), an LLVM offload binary,
+/// or a host library, object or archive that holds any number of these. Each bundle gives its one
+/// best object; of the objects outside bundles, all the best are given, last. Code for the
+/// processor itself beats generic code, which beats a sibling's; then code built for the device's
+/// xnack and sramecc modes beats code for any. An object that is damaged or unsupported is passed
+/// over. Each one given is accepted by [`CodeObject::parse`](crate::CodeObject::parse), and is
+/// borrowed from `file` unless it had to be unpacked.
+///
+/// # Errors
+///
+/// If a container is damaged, or no suitable object has a kernel. The error says what the file
+/// holds instead. `each` may have been called by then.
+pub fn select<'a>(
+    file: &'a [u8],
+    device: &DeviceIsa,
+    mut each: impl FnMut(Cow<'a, [u8]>),
+) -> Result<(), Error> {
+    Selection::run(file, device, &mut |bytes, _| each(bytes))
+}
+
+/// The first object that [`select`] gives which has a kernel: all there is, unless `file` is a
+/// library built from several sources.
+///
+/// # Errors
+///
+/// As [`select`].
+pub fn select_first<'a>(file: &'a [u8], device: &DeviceIsa) -> Result<Cow<'a, [u8]>, Error> {
+    let mut first = None;
+    Selection::run(file, device, &mut |bytes, has_kernels| {
+        if has_kernels && first.is_none() {
+            first = Some(bytes);
+        }
+    })?;
+    first.ok_or(Error::NoKernel)
+}
+
+struct Candidate<'a> {
+    bytes: Cow<'a, [u8]>,
+    distance: Distance,
+    has_kernels: bool,
+}
+
+/// How well an error explains why nothing was chosen. The highest is reported.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Relevance {
+    UnusableObject,
+    OtherGpus,
+    OtherMode,
+    UnusableForThisGpu,
+    NoKernel,
+}
+
+struct Selection<'a, 's> {
+    file: &'a [u8],
+    device: &'s DeviceIsa,
+    each: &'s mut dyn FnMut(Cow<'a, [u8]>, bool),
+    /// The bundle being walked, and its best object so far.
+    bundle: Option<usize>,
+    best_in_bundle: Option<Candidate<'a>>,
+    best_outside_bundles: Option<Distance>,
+    gave_kernels: bool,
+    other_gpus: TargetSet,
+    failure: Option<(Relevance, Error)>,
+}
+
+impl<'a, 's> Selection<'a, 's> {
+    fn run(
+        file: &'a [u8],
+        device: &'s DeviceIsa,
+        each: &'s mut dyn FnMut(Cow<'a, [u8]>, bool),
+    ) -> Result<(), Error> {
+        let mut this = Self {
+            file,
+            device,
+            each,
+            bundle: None,
+            best_in_bundle: None,
+            best_outside_bundles: None,
+            gave_kernels: false,
+            other_gpus: TargetSet::default(),
+            failure: None,
+        };
+        walk(file, &mut |found| this.consider(found))?;
+        this.finish_bundle();
+        // Remembering these would take memory, so they are found again.
+        if this.best_outside_bundles.is_some() {
+            walk(file, &mut |found| this.give_if_best_outside_bundles(found))?;
+        }
+        match this.failure {
+            _ if this.gave_kernels => Ok(()),
+            Some((Relevance::OtherGpus, _)) => {
+                Err(Error::WrongGpu { held: this.other_gpus, device: *device })
+            }
+            Some((_, error)) => Err(error),
+            None => Err(Error::EmptyContainer),
+        }
+    }
+
+    fn consider(&mut self, found: &Found<'_>) -> Result<(), Error> {
+        if found.bundle != self.bundle {
+            self.finish_bundle();
+            self.bundle = found.bundle;
+        }
+        let Some((distance, has_kernels)) = self.judge(found) else { return Ok(()) };
+        if found.bundle.is_none() {
+            self.best_outside_bundles =
+                Some(self.best_outside_bundles.map_or(distance, |best| best.min(distance)));
+        } else if self.best_in_bundle.as_ref().is_none_or(|best| distance < best.distance) {
+            self.best_in_bundle =
+                Some(Candidate { bytes: self.keep(found)?, distance, has_kernels });
+        }
+        Ok(())
+    }
+
+    fn finish_bundle(&mut self) {
+        if let Some(best) = self.best_in_bundle.take() {
+            self.give(best.bytes, best.has_kernels);
+        }
+    }
+
+    fn give_if_best_outside_bundles(&mut self, found: &Found<'_>) -> Result<(), Error> {
+        if found.bundle.is_none()
+            && let Some((distance, has_kernels)) = self.judge(found)
+            && Some(distance) == self.best_outside_bundles
+        {
+            self.give(self.keep(found)?, has_kernels);
+        }
+        Ok(())
+    }
+
+    fn give(&mut self, bytes: Cow<'a, [u8]>, has_kernels: bool) {
+        self.gave_kernels |= has_kernels;
+        self.note(Relevance::NoKernel, Error::NoKernel);
+        (self.each)(bytes, has_kernels);
+    }
+
+    /// How well the object suits, and whether it has kernels. If it does not suit, notes why.
+    fn judge(&mut self, found: &Found<'_>) -> Option<(Distance, bool)> {
+        let (relevance, error) = match header::any_elf(found.bytes).and_then(header::check) {
+            Ok(id) => match self.device.distance(id) {
+                Ok(distance) => match found.parse() {
+                    Ok(object) => return Some((distance, object.kernel_names().next().is_some())),
+                    Err(error) => (Relevance::UnusableForThisGpu, error),
+                },
+                Err(error @ Error::WrongMode { .. }) => (Relevance::OtherMode, error),
+                Err(error) => {
+                    self.other_gpus.insert(id.target);
+                    (Relevance::OtherGpus, error)
+                }
+            },
+            Err(error)
+                if found
+                    .labelled_target()
+                    .is_some_and(|target| self.device.target().runs(target)) =>
+            {
+                (Relevance::UnusableForThisGpu, error)
+            }
+            Err(error) => (Relevance::UnusableObject, error),
+        };
+        self.note(relevance, error);
+        None
+    }
+
+    fn note(&mut self, relevance: Relevance, error: Error) {
+        if self.failure.is_none_or(|(noted, _)| noted < relevance) {
+            self.failure = Some((relevance, error));
+        }
+    }
+
+    fn keep(&self, found: &Found<'_>) -> Result<Cow<'a, [u8]>, Error> {
+        let size = found.bytes.len();
+        if let Some(offset) = found.offset {
+            return Ok(Cow::Borrowed(&self.file[offset..][..size]));
+        }
+        let mut copy = Vec::new();
+        copy.try_reserve_exact(size).map_err(|_| Error::OutOfMemory { size: size as u64 })?;
+        copy.extend_from_slice(found.bytes);
+        Ok(Cow::Owned(copy))
+    }
+}
