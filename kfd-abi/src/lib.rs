@@ -7,9 +7,9 @@ mod layout;
 
 mod address;
 mod kernel;
+mod processor;
 pub mod properties;
 mod request;
-mod target;
 
 #[path = "generated/descriptor.rs"]
 pub mod descriptor;
@@ -30,6 +30,6 @@ pub mod sysfs;
 
 pub use address::GpuAddr;
 pub use descriptor::KernelDescriptor;
+pub use processor::{Target, UnknownTarget, UnsupportedTarget};
 pub use properties::{Generation, Properties};
 pub use request::{Ioctl, Request};
-pub use target::{Target, UnknownTarget, UnsupportedTarget};
