@@ -1,3 +1,24 @@
-//! Serves a GPU program's stdio and files.
-
+#![doc = include_str!("../README.md")]
 #![no_std]
+#![forbid(unsafe_code)]
+
+extern crate alloc;
+#[cfg(any(feature = "std", test))]
+extern crate std;
+
+mod error;
+pub mod fs;
+#[cfg(any(feature = "fuzz", test))]
+#[doc(hidden)]
+pub mod fuzz;
+pub mod gcc;
+mod host;
+mod memory;
+pub mod printf;
+pub mod rpc;
+mod stream;
+mod strings;
+
+pub use error::Error;
+pub use host::{Exit, Host, MAX_OPEN_FILES, Status};
+pub use strings::string_array;
