@@ -142,7 +142,7 @@ impl<'a> Kernel<'a> {
 
     /// Lanes in a wave: 32 or 64.
     pub fn wave_size(&self) -> u32 {
-        if self.descriptor.properties().enable_wavefront_size32() { 32 } else { 64 }
+        self.descriptor.wave_lanes()
     }
 
     /// Bytes of LDS for a workgroup, without what a launch adds.

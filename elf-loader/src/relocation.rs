@@ -25,7 +25,7 @@ pub struct Relocation<'a> {
 
 impl<'a> CodeObject<'a> {
     /// The relocations as the file lists them, whether or not they can be applied.
-    pub fn relocations(&self) -> impl ExactSizeIterator<Item = Relocation<'a>> + use<'a> {
+    pub fn relocations(&self) -> impl ExactSizeIterator<Item = Relocation<'a>> + Clone + use<'a> {
         let this = *self;
         self.relocations.iter().map(move |raw| Relocation {
             offset: raw.r_offset.get(Le),

@@ -53,7 +53,7 @@ fn default_flags(source: &str) -> &'static str {
             "-x hip --offload-arch={target} --offload-device-only --no-gpu-bundle-output \
              -nogpulib -nogpuinc -fuse-cuid=none -fno-ident -O2"
         }
-        Some("s" | "S") => "--target=amdgcn-amd-amdhsa -mcpu={target} -nogpulib",
+        Some("s") => "--target=amdgcn-amd-amdhsa -mcpu={target}",
         _ => "--target=amdgcn-amd-amdhsa -mcpu={target} -nogpulib -nostdlibinc -fno-ident -O2",
     }
 }

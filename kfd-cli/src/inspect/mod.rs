@@ -1,0 +1,186 @@
+//! `kfd inspect`: what a code object, bundle or library holds.
+
+mod demangle;
+mod json;
+mod text;
+
+use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use kfd_abi::Target;
+use kfd_elf_loader::{CodeObject, Container, Error, Found, Kernel, Name, Symbol, for_each_object};
+
+use crate::object_file::{ObjectFile, printable};
+use demangle::Demangler;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// A code object, an offload bundle or binary, or a host library that holds some.
+    file: PathBuf,
+    /// Print JSON.
+    #[arg(long)]
+    json: bool,
+    /// Print one line for each code object.
+    #[arg(long, conflicts_with = "json")]
+    brief: bool,
+    /// Show only the code objects that are for this GPU, such as gfx1100.
+    #[arg(long)]
+    target: Option<Target>,
+    /// Show only the kernels whose name, plain or demangled, contains this text.
+    #[arg(long, value_name = "TEXT")]
+    kernel: Option<String>,
+}
+
+/// One readable code object, with all that is shown about it.
+struct Listing<'a> {
+    found: Found<'a>,
+    object: CodeObject<'a>,
+    kernels: Vec<Demangled<Kernel<'a>>>,
+    globals: Vec<Demangled<Symbol<'a>>>,
+    /// Why it would not load, even on the right GPU.
+    problem: Option<Error>,
+}
+
+struct Demangled<T> {
+    item: T,
+    demangled: Option<std::rc::Rc<str>>,
+}
+
+/// Device code that cannot be read.
+struct Skipped {
+    label: Option<String>,
+    offset: Option<usize>,
+    reason: Error,
+}
+
+/// Objects are printed as they are found, so that a library is never held in memory.
+trait Printer {
+    fn object(&mut self, index: usize, listing: &Listing<'_>) -> io::Result<()>;
+    /// Called unless nothing at all can be shown. `error` is what ended the walk early.
+    fn finish(&mut self, skipped: &[Skipped], error: Option<&Error>) -> io::Result<()>;
+}
+
+pub(crate) fn run(args: &Args) -> Result<()> {
+    let file = ObjectFile::open(&args.file)?;
+    let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
+    let listed = if args.json {
+        list(&file, args, &mut json::Json(&mut out))
+    } else {
+        list(&file, args, &mut text::Text { out: &mut out, is_brief: args.brief })
+    };
+    let flushed = out.flush();
+    match listed.and_then(|()| Ok(flushed?)) {
+        // The reader, such as `head`, has seen enough.
+        Err(error) if is_broken_pipe(&error) => Ok(()),
+        result => result.with_context(|| printable(&args.file).to_string()),
+    }
+}
+
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+fn list(file: &[u8], args: &Args, printer: &mut dyn Printer) -> Result<()> {
+    let mut demangler = Demangler::default();
+    let (mut shown, mut skipped, mut held) = (0, Vec::new(), std::collections::BTreeSet::new());
+    let walked = for_each_object(file, |found| -> Result<()> {
+        let object = found.parse();
+        if let (Some(wanted), Ok(object)) = (args.target, &object) {
+            held.insert(object.target_id().target);
+            if !wanted.runs(object.target_id().target) {
+                return Ok(());
+            }
+        }
+        match object.and_then(|object| Listing::new(*found, object, args, &mut demangler)) {
+            Ok(listing) => {
+                printer.object(shown, &listing)?;
+                shown += 1;
+            }
+            Err(reason) => {
+                let label = found.label.map(|label| label.to_string());
+                skipped.push(Skipped { label, offset: found.offset, reason });
+            }
+        }
+        Ok(())
+    });
+    if shown > 0 {
+        printer.finish(&skipped, walked.as_ref().err().and_then(|error| error.downcast_ref()))?;
+        return walked;
+    }
+    walked?;
+    match (args.target, skipped.first()) {
+        (_, Some(first)) if held.is_empty() => Err(first.reason.into()),
+        (wanted, _) => {
+            let held: Vec<_> = held.into_iter().map(Target::name).collect();
+            let wanted = wanted.map_or("any GPU", Target::name);
+            anyhow::bail!("no readable code for {wanted}; the file has {}", held.join(", "))
+        }
+    }
+}
+
+impl<'a> Listing<'a> {
+    fn new(
+        found: Found<'a>,
+        object: CodeObject<'a>,
+        args: &Args,
+        demangler: &mut Demangler,
+    ) -> Result<Self, Error> {
+        check_relocation_names(&object)?;
+        let needs_names = !args.brief || args.kernel.is_some();
+        let mut demangle = |name| needs_names.then(|| demangler.demangle(name)).flatten();
+        let mut kernels = Vec::new();
+        for kernel in object.kernels() {
+            let kernel = kernel?;
+            let demangled = demangle(kernel.name());
+            let names = [kernel.name().to_str(), demangled.as_deref()];
+            let has = |text: &str| names.iter().flatten().any(|name| name.contains(text));
+            if args.kernel.as_deref().is_none_or(has) {
+                kernels.push(Demangled { item: kernel, demangled });
+            }
+        }
+        let globals =
+            object.globals().map(|item| Demangled { item, demangled: demangle(item.name) });
+        let no_kernel =
+            object.kernel_names().next().is_none() && found.container == Container::None;
+        let problem = object.check_relocations().err().or(no_kernel.then_some(Error::NoKernel));
+        Ok(Self { found, object, kernels, globals: globals.collect(), problem })
+    }
+
+    fn container(&self) -> &'static str {
+        match self.found.container {
+            Container::None => "none",
+            Container::Bundle => "offload bundle",
+            Container::CompressedBundle => "compressed offload bundle",
+            Container::OffloadBinary => "offload binary",
+            Container::Host => "host binary",
+            _ => "other",
+        }
+    }
+}
+
+/// Every relocation may name the same long symbol, which would make a small file print gigabytes.
+fn check_relocation_names(object: &CodeObject<'_>) -> Result<(), Error> {
+    let limit = 256 * object.bytes().len() as u64;
+    let mut claimed = 0;
+    for name in object.relocations().filter_map(|relocation| relocation.symbol).map(Name::as_bytes)
+    {
+        claimed += name.len() as u64;
+        if claimed > limit {
+            return Err(Error::TooLarge { what: "bytes of names in relocations", claimed, limit });
+        }
+    }
+    Ok(())
+}
+
+fn relocation_name(kind: u32) -> std::borrow::Cow<'static, str> {
+    kfd_abi::elf::relocation_name(kind).map_or_else(|| format!("type {kind}").into(), Into::into)
+}
+
+fn kind_name(kernel: &Kernel<'_>) -> &'static str {
+    match kernel.kind() {
+        kfd_elf_loader::KernelKind::Init => "init",
+        kfd_elf_loader::KernelKind::Fini => "fini",
+        _ => "normal",
+    }
+}
