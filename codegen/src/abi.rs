@@ -1,9 +1,11 @@
 //! The files of `kfd-abi`.
 
 mod bindings;
+mod c_check;
 mod code_object;
 mod driver;
 mod headers;
+mod module;
 
 use anyhow::Result;
 

@@ -79,3 +79,6 @@ impl Job {
         Ok(Outcome::Written)
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,8 +1,7 @@
-//! Turns bindgen's output into plain data, and that into Rust with no `unsafe`: integers of fixed
-//! width, 64-bit numbers for pointers, and accessors for unions.
+//! Reads bindgen's output into plain data: integers of fixed width, 64-bit numbers for pointers,
+//! and lasting names for anonymous types.
 
 use std::collections::HashMap;
-use std::fmt::Write;
 
 use anyhow::{Context, Result, bail};
 use quote::ToTokens;
@@ -18,22 +17,22 @@ pub(super) struct Bindings {
 
 pub(super) struct Record {
     pub(super) name: String,
-    is_union: bool,
+    pub(super) is_union: bool,
     /// As libclang lays it out.
-    size: usize,
-    align: usize,
+    pub(super) size: usize,
+    pub(super) align: usize,
     pub(super) fields: Vec<Field>,
 }
 
 pub(super) struct Field {
     pub(super) name: String,
     pub(super) ty: String,
-    /// `None` for padding and anonymous unions, which C cannot name.
-    offset: Option<usize>,
+    /// `None` for padding, which C cannot name.
+    pub(super) offset: Option<usize>,
 }
 
 /// What an anonymous union is called in the struct that holds it.
-const UNION_FIELD: &str = "payload";
+pub(super) const UNION_FIELD: &str = "payload";
 
 impl Bindings {
     pub(super) fn read(bindgen_output: &str) -> Result<Self> {
@@ -53,20 +52,7 @@ impl Bindings {
         for item in &items {
             let (ident, fields, is_union): (_, Vec<_>, _) = match item {
                 Item::Const(constant) if constant.ident != "_" => {
-                    let value = constant
-                        .expr
-                        .to_token_stream()
-                        .to_string()
-                        .replace(' ', "")
-                        .replace("u8", "");
-                    // bindgen takes a flag in the top bit, of 32 or of 64, for a sign.
-                    let value = value
-                        .parse()
-                        .or_else(|_| value.parse().map(|v: i32| u64::from(v as u32)))
-                        .or_else(|_| value.parse().map(|v: i64| v as u64));
-                    let name = constant.ident.to_string();
-                    let value = value.with_context(|| format!("{name} is not an integer"))?;
-                    bindings.constants.push((name, value));
+                    bindings.constants.push((constant.ident.to_string(), value_of(constant)?));
                     continue;
                 }
                 Item::Struct(item) if item.generics.params.is_empty() => {
@@ -92,7 +78,36 @@ impl Bindings {
                 fields: fields.collect::<Result<_>>()?,
             });
         }
+        bindings.place_unions()?;
         Ok(bindings)
+    }
+
+    /// bindgen gives no offset for an anonymous union: it starts where the field before it ends.
+    fn place_unions(&mut self) -> Result<()> {
+        for at in 0..self.records.len() {
+            let fields = &self.records[at].fields;
+            if let Some(union) = fields.iter().position(|field| field.name == UNION_FIELD) {
+                let before = fields[..union].iter().map(|field| self.size_of(&field.ty));
+                self.records[at].fields[union].offset = Some(before.sum::<Result<_>>()?);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn record(&self, name: &str) -> Result<&Record> {
+        let found = self.records.iter().find(|record| record.name == name);
+        found.with_context(|| format!("{name} is not declared"))
+    }
+
+    /// The bytes in a field's type.
+    pub(super) fn size_of(&self, ty: &str) -> Result<usize> {
+        if let Some((element, len)) = ty.strip_prefix('[').and_then(|rest| rest.rsplit_once("; ")) {
+            return Ok(self.size_of(element)? * len.trim_end_matches(']').parse::<usize>()?);
+        }
+        match ty.strip_prefix(['u', 'i']).and_then(|bits| bits.parse::<usize>().ok()) {
+            Some(bits) => Ok(bits / 8),
+            None => Ok(self.record(ty)?.size),
+        }
     }
 
     pub(super) fn names(&self) -> impl Iterator<Item = &str> {
@@ -109,81 +124,16 @@ impl Bindings {
             }
         }
     }
-
-    /// A whole module. `type_of` gives each constant's type from its name.
-    pub(super) fn to_module(&self, doc: &str, type_of: fn(&str) -> &'static str) -> Result<String> {
-        let mut out = format!("//! {doc}\n\n#![allow(missing_docs, nonstandard_style)]\n\n");
-        if !self.records.is_empty() {
-            out += "use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout};\n\n";
-        }
-        for (name, value) in &self.constants {
-            let is_bits = *value > 0xff || name.contains("FLAG") || name.contains("MASK");
-            let value = if is_bits { format!("{value:#x}") } else { value.to_string() };
-            writeln!(out, "pub const {name}: {} = {value};", type_of(name))?;
-        }
-        for record in &self.records {
-            self.write_record(&mut out, record)?;
-        }
-        Ok(out)
-    }
-
-    fn write_record(&self, out: &mut String, record: &Record) -> Result<()> {
-        let Record { name, size, align, .. } = record;
-        let over_aligned = if *align > 8 { format!(", align({align})") } else { String::new() };
-        writeln!(
-            out,
-            "\n#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
-            #[repr(C{over_aligned})]"
-        )?;
-        let fields =
-            || record.fields.iter().filter(|field| !record.is_union || field.offset.is_some());
-        if record.is_union {
-            writeln!(out, "pub struct {name}([u{}; {}]);", align * 8, size / align)?;
-            write_accessors(out, name, "self.0", fields())?;
-        } else {
-            writeln!(out, "pub struct {name} {{")?;
-            for Field { name, ty, .. } in fields() {
-                writeln!(out, "pub {name}: {ty},")?;
-            }
-            *out += "}\n";
-        }
-        if let Some(field) = fields().find(|field| field.name == UNION_FIELD) {
-            let union = self.records.iter().find(|record| record.name == field.ty);
-            let members = &union.with_context(|| format!("{} is not declared", field.ty))?.fields;
-            let members = members.iter().filter(|member| member.offset.is_some());
-            write_accessors(out, name, &format!("self.{UNION_FIELD}"), members)?;
-        }
-        writeln!(
-            out,
-            "impl Default for {name} {{ #[inline] fn default() -> Self {{ Self::new_zeroed() }} }}
-            layout!({name}, {size}, {{"
-        )?;
-        for field in fields().filter(|_| !record.is_union) {
-            if let Some(offset) = field.offset {
-                writeln!(out, "    {}: {offset},", field.name)?;
-            }
-        }
-        *out += "});\n";
-        Ok(())
-    }
 }
 
-fn write_accessors<'a>(
-    out: &mut String,
-    owner: &str,
-    place: &str,
-    members: impl Iterator<Item = &'a Field>,
-) -> Result<()> {
-    writeln!(out, "impl {owner} {{")?;
-    for Field { name, ty, .. } in members {
-        writeln!(
-            out,
-            "#[inline] pub fn {name}(&self) -> {ty} {{ crate::layout::read_member(&{place}) }}
-            #[inline] pub fn set_{name}(&mut self, value: {ty}) {{ crate::layout::write_member(&mut {place}, &value); }}"
-        )?;
-    }
-    *out += "}\n";
-    Ok(())
+/// A constant's bits. bindgen takes a flag in the top bit for a sign: of 32 bits in an enumerator,
+/// and of 64 in a macro, whose type it spells as a plain integer.
+fn value_of(constant: &syn::ItemConst) -> Result<u64> {
+    let text = constant.expr.to_token_stream().to_string().replace(' ', "");
+    let value = text.trim_end_matches("u8").parse::<i128>();
+    let value = value.with_context(|| format!("{} is not an integer", constant.ident))?;
+    let is_macro = ["i32", "i64"].contains(&constant.ty.to_token_stream().to_string().as_str());
+    Ok(if value < 0 && !is_macro { u64::from(value as u32) } else { value as u64 })
 }
 
 /// The numbers in bindgen's layout assertions, by their messages.

@@ -65,7 +65,8 @@ fn descriptor(cx: &mut Context, headers: &Headers) -> Result<()> {
         "llvm::amdhsa::(COMPUTE_PGM_RSRC|KERNEL_CODE_PROPERTY|KERNARG_PRELOAD_SPEC).*_SHIFT",
         "llvm::amdhsa::(FLOAT_|SYSTEM_VGPR_).*",
     ];
-    let mut bindings = headers.parse("descriptor.hpp", &header.text, &wanted)?;
+    let code = format!("{}\nusing namespace llvm::amdhsa;", header.text);
+    let mut bindings = headers.parse("descriptor.hpp", &code, &wanted)?;
     bindings.rename("kernel_descriptor_t", "KernelDescriptor");
     let words = WORDS.iter().map(|&(prefix, name, bits)| word(&bindings, prefix, name, bits));
     let words = words.collect::<Result<String>>()?;

@@ -5,9 +5,10 @@ use std::fs;
 use anyhow::{Context as _, Result, ensure};
 
 use super::bindings::Bindings;
+use super::c_check;
 use crate::context::Input;
 
-/// The integer types and annotations that the headers expect from their surroundings.
+/// The types that the headers expect from their surroundings.
 const PRELUDE: &str = "
 #define INTEGER(bits) \\
     typedef __UINT##bits##_TYPE__ uint##bits##_t, __u##bits; \\
@@ -16,13 +17,17 @@ INTEGER(8) INTEGER(16) INTEGER(32) INTEGER(64)
 typedef __SIZE_TYPE__ size_t, __kernel_size_t;
 #define INT32_MAX __INT32_MAX__
 #define offsetof __builtin_offsetof
-#define __user
-#define __counted_by(field)
 #define __aligned_u64 __u64
 #ifndef __cplusplus
 #define bool _Bool
 #endif
 ";
+
+/// Annotations that `make headers_install` would remove.
+const ANNOTATIONS: [&str; 2] = ["-D__user=", "-D__counted_by(field)="];
+
+/// The subfolder for headers that are not inputs.
+const STAND_INS: &str = "stand-ins";
 
 /// Headers for which the prelude stands in.
 const EMPTY: &[&str] = &[
@@ -46,10 +51,10 @@ impl Headers {
     pub(super) fn new() -> Result<Self> {
         let headers = Self(tempfile::tempdir()?);
         for name in EMPTY {
-            headers.write(name, "")?;
+            headers.write(&format!("{STAND_INS}/{name}"), "")?;
         }
         for name in REQUEST_ENCODING {
-            headers.write(name, "#include <asm-generic/ioctl.h>\n")?;
+            headers.write(&format!("{STAND_INS}/{name}"), "#include <asm-generic/ioctl.h>\n")?;
         }
         Ok(headers)
     }
@@ -64,14 +69,18 @@ impl Headers {
         Ok(fs::write(path, text)?)
     }
 
-    /// The items of `code` whose names match one of `wanted`, and the types that those use.
+    /// The items of `code` whose names match one of `wanted`, and the types that those use,
+    /// once GCC has agreed with every number.
     /// `file` is what to call the code: it ends in `.h` for C and `.hpp` for C++.
     pub(super) fn parse(&self, file: &str, code: &str, wanted: &[&str]) -> Result<Bindings> {
         self.write(file, &format!("{PRELUDE}\n{code}\n"))?;
         let folder = self.0.path().to_str().context("the temporary folder's name is not UTF-8")?;
+        let stand_ins = format!("{folder}/{STAND_INS}");
         let builder = bindgen::builder()
             .header(format!("{folder}/{file}"))
             .clang_args(["--target=x86_64-unknown-linux-gnu", "-nostdinc", "-I", folder])
+            .clang_args(["-I", &stand_ins])
+            .clang_args(ANNOTATIONS)
             .detect_include_paths(false)
             // Request numbers need `sizeof`, which only clang itself can evaluate.
             .clang_macro_fallback()
@@ -94,6 +103,11 @@ impl Headers {
             let regex = regex::Regex::new(&format!(r"\b({name})\b"))?;
             ensure!(regex.is_match(&generated), "{file} has no {pattern}");
         }
-        Bindings::read(&generated)
+        let bindings = Bindings::read(&generated)?;
+
+        // GCC gets this machine's real headers first, so a wrong stand-in would show too.
+        let flags = ["-I", folder, "-idirafter", &stand_ins, ANNOTATIONS[0], ANNOTATIONS[1]];
+        c_check::run(&bindings, &self.0.path().join(format!("check-{file}")), code, &flags)?;
+        Ok(bindings)
     }
 }

@@ -35,7 +35,7 @@ pub const AMDGPU_IDS_FLAGS_TMZ: u64 = 0x4;
 pub const AMDGPU_IDS_FLAGS_CONFORMANT_TRUNC_COORD: u64 = 0x8;
 pub const AMDGPU_IDS_FLAGS_GANG_SUBMIT: u64 = 0x10;
 pub const AMDGPU_IDS_FLAGS_MODE_MASK: u64 = 0x300;
-pub const AMDGPU_IDS_FLAGS_MODE_SHIFT: u64 = 0x8;
+pub const AMDGPU_IDS_FLAGS_MODE_SHIFT: u64 = 8;
 pub const AMDGPU_IDS_FLAGS_MODE_PF: u64 = 0x0;
 pub const AMDGPU_IDS_FLAGS_MODE_VF: u64 = 0x1;
 pub const AMDGPU_IDS_FLAGS_MODE_PT: u64 = 0x2;
@@ -342,6 +342,7 @@ layout!(drm_amdgpu_info, 32, {
     return_pointer: 0,
     return_size: 8,
     query: 12,
+    payload: 16,
 });
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
@@ -1026,7 +1027,9 @@ impl Default for drm_amdgpu_info_uq_metadata {
         Self::new_zeroed()
     }
 }
-layout!(drm_amdgpu_info_uq_metadata, 16, {});
+layout!(drm_amdgpu_info_uq_metadata, 16, {
+    payload: 0,
+});
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]

@@ -853,6 +853,7 @@ impl Default for kfd_event_data {
     }
 }
 layout!(kfd_event_data, 48, {
+    payload: 0,
     kfd_event_data_ext: 32,
     event_id: 40,
     pad: 44,
@@ -1861,6 +1862,7 @@ impl Default for kfd_ioctl_dbg_trap_args {
 layout!(kfd_ioctl_dbg_trap_args, 32, {
     pid: 0,
     op: 4,
+    payload: 8,
 });
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
@@ -2076,6 +2078,7 @@ impl Default for kfd_ioctl_profiler_args {
 }
 layout!(kfd_ioctl_profiler_args, 16, {
     op: 0,
+    payload: 4,
 });
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]

@@ -1,0 +1,5 @@
+//! Tests of the public interface.
+
+mod against_llvm;
+mod layouts;
+mod targets;
