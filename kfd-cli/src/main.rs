@@ -2,6 +2,7 @@
 
 mod inspect;
 mod object_file;
+mod reg;
 
 use clap::Parser;
 
@@ -11,10 +12,12 @@ use clap::Parser;
 enum Command {
     /// Lists the targets, kernels, arguments, globals and relocations in a file of GPU code.
     Inspect(inspect::Args),
+    Reg(reg::Args),
 }
 
 fn main() -> anyhow::Result<()> {
     match Command::parse() {
         Command::Inspect(args) => inspect::run(&args),
+        Command::Reg(args) => reg::run(&args),
     }
 }

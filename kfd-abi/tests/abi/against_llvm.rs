@@ -82,10 +82,7 @@ fn a_descriptor_reads_as_its_directives_say() {
 #[test]
 #[ignore = "needs llvm-22"]
 fn every_processor_of_llvm_is_known_and_those_from_gfx9_to_gfx12_0_are_supported() {
-    let help = Command::new("llc-22")
-        .args(["-mtriple=amdgcn", "-mcpu=help", "/dev/null", "-o-"])
-        .output()
-        .unwrap();
+    let help = Command::new("llc-22").args(["-mtriple=amdgcn", "-mcpu=help"]).output().unwrap();
     let help = String::from_utf8(help.stderr).unwrap();
     let lines = help.lines().filter(|line| line.contains("Select the gfx"));
     let mut supported = Vec::new();
