@@ -4,6 +4,7 @@ mod abi;
 mod context;
 mod job;
 mod lock;
+mod packets;
 mod regs;
 mod source;
 
@@ -19,6 +20,7 @@ use source::Store;
 const JOBS: &[Job] = &[
     // One a line, by name.
     Job { name: "abi", generate: abi::generate },
+    Job { name: "packets", generate: packets::generate },
     Job { name: "regs", generate: regs::generate },
 ];
 

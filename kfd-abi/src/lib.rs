@@ -7,6 +7,7 @@ mod layout;
 
 mod address;
 mod kernel;
+pub mod packet;
 mod processor;
 pub mod properties;
 mod request;

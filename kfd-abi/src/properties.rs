@@ -66,6 +66,8 @@ pub struct Properties {
     pub scratch: Scratch,
     /// The area in which the driver saves preempted waves.
     pub wave_save: WaveSave,
+    /// The command processor.
+    pub pm4: Pm4,
     /// The copy engines.
     pub sdma: Sdma,
     /// Which second-level trap handler fits.
@@ -141,6 +143,29 @@ pub struct WaveSave {
     pub control_stack_bytes_per_wave: u32,
     /// A cap on the control stack's size.
     pub max_control_stack_bytes: Option<u32>,
+}
+
+/// How a processor's compute queues differ.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Pm4 {
+    /// Cache actions are given as `GCR_CNTL` (`amdgpu/nvd.h`), and not as in `amdgpu/soc15d.h`.
+    pub gcr: bool,
+    /// Fences act on a metadata cache (`amdgpu/gfx_v*.c`, `*_ring_emit_fence`).
+    pub metadata_cache: bool,
+    /// WAIT_REG_MEM64 is defined (`amdgpu/nvd.h`).
+    pub wait64: bool,
+    /// Waits set `optimize_ace_offload_mode`, so that other queues run meanwhile (libkfd).
+    pub offload_waits: bool,
+    /// DMA_DATA's count has 26 bits (`amdgpu/nvd.h`), and not 21 (`amdgpu/soc15d.h`).
+    pub wide_dma_count: bool,
+    /// The longest DMA_DATA that all sources allow, as a multiple of 32 bytes. From GFX11 it is far
+    /// below what the field holds (Mesa, `cp_dma_max_byte_count`).
+    pub dma_chunk_bytes: u32,
+    /// DMA_DATA goes through the L2 when asked to (Mesa, `cp_dma_use_L2`).
+    pub dma_through_l2: bool,
+    /// `COMPUTE_PGM_RSRC3` has `GLG_EN` (`gc_12_0_0_sh_mask.h`).
+    pub group_launch_guarantee: bool,
 }
 
 /// What a processor's SDMA engines need.

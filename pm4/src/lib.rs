@@ -1,4 +1,38 @@
-//! PM4 packets and compute dispatch for AMD GPUs, GFX9 to GFX12.
-
+#![doc = include_str!("../README.md")]
 #![no_std]
 #![forbid(unsafe_code)]
+
+// The derive of `Arbitrary` names `std`.
+#[cfg(feature = "arbitrary")]
+extern crate std;
+
+pub mod dispatch;
+mod header;
+/// Every dword and field of each packet, generated from AMD's tables.
+#[path = "generated/layout.rs"]
+pub mod layout;
+mod packet;
+mod packets;
+/// The dword addresses and fields of the compute registers, generated from AMD's headers.
+#[path = "generated/registers.rs"]
+pub mod registers;
+pub mod scratch;
+pub mod sequence;
+
+pub use kfd_abi::packet::{
+    AtomicOp, Compare, Cursor, Decode, DecodeError, Describe, Encode, EncodeError, Full,
+    GcrControl, StreamError,
+};
+pub use layout::{CachePolicy, EventType};
+pub use packet::Packet;
+pub use packets::{
+    AcquireMem, AtomicMem, Caches, CondExec, CondWrite, CopyData, DispatchDirect, DmaData,
+    EventWrite, IndirectBuffer, Nop, Other, ReleaseEvent, ReleaseMem, SetShReg, SetUconfigReg,
+    WaitRegMem, WriteData,
+};
+
+/// The packets of a PM4 stream, in order.
+pub type Decoder<'a> = kfd_abi::packet::Decoder<'a, Packet<'a>>;
+
+/// A PM4 packet and the dwords it came from.
+pub type Decoded<'a> = kfd_abi::packet::Decoded<'a, Packet<'a>>;

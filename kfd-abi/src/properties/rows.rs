@@ -1,8 +1,8 @@
 //! The rows of the table. Each says only how it differs from an earlier one.
 
 use super::{
-    Generation, Properties, Rsrc3, Scratch, ScratchBase, Sdma, SdmaVersion, TrapHandler, WaveSave,
-    WavesPer,
+    Generation, Pm4, Properties, Rsrc3, Scratch, ScratchBase, Sdma, SdmaVersion, TrapHandler,
+    WaveSave, WavesPer,
 };
 
 pub(crate) const GFX906: Properties = Properties {
@@ -28,6 +28,16 @@ pub(crate) const GFX906: Properties = Properties {
         lds_bytes_per_cu: Some(0x10000),
         control_stack_bytes_per_wave: 8,
         max_control_stack_bytes: None,
+    },
+    pm4: Pm4 {
+        gcr: false,
+        metadata_cache: true,
+        wait64: false,
+        offload_waits: false,
+        wide_dma_count: false,
+        dma_chunk_bytes: (1 << 21) - 32,
+        dma_through_l2: true,
+        group_launch_guarantee: false,
     },
     sdma: Sdma {
         version: SdmaVersion::V4,
@@ -75,6 +85,14 @@ pub(crate) const GFX1010: Properties = Properties {
         max_control_stack_bytes: Some(0x7000),
         ..GFX906.wave_save
     },
+    pm4: Pm4 {
+        gcr: true,
+        wait64: true,
+        offload_waits: true,
+        wide_dma_count: true,
+        dma_chunk_bytes: (1 << 26) - 32,
+        ..GFX906.pm4
+    },
     sdma: Sdma { version: SdmaVersion::V5, ..GFX906.sdma },
     trap_handler: TrapHandler::Gfx10,
     ..GFX906
@@ -100,6 +118,7 @@ pub(crate) const GFX1102: Properties = Properties {
         waves_per: WavesPer::Engine,
     },
     wave_save: WaveSave { max_control_stack_bytes: None, ..GFX1030.wave_save },
+    pm4: Pm4 { dma_chunk_bytes: (1 << 15) - 32, ..GFX1030.pm4 },
     sdma: Sdma { version: SdmaVersion::V6, ..GFX1030.sdma },
     trap_handler: TrapHandler::Gfx11,
     ..GFX1030
@@ -122,6 +141,12 @@ pub(crate) const GFX1200: Properties = Properties {
     set_priv: false,
     set_trap_present: false,
     scratch: Scratch { wave_size_bits: 18, ..GFX1100.scratch },
+    pm4: Pm4 {
+        metadata_cache: false,
+        dma_through_l2: false,
+        group_launch_guarantee: true,
+        ..GFX1100.pm4
+    },
     sdma: Sdma { version: SdmaVersion::V7, ..GFX1100.sdma },
     trap_handler: TrapHandler::Gfx12,
     ..GFX1100

@@ -1,0 +1,318 @@
+//! A kernel, checked and encoded for one GPU.
+
+use core::ops::Range;
+
+use kfd_abi::packet::Cursor;
+use kfd_abi::properties::Rsrc3;
+use kfd_abi::{GpuAddr, KernelDescriptor, Target};
+
+use super::user_data::{MAX_USER_SGPRS, UserData};
+use super::{Bindings, DispatchError, Geometry, Grid, Limits, shifted_address};
+use crate::header::header;
+use crate::layout::{Header, dispatch_direct, set_sh_reg};
+use crate::registers::*;
+use crate::scratch::{DeviceShape, ScratchLayout, ScratchNeed};
+
+/// A kernel that preloads arguments starts with code that loads them from memory instead, for
+/// firmware that cannot. We can, and so enter after it (LLVM's AMDGPU user guide).
+const PRELOAD_PROLOGUE_BYTES: u64 = 256;
+
+/// The header of a packet of constant length. Call it only at compile time.
+const fn fixed_header(opcode: u32, dwords: usize) -> u32 {
+    match header(opcode, dwords) {
+        Ok(header) => header.into_bits(),
+        Err(_) => panic!("a dispatch's packets are short"),
+    }
+}
+
+/// The two dwords before the values of the registers from `FIRST` to `LAST`.
+const fn set<const FIRST: u32, const LAST: u32>() -> [u32; 2] {
+    const {
+        let values = (LAST - FIRST + 1) as usize;
+        [fixed_header(set_sh_reg::OPCODE, SET_DWORDS + values), FIRST - set_sh_reg::START]
+    }
+}
+
+const SET_DWORDS: usize = size_of::<set_sh_reg::Layout>() / 4;
+const SET_ONE_DWORDS: usize = SET_DWORDS + 1;
+const DISPATCH_DWORDS: usize = size_of::<dispatch_direct::Layout>() / 4;
+const DISPATCH_HEADER: u32 = fixed_header(dispatch_direct::OPCODE, DISPATCH_DWORDS);
+
+/// The setup, without RSRC3, which some GPUs lack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, zerocopy::IntoBytes, zerocopy::Immutable)]
+#[repr(C)]
+struct Setup {
+    set_start_and_block: [u32; 2],
+    start_and_block: [[u32; 3]; 2],
+    set_entry: [u32; 2],
+    entry: [u32; 2],
+    set_scratch_base_and_rsrc1: [u32; 2],
+    scratch_base: [u32; 2],
+    rsrc1: u32,
+    set_resource_limits: [u32; 2],
+    resource_limits: u32,
+    set_restart: [u32; 2],
+    restart: [u32; 3],
+    set_tmpring: [u32; 2],
+    tmpring: u32,
+}
+
+const SETUP_DWORDS: usize = size_of::<Setup>() / 4;
+
+/// A kernel at its place in memory, ready to be dispatched. See the [module](super).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Program {
+    setup: Setup,
+    set_rsrc3: Option<[u32; SET_ONE_DWORDS]>,
+    /// Without the LDS size.
+    rsrc2: u32,
+    initiator: u32,
+    user_data: UserData,
+    kernarg_only: bool,
+    launch_dwords: usize,
+    preload_offset: u32,
+    /// The least scratch of a wave; 0 if the kernel uses none.
+    wave_scratch_bytes: u32,
+    wave_lanes: u32,
+    fixed_lds: u32,
+    lds_unit: u32,
+    limits: Limits,
+    target: Target,
+}
+
+impl Program {
+    /// The longest setup.
+    pub const MAX_SETUP_DWORDS: usize = SETUP_DWORDS + SET_ONE_DWORDS;
+
+    /// The longest launch.
+    pub const MAX_LAUNCH_DWORDS: usize = launch_dwords(MAX_USER_SGPRS as usize);
+
+    /// Checks the `descriptor` that lies at `address` against `target`.
+    pub fn new(
+        target: Target,
+        descriptor: &KernelDescriptor,
+        address: GpuAddr,
+        limits: Limits,
+    ) -> Result<Self, DispatchError> {
+        let (gpu, wave_lanes) = (target.properties()?, descriptor.wave_lanes());
+        if wave_lanes == 32 && !gpu.wave32 {
+            return Err(DispatchError::Unsupported { what: "waves of 32 lanes", target });
+        }
+        let user_data = UserData::new(target, descriptor)?;
+        let skipped = if user_data.preload_dwords == 0 { 0 } else { PRELOAD_PROLOGUE_BYTES };
+        let entry = address.wrapping_add(descriptor.kernel_code_entry_byte_offset as u64);
+        let entry = shifted_address("the kernel's code", entry.wrapping_add(skipped))?;
+
+        let mut rsrc1 = PgmRsrc1::from_bits(descriptor.compute_pgm_rsrc1);
+        let mut rsrc2 =
+            PgmRsrc2::from_bits(descriptor.compute_pgm_rsrc2 & !PgmRsrc2::LDS_SIZE.mask());
+        rsrc1.set_privileged(gpu.set_priv);
+        rsrc2.set_trap_present(rsrc2.trap_present() || gpu.set_trap_present);
+        let set_rsrc3 = match gpu.rsrc3 {
+            Rsrc3::Absent => None,
+            Rsrc3::Gfx90a => Some(set::<COMPUTE_PGM_RSRC3_GFX90A, COMPUTE_PGM_RSRC3_GFX90A>()),
+            _ => Some(set::<COMPUTE_PGM_RSRC3_GFX10, COMPUTE_PGM_RSRC3_GFX10>()),
+        };
+        let initiator = DispatchInitiator::new().with_compute_shader_en(true);
+        // A dynamic stack needs some scratch, even where its fixed part is empty.
+        let dynamic_stack = descriptor.properties().uses_dynamic_stack();
+        let lane_bytes = descriptor.private_segment_fixed_size.max(dynamic_stack.into());
+
+        let program = Self {
+            setup: Setup {
+                set_start_and_block: set::<COMPUTE_START_X, COMPUTE_NUM_THREAD_Z>(),
+                start_and_block: [[0; 3]; 2],
+                set_entry: set::<COMPUTE_PGM_LO, COMPUTE_PGM_HI>(),
+                entry,
+                set_scratch_base_and_rsrc1: set::<
+                    COMPUTE_DISPATCH_SCRATCH_BASE_LO,
+                    COMPUTE_PGM_RSRC1,
+                >(),
+                scratch_base: [0; 2],
+                rsrc1: rsrc1.into(),
+                set_resource_limits: set::<COMPUTE_RESOURCE_LIMITS, COMPUTE_RESOURCE_LIMITS>(),
+                resource_limits: 0,
+                set_restart: set::<COMPUTE_RESTART_X, COMPUTE_RESTART_Z>(),
+                restart: [0; 3],
+                set_tmpring: set::<COMPUTE_TMPRING_SIZE, COMPUTE_TMPRING_SIZE>(),
+                tmpring: 0,
+            },
+            set_rsrc3: set_rsrc3
+                .map(|[header, offset]| [header, offset, descriptor.compute_pgm_rsrc3]),
+            rsrc2: rsrc2.into(),
+            initiator: initiator.with_cs_w32_en(wave_lanes == 32).into(),
+            user_data,
+            kernarg_only: user_data.is_kernarg_only(),
+            launch_dwords: launch_dwords(user_data.count),
+            preload_offset: descriptor.preload().offset(),
+            wave_scratch_bytes: if rsrc2.scratch_en() {
+                lane_bytes.saturating_mul(wave_lanes)
+            } else {
+                0
+            },
+            wave_lanes,
+            fixed_lds: descriptor.group_segment_fixed_size,
+            lds_unit: gpu.lds_unit,
+            limits: limits.clamped(gpu.lds_unit),
+            target,
+        };
+        program.lds_bytes(0)?;
+        Ok(program)
+    }
+
+    /// The same kernel for a cooperative queue: where the GPU can, it starts all workgroups
+    /// together.
+    #[must_use]
+    pub fn cooperative(mut self) -> Self {
+        if let Some([.., rsrc3]) = &mut self.set_rsrc3
+            && self.target.properties().is_ok_and(|gpu| gpu.pm4.group_launch_guarantee)
+        {
+            *rsrc3 = PgmRsrc3Gfx12::from_bits(*rsrc3).with_glg_en(true).into();
+        }
+        self
+    }
+
+    /// The dwords of the arguments that [`Bindings::preload`] must hold; mostly none.
+    #[inline]
+    pub const fn preload(&self) -> Range<usize> {
+        let first = self.preload_offset as usize;
+        first..first + self.user_data.preload_dwords
+    }
+
+    /// Whether a dispatch needs a [`ScratchLayout`] other than [`NONE`](ScratchLayout::NONE).
+    #[inline]
+    pub const fn uses_scratch(&self) -> bool {
+        self.wave_scratch_bytes != 0
+    }
+
+    /// The scratch of a launch with `private_size` bytes for each thread, or with the descriptor's
+    /// fixed size if that is more.
+    pub fn scratch_need(
+        &self,
+        shape: DeviceShape,
+        geometry: &Geometry,
+        private_size: u32,
+    ) -> Result<ScratchNeed, DispatchError> {
+        let lane_bytes = private_size.max(self.user_data.fixed_private_size).max(1);
+        let lane_bytes = if self.uses_scratch() { lane_bytes } else { 0 };
+        ScratchNeed::new(self.target, shape, lane_bytes, self.wave_lanes, geometry.group_waves)
+    }
+
+    #[inline]
+    fn lds_bytes(&self, dynamic: u32) -> Result<u32, DispatchError> {
+        let (fixed, max) = (self.fixed_lds, self.limits.lds_bytes);
+        let bytes = fixed.checked_add(dynamic).filter(|&bytes| bytes <= max);
+        bytes.ok_or(DispatchError::Lds { fixed, dynamic, max })
+    }
+
+    /// Checks `grid` against the kernel and the limits.
+    #[inline]
+    pub fn geometry(&self, grid: &Grid) -> Result<Geometry, DispatchError> {
+        let threads = grid.block_threads(self.limits.block_threads)?;
+        let lds_bytes = self.lds_bytes(grid.dynamic_lds)?;
+        Ok(Geometry {
+            start_and_block: [grid.start, grid.block],
+            end: [grid.end(0)?, grid.end(1)?, grid.end(2)?],
+            lds_field: lds_bytes.div_ceil(self.lds_unit) << PgmRsrc2::LDS_SIZE.shift(),
+            lds_bytes,
+            group_waves: threads.div_ceil(self.wave_lanes),
+        })
+    }
+
+    /// The length of the setup.
+    #[inline]
+    pub const fn setup_dwords(&self) -> usize {
+        if self.set_rsrc3.is_some() { Self::MAX_SETUP_DWORDS } else { SETUP_DWORDS }
+    }
+
+    /// Appends the setup: every register but `COMPUTE_PGM_RSRC2` and the user data.
+    ///
+    /// Leave it out if the last setup of this submission had the same program and `scratch`, and a
+    /// geometry with the [same setup](Geometry::same_setup).
+    #[inline]
+    pub fn write_setup(
+        &self,
+        out: &mut Cursor<'_>,
+        geometry: &Geometry,
+        scratch: &ScratchLayout,
+    ) -> Result<(), DispatchError> {
+        let (waves, wave_bytes) = (geometry.group_waves, self.wave_scratch_bytes);
+        let (slots, slot_bytes) = (scratch.slots, scratch.wave_bytes);
+        if wave_bytes != 0 && (slot_bytes < wave_bytes || slots < waves) {
+            return Err(DispatchError::ScratchLayout { waves, wave_bytes, slots, slot_bytes });
+        }
+        let setup: &mut [u32] = match self.set_rsrc3 {
+            Some(set_rsrc3) => {
+                let all = out.reserve_array::<{ Self::MAX_SETUP_DWORDS }>()?;
+                let (setup, rsrc3) = all.split_at_mut(SETUP_DWORDS);
+                rsrc3.copy_from_slice(&set_rsrc3);
+                setup
+            }
+            None => out.reserve_array::<SETUP_DWORDS>()?,
+        };
+        // A whole copy and then patches take fewer instructions than field by field.
+        setup.copy_from_slice(zerocopy::transmute_ref!(&self.setup) as &[u32; SETUP_DWORDS]);
+        let mut patch = |offset: usize, values: &[u32]| {
+            setup[offset / 4..][..values.len()].copy_from_slice(values)
+        };
+        patch(
+            core::mem::offset_of!(Setup, start_and_block),
+            geometry.start_and_block.as_flattened(),
+        );
+        patch(core::mem::offset_of!(Setup, scratch_base), &scratch.base_registers);
+        patch(core::mem::offset_of!(Setup, tmpring), &[scratch.tmpring]);
+        Ok(())
+    }
+
+    /// The length of every launch of this program.
+    #[inline]
+    pub const fn launch_dwords(&self) -> usize {
+        self.launch_dwords
+    }
+
+    /// Appends the launch: `COMPUTE_PGM_RSRC2`, the user data and DISPATCH_DIRECT.
+    #[inline]
+    pub fn write_launch(
+        &self,
+        out: &mut Cursor<'_>,
+        geometry: &Geometry,
+        bindings: &Bindings<'_>,
+    ) -> Result<(), DispatchError> {
+        const KERNARG_ONLY_DWORDS: usize = launch_dwords(2);
+        if self.kernarg_only && bindings.preload.is_empty() {
+            let launch = out.reserve_array::<KERNARG_ONLY_DWORDS>()?;
+            let kernarg = [bindings.kernarg.lo(), bindings.kernarg.hi()];
+            self.frame_launch(launch, geometry).copy_from_slice(&kernarg);
+            return Ok(());
+        }
+        let (needed, given) = (self.user_data.preload_dwords, bindings.preload.len());
+        if needed != given {
+            return Err(DispatchError::Preload { needed, given });
+        }
+        let sgprs = self.frame_launch(out.reserve(self.launch_dwords)?, geometry);
+        self.user_data.fill(sgprs, bindings);
+        Ok(())
+    }
+
+    /// Writes all of a launch except the user SGPRs' values, and returns their place.
+    #[inline(always)]
+    fn frame_launch<'a>(&self, launch: &'a mut [u32], geometry: &Geometry) -> &'a mut [u32] {
+        let Some((rsrc2, rest)) = launch.split_first_chunk_mut() else { return &mut [] };
+        let Some((user_data, dispatch)) = rest.split_last_chunk_mut() else { return &mut [] };
+        let ([header, offset], [x, y, z]) =
+            (set::<COMPUTE_PGM_RSRC2, COMPUTE_PGM_RSRC2>(), geometry.end);
+        *rsrc2 = [header, offset, self.rsrc2 | geometry.lds_field];
+        *dispatch = [DISPATCH_HEADER, x, y, z, self.initiator];
+        let Some((set_user_data, sgprs)) = user_data.split_first_chunk_mut() else {
+            return &mut [];
+        };
+        let [header, offset] = set::<COMPUTE_USER_DATA_0, COMPUTE_USER_DATA_0>();
+        *set_user_data = [header + ((sgprs.len() as u32 - 1) << Header::COUNT.shift()), offset];
+        sgprs
+    }
+}
+
+const fn launch_dwords(user_sgprs: usize) -> usize {
+    let user_data = if user_sgprs == 0 { 0 } else { SET_DWORDS + user_sgprs };
+    SET_ONE_DWORDS + user_data + DISPATCH_DWORDS
+}

@@ -1,0 +1,172 @@
+//! The user SGPRs: the values that a kernel finds in its first scalar registers.
+
+use kfd_abi::descriptor::CodeProperties;
+use kfd_abi::packet::EncodeError;
+use kfd_abi::properties::{Properties, ScratchBase};
+use kfd_abi::{GpuAddr, KernelDescriptor, Target};
+
+use super::DispatchError;
+use crate::packets::split;
+use crate::registers::{self, BufferWord1, BufferWord3Gfx9, BufferWord3Gfx10};
+use crate::scratch::ScratchLayout;
+
+pub(super) const MAX_USER_SGPRS: u32 =
+    registers::COMPUTE_USER_DATA_15 - registers::COMPUTE_USER_DATA_0 + 1;
+
+/// The values that differ from launch to launch. A kernel gets only those that it asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Bindings<'a> {
+    /// The arguments.
+    pub kernarg: GpuAddr,
+    /// A 64-byte AQL dispatch packet, which the caller fills in.
+    pub dispatch_packet: GpuAddr,
+    /// An `amd_queue_t`.
+    pub queue: GpuAddr,
+    /// A number for the dispatch.
+    pub dispatch_id: u64,
+    /// The layout that the setup was written with.
+    pub scratch: &'a ScratchLayout,
+    /// Bytes of scratch for each thread. The descriptor's fixed size is used if that is more.
+    pub private_size: u32,
+    /// The dwords of the arguments that [`Program::preload`](super::Program::preload) names.
+    pub preload: &'a [u32],
+}
+
+impl Bindings<'_> {
+    /// Arguments at `kernarg`, and nothing else.
+    #[inline]
+    pub const fn new(kernarg: GpuAddr) -> Self {
+        Self {
+            kernarg,
+            dispatch_packet: GpuAddr::NULL,
+            queue: GpuAddr::NULL,
+            dispatch_id: 0,
+            scratch: &ScratchLayout::NONE,
+            private_size: 0,
+            preload: &[],
+        }
+    }
+}
+
+/// Which user SGPRs a kernel has. Their order is that of LLVM's AMDGPU user guide.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct UserData {
+    pub(super) wanted: CodeProperties,
+    pub(super) count: usize,
+    pub(super) preload_dwords: usize,
+    pub(super) fixed_private_size: u32,
+    /// The last dword of the scratch buffer's descriptor.
+    scratch_format: u32,
+}
+
+impl UserData {
+    pub(super) fn new(
+        target: Target,
+        descriptor: &KernelDescriptor,
+    ) -> Result<Self, DispatchError> {
+        let (gpu, wanted) = (target.properties()?, descriptor.properties());
+        if wanted.enable_sgpr_private_segment_buffer() && gpu.scratch.base != ScratchBase::UserSgprs
+        {
+            return Err(DispatchError::Unsupported { what: "a scratch buffer descriptor", target });
+        }
+        let sizes = [
+            (wanted.enable_sgpr_private_segment_buffer(), 4),
+            (wanted.enable_sgpr_dispatch_ptr(), 2),
+            (wanted.enable_sgpr_queue_ptr(), 2),
+            (wanted.enable_sgpr_kernarg_segment_ptr(), 2),
+            (wanted.enable_sgpr_dispatch_id(), 2),
+            (wanted.enable_sgpr_flat_scratch_init(), 2),
+            (wanted.enable_sgpr_private_segment_size(), 1),
+        ];
+        let preload_dwords = descriptor.preload().length();
+        let needed =
+            preload_dwords + sizes.iter().map(|&(on, size)| u32::from(on) * size).sum::<u32>();
+        // The declared count may be larger: LLVM pads it on some GPUs.
+        let declared = descriptor.rsrc2().gfx6_gfx120_user_sgpr_count();
+        for (needed, max) in [(needed.max(declared), MAX_USER_SGPRS), (needed, declared)] {
+            if needed > max {
+                return Err(DispatchError::UserSgprs { needed, max });
+            }
+        }
+        Ok(Self {
+            wanted,
+            count: needed as usize,
+            preload_dwords: preload_dwords as usize,
+            fixed_private_size: descriptor.private_segment_fixed_size,
+            scratch_format: scratch_format(gpu, descriptor.wave_lanes()),
+        })
+    }
+
+    /// Whether the arguments' address is all that the kernel wants.
+    pub(super) const fn is_kernarg_only(&self) -> bool {
+        self.count == 2 && self.wanted.enable_sgpr_kernarg_segment_ptr()
+    }
+
+    /// Fills exactly `count` registers. The caller has checked the length of `bindings.preload`.
+    #[inline]
+    pub(super) fn fill(&self, mut sgprs: &mut [u32], bindings: &Bindings<'_>) {
+        #[inline]
+        fn push<const N: usize>(sgprs: &mut &mut [u32], values: [u32; N]) {
+            if let Some((next, rest)) = core::mem::take(sgprs).split_first_chunk_mut() {
+                (*next, *sgprs) = (values, rest);
+            }
+        }
+        let pair = |value: u64| <[u32; 2]>::from(split(value));
+        let (wanted, scratch) = (self.wanted, bindings.scratch);
+        if wanted.enable_sgpr_private_segment_buffer() {
+            // The layout's base is below 2^48, so its high dword is within `base_address_hi`.
+            let word1 = BufferWord1::from_bits(scratch.base.hi()).with_swizzle_enable(true);
+            push(&mut sgprs, [scratch.base.lo(), word1.into(), scratch.bytes, self.scratch_format]);
+        }
+        if wanted.enable_sgpr_dispatch_ptr() {
+            push(&mut sgprs, pair(bindings.dispatch_packet.get()));
+        }
+        if wanted.enable_sgpr_queue_ptr() {
+            push(&mut sgprs, pair(bindings.queue.get()));
+        }
+        if wanted.enable_sgpr_kernarg_segment_ptr() {
+            push(&mut sgprs, pair(bindings.kernarg.get()));
+        }
+        if wanted.enable_sgpr_dispatch_id() {
+            push(&mut sgprs, pair(bindings.dispatch_id));
+        }
+        if wanted.enable_sgpr_flat_scratch_init() {
+            push(&mut sgprs, pair(scratch.base.get()));
+        }
+        if wanted.enable_sgpr_private_segment_size() {
+            let size = bindings.private_size.max(self.fixed_private_size);
+            push(&mut sgprs, [size.saturating_add(3) & !3]);
+        }
+        if !sgprs.is_empty() {
+            sgprs.iter_mut().zip(bindings.preload).for_each(|(sgpr, value)| *sgpr = *value);
+        }
+    }
+}
+
+/// Dwords, interleaved lane by lane: as ROCr's `AqlQueue::FillBufRsrcWord3`, with the stride that
+/// the firmware adds for AQL queues only.
+fn scratch_format(gpu: &Properties, wave_lanes: u32) -> u32 {
+    let build = || -> Result<u32, EncodeError> {
+        // The field counts doublings from 8 lanes.
+        let stride = (wave_lanes / 8).ilog2();
+        let common = BufferWord3Gfx9::new()
+            .with_dst_sel_x(registers::SQ_SEL_X)?
+            .with_dst_sel_y(registers::SQ_SEL_Y)?
+            .with_dst_sel_z(registers::SQ_SEL_Z)?
+            .with_dst_sel_w(registers::SQ_SEL_W)?
+            .with_index_stride(stride)?
+            .with_add_tid_enable(true);
+        Ok(if gpu.generation == kfd_abi::Generation::Gfx9 {
+            // ROCr sets bit 19 as GFX8's element size of 4 bytes, and so do all who followed it.
+            let word =
+                common.with_user_vm_enable(true).with_num_format(registers::BUF_NUM_FORMAT_UINT)?;
+            word.with_data_format(registers::BUF_DATA_FORMAT_32)?.into()
+        } else {
+            let word = BufferWord3Gfx10::from_bits(common.into()).with_resource_level(true);
+            let word = word.with_format(registers::GFX10_FORMAT_32_UINT)?;
+            word.with_oob_select(registers::OOB_SELECT_DISABLED)?.into()
+        })
+    };
+    build().expect("each generated value fits its generated field")
+}

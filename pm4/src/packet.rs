@@ -1,0 +1,161 @@
+//! Any PM4 packet, and decoding.
+
+use kfd_abi::Target;
+use kfd_abi::packet::{
+    Cursor, Decode, DecodeError, Describe, Encode, EncodeError, Fields, read_layout,
+};
+use zerocopy::{FromBytes, IntoBytes};
+
+use crate::layout::{self, Header};
+use crate::packets::*;
+
+macro_rules! packets {
+    ($($variant:ident($packet:ty),)*) => {
+        /// Any PM4 packet.
+        ///
+        /// ```
+        /// # use kfd_abi::Target;
+        /// # use kfd_pm4::{Decode, Packet};
+        /// let decoded = Packet::decode(Target::GFX1100, &[0xc003_1502, 8, 1, 1, 1]).unwrap();
+        /// assert!(matches!(decoded.packet, Packet::DispatchDirect(p) if p.dims == [8, 1, 1]));
+        /// ```
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
+        #[non_exhaustive]
+        pub enum Packet<'a> {
+            $(#[doc = concat!("See [`", stringify!($variant), "`].")] $variant($packet),)*
+        }
+
+        impl Packet<'_> {
+            fn parts(&self) -> (&dyn Encode, &dyn Describe) {
+                match self {
+                    $(Self::$variant(packet) => (packet, packet),)*
+                }
+            }
+        }
+    };
+}
+
+packets! {
+    Nop(Nop<'a>),
+    SetShReg(SetShReg<'a>),
+    SetUconfigReg(SetUconfigReg<'a>),
+    DispatchDirect(DispatchDirect),
+    AcquireMem(AcquireMem),
+    ReleaseMem(ReleaseMem),
+    EventWrite(EventWrite),
+    WriteData(WriteData<'a>),
+    CopyData(CopyData),
+    DmaData(DmaData),
+    WaitRegMem(WaitRegMem),
+    AtomicMem(AtomicMem),
+    CondExec(CondExec),
+    CondWrite(CondWrite),
+    IndirectBuffer(IndirectBuffer),
+    Other(Other<'a>),
+}
+
+impl Encode for Packet<'_> {
+    fn dwords(&self) -> usize {
+        self.parts().0.dwords()
+    }
+
+    fn check(&self, target: Target) -> Result<(), EncodeError> {
+        self.parts().0.check(target)
+    }
+
+    fn encode(&self, target: Target, out: &mut Cursor<'_>) -> Result<(), EncodeError> {
+        self.parts().0.encode(target, out)
+    }
+}
+
+impl Describe for Packet<'_> {
+    fn name(&self) -> &'static str {
+        self.parts().1.name()
+    }
+
+    fn describe(&self, fields: &mut Fields<'_>) {
+        self.parts().1.describe(fields);
+    }
+}
+
+impl<'a> Decode<'a> for Packet<'a> {
+    #[inline]
+    fn length(_: Target, stream: &[u32]) -> Result<usize, DecodeError> {
+        let header = stream.first().ok_or(DecodeError::Truncated { needed: 1, available: 0 })?;
+        crate::header::length(*header)
+    }
+
+    fn parse(target: Target, dwords: &'a [u32]) -> Result<Self, DecodeError> {
+        let (header, body) = read_layout::<Header>(dwords);
+        let raw = Raw { target, opcode: header.it_opcode(), dwords };
+        Ok(match raw.opcode {
+            layout::nop::OPCODE => Self::Nop(Nop { body }),
+            layout::set_sh_reg::OPCODE => Self::SetShReg(SetShReg::parse(raw)?),
+            layout::set_uconfig_reg::OPCODE => Self::SetUconfigReg(SetUconfigReg::parse(raw)?),
+            layout::dispatch_direct::OPCODE => Self::DispatchDirect(DispatchDirect::parse(raw)?),
+            layout::acquire_mem::OPCODE => Self::AcquireMem(AcquireMem::parse(raw)?),
+            layout::release_mem::OPCODE => Self::ReleaseMem(ReleaseMem::parse(raw)?),
+            layout::event_write::OPCODE => Self::EventWrite(EventWrite::parse(raw)?),
+            layout::write_data::OPCODE => Self::WriteData(WriteData::parse(raw)?),
+            layout::copy_data::OPCODE => Self::CopyData(CopyData::parse(raw)?),
+            layout::dma_data::OPCODE => Self::DmaData(DmaData::parse(raw)?),
+            layout::wait_reg_mem::OPCODE => Self::WaitRegMem(WaitRegMem::parse32(raw)?),
+            layout::wait_reg_mem64::OPCODE => Self::WaitRegMem(WaitRegMem::parse64(raw)?),
+            layout::atomic_mem::OPCODE => Self::AtomicMem(AtomicMem::parse(raw)?),
+            layout::cond_exec::OPCODE => Self::CondExec(CondExec::parse(raw)?),
+            layout::cond_write::OPCODE => Self::CondWrite(CondWrite::parse(raw)?),
+            layout::indirect_buffer::OPCODE => Self::IndirectBuffer(IndirectBuffer::parse(raw)?),
+            opcode => Self::Other(Other { opcode: opcode as u8, body }),
+        })
+    }
+}
+
+/// AMD's name for an opcode.
+pub(crate) fn opcode_name(opcode: u32) -> &'static str {
+    layout::OPCODES.iter().find(|(known, _)| *known == opcode).map_or("UNKNOWN", |(_, name)| name)
+}
+
+/// The dwords of one packet, whose length is yet to be held against its opcode.
+#[derive(Clone, Copy)]
+pub(crate) struct Raw<'a> {
+    pub(crate) target: Target,
+    opcode: u32,
+    pub(crate) dwords: &'a [u32],
+}
+
+impl<'a> Raw<'a> {
+    fn expect(self, expected: usize) -> Result<(), DecodeError> {
+        if self.dwords.len() == expected {
+            return Ok(());
+        }
+        Err(DecodeError::Length {
+            packet: opcode_name(self.opcode),
+            dwords: self.dwords.len() as u16,
+            expected: expected as u16,
+            target: self.target,
+        })
+    }
+
+    /// A packet that is the whole of `L`.
+    pub(crate) fn exact<L: FromBytes + IntoBytes>(self) -> Result<L, DecodeError> {
+        self.omitting(0)
+    }
+
+    /// A packet that is `L` without its last dwords.
+    pub(crate) fn omitting<L: FromBytes + IntoBytes>(
+        self,
+        omitted: usize,
+    ) -> Result<L, DecodeError> {
+        self.expect(size_of::<L>() / 4 - omitted)?;
+        Ok(read_layout(self.dwords).0)
+    }
+
+    /// A packet that is `L` and at least one more dword.
+    pub(crate) fn with_payload<L: FromBytes + IntoBytes>(
+        self,
+    ) -> Result<(L, &'a [u32]), DecodeError> {
+        self.expect(self.dwords.len().max(size_of::<L>() / 4 + 1))?;
+        Ok(read_layout(self.dwords))
+    }
+}
