@@ -1,7 +1,9 @@
 //! Contributor tasks, run as `cargo xtask TASK`.
 
 mod codegen;
+mod gcc;
 mod kernels;
+mod libc;
 
 use clap::Parser;
 
@@ -13,11 +15,17 @@ enum Task {
     Codegen(codegen::Args),
     /// Compiles the GPU sources in kernels/.
     Kernels(kernels::Args),
+    /// Builds LLVM's libc for the GPU into the cache, and prints its folder.
+    Libc(libc::Args),
+    /// Unpacks Debian 13's GCC 14 for amdgcn into the cache, and prints the folder of its commands.
+    Gcc,
 }
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Codegen(args) => codegen::run(&args),
         Task::Kernels(args) => kernels::run(&args),
+        Task::Libc(args) => libc::run(&args),
+        Task::Gcc => gcc::run(),
     }
 }
