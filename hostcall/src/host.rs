@@ -9,6 +9,7 @@ use crate::stream::Stream;
 /// The most files that a program can hold open, its three standard streams included.
 pub const MAX_OPEN_FILES: usize = 4096;
 
+pub(crate) const STDIN: usize = 0;
 pub(crate) const STDOUT: usize = 1;
 pub(crate) const STDERR: usize = 2;
 

@@ -5,9 +5,9 @@ use core::{cell::RefCell, future::poll_fn, task::Poll};
 
 use super::{Packet, Port, opcode};
 use crate::fs::{Access, Errno, OpenOptions, SeekFrom};
-use crate::host::{STDERR, STDOUT};
+use crate::host::{STDERR, STDIN, STDOUT};
 use crate::printf::{Format, Packing};
-use crate::stream::Progress;
+use crate::stream::{Progress, Stream};
 use crate::{Error, Host, strings::until_nul};
 
 /// C's `EOF`, and the -1 of a failed call.
@@ -24,11 +24,14 @@ fn file_descriptor(handle: u64) -> usize {
     }
 }
 
-/// The same for the calls in which the device marks its standard streams with 1, 2 and 3.
+/// The same for the calls in which the device marks a standard stream, by or-ing 1, 2 or 3 into
+/// its address. LLVM 22 does not align those addresses, so a 3 may be any of the three. It is
+/// taken for stdin, the only one that programs read or seek in.
 fn stream_descriptor(stream: u64) -> usize {
     match stream % 4 {
         0 => file_descriptor(stream),
-        mark => mark as usize - 1,
+        2 => STDOUT,
+        _ => STDIN,
     }
 }
 
@@ -167,11 +170,19 @@ pub(super) async fn control(port: &mut Port<'_>, host: &RefCell<Host>) {
 }
 
 fn control_lane(opcode: u32, packet: Packet, host: &mut Host) -> Result<u64, Errno> {
-    let [first, second, third, ..] = packet;
+    let [first, second, ..] = packet;
     match opcode {
         opcode::FCLOSE => return host.close(file_descriptor(first)).map(|()| 0),
-        // `fflush(NULL)`: no write is ever held back.
-        opcode::FFLUSH if first == 0 => return Ok(0),
+        // No write is ever held back, so `fflush(NULL)` and `fflush(stderr)` have nothing to do.
+        opcode::FFLUSH if first == 0 || first % 4 == 3 => return Ok(0),
+        opcode::FERROR | opcode::CLEARERR if first % 4 == 3 => {
+            let mut failed = false;
+            for fd in [STDIN, STDOUT, STDERR] {
+                failed |=
+                    host.stream(fd).and_then(|it| control_stream(opcode, packet, it)) == Ok(1);
+            }
+            return Ok(failed.into());
+        }
         opcode::UNGETC => {
             let stream = host.stream(stream_descriptor(second))?;
             let pushed = first as i32 != -1 && stream.push_back(first as u8);
@@ -179,12 +190,16 @@ fn control_lane(opcode: u32, packet: Packet, host: &mut Host) -> Result<u64, Err
         }
         _ => {}
     }
-    let stream = host.stream(stream_descriptor(first))?;
+    control_stream(opcode, packet, host.stream(stream_descriptor(first))?)
+}
+
+fn control_stream(opcode: u32, packet: Packet, stream: &mut Stream) -> Result<u64, Errno> {
+    let [_, offset, whence, ..] = packet;
     match opcode {
         opcode::FEOF => return Ok(stream.at_end.into()),
         opcode::FERROR => return Ok(stream.failed.into()),
         opcode::FTELL => return stream.position(),
-        opcode::FSEEK => _ = stream.seek(SeekFrom::from_whence(second as i64, third as i32)?)?,
+        opcode::FSEEK => _ = stream.seek(SeekFrom::from_whence(offset as i64, whence as i32)?)?,
         opcode::CLEARERR => (stream.at_end, stream.failed) = (false, false),
         _ => stream.give_back_unread(),
     }

@@ -248,3 +248,14 @@ fn a_call_with_no_lanes_is_refused() {
     device.start(0, libc_opcode(1), 0).send(&[]);
     assert_eq!(device.poll(), Err(Error::LaneMask { mask: 0, lanes: 64 }));
 }
+
+#[test]
+fn stdin_is_found_when_its_unaligned_address_makes_it_look_like_stderr() {
+    let (device, files) = recorded();
+    files.insert(b"stdin", b"text").unwrap();
+    let stdin = 0x7f00_0009_a99a | 1;
+    assert_eq!(device.call(7).send(&[80, stdin]).receive_blobs(), [b"text\0"]);
+    assert_eq!([14, 15, 18].map(|number| device.call(number).send(&[stdin]).result()), [1, 0, 4]);
+    device.call(16).send(&[stdin]).receive();
+    assert_eq!(device.call(14).send(&[stdin]).result(), 0);
+}
