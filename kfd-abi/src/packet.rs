@@ -1,5 +1,6 @@
 //! What the PM4 and SDMA crates share: the output cursor, errors, fields and stream decoding.
 
+mod any;
 mod cursor;
 mod describe;
 mod encode;

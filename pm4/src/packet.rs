@@ -1,81 +1,39 @@
 //! Any PM4 packet, and decoding.
 
 use kfd_abi::Target;
-use kfd_abi::packet::{
-    Cursor, Decode, DecodeError, Describe, Encode, EncodeError, Fields, read_layout,
-};
+use kfd_abi::packet::{Decode, DecodeError, read_layout};
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::layout::{self, Header};
 use crate::packets::*;
 
-macro_rules! packets {
-    ($($variant:ident($packet:ty),)*) => {
-        /// Any PM4 packet.
-        ///
-        /// ```
-        /// # use kfd_abi::Target;
-        /// # use kfd_pm4::{Decode, Packet};
-        /// let decoded = Packet::decode(Target::GFX1100, &[0xc003_1502, 8, 1, 1, 1]).unwrap();
-        /// assert!(matches!(decoded.packet, Packet::DispatchDirect(p) if p.dims == [8, 1, 1]));
-        /// ```
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        #[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
-        #[non_exhaustive]
-        pub enum Packet<'a> {
-            $(#[doc = concat!("See [`", stringify!($variant), "`].")] $variant($packet),)*
-        }
-
-        impl Packet<'_> {
-            fn parts(&self) -> (&dyn Encode, &dyn Describe) {
-                match self {
-                    $(Self::$variant(packet) => (packet, packet),)*
-                }
-            }
-        }
-    };
-}
-
-packets! {
-    Nop(Nop<'a>),
-    SetShReg(SetShReg<'a>),
-    SetUconfigReg(SetUconfigReg<'a>),
-    DispatchDirect(DispatchDirect),
-    AcquireMem(AcquireMem),
-    ReleaseMem(ReleaseMem),
-    EventWrite(EventWrite),
-    WriteData(WriteData<'a>),
-    CopyData(CopyData),
-    DmaData(DmaData),
-    WaitRegMem(WaitRegMem),
-    AtomicMem(AtomicMem),
-    CondExec(CondExec),
-    CondWrite(CondWrite),
-    IndirectBuffer(IndirectBuffer),
-    Other(Other<'a>),
-}
-
-impl Encode for Packet<'_> {
-    fn dwords(&self) -> usize {
-        self.parts().0.dwords()
-    }
-
-    fn check(&self, target: Target) -> Result<(), EncodeError> {
-        self.parts().0.check(target)
-    }
-
-    fn encode(&self, target: Target, out: &mut Cursor<'_>) -> Result<(), EncodeError> {
-        self.parts().0.encode(target, out)
-    }
-}
-
-impl Describe for Packet<'_> {
-    fn name(&self) -> &'static str {
-        self.parts().1.name()
-    }
-
-    fn describe(&self, fields: &mut Fields<'_>) {
-        self.parts().1.describe(fields);
+kfd_abi::any_packet! {
+    /// Any PM4 packet.
+    ///
+    /// ```
+    /// # use kfd_abi::Target;
+    /// # use kfd_pm4::{Decode, Packet};
+    /// let decoded = Packet::decode(Target::GFX1100, &[0xc003_1502, 8, 1, 1, 1]).unwrap();
+    /// assert!(matches!(decoded.packet, Packet::DispatchDirect(p) if p.dims == [8, 1, 1]));
+    /// ```
+    #[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
+    pub enum Packet<'a> {
+        Nop(Nop<'a>),
+        SetShReg(SetShReg<'a>),
+        SetUconfigReg(SetUconfigReg<'a>),
+        DispatchDirect(DispatchDirect),
+        AcquireMem(AcquireMem),
+        ReleaseMem(ReleaseMem),
+        EventWrite(EventWrite),
+        WriteData(WriteData<'a>),
+        CopyData(CopyData),
+        DmaData(DmaData),
+        WaitRegMem(WaitRegMem),
+        AtomicMem(AtomicMem),
+        CondExec(CondExec),
+        CondWrite(CondWrite),
+        IndirectBuffer(IndirectBuffer),
+        Other(Other<'a>),
     }
 }
 

@@ -199,7 +199,7 @@ impl Timestamp {
 pub struct Transfer {
     target: Target,
     span: Span,
-    chunk_bytes: u64,
+    chunk_bytes: u32,
     /// Where the transfer goes past the L2, this drops what the L2 still holds of the old data.
     invalidate: Option<Acquire>,
 }
@@ -232,7 +232,7 @@ impl Transfer {
         let pm4 = target.properties()?.pm4;
         let invalidate =
             (!pm4.dma_through_l2).then(|| Acquire::new(target, Stale::Memory)).transpose()?;
-        Ok(Self { target, span, chunk_bytes: pm4.dma_chunk_bytes.into(), invalidate })
+        Ok(Self { target, span, chunk_bytes: pm4.dma_chunk_bytes, invalidate })
     }
 
     /// Whether there is nothing left to do.
@@ -246,12 +246,9 @@ impl Transfer {
 
     /// The length of its packets.
     pub fn dwords(&self) -> usize {
-        match usize::try_from(self.span.bytes().div_ceil(self.chunk_bytes)) {
-            Ok(0) => 0,
-            chunks => chunks
-                .unwrap_or(usize::MAX)
-                .saturating_mul(DMA_DWORDS)
-                .saturating_add(self.closing_dwords()),
+        match self.span.chunks(self.chunk_bytes) {
+            0 => 0,
+            chunks => chunks.saturating_mul(DMA_DWORDS).saturating_add(self.closing_dwords()),
         }
     }
 
@@ -259,7 +256,7 @@ impl Transfer {
     /// `None` if nothing is left, or nothing fits.
     pub fn take_front(&mut self, dwords: usize) -> Option<Self> {
         let chunks = dwords.checked_sub(self.closing_dwords())? / DMA_DWORDS;
-        let span = self.span.take_front(self.chunk_bytes.saturating_mul(chunks as u64))?;
+        let span = self.span.take_chunks(chunks, self.chunk_bytes)?;
         Some(Self { span, ..*self })
     }
 
@@ -267,7 +264,7 @@ impl Transfer {
     pub fn write(&self, out: &mut Cursor<'_>) -> Result<(), EncodeError> {
         out.ensure(self.dwords())?;
         let mut rest = self.span;
-        while let Some(chunk) = rest.take_front(self.chunk_bytes) {
+        while let Some(chunk) = rest.take_chunks(1, self.chunk_bytes) {
             let bytes = chunk.bytes() as u32;
             match chunk.src() {
                 Source::Memory(src) => DmaData::copy(chunk.dst(), src, bytes)?,

@@ -1,4 +1,30 @@
-//! SDMA packets for AMD GPUs, GFX9 to GFX12.
-
+#![doc = include_str!("../README.md")]
 #![no_std]
 #![forbid(unsafe_code)]
+
+// The derive of `Arbitrary` names `std`.
+#[cfg(feature = "arbitrary")]
+extern crate std;
+
+/// Every dword and field of each packet, generated from AMD's headers.
+#[path = "generated/layout.rs"]
+pub mod layout;
+mod packet;
+mod packets;
+pub mod sequence;
+
+pub use kfd_abi::packet::{
+    AtomicOp, Compare, Cursor, Decode, DecodeError, Describe, Encode, EncodeError, Full,
+    GcrControl, StreamError,
+};
+pub use packet::Packet;
+pub use packets::{
+    Atomic, ConstantFill, CopyLinear, Fence, GcrRequest, Nop, PollRegMem, Timestamp, Trap,
+    WriteLinear,
+};
+
+/// The packets of an SDMA stream, in order.
+pub type Decoder<'a> = kfd_abi::packet::Decoder<'a, Packet<'a>>;
+
+/// An SDMA packet and the dwords it came from.
+pub type Decoded<'a> = kfd_abi::packet::Decoded<'a, Packet<'a>>;

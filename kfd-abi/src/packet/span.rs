@@ -54,10 +54,15 @@ impl Span {
         self.bytes
     }
 
-    /// Cuts off and returns the start: at most `limit` bytes, rounded down to whole dwords. `None`
-    /// if that is nothing.
-    pub fn take_front(&mut self, limit: u64) -> Option<Self> {
-        let front = Self { bytes: self.bytes.min(limit & !3), ..*self };
+    /// How many chunks of at most `chunk_bytes` it takes.
+    pub fn chunks(&self, chunk_bytes: u32) -> usize {
+        usize::try_from(self.bytes.div_ceil(whole_dwords(chunk_bytes))).unwrap_or(usize::MAX)
+    }
+
+    /// Cuts off and returns the start: at most that many chunks. `None` if that is nothing.
+    pub fn take_chunks(&mut self, chunks: usize, chunk_bytes: u32) -> Option<Self> {
+        let limit = whole_dwords(chunk_bytes).saturating_mul(chunks as u64);
+        let front = Self { bytes: self.bytes.min(limit), ..*self };
         self.dst = self.dst.wrapping_add(front.bytes);
         if let Source::Memory(src) = &mut self.src {
             *src = src.wrapping_add(front.bytes);
@@ -65,4 +70,9 @@ impl Span {
         self.bytes -= front.bytes;
         (front.bytes > 0).then_some(front)
     }
+}
+
+/// A chunk is at least one dword, and ends where the next one of a fill may start.
+fn whole_dwords(bytes: u32) -> u64 {
+    (bytes & !3).max(4).into()
 }
