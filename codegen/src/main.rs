@@ -64,7 +64,7 @@ fn main() -> Result<()> {
                 println!("{}: written", job.name);
             }
             Ok(Outcome::NotRegenerated(why)) => println!(
-                "{}: SKIPPED regenerating, as {why}. Its files match the hashes in the lock.",
+                "{}: SKIPPED regenerating; its files match the hashes in the lock, but {why}",
                 job.name
             ),
             Err(error) => {

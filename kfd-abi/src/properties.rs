@@ -129,7 +129,7 @@ pub enum WavesPer {
 pub struct WaveSave {
     /// Waves saved for each CU.
     pub waves_per_cu: u32,
-    /// A cap on those waves for each shader engine.
+    /// A cap on one XCC's waves, for each shader engine of the whole node.
     pub max_waves_per_engine: Option<u32>,
     /// Bytes of vector registers in a CU.
     pub vgpr_bytes_per_cu: u32,

@@ -40,7 +40,13 @@ pub(super) fn generate(cx: &mut Context) -> Result<()> {
     ];
     let bindings = headers.parse("amdgpu.h", "#include <drm/amdgpu_drm.h>", &wanted)?;
     let doc = "The ioctls of a render node that a compute client needs, under their C names.";
-    let type_of = |name: &str| if name.starts_with("AMDGPU_IDS_FLAGS") { "u64" } else { "u32" };
+    let type_of = |name: &str| {
+        if name.starts_with("AMDGPU_IDS_FLAGS") && !name.ends_with("_SHIFT") {
+            "u64"
+        } else {
+            "u32"
+        }
+    };
     let mut code = bindings.to_module(doc, type_of)?;
     code += &requests(&bindings, "DRM_IOCTL_", &[&drm, &amdgpu])?;
     cx.emit_rust(&output("drm"), [&drm, &drm_mode, &amdgpu, &encoding], &code)?;

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, anyhow, ensure};
 
 use super::bindings::Bindings;
 use super::c_check;
@@ -49,6 +49,10 @@ pub(super) struct Headers(tempfile::TempDir);
 
 impl Headers {
     pub(super) fn new() -> Result<Self> {
+        // bindgen would panic where there is no libclang.
+        if !clang_sys::is_loaded() {
+            clang_sys::load().map_err(|why| anyhow!("install libclang-22-dev: {why}"))?;
+        }
         let headers = Self(tempfile::tempdir()?);
         for name in EMPTY {
             headers.write(&format!("{STAND_INS}/{name}"), "")?;
@@ -92,11 +96,7 @@ impl Headers {
             .ignore_functions()
             .formatter(bindgen::Formatter::None)
             .allowlist_item(wanted.join("|"));
-        // bindgen panics where it finds no libclang.
-        let generated =
-            std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| builder.generate()));
-        let generated = generated.ok().context("bindgen failed; is libclang-22-dev installed?")?;
-        let generated = generated?.to_string();
+        let generated = builder.generate()?.to_string();
         // A pattern that matches nothing is no error to bindgen.
         for pattern in wanted {
             let name = pattern.rsplit("::").next().unwrap_or(pattern).replace(".*", r"\w*");
