@@ -34,7 +34,7 @@ pub enum FenceError {
 /// `timeout` only checks, which is how an event loop learns the outcome once the descriptor is
 /// ready.
 ///
-/// [`Linux::wait_for_fence`](crate::Linux::wait_for_fence) takes the standard library's types.
+/// With `std`, `Linux::wait_for_fence` takes the standard library's types.
 pub fn wait_for_fence(os: &dyn Os, fence: Fd, timeout: Option<Duration>) -> Result<(), FenceError> {
     let deadline = timeout.and_then(|timeout| os.now().checked_add(timeout));
     loop {

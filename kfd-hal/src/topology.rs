@@ -92,8 +92,9 @@ impl Topology {
             for node in nodes.entries()? {
                 match topology.add_node(&nodes.entry(node), node) {
                     Ok(()) => {}
-                    // Skipping a sound GPU would quietly renumber the others.
-                    Err(SkipReason::Unreadable(error)) if is_exhaustion(&error) => {
+                    Err(SkipReason::Unreadable(error))
+                        if error.errno().is_some_and(is_exhaustion) =>
+                    {
                         return Err(error);
                     }
                     Err(reason) => topology.skip(node, reason),
@@ -142,8 +143,9 @@ impl Topology {
     }
 }
 
-fn is_exhaustion(error: &TopologyError) -> bool {
-    matches!(error.errno(), Some(Errno::ENOMEM | Errno::EMFILE | Errno::ENFILE))
+/// Such a failure is no GPU's fault, and skipping a sound one would quietly renumber the others.
+fn is_exhaustion(errno: Errno) -> bool {
+    matches!(errno, Errno::ENOMEM | Errno::EMFILE | Errno::ENFILE)
 }
 
 /// A path in the topology, whose errors name it.

@@ -4,23 +4,25 @@ use alloc::format;
 use alloc::vec::Vec;
 use core::mem;
 
+use super::error::Problem;
+use super::is_exhaustion;
 use crate::{Gpu, Os, RenderNode, SkipReason, Topology, TopologyError, files};
 
 impl Topology {
-    /// The machine's topology as this process should use it: [`read`](Self::read), then
-    /// [`skip_inaccessible`](Self::skip_inaccessible), then [`keep_visible`](Self::keep_visible)
-    /// if `ROCR_VISIBLE_DEVICES` is set.
+    /// The machine's topology as this process should use it: [`read`](Self::read), less the GPUs
+    /// whose render nodes will not open, then [`keep_visible`](Self::keep_visible) if
+    /// `ROCR_VISIBLE_DEVICES` is set.
     pub fn usable(os: &dyn Os) -> Result<Self, TopologyError> {
         let mut topology = Self::read(os)?;
-        topology.skip_inaccessible(os);
+        topology.skip_inaccessible(os)?;
         if let Some(list) = os.env_var("ROCR_VISIBLE_DEVICES") {
             topology.keep_visible(&list);
         }
         Ok(topology)
     }
 
-    /// Skips each GPU whose render node will not open, as in a container that was given only some.
-    pub fn skip_inaccessible(&mut self, os: &dyn Os) {
+    /// A container that was given only some GPUs may still see them all in sysfs.
+    fn skip_inaccessible(&mut self, os: &dyn Os) -> Result<(), TopologyError> {
         for gpu in mem::take(&mut self.gpus) {
             match RenderNode::open(os, gpu.properties().drm_render_minor) {
                 Ok(render) => {
@@ -28,9 +30,14 @@ impl Topology {
                     unsafe { render.close() };
                     self.gpus.push(gpu);
                 }
+                Err(error) if is_exhaustion(error.errno()) => {
+                    let problem = Problem::Os(error.errno());
+                    return Err(TopologyError { path: error.path().into(), problem });
+                }
                 Err(error) => self.skip(gpu.node(), error.into()),
             }
         }
+        Ok(())
     }
 
     /// Keeps the GPUs in a `ROCR_VISIBLE_DEVICES` list, in its order.
