@@ -1,3 +1,4 @@
 //! Tests that run the `kfd` command.
 
+mod info;
 mod reg;
