@@ -35,7 +35,7 @@
     s_or_b32 causes, causes, temp
 .endm
 
-// These flags stay set, and while one is, the driver's handler comes here instead of saving.
+// These flags stay set, and can make the driver's handler come here again instead of saving.
 .macro acknowledge flag
     s_bitcmp1_b32 flags, \flag
     s_cbranch_scc0 .Lclear\@
