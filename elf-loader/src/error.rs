@@ -23,11 +23,10 @@ pub enum Error {
     #[error("the file claims {claimed} {what}, and the limit is {limit}")]
     TooLarge { what: &'static str, claimed: u64, limit: u64 },
     #[error(
-        "not a code object, offload bundle or host library: it starts with \"{}\"; compile \
-         source with clang --target=amdgcn-amd-amdhsa -mcpu=GPU",
-        .start.escape_ascii()
+        "not a code object, offload bundle or host library: it starts with \"{start}\"; compile \
+         source with clang --target=amdgcn-amd-amdhsa -mcpu=GPU"
     )]
-    UnknownFormat { start: [u8; 4] },
+    UnknownFormat { start: ShortName },
     #[error(
         "this is LLVM bitcode, not machine code; finish the link, or build without -flto, \
          -emit-llvm and -fgpu-rdc"

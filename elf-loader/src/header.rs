@@ -5,7 +5,8 @@ use object::LittleEndian as Le;
 use object::elf::{self, FileHeader64, ProgramHeader64, SectionHeader64};
 
 use crate::bytes::{range, record, table};
-use crate::{Error, TargetId};
+use crate::container::Format;
+use crate::{Error, Name, TargetId};
 
 pub(crate) type Header = FileHeader64<Le>;
 pub(crate) type Section = SectionHeader64<Le>;
@@ -20,10 +21,13 @@ const SPIRV_MAGIC: [u8; 4] = 0x0723_0203_u32.to_le_bytes();
 pub(crate) fn any_elf(bytes: &[u8]) -> Result<&Header, Error> {
     match bytes.first_chunk().copied() {
         None if bytes.is_empty() => return Err(Error::Empty),
+        None if !Format::could_start_with(bytes) => {
+            return Err(Error::UnknownFormat { start: Name::new(bytes).into() });
+        }
         None | Some(ELF_MAGIC) => {}
         Some(BITCODE_MAGIC | WRAPPED_BITCODE_MAGIC) => return Err(Error::Bitcode),
         Some(SPIRV_MAGIC) => return Err(Error::SpirV),
-        Some(start) => return Err(Error::UnknownFormat { start }),
+        Some(start) => return Err(Error::UnknownFormat { start: Name::new(&start).into() }),
     }
     record(bytes, 0, "the ELF header")
 }

@@ -300,6 +300,9 @@ impl<'a> Kernels<'a> {
         let wrapped = if self.cursor < before { self.object.unstripped.symbols.len() } else { 0 };
         self.searching.spend((self.cursor + wrapped - before) as u64)?;
         self.described += 1;
+        if self.described > self.object.symbol_count() {
+            return Err(Error::Malformed("the metadata lists more kernels than there are symbols"));
+        }
         Kernel::new(&self.object, name, offset, Some(metadata))
     }
 

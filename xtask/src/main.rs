@@ -1,5 +1,6 @@
 //! Contributor tasks, run as `cargo xtask TASK`.
 
+mod code_objects;
 mod codegen;
 mod gcc;
 mod kernels;
@@ -11,6 +12,8 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Holds the loader against LLVM's tools, on other people's libraries too.
+    CodeObjects,
     /// Writes the generated Rust from AMD's and LLVM's own files.
     Codegen(codegen::Args),
     /// Compiles the GPU sources in kernels/.
@@ -23,6 +26,7 @@ enum Task {
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
+        Task::CodeObjects => code_objects::run(),
         Task::Codegen(args) => codegen::run(&args),
         Task::Kernels(args) => kernels::run(&args),
         Task::Libc(args) => libc::run(&args),

@@ -137,7 +137,7 @@ pub(crate) fn walk(file: &[u8], visitor: &mut Visitor<'_>) -> Result<(), Error> 
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Format {
+pub(crate) enum Format {
     Elf,
     Bundle,
     CompressedBundle,
@@ -152,6 +152,11 @@ impl Format {
         (compressed::MAGIC, Self::CompressedBundle),
         (offload::BINARY_MAGIC, Self::OffloadBinary),
     ];
+
+    /// Whether a file of under four bytes may be one of these, cut off.
+    pub(crate) fn could_start_with(bytes: &[u8]) -> bool {
+        Self::MAGIC.iter().any(|(magic, _)| magic.starts_with(bytes))
+    }
 
     fn of(bytes: &[u8]) -> Option<Self> {
         let start = bytes.first_chunk()?;

@@ -1,4 +1,5 @@
 //! Tests that run the `kfd` command.
 
 mod info;
+mod inspect;
 mod reg;

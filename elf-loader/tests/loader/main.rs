@@ -1,0 +1,14 @@
+//! The loader against clang's objects, LLVM's tools, and damaged files.
+
+mod allocation;
+mod arguments;
+#[cfg(feature = "compression")]
+mod compression;
+mod containers;
+mod files;
+mod limits;
+mod llvm;
+mod mistakes;
+mod mutation;
+mod objects;
+mod selection;
