@@ -56,7 +56,6 @@ impl<'a> Context<'a> {
 
     /// Enters an LLVM program such as `llvm-mc-22` in the lock, by its version, for a job that
     /// derives a table from what the program prints.
-    #[allow(dead_code)]
     pub(crate) fn llvm_tool(&mut self, program: &str) -> Result<Input> {
         let name = format!("llvm:{program}");
         let not_served =

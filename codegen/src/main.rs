@@ -2,6 +2,7 @@
 
 mod abi;
 mod context;
+mod isa;
 mod job;
 mod lock;
 mod packets;
@@ -20,6 +21,7 @@ use source::Store;
 const JOBS: &[Job] = &[
     // One a line, by name.
     Job { name: "abi", generate: abi::generate },
+    Job { name: "isa", generate: isa::generate },
     Job { name: "packets", generate: packets::generate },
     Job { name: "regs", generate: regs::generate },
 ];

@@ -89,6 +89,9 @@ pub enum Cause {
     /// Every live wave waits at a barrier that can never open.
     #[error("the workgroup's waves wait at a barrier that no wave is left to signal")]
     Deadlock,
+    /// The trap handler itself went wrong, which on hardware hangs the wave.
+    #[error("{0} inside the trap handler")]
+    ExceptionInHandler(Exception),
 }
 
 /// A workgroup's end, short of finishing or halting.
@@ -170,4 +173,8 @@ pub enum Hazard {
     WrongPriv { wanted: bool },
     #[error("RSRC2's TRAP_PRESENT bit is clear, so on GFX9 a trap does not reach the handler")]
     TrapNotPresent,
+    #[error("RSRC2's bit 6 is set, which on GFX12 asks for dynamic VGPRs, not for a trap handler")]
+    TrapPresentOnGfx12,
+    #[error("ttmp{register} is used, but RSRC2 does not ask for the workgroup ids that go there")]
+    TtmpNeverSet { register: u32 },
 }

@@ -1,0 +1,370 @@
+//! The compute unit: runs one wave's decoded instructions.
+//!
+//! The common paths are inlined into one loop, which is compiled with and without AVX2.
+
+mod address;
+mod control;
+mod cross_lane;
+mod hardware_registers;
+mod matrix;
+mod memory;
+mod scalar_memory;
+mod trap;
+mod vector;
+
+use std::collections::HashSet;
+use std::mem::{Discriminant, discriminant};
+
+use crate::bus::{Bus, BusError};
+use crate::code::{Block, CodeCache, Missing};
+use crate::dispatch::Dispatch;
+use crate::instruction::{Condition, Footprint, Instruction, Op, ScalarOp, sgpr};
+use crate::report::{Cause, Exception, Hazard, Operation, Origin, Stop};
+use crate::unset::UnsetRegisters;
+use crate::wave::{GARBAGE, State, Wave, mode};
+
+/// Where the driver puts LDS and scratch in the flat address space, 4 GiB each.
+pub(crate) const LDS_APERTURE: u64 = 1 << 48;
+pub(crate) const SCRATCH_APERTURE: u64 = 2 << 48;
+
+/// Whether lane loops compiled for wide vectors may run. Only [`Simd::detect`] says yes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Simd(bool);
+
+impl Simd {
+    #[cfg(test)]
+    pub(crate) const NONE: Self = Self(false);
+
+    pub(crate) fn detect() -> Self {
+        #[cfg(target_arch = "x86_64")]
+        {
+            use std::arch::is_x86_feature_detected as has;
+            Self(
+                has!("avx2")
+                    && has!("fma")
+                    && has!("bmi1")
+                    && has!("bmi2")
+                    && has!("lzcnt")
+                    && has!("popcnt"),
+            )
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        Self(true)
+    }
+}
+
+/// What the waves of a workgroup have in common.
+#[derive(Debug, Default)]
+pub(crate) struct Shared {
+    pub(crate) id: [u32; 3],
+    pub(crate) live_waves: u32,
+    /// Counts the times that the barrier has opened.
+    pub(crate) barrier_generation: u64,
+    at_barrier: u32,
+    lds: Vec<u8>,
+    reported: HashSet<(u64, Discriminant<Hazard>)>,
+}
+
+impl Shared {
+    pub(crate) fn start(&mut self, id: [u32; 3], waves: u32, lds_bytes: u32, spoil_lds: bool) {
+        (self.id, self.live_waves, self.barrier_generation, self.at_barrier) = (id, waves, 0, 0);
+        self.reported.clear();
+        if spoil_lds {
+            self.lds.clear();
+        }
+        self.lds.resize(lds_bytes as usize, GARBAGE as u8);
+    }
+
+    fn open_barrier_if_full(&mut self) {
+        if self.at_barrier > 0 && self.at_barrier >= self.live_waves {
+            (self.at_barrier, self.barrier_generation) = (0, self.barrier_generation + 1);
+        }
+    }
+}
+
+/// Temporary rows, kept so that no instruction has to clear any.
+#[derive(Debug, Default)]
+pub(crate) struct Workspace {
+    vector: vector::Temporaries,
+    memory: memory::Temporaries,
+}
+
+/// Why an instruction did not complete.
+enum Interruption {
+    Stop(Cause, Option<u32>),
+    Exception(Exception, Option<u32>),
+}
+
+type Flow<T = ()> = Result<T, Box<Interruption>>;
+
+#[cold]
+fn not_modelled(what: impl Into<String>) -> Box<Interruption> {
+    Box::new(Interruption::Stop(Cause::NotModelled(what.into()), None))
+}
+
+#[cold]
+fn raise(exception: Exception, lane: Option<u32>) -> Box<Interruption> {
+    Box::new(Interruption::Exception(exception, lane))
+}
+
+#[cold]
+fn bus_failure(error: BusError, operation: Operation, lane: Option<u32>) -> Box<Interruption> {
+    let cause = match error {
+        BusError::Fault { address } => Cause::MemoryFault { address, operation },
+        BusError::Refused => Cause::Refused,
+    };
+    Box::new(Interruption::Stop(cause, lane))
+}
+
+/// A wave, and everything that it can reach.
+pub(crate) struct Unit<'a> {
+    pub(crate) wave: &'a mut Wave,
+    pub(crate) shared: &'a mut Shared,
+    pub(crate) dispatch: &'a Dispatch,
+    pub(crate) bus: &'a mut dyn Bus,
+    pub(crate) work: &'a mut Workspace,
+    pub(crate) simd: Simd,
+    /// `s_icache_inv` has run, while its own block was still borrowed from the cache.
+    pub(crate) invalidate_code: bool,
+}
+
+impl Unit<'_> {
+    /// Runs about `turn` instructions, or until the wave has to wait, and adds them to `executed`.
+    pub(crate) fn run(
+        &mut self,
+        code: &mut CodeCache,
+        turn: u64,
+        mut unset: Option<&mut UnsetRegisters>,
+        executed: &mut u64,
+    ) -> Result<(), Box<Stop>> {
+        let limit = executed.saturating_add(turn);
+        while self.wave.state == State::Ready && *executed < limit {
+            let block = match code.block(self.bus, self.dispatch, self.wave.pc) {
+                Ok(block) => block,
+                Err(missing) => {
+                    self.handle_missing_code(missing)?;
+                    continue;
+                }
+            };
+            *executed += u64::from(block.count);
+            self.wave.pc = block.end;
+            let outcome = match unset.as_deref_mut().filter(|unset| !unset.is_done()) {
+                None if block.footprint.fits(self.dispatch.allocation) => {
+                    self.straight(&block.instructions)
+                }
+                unset => self.checked(block, unset),
+            };
+            if let Err((at, interruption)) = outcome {
+                self.interrupt(at, *interruption)?;
+            }
+            if std::mem::take(&mut self.invalidate_code) {
+                code.invalidate();
+            }
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn handle_missing_code(&mut self, missing: Missing) -> Result<(), Box<Stop>> {
+        let at = Instruction::placeholder(self.wave.pc, "the instruction");
+        let outcome = match missing {
+            Missing::Fetch(error) => Err(bus_failure(error, Operation::Fetch, None)),
+            Missing::Stale(address) => {
+                self.hazard(&at, None, Hazard::StaleInstructions { address })
+            }
+        };
+        outcome.or_else(|interruption| self.interrupt(&at, *interruption))
+    }
+
+    #[cold]
+    fn interrupt(&mut self, at: &Instruction, interruption: Interruption) -> Result<(), Box<Stop>> {
+        let (cause, lane) = match interruption {
+            Interruption::Stop(cause, lane) => (cause, lane),
+            Interruption::Exception(exception, lane) => {
+                match self.enter_trap(at, exception, lane) {
+                    Ok(()) => return Ok(()),
+                    Err(cause) => (cause, lane),
+                }
+            }
+        };
+        Err(Box::new(Stop { cause, site: self.origin(at).site(lane) }))
+    }
+
+    /// Runs a block one instruction at a time, looking at each one's registers first.
+    #[inline(never)]
+    fn checked<'b>(
+        &mut self,
+        block: &'b Block,
+        mut unset: Option<&mut UnsetRegisters>,
+    ) -> Result<(), (&'b Instruction, Box<Interruption>)> {
+        for at in &block.instructions {
+            self.check_footprint(at, at.footprint).map_err(|interruption| (at, interruption))?;
+            let exec = self.wave.exec();
+            let whole_wave = exec & self.wave.threads == self.wave.threads;
+            let unset = unset.as_deref_mut().filter(|_| !self.wave.trap.in_handler);
+            if let Some(hazard) =
+                unset.and_then(|unset| unset.step(self.dispatch, at, exec != 0, whole_wave))
+            {
+                self.hazard(at, None, hazard).map_err(|interruption| (at, interruption))?;
+            }
+            self.straight(std::slice::from_ref(at))?;
+        }
+        Ok(())
+    }
+
+    /// Reports registers beyond the allocation, and makes them exist all the same.
+    fn check_footprint(&mut self, at: &Instruction, used: Footprint) -> Flow {
+        let room = self.dispatch.allocation;
+        if used.fits(room) {
+            return Ok(());
+        }
+        self.wave.reserve(used);
+        let beyond =
+            |used: u16, room: u16| (used > room).then(|| (u32::from(used) - 1, u32::from(room)));
+        let hazard = match (
+            beyond(used.vgprs, room.vgprs),
+            beyond(used.agprs, room.agprs),
+            beyond(used.sgprs, room.sgprs),
+        ) {
+            (Some((register, offset)), ..)
+                if self.dispatch.chip.unified_agprs && used.vgprs <= room.vgprs + room.agprs =>
+            {
+                Hazard::VgprBeyondAccumOffset { register, offset }
+            }
+            (Some((register, allocated)), ..) => {
+                Hazard::VgprBeyondAllocation { register, allocated }
+            }
+            (_, Some((register, allocated)), _) => {
+                Hazard::AgprBeyondAllocation { register, allocated }
+            }
+            (.., Some((register, allocated))) => {
+                Hazard::SgprBeyondAllocation { register, allocated }
+            }
+            _ => return Ok(()),
+        };
+        self.hazard(at, None, hazard)
+    }
+
+    fn origin<'i>(&self, instruction: &'i Instruction) -> Origin<'i> {
+        Origin { instruction, group: self.shared.id, wave: self.wave.index }
+    }
+
+    #[cold]
+    fn hazard(&mut self, at: &Instruction, lane: Option<usize>, hazard: Hazard) -> Flow {
+        if !self.shared.reported.insert((at.pc, discriminant(&hazard))) {
+            return Ok(());
+        }
+        let lane = lane.map(|lane| lane as u32);
+        let site = self.origin(at).site(lane);
+        self.bus
+            .hazard(&hazard, &site)
+            .map_err(|_| Box::new(Interruption::Stop(Cause::Refused, lane)))
+    }
+
+    #[inline(always)]
+    fn straight<'b>(
+        &mut self,
+        instructions: &'b [Instruction],
+    ) -> Result<(), (&'b Instruction, Box<Interruption>)> {
+        // SAFETY: `simd` is set only if the CPU has these features.
+        if self.simd.0 {
+            unsafe { self.straight_wide(instructions) }
+        } else {
+            self.straight_plain(instructions)
+        }
+    }
+
+    #[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt"))]
+    #[inline(never)]
+    unsafe fn straight_wide<'b>(
+        &mut self,
+        instructions: &'b [Instruction],
+    ) -> Result<(), (&'b Instruction, Box<Interruption>)> {
+        for at in instructions {
+            if let Err(interruption) = self.execute(at) {
+                return Err((at, interruption));
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn straight_plain<'b>(
+        &mut self,
+        instructions: &'b [Instruction],
+    ) -> Result<(), (&'b Instruction, Box<Interruption>)> {
+        instructions
+            .iter()
+            .try_for_each(|at| self.execute(at).map_err(|interruption| (at, interruption)))
+    }
+
+    #[inline(always)]
+    fn scalar(&mut self, op: &ScalarOp) -> u64 {
+        let wave = &mut *self.wave;
+        let (a, b) = (wave.scalar(op.sources[0]), wave.scalar(op.sources[1]));
+        // Two loads of a dword each: one wide load would stall behind the narrow stores that wrote them.
+        let old = wave.scalar(crate::instruction::Scalar::register(op.destination, op.wide));
+        let (result, scc) = (op.apply)(a, b, old, wave.scc());
+        wave.set_scc(scc);
+        result
+    }
+
+    #[inline(always)]
+    fn execute(&mut self, at: &Instruction) -> Flow {
+        match &at.op {
+            Op::Nothing => {}
+            Op::Scalar(op) => {
+                let result = self.scalar(op);
+                self.wave.set_scalar(op.destination, op.wide, result);
+            }
+            Op::ScalarExec { op, save } => {
+                let (before, after) = (self.wave.scalar(op.sources[1]), self.scalar(op));
+                self.wave.set_scalar(op.destination, op.wide, if *save { before } else { after });
+                self.wave.set_scalar(sgpr::EXEC, op.wide, after);
+            }
+            Op::Vector(ops) | Op::Permuted(ops, _) => {
+                let exec = if let Op::Permuted(_, dpp) = &at.op {
+                    self.gather_dpp(dpp, ops)
+                } else {
+                    self.wave.exec()
+                };
+                let indexed;
+                let ops = if self.wave.mode & mode::INDEXING == 0 {
+                    ops
+                } else {
+                    indexed = self.indexed(at, ops)?;
+                    &indexed
+                };
+                self.vector(ops, exec)?;
+            }
+            Op::Memory(memory) => self.memory(at, memory)?,
+            Op::Branch { condition, target } => {
+                let taken = match *condition {
+                    Condition::Always => true,
+                    Condition::Scc(set) => self.wave.scc() == set,
+                    Condition::VccZero(zero) => (self.wave.mask(sgpr::VCC) == 0) == zero,
+                    Condition::ExecZero(zero) => (self.wave.exec() == 0) == zero,
+                };
+                if taken {
+                    self.wave.pc = *target;
+                }
+            }
+            Op::Jump { target, link } => {
+                let target = self.wave.scalar(*target);
+                self.wave.set_scalar(*link, true, self.wave.pc);
+                self.wave.pc = target & !3;
+            }
+            Op::Uniform(op) => self.uniform(op)?,
+            Op::CrossLane(op) => self.cross_lane(at, op)?,
+            Op::Matrix(matrix) => self.matrix(matrix),
+            Op::ScalarMemory(memory) => self.scalar_memory(at, memory)?,
+            Op::Cache(controls) => {
+                controls.iter().for_each(|&control| self.bus.cache_control(control))
+            }
+            Op::Control(control) => self.control(at, control)?,
+            Op::Illegal => return Err(raise(Exception::IllegalInstruction, None)),
+            Op::NotModelled(what) => return Err(not_modelled(format!("{what}: {}", at.name))),
+        }
+        Ok(())
+    }
+}

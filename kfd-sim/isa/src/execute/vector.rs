@@ -1,0 +1,338 @@
+//! Lane operations: fetching their sources, with modifiers, and writing their results.
+
+use super::{Flow, Simd, Unit, raise};
+use crate::instruction::{
+    Footprint, Instruction, Modifiers, Place, Rest, Select, Slice, Source, VectorOp, sgpr,
+};
+use crate::report::Exception;
+use crate::semantics::float::{Env, Float, Format, Half, raised};
+use crate::semantics::kernel::{Inputs, Kind, Outputs, ROW, Row, join};
+use crate::wave::{Wave, lanes_of, mode};
+
+#[derive(Debug, Default)]
+pub(super) struct Temporaries {
+    sources: [[Row; 2]; 4],
+    results: [Outputs; 2],
+    /// DPP's source: for each half of the wave, the low and high dwords.
+    pub(super) gathered: [[Row; 2]; 2],
+}
+
+static ZEROS: Row = Row([0; ROW]);
+
+#[inline(always)]
+fn map(row: &mut Row, function: impl Fn(u32) -> u32) {
+    for value in &mut row.0 {
+        *value = function(*value);
+    }
+}
+
+#[inline(always)]
+fn fill(row: &mut Row, function: impl Fn(usize) -> u32) {
+    for lane in 0..ROW {
+        row.0[lane] = function(lane);
+    }
+}
+
+#[inline(always)]
+fn modify(rows: &mut [Row; 2], kind: Kind, modifiers: Modifiers) {
+    match modifiers.select {
+        Select::Whole => {}
+        Select::Slice { slice: Slice { shift, bits }, signed } => {
+            let (up, down) = (u32::from(32 - bits - shift), u32::from(32 - bits));
+            if signed {
+                map(&mut rows[0], |value| {
+                    (value.wrapping_shl(up) as i32).wrapping_shr(down) as u32
+                });
+            } else {
+                map(&mut rows[0], |value| value.wrapping_shl(up).wrapping_shr(down));
+            }
+        }
+        Select::Widened { high } => map(&mut rows[0], |value| {
+            Half((value >> (16 * u32::from(high))) as u16).to_f32().to_bits()
+        }),
+        Select::Halves(high) => {
+            let [low, high] = high.map(|high| 16 * u32::from(high));
+            map(&mut rows[0], |value| value >> low & 0xffff | value >> high << 16);
+        }
+    }
+    map(&mut rows[usize::from(kind.is_64_bit())], |value| {
+        value & !modifiers.clear ^ modifiers.flip
+    });
+}
+
+#[inline(always)]
+fn flush_denormals([low, high]: &mut [Row; 2], format: Format) {
+    if format == Format::Double {
+        for lane in 0..ROW {
+            let denormal = high.0[lane] & 0x7ff0_0000 == 0;
+            low.0[lane] = if denormal { 0 } else { low.0[lane] };
+            high.0[lane] &= if denormal { 1 << 31 } else { u32::MAX };
+        }
+    } else {
+        let (exponent, sign) = (format.infinity() as u32, format.sign() as u32);
+        map(low, |value| if value & exponent == 0 { value & sign } else { value });
+    }
+}
+
+/// The format of `kind`, if MODE wants its denormals flushed on the way in (0) or out (1).
+#[inline(always)]
+fn flushed(wave: &Wave, kind: Kind, direction: usize) -> Option<Format> {
+    kind.format().filter(|format| {
+        wave.mode >> mode::DENORMALS_SHIFT >> (2 * format.mode_field() + direction) & 1 == 0
+    })
+}
+
+/// A source's rows, which are the registers themselves unless something must be done to them.
+#[inline(always)]
+fn fetch<'a>(
+    wave: &'a Wave,
+    source: &Source,
+    kind: Kind,
+    half: usize,
+    gathered: &[Row; 2],
+    copy: &'a mut [Row; 2],
+) -> [&'a Row; 2] {
+    let flush = if wave.plain_floats { None } else { flushed(wave, kind, 0) };
+    match source.place {
+        Place::Vector(register) => {
+            let rows = [
+                wave.row(register, half),
+                if kind.is_64_bit() { wave.row(register + 1, half) } else { &ZEROS },
+            ];
+            if source.modifiers.is_none() && flush.is_none() {
+                return rows;
+            }
+            copy[0] = *rows[0];
+            if kind.is_64_bit() {
+                copy[1] = *rows[1];
+            }
+        }
+        Place::Scalar(scalar) => {
+            let value = wave.scalar(scalar);
+            if kind == Kind::Mask {
+                let bits = (value >> (ROW * half)) as u32;
+                fill(&mut copy[0], |lane| bits >> lane);
+            } else {
+                copy[0] = Row([value as u32; ROW]);
+            }
+            if kind.is_64_bit() {
+                copy[1] = Row([(value >> 32) as u32; ROW]);
+            }
+        }
+        Place::Gathered => *copy = *gathered,
+        Place::LanesBelow(which) => {
+            let (own, all) = (half == usize::from(which), half > usize::from(which));
+            fill(&mut copy[0], |lane| {
+                if own { !(u32::MAX << lane) } else { 0u32.wrapping_sub(all.into()) }
+            });
+        }
+    }
+    if let Some(modifiers) = source.modifiers {
+        modify(copy, kind, modifiers);
+    }
+    if let Some(format) = flush {
+        flush_denormals(copy, format);
+    }
+    [&copy[0], &copy[1]]
+}
+
+#[inline(never)]
+fn lane_by_lane(
+    op: &VectorOp,
+    env: &mut Env,
+    inputs: &Inputs<'_>,
+    active: u32,
+    outputs: &mut Outputs,
+) {
+    outputs.flags = 0;
+    for lane in lanes_of(active.into()) {
+        let sources = inputs.map(|rows| join(rows, lane));
+        // Moves, comparisons and the like raise nothing for their inputs.
+        if env.exact && op.kernel.result.format().is_some() {
+            for (kind, bits) in op.kernel.sources.into_iter().zip(sources) {
+                env.raise_if(
+                    kind.format().is_some_and(|format| format.is_signalling(bits)),
+                    raised::INVALID,
+                );
+                env.raise_if(
+                    kind.format().is_some_and(|format| format.is_denormal(bits)),
+                    raised::INPUT_DENORMAL,
+                );
+            }
+        }
+        let (value, flag) = op.kernel.lanes.one(env, sources);
+        (outputs.value[0].0[lane], outputs.value[1].0[lane]) = (value as u32, (value >> 32) as u32);
+        outputs.flags |= u32::from(flag) << lane;
+    }
+}
+
+/// The output modifier and clamp.
+#[inline(never)]
+fn scale_and_clamp(op: &VectorOp, format: Format, nan_to_zero: bool, rows: &mut [Row; 2]) {
+    fn each<F: Float>(op: &VectorOp, nan_to_zero: bool, [low, high]: &mut [Row; 2]) {
+        let factor = [1.0, 2.0, 4.0, 0.5][usize::from(op.scale & 3)];
+        for lane in 0..ROW {
+            let result = F::from_bits(join([low, high], lane));
+            // An output modifier also turns -0 into +0.
+            let scaled =
+                if op.scale == 0 { result.to_f64() } else { result.to_f64() * factor + 0.0 };
+            let bits = match op.clamp {
+                true if scaled <= 0.0 || (scaled.is_nan() && nan_to_zero) => 0,
+                true if scaled > 1.0 => F::nearest(1.0).bits(),
+                _ => F::nearest(scaled).bits(),
+            };
+            (low.0[lane], high.0[lane]) = (bits as u32, (bits >> 32) as u32);
+        }
+    }
+    match format {
+        Format::Half => each::<Half>(op, nan_to_zero, rows),
+        Format::Single => each::<f32>(op, nan_to_zero, rows),
+        Format::Double => each::<f64>(op, nan_to_zero, rows),
+    }
+}
+
+/// Leaves one row of results in `temporaries.results[slot]`, and returns the exceptions raised.
+#[inline(always)]
+fn compute(
+    wave: &Wave,
+    simd: Simd,
+    op: &VectorOp,
+    (half, active): (usize, u32),
+    temporaries: &mut Temporaries,
+    slot: usize,
+) -> u8 {
+    let Temporaries { sources: [a, b, c, d], results, gathered } = temporaries;
+    let (kinds, gathered, outputs) =
+        (op.kernel.sources, &gathered[half & 1], &mut results[slot & 1]);
+    let mut inputs = [[&ZEROS; 2]; 4];
+    inputs[0] = fetch(wave, &op.sources[0], kinds[0], half, gathered, a);
+    if kinds[1] != Kind::Absent {
+        inputs[1] = fetch(wave, &op.sources[1], kinds[1], half, gathered, b);
+        if kinds[2] != Kind::Absent {
+            inputs[2] = fetch(wave, &op.sources[2], kinds[2], half, gathered, c);
+            if kinds[3] != Kind::Absent {
+                let bits = (wave.mask(sgpr::VCC) >> (ROW * half)) as u32;
+                fill(&mut d[0], |lane| bits >> lane);
+                inputs[3][0] = &d[0];
+            }
+        }
+    }
+    let unusual_floats = op.has_floats && !wave.plain_floats;
+    let mut env = Env {
+        rounding: wave.mode as u8 & 15,
+        exact: unusual_floats && wave.needs_exact_floats(),
+        ieee: wave.mode & mode::IEEE != 0,
+        clamp: op.clamp,
+        immediate: op.kernel.immediate,
+        raised: 0,
+    };
+    if simd.0 && op.kernel.vectorised && !env.exact {
+        // SAFETY: `simd` is set only if the CPU has the features.
+        unsafe { op.kernel.lanes.all(&env, &inputs, outputs) };
+    } else {
+        lane_by_lane(op, &mut env, &inputs, active, outputs);
+    }
+    if let Some(format) = op.kernel.result.format().filter(|_| op.clamp || op.scale != 0) {
+        scale_and_clamp(op, format, wave.mode & mode::DX10_CLAMP != 0, &mut outputs.value);
+    }
+    if unusual_floats && let Some(format) = flushed(wave, op.kernel.result, 1) {
+        flush_denormals(&mut outputs.value, format);
+    }
+    env.raised
+}
+
+#[inline(always)]
+fn commit(wave: &mut Wave, op: &VectorOp, half: usize, active: u32, [low, high]: &mut [Row; 2]) {
+    if let Some((slice, rest)) = op.part {
+        let (shift, mask) = (u32::from(slice.shift), slice.mask());
+        let kept = if rest == Rest::Keep { !mask } else { 0 };
+        let sign = if rest == Rest::SignExtend { mask & !(mask >> 1) } else { 0 };
+        let old = wave.row(op.destination, half);
+        for lane in 0..ROW {
+            let placed = low.0[lane].wrapping_shl(shift) & mask;
+            low.0[lane] = (placed ^ sign).wrapping_sub(sign) | old.0[lane] & kept;
+        }
+    }
+    wave.write_row(op.destination, half, active, low);
+    if op.kernel.result.is_64_bit() {
+        wave.write_row(op.destination + 1, half, active, high);
+    }
+}
+
+impl Unit<'_> {
+    #[inline(always)]
+    pub(super) fn vector(&mut self, ops: &[VectorOp], exec: u64) -> Flow {
+        let (wave, temporaries) = (&mut *self.wave, &mut self.work.vector);
+        let (mut flags, mut exceptions) = (0, 0);
+        for half in 0..wave.halves() {
+            let active = (exec >> (ROW * half)) as u32;
+            if active == 0 {
+                continue;
+            }
+            for (slot, op) in ops.iter().enumerate() {
+                exceptions |= compute(wave, self.simd, op, (half, active), temporaries, slot);
+            }
+            for (op, outputs) in ops.iter().zip(&mut temporaries.results) {
+                if op.kernel.result != Kind::Absent {
+                    commit(wave, op, half, active, &mut outputs.value);
+                }
+            }
+            flags |= u64::from(temporaries.results[0].flags & active) << (ROW * half);
+        }
+        // Only single operations have flags.
+        if let [op] = ops
+            && op.kernel.flag
+        {
+            wave.set_scalar(op.flags_to, wave.wave64, flags);
+            if op.flags_to_exec {
+                wave.set_scalar(sgpr::EXEC, wave.wave64, flags);
+            }
+        }
+        if exceptions == 0 { Ok(()) } else { self.record_exceptions(exceptions) }
+    }
+
+    #[inline(never)]
+    pub(super) fn uniform(&mut self, op: &VectorOp) -> Flow {
+        let exceptions = compute(self.wave, Simd(false), op, (0, 1), &mut self.work.vector, 0);
+        let outputs = &self.work.vector.results[0];
+        if op.kernel.flag {
+            self.wave.set_scc(outputs.flags & 1 != 0);
+        }
+        self.wave.set_scalar(op.destination as u8, false, outputs.value[0].0[0].into());
+        self.record_exceptions(exceptions)
+    }
+
+    #[cold]
+    fn record_exceptions(&mut self, exceptions: u8) -> Flow {
+        self.wave.trap.status |= u32::from(exceptions);
+        match exceptions & self.wave.enabled_exceptions() {
+            enabled if enabled == 0 || self.wave.trap.in_handler => Ok(()),
+            enabled => Err(raise(Exception::Arithmetic(enabled), None)),
+        }
+    }
+
+    /// `ops` under GFX9's VGPR indexing, where M0 holds an offset and the operands that it applies to.
+    #[cold]
+    pub(super) fn indexed(&mut self, at: &Instruction, ops: &[VectorOp]) -> Flow<Box<[VectorOp]>> {
+        let m0 = self.wave.sgpr(sgpr::M0);
+        let offset =
+            |operand: usize| if m0 >> (12 + operand) & 1 == 0 { 0 } else { m0 as u16 & 255 };
+        let (mut ops, mut footprint) = (Box::<[VectorOp]>::from(ops), Footprint::default());
+        for op in &mut ops {
+            for (operand, (source, kind)) in
+                op.sources.iter_mut().zip(op.kernel.sources).enumerate()
+            {
+                if let Place::Vector(register) = &mut source.place {
+                    *register += offset(operand);
+                    footprint.cover(*register, kind.dwords());
+                }
+            }
+            if op.kernel.result != Kind::Absent {
+                op.destination += offset(3);
+                footprint.cover(op.destination, op.kernel.result.dwords());
+            }
+        }
+        self.check_footprint(at, footprint)?;
+        Ok(ops)
+    }
+}
