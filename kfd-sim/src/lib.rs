@@ -1,1 +1,22 @@
-//! A strict software KFD driver and AMD GPU.
+#![doc = include_str!("../README.md")]
+
+mod builder;
+mod chips;
+mod driver;
+mod gpu;
+mod hazards;
+mod inject;
+mod journal;
+mod machine;
+mod memory;
+mod node;
+mod os;
+mod report;
+mod sim;
+mod sync;
+mod sysfs;
+
+pub use builder::{Builder, Driver, Error, Gpu};
+pub use inject::{Call, Calls};
+pub use report::{Cause, Class, Report};
+pub use sim::{Census, Sim, Statistics};

@@ -1,0 +1,247 @@
+//! Describing a machine.
+
+use std::fmt;
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use kfd_abi::Target;
+use kfd_hal::Errno;
+
+use crate::node::Node;
+use crate::{Cause, Report, Sim};
+
+/// The most GPUs in a machine, as in the driver.
+const MAX_GPUS: usize = 64;
+
+/// The most threads that run workgroups.
+const MAX_THREADS: usize = 256;
+
+/// Why a machine cannot be built or changed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The target is outside GFX9 to GFX12.0.
+    #[error("the software GPU does not model {0}; choose a target from gfx900 to gfx1201")]
+    UnsupportedTarget(Target),
+    /// The chip cannot have that many XCCs.
+    #[error("{target} cannot have {xccs} XCCs; gfx942 and gfx950 have 1 to 8, and the others 1")]
+    XccCount {
+        /// The chip.
+        target: Target,
+        /// The count asked for.
+        xccs: u32,
+    },
+    /// More GPUs than the driver supports.
+    #[error("a machine has at most {MAX_GPUS} GPUs, not {0}")]
+    TooManyGpus(usize),
+    /// A GPU's index is out of range.
+    #[error("there is no GPU {index}; the machine has {count}")]
+    NoSuchGpu {
+        /// The index given.
+        index: usize,
+        /// How many there are.
+        count: usize,
+    },
+    /// The host refused the memory file or a mapping of it.
+    #[error("the software GPU cannot set up its memory: {0}; check the limits that ulimit shows")]
+    Host(Errno),
+}
+
+/// The Linux release whose driver is modelled.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Driver {
+    /// Interface 1.14. It hardly checks a queue's buffers, so wrong ones are hazards.
+    Linux6_7,
+    /// Interface 1.17, as first released: save areas must be of the exact size, which sysfs omits.
+    Linux6_12,
+    /// The newest that is modelled: Linux 7.3, interface 1.23.
+    #[default]
+    Latest,
+}
+
+/// One GPU of a machine. It starts as a typical product of its target.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Gpu {
+    pub(crate) target: Target,
+    pub(crate) vram: Option<u64>,
+    pub(crate) small_bar: bool,
+    pub(crate) apu: Option<bool>,
+    pub(crate) svm: bool,
+    pub(crate) pcie_atomics: bool,
+    pub(crate) hidden: bool,
+    pub(crate) hive: Option<u32>,
+    pub(crate) xccs: Option<u32>,
+}
+
+impl Gpu {
+    /// A GPU that runs code for `target`. A generic target stands for its first member.
+    pub fn new(target: Target) -> Self {
+        let member = target.members().first().filter(|_| target.is_generic());
+        Self {
+            target: member.copied().unwrap_or(target),
+            vram: None,
+            small_bar: false,
+            apu: None,
+            svm: true,
+            pcie_atomics: true,
+            hidden: false,
+            hive: None,
+            xccs: None,
+        }
+    }
+
+    /// Sets the size of VRAM in bytes. Only touched pages cost host memory.
+    pub fn vram(self, bytes: u64) -> Self {
+        Self { vram: Some(bytes), ..self }
+    }
+
+    /// With a small BAR, neither the host nor a PCIe peer can reach VRAM. The default is a large one.
+    pub fn small_bar(self, small_bar: bool) -> Self {
+        Self { small_bar, ..self }
+    }
+
+    /// On an APU, "VRAM" is system memory. The default depends on the target.
+    pub fn apu(self, apu: bool) -> Self {
+        Self { apu: Some(apu), ..self }
+    }
+
+    /// Whether the GPU supports shared virtual memory, as it does by default.
+    pub fn svm(self, svm: bool) -> Self {
+        Self { svm, ..self }
+    }
+
+    /// Whether PCIe carries the GPU's atomics to host memory, as it does by default.
+    pub fn pcie_atomics(self, pcie_atomics: bool) -> Self {
+        Self { pcie_atomics, ..self }
+    }
+
+    /// Hides the GPU as a device cgroup does: it is listed, but reading or opening it gives `EPERM`.
+    pub fn hidden(self, hidden: bool) -> Self {
+        Self { hidden, ..self }
+    }
+
+    /// Links the GPU by XGMI to every other GPU that is given the same `hive`.
+    pub fn xgmi_hive(self, hive: u32) -> Self {
+        Self { hive: Some(hive), ..self }
+    }
+
+    /// Sets the number of chiplets of a gfx942 or gfx950. The default is 8.
+    pub fn xccs(self, xccs: u32) -> Self {
+        Self { xccs: Some(xccs), ..self }
+    }
+}
+
+impl From<Target> for Gpu {
+    fn from(target: Target) -> Self {
+        Self::new(target)
+    }
+}
+
+type Sink<T> = Option<Arc<dyn Fn(&T) + Send + Sync>>;
+
+/// What is set for the machine as a whole.
+#[derive(Clone, Default)]
+pub(crate) struct Options {
+    pub(crate) driver: Driver,
+    pub(crate) strict: bool,
+    pub(crate) allowed: Vec<Cause>,
+    pub(crate) threads: usize,
+    pub(crate) trace: Sink<str>,
+    pub(crate) on_report: Sink<Report>,
+}
+
+impl fmt::Debug for Options {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Options")
+            .field("driver", &self.driver)
+            .field("strict", &self.strict)
+            .field("allowed", &self.allowed)
+            .field("threads", &self.threads)
+            .finish_non_exhaustive()
+    }
+}
+
+/// The checked description of a machine, which a forked child shares.
+#[derive(Debug)]
+pub(crate) struct Config {
+    pub(crate) nodes: Vec<Arc<Node>>,
+    pub(crate) options: Options,
+}
+
+/// Describes a machine. It starts with no GPU, the latest driver, and hazards merely reported.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Builder {
+    gpus: Vec<Gpu>,
+    options: Options,
+}
+
+impl Builder {
+    /// Adds a GPU, given as a [`Gpu`] or a [`Target`]. GPUs are numbered from 0 in this order.
+    pub fn gpu(mut self, gpu: impl Into<Gpu>) -> Self {
+        self.gpus.push(gpu.into());
+        self
+    }
+
+    /// Chooses the driver.
+    pub fn driver(mut self, driver: Driver) -> Self {
+        self.options.driver = driver;
+        self
+    }
+
+    /// In strict mode, a hazard stops its GPU. The client sees a GPU reset.
+    pub fn strict(mut self, strict: bool) -> Self {
+        self.options.strict = strict;
+        self
+    }
+
+    /// Ignores one kind of hazard. A cause that is not a hazard cannot be ignored.
+    pub fn allow(mut self, hazard: Cause) -> Self {
+        self.options.allowed.push(hazard);
+        self
+    }
+
+    /// Sets how many threads may run workgroups, at most 256. The default, 0, is one for each core.
+    ///
+    /// With one thread, the waves of a submission interleave in the same way on every run.
+    pub fn threads(mut self, threads: usize) -> Self {
+        self.options.threads = threads;
+        self
+    }
+
+    /// Hands `sink` a line of text for each ioctl, packet and interrupt.
+    ///
+    /// It is called on any thread, with locks held, so it must not call the [`Sim`].
+    pub fn trace(mut self, sink: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        self.options.trace = Some(Arc::new(sink));
+        self
+    }
+
+    /// Hands `sink` each new report, before the client sees its effect.
+    ///
+    /// It is called on any thread, with locks held, so it must not call the [`Sim`].
+    pub fn on_report(mut self, sink: impl Fn(&Report) + Send + Sync + 'static) -> Self {
+        self.options.on_report = Some(Arc::new(sink));
+        self
+    }
+
+    /// Builds the machine. Its first thread starts with its first queue.
+    ///
+    /// # Errors
+    ///
+    /// If a GPU is not modelled, or the host has no descriptor or address space left.
+    pub fn build(mut self) -> Result<Arc<Sim>, Error> {
+        if self.gpus.len() > MAX_GPUS {
+            return Err(Error::TooManyGpus(self.gpus.len()));
+        }
+        if self.options.threads == 0 {
+            self.options.threads = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        }
+        self.options.threads = self.options.threads.min(MAX_THREADS);
+        let nodes = self.gpus.iter().enumerate().map(|(index, gpu)| Node::new(index, gpu));
+        let nodes = nodes.map(|node| node.map(Arc::new)).collect::<Result<_, _>>()?;
+        Sim::start(Config { nodes, options: self.options })
+    }
+}

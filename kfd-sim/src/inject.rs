@@ -1,0 +1,134 @@
+//! Counting `Os` calls, and making them fail.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use kfd_abi::Request;
+use kfd_hal::Errno;
+
+use crate::sync::lock;
+
+/// A method of [`Os`](kfd_hal::Os).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each is named after its method")]
+pub enum Call {
+    Open,
+    Read,
+    Close,
+    ReadDir,
+    ReadLink,
+    Ownership,
+    Ioctl,
+    Mmap,
+    Munmap,
+    Madvise,
+    Now,
+    FutexWait,
+    FutexWake,
+    Poll,
+    EnvVar,
+}
+
+const CALL_KINDS: usize = Call::EnvVar as usize + 1;
+
+impl Call {
+    /// Whether a failure can be injected. Releasing a descriptor or a mapping always works.
+    fn can_fail(self) -> bool {
+        use Call::*;
+        !matches!(self, Close | Munmap | Now | FutexWait | FutexWake | EnvVar)
+    }
+}
+
+/// What tells one ioctl from another. The size may vary.
+fn identity(request: u32) -> u32 {
+    let request = Request::new(request);
+    u32::from(request.group()) << 8 | u32::from(request.number())
+}
+
+/// How many `Os` calls a machine has served. Subtract two counts to measure a stretch of code.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Calls {
+    by_kind: [u64; CALL_KINDS],
+    ioctls: BTreeMap<u32, u64>,
+    fallible: u64,
+}
+
+impl Calls {
+    /// All calls.
+    pub fn total(&self) -> u64 {
+        self.by_kind.iter().sum()
+    }
+
+    /// The calls of one method.
+    pub fn of(&self, call: Call) -> u64 {
+        self.by_kind[call as usize]
+    }
+
+    /// The ioctls with this request number, whatever their size.
+    pub fn of_ioctl(&self, request: u32) -> u64 {
+        self.ioctls.get(&identity(request)).copied().unwrap_or(0)
+    }
+
+    /// The calls that [`Sim::fail_nth_call`](crate::Sim::fail_nth_call) counts.
+    pub fn fallible(&self) -> u64 {
+        self.fallible
+    }
+}
+
+/// The failures to come.
+#[derive(Debug, Default)]
+pub(crate) struct Plan {
+    pub(crate) calls: Calls,
+    /// The value of `calls.fallible` at which a call fails.
+    pub(crate) nth: Option<(u64, Errno)>,
+    /// The name of the call that `nth` hit.
+    pub(crate) failed: Option<String>,
+    /// The period, and the error.
+    pub(crate) interruptions: Option<(u64, Errno)>,
+    /// By identity: how many more fail, and how.
+    failing_ioctls: BTreeMap<u32, (u64, Errno)>,
+}
+
+impl Plan {
+    pub(crate) fn fail_ioctl(&mut self, request: u32, times: u64, errno: Errno) {
+        self.failing_ioctls.insert(identity(request), (times, errno));
+    }
+
+    fn nth_failure(&mut self, name: impl FnOnce() -> String) -> Result<(), Errno> {
+        let index = self.calls.fallible;
+        self.calls.fallible += 1;
+        self.nth.take_if(|(nth, _)| *nth == index).map_or(Ok(()), |(_, errno)| {
+            self.failed = Some(name());
+            Err(errno)
+        })
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Injector(pub(crate) Mutex<Plan>);
+
+impl Injector {
+    /// Counts a call, and fails it if that is the plan.
+    pub(crate) fn call(&self, call: Call) -> Result<(), Errno> {
+        let mut plan = lock(&self.0);
+        plan.calls.by_kind[call as usize] += 1;
+        if call.can_fail() { plan.nth_failure(|| format!("{call:?}")) } else { Ok(()) }
+    }
+
+    /// Counts an ioctl, and fails it if that is the plan.
+    pub(crate) fn ioctl(&self, request: u32) -> Result<(), Errno> {
+        let mut plan = lock(&self.0);
+        plan.calls.by_kind[Call::Ioctl as usize] += 1;
+        *plan.calls.ioctls.entry(identity(request)).or_default() += 1;
+        plan.nth_failure(|| crate::driver::ioctl_name(request))?;
+        if let Some((times @ 1.., errno)) = plan.failing_ioctls.get_mut(&identity(request)) {
+            *times -= 1;
+            return Err(*errno);
+        }
+        match plan.interruptions {
+            Some((period, errno)) if plan.calls.of(Call::Ioctl) % period == 0 => Err(errno),
+            _ => Ok(()),
+        }
+    }
+}

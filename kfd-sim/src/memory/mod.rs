@@ -1,0 +1,21 @@
+//! Memory as GPUs reach it.
+//!
+//! The host may write any of it at any time, so none of it is ever behind a Rust reference,
+//! except to an atomic.
+
+mod page_table;
+mod shared;
+mod store;
+pub(crate) mod user;
+
+pub(crate) use page_table::{Mapping, Memory, PageTable};
+pub(crate) use store::{Charge, Domain, Pages, Quota, Store};
+
+use kfd_hal::Errno;
+
+/// The size of a page, on the GPU and on the host.
+pub(crate) const PAGE: u64 = 4096;
+
+pub(crate) fn errno(error: rustix::io::Errno) -> Errno {
+    Errno::new(error.raw_os_error() as u16)
+}

@@ -1,0 +1,266 @@
+//! The handle to a machine.
+
+use std::fmt;
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use kfd_abi::Target;
+use kfd_hal::{Errno, Fd, StateSlot};
+use rustix::process::{Pid, getpid};
+
+use crate::builder::Config;
+use crate::gpu::Device;
+use crate::machine::Machine;
+use crate::sync::lock;
+use crate::{Builder, Calls, Cause, Error, Report, sysfs};
+
+/// A machine with a KFD driver and AMD GPUs, as one process sees it.
+///
+/// Use it through [`Os`](kfd_hal::Os). Dropping it is like the process's exit: its threads end,
+/// and every mapping and descriptor that it handed out is released, except exported dma-bufs.
+///
+/// In a forked child, inherited descriptors give `EBADF`, and opening `/dev/kfd` again starts
+/// afresh, with no counts, reports or injected faults.
+pub struct Sim {
+    /// The client's state. It comes first so that it is dropped before the memory it points to.
+    pub(crate) client: StateSlot,
+    /// Holds a `Tenant`. A slot needs no lock, which a fork could leave held.
+    tenant: StateSlot,
+    config: Arc<Config>,
+}
+
+/// A machine, and the process that it belongs to.
+struct Tenant {
+    pid: Pid,
+    machine: ManuallyDrop<Arc<Machine>>,
+}
+
+impl Drop for Tenant {
+    fn drop(&mut self) {
+        // A forked child has neither the threads nor the right to free the parent's memory.
+        if self.pid == getpid() {
+            self.machine.exit();
+            // SAFETY: the field is not used again.
+            unsafe { ManuallyDrop::drop(&mut self.machine) };
+        }
+    }
+}
+
+/// The driver objects that are alive. Compare two to find a leak.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Census {
+    /// Buffer objects, allocated or imported.
+    pub buffers: usize,
+    /// Mappings of buffer objects on GPUs.
+    pub gpu_mappings: usize,
+    /// Queues.
+    pub queues: usize,
+    /// Events.
+    pub events: usize,
+    /// Ranges mapped through `Os::mmap`, anonymous ones included.
+    pub cpu_mappings: usize,
+    /// Open descriptors of the machine's devices, files and dma-bufs.
+    pub descriptors: usize,
+    /// Bytes of VRAM allocated, on all GPUs.
+    pub vram_bytes: u64,
+    /// Bytes of GTT allocated.
+    pub gtt_bytes: u64,
+}
+
+/// The work that all GPUs have done.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Statistics {
+    /// PM4 and SDMA packets, padding included.
+    pub packets: u64,
+    /// Dwords consumed from rings, which leaves out indirect buffers.
+    pub ring_dwords: u64,
+    /// Dispatches started.
+    pub dispatches: u64,
+    /// Workgroups finished.
+    pub workgroups: u64,
+    /// Instructions executed, counted once for each wave.
+    pub wave_instructions: u64,
+    /// The same, times each wave's width.
+    pub lane_instructions: u64,
+    /// Bytes copied or filled by SDMA engines.
+    pub sdma_bytes: u64,
+    /// Interrupts raised, dropped ones included.
+    pub interrupts: u64,
+}
+
+impl Sim {
+    /// The files and directories that the machine shows in place of the host's.
+    pub const ROOTS: &[&str] = sysfs::ROOTS;
+
+    /// A machine with one typical GPU of `target`, in strict mode.
+    ///
+    /// # Errors
+    ///
+    /// As [`Builder::build`].
+    pub fn new(target: Target) -> Result<Arc<Self>, Error> {
+        Self::builder().gpu(target).strict(true).build()
+    }
+
+    /// Starts to describe any other machine.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    pub(crate) fn start(config: Config) -> Result<Arc<Self>, Error> {
+        let sim = Self { client: StateSlot::new(), tenant: StateSlot::new(), config: config.into() };
+        sim.machine().map_err(Error::Host)?;
+        Ok(Arc::new(sim))
+    }
+
+    /// The calling process's machine. It can only fail in a forked child.
+    pub(crate) fn machine(&self) -> Result<&Arc<Machine>, Errno> {
+        let pid = getpid();
+        loop {
+            let held = self.tenant.get();
+            match held.and_then(|held| held.downcast_ref::<Tenant>()) {
+                Some(tenant) if tenant.pid == pid => return Ok(&tenant.machine),
+                _ => {
+                    let machine = ManuallyDrop::new(Machine::new(self.config.clone())?);
+                    // If another thread came first, the next round finds its machine.
+                    let _ = self.tenant.replace(held, Box::new(Tenant { pid, machine }));
+                }
+            }
+        }
+    }
+
+    fn with<T: Default>(&self, action: impl FnOnce(&Machine) -> T) -> T {
+        self.machine().map(|machine| action(machine)).unwrap_or_default()
+    }
+
+    fn with_gpu(&self, index: usize, action: impl FnOnce(&Machine, &Device)) -> Result<(), Error> {
+        let machine = self.machine().map_err(Error::Host)?;
+        let count = machine.devices.len();
+        action(machine, machine.devices.get(index).ok_or(Error::NoSuchGpu { index, count })?);
+        Ok(())
+    }
+
+    /// Whether `fd` is one of the machine's devices, files or dma-bufs, or a duplicate of one.
+    pub fn owns(&self, fd: Fd) -> bool {
+        self.with(|machine| machine.files.find(fd.raw()).is_some())
+    }
+
+    /// Every report so far, oldest first.
+    ///
+    /// A cause is reported once for each queue and instruction, and 256 times at most.
+    pub fn reports(&self) -> Vec<Report> {
+        self.with(|machine| machine.journal.all())
+    }
+
+    /// The reports without [`Cause::CallRefused`], which a sound client may meet and handle.
+    pub fn problems(&self) -> Vec<Report> {
+        self.reports().into_iter().filter(|report| report.cause != Cause::CallRefused).collect()
+    }
+
+    /// The `Os` calls so far.
+    pub fn calls(&self) -> Calls {
+        self.with(|machine| lock(&machine.injector.0).calls.clone())
+    }
+
+    /// The driver objects that are alive.
+    pub fn census(&self) -> Census {
+        self.with(Machine::census)
+    }
+
+    /// The work done so far. It includes all that precedes a fence which the caller has seen.
+    pub fn statistics(&self) -> Statistics {
+        self.with(|machine| *lock(&machine.statistics))
+    }
+}
+
+/// Fault injection.
+impl Sim {
+    /// Fails the `n`-th call from now, counted from 0, without carrying it out.
+    ///
+    /// Only calls that return a `Result` count, and not `munmap`.
+    pub fn fail_nth_call(&self, n: u64, errno: Errno) {
+        self.with(|machine| {
+            let mut plan = lock(&machine.injector.0);
+            plan.nth = Some((plan.calls.fallible().saturating_add(n), errno));
+            plan.failed = None;
+        });
+    }
+
+    /// The name of the call or ioctl that [`Sim::fail_nth_call`] failed, once it has.
+    pub fn failed_call(&self) -> Option<String> {
+        self.with(|machine| lock(&machine.injector.0).failed.clone())
+    }
+
+    /// Fails the next `times` ioctls with this request number, without carrying them out.
+    pub fn fail_ioctl(&self, request: u32, times: u64, errno: Errno) {
+        self.with(|machine| lock(&machine.injector.0).fail_ioctl(request, times, errno));
+    }
+
+    /// Fails every `period`-th ioctl with `errno`, such as `EINTR` or `EAGAIN`. Period 0 ends it.
+    pub fn interrupt_ioctls(&self, period: u64, errno: Errno) {
+        let interruptions = (period > 0).then_some((period, errno));
+        self.with(|machine| lock(&machine.injector.0).interruptions = interruptions);
+    }
+
+    /// Lets other processes take all but `free` bytes of a GPU's unused VRAM. `u64::MAX` ends it.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such GPU.
+    pub fn leave_vram(&self, gpu: usize, free: u64) -> Result<(), Error> {
+        self.with_gpu(gpu, |_, device| device.vram.leave(free))
+    }
+
+    /// Lets other processes hold `slots` of a GPU's SDMA queues; `u32::MAX` is all that are free.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such GPU.
+    pub fn take_sdma_slots(&self, gpu: usize, slots: u32) -> Result<(), Error> {
+        self.with_gpu(gpu, |_, device| device.foreign_sdma_queues.store(slots, Relaxed))
+    }
+
+    /// Stops all rings and waves until [`Sim::resume`]. Nothing moves once it has returned.
+    pub fn stall(&self) {
+        self.with(|machine| machine.scheduler.stall(true));
+    }
+
+    /// Ends a stall.
+    pub fn resume(&self) {
+        self.with(|machine| machine.scheduler.stall(false));
+    }
+
+    /// Sets whether interrupts that signal events are lost, as when the driver's buffer is full.
+    pub fn drop_interrupts(&self, drop: bool) {
+        self.with(|machine| machine.drops_interrupts.store(drop, SeqCst));
+    }
+
+    /// Resets a GPU: hardware exception events fire, and the process's queues there stop for good.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such GPU.
+    pub fn reset(&self, gpu: usize) -> Result<(), Error> {
+        self.with_gpu(gpu, |machine, device| {
+            machine.raise(device, Report::new(Cause::Reset, "the GPU was reset on request"));
+        })
+    }
+
+    /// Makes each new queue look as if it had already consumed `bytes`, rounded down to 256.
+    ///
+    /// `CREATE_QUEUE` then presets the queue's read and write pointers. The real driver starts at
+    /// 0, so this only suits a client that reads its first position from the write pointer. A PM4
+    /// counter passes 2^32 at 2^34 bytes, and an SDMA counter at 2^32.
+    pub fn start_rings_at(&self, bytes: u64) {
+        self.with(|machine| machine.first_ring_byte.store(bytes & (u64::MAX >> 1) & !255, Relaxed));
+    }
+}
+
+impl fmt::Debug for Sim {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let targets: Vec<_> = self.config.nodes.iter().map(|node| node.target).collect();
+        f.debug_struct("Sim").field("gpus", &targets).field("options", &self.config.options).finish()
+    }
+}
