@@ -1,0 +1,206 @@
+//! Creating, changing and destroying queues.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use kfd_abi::ioctl::*;
+use kfd_abi::mmap::{KFD_MMAP_GPU_ID_SHIFT, KFD_MMAP_TYPE_DOORBELL};
+use kfd_hal::Errno;
+
+use super::queue_buffers::{self, Held};
+use super::setup::LAST_ADDRESS;
+use super::{Outcome, Process, not_modelled, refuse, require};
+use crate::gpu::{Device, Queue, QueueSetup};
+use crate::machine::Machine;
+use crate::memory::user;
+use crate::sync::lock;
+use crate::{Cause, Driver, Report};
+
+/// Compute queues take doorbells from 0, and SDMA queues theirs from here.
+const FIRST_SDMA_DOORBELL: u32 = 0x100;
+
+/// The driver ignores the bits of a mask beyond these.
+const MAX_CU_MASK_BITS: u32 = 1024;
+
+#[derive(Debug)]
+pub(super) struct QueueRecord {
+    queue: Arc<Queue>,
+    held: Held,
+    /// `None` for a compute queue.
+    sdma_engine: Option<u32>,
+}
+
+impl Process {
+    fn queues_on(&self, gpu: usize) -> impl Iterator<Item = &QueueRecord> + Clone {
+        self.queues.objects.values().filter(move |record| record.queue.gpu == gpu)
+    }
+
+    /// The queue that keeps the buffer `handle` mapped on `gpu`.
+    pub(super) fn queue_holding(&self, gpu: usize, handle: u64) -> Option<u32> {
+        let holds = |held: &Held| held.ring == Some(handle) || held.others.contains(&handle);
+        self.queues_on(gpu).find(|record| holds(&record.held)).map(|record| record.queue.id)
+    }
+
+    fn queue(&mut self, id: u32, missing: Errno) -> Outcome<&mut QueueRecord> {
+        match self.queues.objects.get_mut(&id) {
+            Some(record) => Ok(record),
+            None => refuse(missing, format!("no queue has the id {id}")),
+        }
+    }
+
+    /// `allocate_sdma_queue`: the least busy of the engines that the queue's type allows.
+    fn pick_sdma_engine(&self, device: &Device, args: &kfd_ioctl_create_queue_args) -> Outcome<u32> {
+        let node = &device.node;
+        let (plain, per_engine) = (node.chip.sdma_engines, node.chip.sdma_queues_per_engine());
+        let all = plain + node.xgmi_sdma_engines();
+        let engines = match (args.queue_type, args.sdma_engine_id) {
+            (KFD_IOC_QUEUE_TYPE_SDMA, _) => 0..plain,
+            (KFD_IOC_QUEUE_TYPE_SDMA_XGMI, _) => plain..all,
+            (_, engine) if engine < all => engine..engine + 1,
+            (_, engine) => return refuse(Errno::EINVAL, format!("there is no SDMA engine {engine} among {all}")),
+        };
+        let ours = self.queues_on(node.index).filter_map(|record| record.sdma_engine);
+        let load = |engine: &u32| ours.clone().filter(|used| used == engine).count() as u32;
+        // Other processes fill the plain engines first.
+        let pool = if engines.start < plain { plain } else { all };
+        let taken = ours.clone().filter(|&used| used < pool).count() as u32;
+        let has_room = taken.saturating_add(device.foreign_sdma_queues.load(Relaxed)) < pool * per_engine;
+        match engines.min_by_key(load) {
+            Some(engine) if has_room && load(&engine) < per_engine => Ok(engine),
+            _ => refuse(Errno::ENOMEM, "no SDMA queue of this kind is free; all processes share them"),
+        }
+    }
+}
+
+/// The checks that creating and updating share. Raises a small `size` to the least there is.
+fn check_ring(percentage: u32, priority: u32, ring: u64, size: &mut u32) -> Outcome {
+    let share = percentage & 0xff;
+    require!(share <= KFD_MAX_QUEUE_PERCENTAGE, EINVAL, "a queue cannot have {share} percent");
+    require!(priority <= KFD_MAX_QUEUE_PRIORITY, EINVAL, "priority {priority} is above {KFD_MAX_QUEUE_PRIORITY}");
+    require!(ring <= LAST_ADDRESS, EFAULT, "the ring's address {ring:#x} is not a user address");
+    require!(*size == 0 || size.is_power_of_two(), EINVAL, "the ring's size {size} is not a power of two");
+    *size = KFD_MIN_QUEUE_RING_SIZE.max(*size);
+    Ok(())
+}
+
+/// Bits 15:8 of the percentage choose the XCC, and the driver does not check them.
+fn check_xcc(machine: &Machine, device: &Device, percentage: u32) {
+    let (xcc, xccs) = (percentage >> 8 & 0xff, device.node.xccs);
+    if device.node.chip.has_xccs() && xcc >= xccs {
+        let message = format!("the queue is for XCC {xcc}, but the GPU has {xccs}");
+        machine.raise(device, Report::new(Cause::UnfitQueueBuffer, message));
+    }
+}
+
+/// `kfd_ioctl_create_queue` and `pqm_create_queue`.
+pub(super) fn create(machine: &Arc<Machine>, args: &mut kfd_ioctl_create_queue_args) -> Outcome {
+    let driver = machine.options().driver;
+    check_ring(args.queue_percentage, args.queue_priority, args.ring_base_address, &mut args.ring_size)?;
+    let metadata = args.metadata_ring_size;
+    let is_valid = driver < Driver::Latest || metadata == 0 || metadata.is_power_of_two();
+    require!(is_valid, EINVAL, "the metadata ring's size {metadata} is not a power of two");
+    let pointers = [args.read_pointer_address, args.write_pointer_address];
+    for address in pointers.into_iter().chain([args.eop_buffer_address, args.ctx_save_restore_address]) {
+        require!(address <= LAST_ADDRESS, EFAULT, "{address:#x} is not a user address");
+    }
+    let is_compute = match args.queue_type {
+        KFD_IOC_QUEUE_TYPE_COMPUTE => true,
+        KFD_IOC_QUEUE_TYPE_SDMA | KFD_IOC_QUEUE_TYPE_SDMA_XGMI => false,
+        KFD_IOC_QUEUE_TYPE_SDMA_BY_ENG_ID if driver >= Driver::Linux6_12 => false,
+        KFD_IOC_QUEUE_TYPE_COMPUTE_AQL => return not_modelled("AQL queues; use a PM4 queue"),
+        other => return refuse(Errno::ENOTSUPP, format!("there is no queue type {other}")),
+    };
+
+    let mut process = lock(&machine.process);
+    let device = process.bind(machine, args.gpu_id, Errno::ESRCH)?;
+    let gpu = device.node.index;
+    let held = queue_buffers::acquire(machine, &mut process, device, args, is_compute)?;
+    let most = if device.node.chip.has_xccs() { 255 } else { 127 };
+    require!(process.queues_on(gpu).count() < most, ENOSPC, "a process has at most {most} queues on this GPU");
+    let sdma_engine = (!is_compute).then(|| process.pick_sdma_engine(device, args)).transpose()?;
+    let mut doorbell = if is_compute { 0 } else { FIRST_SDMA_DOORBELL };
+    while process.queues_on(gpu).any(|record| record.queue.doorbell == doorbell) {
+        doorbell += 1;
+    }
+
+    let id = process.queues.next();
+    let queue = Queue::new(machine, device, &QueueSetup { id, doorbell, is_compute, args });
+    machine.scheduler.add(machine, queue.clone())?;
+    if let Some(range) = &held.svm {
+        machine.svm.count_queue(range, 1);
+    }
+    process.queues.add(QueueRecord { queue, held, sdma_engine });
+    if let Some((address, message)) = queue_buffers::doubt(machine, device, args, is_compute) {
+        let mut report = Report::new(Cause::UnfitQueueBuffer, message).at_address(address);
+        report.queue = Some(id);
+        machine.raise(device, report);
+    }
+    if is_compute {
+        check_xcc(machine, device, args.queue_percentage);
+    }
+    args.queue_id = id;
+    args.doorbell_offset =
+        KFD_MMAP_TYPE_DOORBELL | u64::from(args.gpu_id) << KFD_MMAP_GPU_ID_SHIFT | u64::from(doorbell * 8);
+    Ok(())
+}
+
+/// Pending work is discarded.
+pub(super) fn destroy(machine: &Machine, args: &mut kfd_ioctl_destroy_queue_args) -> Outcome {
+    let mut process = lock(&machine.process);
+    let record = process.queue(args.queue_id, Errno::EINVAL)?;
+    machine.scheduler.remove(machine, &record.queue);
+    if let Some(range) = &record.held.svm {
+        machine.svm.count_queue(range, -1);
+    }
+    process.queues.remove(args.queue_id);
+    Ok(())
+}
+
+/// `pqm_update_queue_properties`.
+pub(super) fn update(machine: &Machine, args: &mut kfd_ioctl_update_queue_args) -> Outcome {
+    let ring = args.ring_base_address;
+    check_ring(args.queue_percentage, args.queue_priority, ring, &mut args.ring_size)?;
+    let mut process = lock(&machine.process);
+    let record = process.queue(args.queue_id, Errno::EFAULT)?;
+    let device = &machine.devices[record.queue.gpu];
+    if ring != 0 && machine.options().driver >= Driver::Linux6_12 {
+        let found = queue_buffers::whole_buffer(device, "ring", ring, args.ring_size.into());
+        record.held.ring = found.or_else(|refusal| refuse(Errno::EFAULT, refusal.why))?.handle;
+    }
+    if record.sdma_engine.is_none() {
+        check_xcc(machine, device, args.queue_percentage);
+    }
+    record.queue.update(ring, args.ring_size, args.queue_percentage);
+    machine.scheduler.nudge();
+    Ok(())
+}
+
+/// `kfd_ioctl_set_cu_mask` and `pqm_update_mqd`.
+pub(super) fn set_cu_mask(machine: &Machine, args: &mut kfd_ioctl_set_cu_mask_args) -> Outcome {
+    let bits = args.num_cu_mask;
+    require!(bits != 0 && bits % 32 == 0, EINVAL, "a mask of {bits} bits is not a whole number of words");
+    let words: Vec<u32> = user::get_array(args.cu_mask_ptr, bits.min(MAX_CU_MASK_BITS) as usize / 32)?;
+    let mut process = lock(&machine.process);
+    let queue = &process.queue(args.queue_id, Errno::EFAULT)?.queue;
+    let node = &machine.devices[queue.gpu].node;
+    let is_paired = words.iter().all(|word| (word ^ word >> 1) & 0x5555_5555 == 0);
+    require!(is_paired || node.chip.is_gfx9(), EINVAL, "from GFX10 on, compute units are enabled in aligned pairs");
+    let is_set = |bit: &u32| words.get(*bit as usize / 32).is_some_and(|word| word >> (bit % 32) & 1 != 0);
+    let enabled = (0..node.chip.compute_units * node.xccs).filter(is_set).count() as u32;
+    queue.compute_units.store(enabled.div_ceil(node.xccs), SeqCst);
+    Ok(())
+}
+
+/// `pqm_set_gws`.
+pub(super) fn allocate_gws(machine: &Machine, args: &mut kfd_ioctl_alloc_queue_gws_args) -> Outcome {
+    let mut process = lock(&machine.process);
+    let queue = process.queue(args.queue_id, Errno::EINVAL)?.queue.clone();
+    require!(machine.devices[queue.gpu].node.chip.has_gws(), ENODEV, "this GPU has no global wave sync");
+    let is_taken = process.queues_on(queue.gpu).any(|record| lock(&record.queue.wave_sync).is_some());
+    let wanted = args.num_gws != 0;
+    require!(!(wanted && is_taken), EBUSY, "one of the process's queues already has the global wave sync");
+    require!(wanted || is_taken, EINVAL, "the process has no global wave sync to give back");
+    *lock(&queue.wave_sync) = wanted.then(Default::default);
+    args.first_gws = 0;
+    Ok(())
+}
