@@ -120,6 +120,7 @@ impl Store {
             domain,
             window: NonNull::new(window.cast()).ok_or(Errno::ENOMEM)?,
             flushes_when_cpu_mapped: OnceLock::new(),
+            was_flushed: AtomicBool::new(false),
             gpu_has_written: AtomicBool::new(false),
             outside_writes: AtomicU64::new(0),
         }))
@@ -137,6 +138,8 @@ pub(crate) struct Pages {
     window: NonNull<u8>,
     /// Set once the client maps the pages: for VRAM, to its GPU's count of HDP flushes.
     pub(crate) flushes_when_cpu_mapped: OnceLock<u64>,
+    /// A flush is known to have followed that.
+    pub(crate) was_flushed: AtomicBool,
     pub(crate) gpu_has_written: AtomicBool,
     /// Changes before and after a write by SDMA or a peer, which tells those from the CPU's.
     pub(crate) outside_writes: AtomicU64,

@@ -1,0 +1,160 @@
+//! The rest of the GPU, as a running workgroup sees it.
+
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::fence;
+
+use kfd_sim_isa::{Access, Atomic, Bus, BusError, CacheControl, Hazard, Path, Scope, Site, WaveSync};
+
+use super::cache_actions::EVERYWHERE;
+use super::launch::Launch;
+use super::port::{Port, Route};
+use super::queue::Queue;
+use super::Step;
+use crate::hazards::Level;
+use crate::sync::lock;
+use crate::{Cause, Report};
+
+pub(super) fn shader_hazard(hazard: &Hazard) -> Box<Report> {
+    use Hazard::*;
+    let cause = match hazard {
+        VgprBeyondAllocation { .. } | SgprBeyondAllocation { .. } | AgprBeyondAllocation { .. } => Cause::RegisterBeyondAllocation,
+        SgprNeverSet { .. } | VgprNeverSet { .. } | UserDataNeverWritten { .. } => Cause::RegisterNeverSet,
+        LdsBeyondSize { .. } => Cause::LdsBeyondSize,
+        ScratchNotSetUp { .. } | ScratchBeyondSize { .. } | ScratchDescriptor { .. } => Cause::WrongScratch,
+        StaleInstructions { .. } => Cause::StaleInstructionCache,
+        Rsrc3NeverWritten | WrongRsrc3 { .. } | VgprBeyondAccumOffset { .. } => Cause::WrongRsrc3,
+        WrongPriv { .. } => Cause::WrongPriv,
+        TrapNotPresent => Cause::WrongTrapPresent,
+        _ => Cause::Shader,
+    };
+    Report::new(cause, hazard.to_string())
+}
+
+pub(super) struct ShaderBus<'b> {
+    pub(super) port: Port<'b>,
+    pub(super) queue: &'b Queue,
+    pub(super) launch: &'b Launch,
+    /// Why the last request failed, unless that has been raised already.
+    pub(super) failure: Option<Box<Report>>,
+    /// `m0`, and whether the wave was privileged. They go out once the slice's reports are filed.
+    pub(super) interrupts: Vec<(u32, bool)>,
+    /// Whether the workgroup has done anything that another could notice.
+    pub(super) has_effect: bool,
+}
+
+impl ShaderBus<'_> {
+    pub(super) fn locate(&self, mut report: Box<Report>) -> Box<Report> {
+        report.gpu = Some(self.queue.gpu);
+        report.queue = Some(self.queue.id);
+        report.packet = Some(self.launch.place.to_string());
+        report.kernel = Some(self.launch.work.name.to_string());
+        report
+    }
+
+    fn raise(&self, report: Box<Report>) -> Result<(), BusError> {
+        let goes_on = self.port.machine.raise(self.port.device, self.locate(report));
+        if goes_on { Ok(()) } else { Err(BusError::Refused) }
+    }
+
+    #[inline]
+    fn route(&self, access: &Access<'_>) -> Route {
+        match (access.path, access.scope) {
+            (Path::Scratch, _) => Route::Unwatched,
+            (Path::Scalar, Scope::ComputeUnit) => Route::Scalar,
+            (Path::Vector, Scope::ComputeUnit) => Route::Vector,
+            (_, scope) => {
+                self.launch.work.note_synchronisation();
+                if scope == Scope::System { Route::SystemSignal } else { Route::Signal }
+            }
+        }
+    }
+
+    /// Passes on what an access to the run at `start` came to.
+    #[inline]
+    fn conclude<T>(&mut self, outcome: Step<T>, access: Option<&Access<'_>>, start: u64) -> Result<T, BusError> {
+        if !self.port.hazards().is_empty() {
+            self.raise_hazards(access, start)?;
+        }
+        outcome.map_err(|report| BusError::Fault { address: self.failure.insert(report).address.unwrap_or(start) })
+    }
+
+    #[cold]
+    fn raise_hazards(&mut self, access: Option<&Access<'_>>, start: u64) -> Result<(), BusError> {
+        std::mem::take(self.port.hazards()).into_iter().try_for_each(|report| {
+            let offset = report.address.unwrap_or(start).wrapping_sub(start);
+            self.raise(match access {
+                Some(access) => report.at_site(&access.site(offset)),
+                None => report,
+            })
+        })
+    }
+}
+
+impl Bus for ShaderBus<'_> {
+    fn fetch(&mut self, address: u64, bytes: &mut [u8]) -> Result<(), BusError> {
+        let outcome = self.port.read(Route::Fetch, address, bytes);
+        self.conclude(outcome, None, address)
+    }
+
+    fn load(&mut self, access: &Access<'_>, address: u64, bytes: &mut [u8]) -> Result<(), BusError> {
+        let outcome = self.port.read(self.route(access), address, bytes);
+        self.conclude(outcome, Some(access), address)
+    }
+
+    fn store(&mut self, access: &Access<'_>, address: u64, bytes: &[u8]) -> Result<(), BusError> {
+        self.has_effect |= access.path != Path::Scratch;
+        let outcome = self.port.write(self.route(access), address, bytes);
+        self.conclude(outcome, Some(access), address)
+    }
+
+    fn atomic(&mut self, access: &Access<'_>, address: u64, atomic: &Atomic<'_>) -> Result<u64, BusError> {
+        let (route, size) = (self.route(access), usize::from(atomic.bytes));
+        let outcome = self.port.update(route, address, size, atomic.pcie_has_it, &|old| atomic.apply(old));
+        self.has_effect |= outcome.as_ref().is_ok_and(|&old| atomic.apply(old) != old);
+        self.conclude(outcome, Some(access), address)
+    }
+
+    fn cache_control(&mut self, control: CacheControl) {
+        let device = self.port.device;
+        fence(SeqCst);
+        match control {
+            CacheControl::InvalidateScalar => device.caches.invalidate(Level::Scalar),
+            CacheControl::InvalidateVector => device.caches.invalidate(Level::Vector),
+            CacheControl::InvalidateL2 => device.caches.invalidate(Level::L2),
+            CacheControl::InvalidateInstructions => device.invalidate_instructions(),
+            CacheControl::WriteBackL2 => {
+                self.port.forget_writes();
+                device.unreleased.write_back(&EVERYWHERE);
+            }
+            // Scalar stores reach L2 at once.
+            CacheControl::WriteBackScalar => {}
+        }
+    }
+
+    fn interrupt(&mut self, m0: u32, privileged: bool, _: &Site) {
+        self.interrupts.push((m0, privileged));
+    }
+
+    fn doorbell_id(&mut self) -> u32 {
+        self.queue.doorbell
+    }
+
+    fn clock(&mut self) -> u64 {
+        self.port.machine.gpu_clock()
+    }
+
+    fn global_wave_sync(&mut self, resource: u32, operation: WaveSync) -> Result<bool, BusError> {
+        let Some(resources) = &mut *lock(&self.queue.wave_sync) else {
+            let message = "the kernel uses global wave sync, but ALLOC_QUEUE_GWS was not called for its queue";
+            self.failure = Some(Report::new(Cause::Deadlock, message));
+            return Err(BusError::Refused);
+        };
+        self.launch.work.note_synchronisation();
+        self.has_effect |= !matches!(operation, WaveSync::Released { .. });
+        Ok(resources.perform(resource, operation))
+    }
+
+    fn hazard(&mut self, hazard: &Hazard, site: &Site) -> Result<(), BusError> {
+        self.raise(shader_hazard(hazard).at_site(site))
+    }
+}

@@ -1,0 +1,85 @@
+//! The cache bits of packets, and what they do.
+
+use std::ops::Range;
+
+use kfd_pm4::layout::acquire_mem::CoherControl;
+use kfd_pm4::{GcrControl, ReleaseEvent};
+
+use super::Device;
+use crate::hazards::Level;
+
+pub(super) const EVERYWHERE: Range<u64> = 0..u64::MAX;
+
+/// The value of a `*_RANGE` field for "the packet's range". The others cover at least as much.
+const IN_RANGE: u32 = 2;
+
+/// What to do to each cache, and at which addresses.
+#[derive(Clone, Debug, Default)]
+pub(super) struct CacheActions {
+    instructions: bool,
+    scalar: Option<Range<u64>>,
+    vector: Option<Range<u64>>,
+    l2: Option<Range<u64>>,
+    write_back: Option<Range<u64>>,
+}
+
+impl CacheActions {
+    /// ACQUIRE_MEM on GFX9.
+    pub(super) fn from_coher(control: CoherControl, range: Range<u64>) -> Self {
+        let when = |is_set: bool| is_set.then(|| range.clone());
+        // With the metadata bit alone, the action leaves data where it is.
+        let l2 = control.tc_action_ena() && (control.tc_wb_action_ena() || !control.tc_inv_metadata_action_ena());
+        Self {
+            instructions: control.sh_icache_action_ena(),
+            scalar: when(control.sh_kcache_action_ena()),
+            vector: when(control.tcl1_action_ena()),
+            l2: when(l2),
+            write_back: when(l2 || control.tc_wb_action_ena()),
+        }
+    }
+
+    /// ACQUIRE_MEM from GFX10, and SDMA's GCR_REQ.
+    pub(super) fn from_gcr(device: &Device, control: GcrControl, range: Range<u64>) -> Self {
+        let when = |is_set: bool, extent: u32| is_set.then(|| if extent == IN_RANGE { range.clone() } else { EVERYWHERE });
+        // Vector loads pass GL1 too, but on GFX12 that is only a buffer.
+        let vector = control.glv_inv() && (control.gl1_inv() || device.node.chip.is_gfx12());
+        Self {
+            instructions: control.gli_inv() != 0,
+            scalar: when(control.glk_inv(), control.gl1_range()),
+            vector: when(vector, control.gl1_range()),
+            l2: when(control.gl2_inv(), control.gl2_range()),
+            write_back: when(control.gl2_wb(), control.gl2_range()),
+        }
+    }
+
+    pub(super) fn from_release(device: &Device, event: ReleaseEvent) -> Self {
+        let (scalar, vector, l2, write_back) = match event {
+            ReleaseEvent::Gfx9(event) => {
+                let l2 = event.tc_action_en() && (event.tc_wb_action_en() || !event.tc_md_action_en());
+                (false, event.tcl1_action_en(), l2, l2 || event.tc_wb_action_en())
+            }
+            ReleaseEvent::Gfx10(event) => {
+                let chip = device.node.chip;
+                let vector = event.glv_inv() && (event.gl1_inv() || chip.is_gfx12());
+                (event.glk_inv() && chip.has_mes(), vector, event.gl2_inv(), event.gl2_wb())
+            }
+            _ => (false, false, false, false),
+        };
+        let [scalar, vector, l2, write_back] = [scalar, vector, l2, write_back].map(|is_set| is_set.then_some(EVERYWHERE));
+        Self { instructions: false, scalar, vector, l2, write_back }
+    }
+
+    pub(super) fn apply(&self, device: &Device) {
+        if let Some(range) = &self.write_back {
+            device.unreleased.write_back(range);
+        }
+        for (level, range) in [(Level::L2, &self.l2), (Level::Vector, &self.vector), (Level::Scalar, &self.scalar)] {
+            if let Some(range) = range {
+                device.caches.invalidate_range(level, range);
+            }
+        }
+        if self.instructions {
+            device.invalidate_instructions();
+        }
+    }
+}

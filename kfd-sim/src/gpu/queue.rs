@@ -1,0 +1,209 @@
+//! A hardware queue, and its turn at the packets.
+
+use std::collections::VecDeque;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::{Arc, Mutex, RwLock};
+
+use kfd_abi::ioctl::*;
+
+use super::command_processor::CommandProcessor;
+use super::launch::Launch;
+use super::port::Port;
+use super::ring::Ring;
+use super::sdma::SdmaEngine;
+use super::wave_sync::WaveSyncResources;
+use super::{Device, Step};
+use crate::machine::Machine;
+use crate::sync::lock;
+use crate::{Cause, Report, Statistics};
+
+/// How many steps an engine takes before other queues and the waves have their turn.
+const STEPS_PER_TURN: u32 = 4096;
+
+pub(crate) struct QueueSetup<'a> {
+    pub(crate) id: u32,
+    pub(crate) doorbell: u32,
+    pub(crate) is_compute: bool,
+    pub(crate) args: &'a kfd_ioctl_create_queue_args,
+}
+
+#[derive(Debug)]
+enum Engine {
+    Compute(Box<CommandProcessor>),
+    Sdma(SdmaEngine),
+}
+
+/// What an engine's step came to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Pace {
+    Going,
+    /// It has done enough for one turn.
+    Tired,
+    /// It did nothing, and waits for the doorbell, memory or waves.
+    Blocked,
+}
+
+/// Names a packet, for reports.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Place {
+    pub(super) name: &'static str,
+    pub(super) ring_offset: u64,
+    /// Its address, if it is in an indirect buffer.
+    pub(super) indirect: Option<u64>,
+}
+
+impl std::fmt::Display for Place {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.indirect {
+            Some(address) => write!(f, "{} at {address:#x} in an indirect buffer", self.name),
+            None => write!(f, "{} at ring dword {}", self.name, self.ring_offset),
+        }
+    }
+}
+
+/// All that an engine works with in one turn.
+pub(super) struct Turn<'t> {
+    pub(super) port: Port<'t>,
+    pub(super) queue: &'t Queue,
+    pub(super) ring: &'t mut Ring,
+    /// The packet at hand.
+    pub(super) place: Option<Place>,
+    pub(super) done: Statistics,
+}
+
+impl Turn<'_> {
+    fn locate(&self, mut report: Box<Report>) -> Box<Report> {
+        report.queue = Some(self.queue.id);
+        report.packet = report.packet.or(self.place.map(|place| place.to_string()));
+        report
+    }
+
+    /// Raises the hazards met so far. Returns whether the GPU goes on.
+    pub(super) fn raise_hazards(&mut self) -> bool {
+        let hazards = std::mem::take(self.port.hazards());
+        hazards.into_iter().all(|hazard| self.port.machine.raise(self.port.device, self.locate(hazard)))
+    }
+
+    /// Publishes the read pointer and the counts, as must happen before the host learns of progress.
+    pub(super) fn publish(&mut self) -> Step {
+        self.port.publish_writes();
+        if self.done != Statistics::default() {
+            let done = std::mem::take(&mut self.done);
+            let mut total = lock(&self.port.machine.statistics);
+            total.packets += done.packets;
+            total.ring_dwords += done.ring_dwords;
+            total.dispatches += done.dispatches;
+            total.sdma_bytes += done.sdma_bytes;
+        }
+        self.ring.publish(&mut self.port)
+    }
+
+    /// Consumes dwords of the ring.
+    pub(super) fn consume(&mut self, dwords: u64) {
+        self.ring.position += dwords;
+        self.done.ring_dwords += dwords;
+    }
+
+    pub(super) fn trace(&self, packet: &dyn std::fmt::Display) {
+        self.port.machine.trace(format_args!("queue {}: {packet}", self.queue.id));
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Queue {
+    pub(crate) id: u32,
+    /// The index of its GPU.
+    pub(crate) gpu: usize,
+    pub(crate) doorbell: u32,
+    pub(crate) save_area: u64,
+    /// How many compute units of its XCC the mask enables.
+    pub(crate) compute_units: AtomicU32,
+    pub(crate) wave_sync: Mutex<Option<WaveSyncResources>>,
+    pub(super) has_eop_buffer: bool,
+    /// It was destroyed, or met a packet that it cannot get past.
+    pub(super) is_stopped: AtomicBool,
+    /// The runtime has been told of an exception.
+    pub(super) has_reported: AtomicBool,
+    /// Held for reading during every turn, so that whoever holds it for writing knows none is on.
+    pub(super) gate: RwLock<()>,
+    /// The dispatches that have not ended, oldest first.
+    pub(super) launches: Mutex<VecDeque<Arc<Launch>>>,
+    front: Mutex<(Ring, Engine)>,
+}
+
+impl Queue {
+    pub(crate) fn new(machine: &Machine, device: &Device, setup: &QueueSetup<'_>) -> Arc<Self> {
+        let &QueueSetup { id, doorbell, is_compute, args } = setup;
+        let mut ring = Ring::new(args, doorbell, !is_compute, machine.first_ring_byte.load(Relaxed) / 4);
+        // Pointers that are not mapped fault as soon as the doorbell rings.
+        let _ = ring.preset(&mut Port::new(machine, device));
+        let engine = if is_compute { Engine::Compute(Box::default()) } else { Engine::Sdma(SdmaEngine::default()) };
+        Arc::new(Self {
+            id,
+            gpu: device.node.index,
+            doorbell,
+            save_area: if is_compute { args.ctx_save_restore_address } else { 0 },
+            compute_units: device.node.chip.compute_units.into(),
+            wave_sync: Mutex::new(None),
+            has_eop_buffer: args.eop_buffer_address != 0,
+            is_stopped: false.into(),
+            has_reported: false.into(),
+            gate: RwLock::new(()),
+            launches: Mutex::default(),
+            front: Mutex::new((ring, engine)),
+        })
+    }
+
+    pub(crate) fn update(&self, base: u64, bytes: u32, percentage: u32) {
+        lock(&self.front).0.place(base, bytes, percentage);
+    }
+
+    /// Works through packets. Returns whether it got anywhere.
+    pub(super) fn advance(&self, machine: &Machine, device: &Device) -> bool {
+        let (ring, engine) = &mut *lock(&self.front);
+        if ring.is_paused {
+            return false;
+        }
+        let port = Port::new(machine, device);
+        let mut turn = Turn { port, queue: self, ring, place: None, done: Statistics::default() };
+        let mut has_moved = false;
+        let outcome = (|| {
+            turn.ring.poll(&mut turn.port)?;
+            for _ in 0..STEPS_PER_TURN {
+                if !turn.raise_hazards() || device.evicted.load(SeqCst) {
+                    break;
+                }
+                let pace = match engine {
+                    Engine::Compute(processor) => processor.step(&mut turn)?,
+                    Engine::Sdma(engine) => engine.step(&mut turn)?,
+                };
+                has_moved |= pace != Pace::Blocked;
+                if pace != Pace::Going {
+                    break;
+                }
+            }
+            turn.publish()
+        })();
+        if let (true, Err(report)) = (turn.raise_hazards(), outcome) {
+            self.fail(machine, device, turn.locate(report));
+        }
+        has_moved
+    }
+
+    /// Ends the queue over `report`.
+    pub(super) fn fail(&self, machine: &Machine, device: &Device, mut report: Box<Report>) {
+        self.is_stopped.store(true, SeqCst);
+        let exception = match report.cause {
+            Cause::BadPacket => EC_QUEUE_PACKET_UNSUPPORTED,
+            Cause::BadDispatch => EC_QUEUE_PACKET_DISPATCH_REGISTER_INVALID,
+            _ => return drop(machine.raise(device, report)),
+        };
+        report.gpu = Some(self.gpu);
+        machine.record(&report);
+        // A queue that hangs unheard ends in a reset.
+        if !machine.send_exception(self, 1 << (exception - 1)) {
+            machine.hang(device);
+        }
+    }
+}

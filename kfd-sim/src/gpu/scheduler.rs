@@ -1,0 +1,177 @@
+//! The GPUs' threads.
+//!
+//! The first polls every doorbell, works through packets, and runs workgroups. The others only run
+//! workgroups, and start when a dispatch first outlasts a turn.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::thread::{self, JoinHandle, Thread};
+use std::time::{Duration, Instant};
+
+use kfd_hal::Errno;
+
+use super::launch::{Outcome, Worker};
+use super::queue::Queue;
+use crate::machine::Machine;
+use crate::sync::{lock, read, write};
+use crate::{Cause, Report};
+
+/// How long an idle thread keeps polling before it sleeps: with empty rings, and with waves that wait.
+const EAGER_WHEN_EMPTY: Duration = Duration::from_micros(100);
+const EAGER_WHEN_WAITING: Duration = Duration::from_millis(10);
+
+/// A sleep is this fraction of the time since the last progress, which bounds the delay it adds.
+const SLEEP_FRACTION: u32 = 8;
+const LONGEST_SLEEP: Duration = Duration::from_millis(10);
+const LONGEST_SLEEP_WHEN_WAITING: Duration = Duration::from_millis(1);
+
+#[derive(Debug, Default)]
+pub(crate) struct Scheduler {
+    /// Replaced on each change, so that threads need not hold the lock.
+    queues: Mutex<Arc<[Arc<Queue>]>>,
+    threads: Mutex<Vec<JoinHandle<()>>>,
+    first: OnceLock<Thread>,
+    is_stalled: AtomicBool,
+    is_ending: AtomicBool,
+}
+
+impl Scheduler {
+    fn queues(&self) -> Arc<[Arc<Queue>]> {
+        lock(&self.queues).clone()
+    }
+
+    pub(super) fn find(&self, gpu: usize, doorbell: u32) -> Option<Arc<Queue>> {
+        self.queues().iter().find(|queue| (queue.gpu, queue.doorbell) == (gpu, doorbell)).cloned()
+    }
+
+    /// The caller holds the driver's lock, so no two start the first thread.
+    pub(crate) fn add(&self, machine: &Arc<Machine>, queue: Arc<Queue>) -> Result<(), Errno> {
+        if self.first.get().is_none() {
+            let handle = spawn(machine, true).map_err(|_| Errno::ENOMEM)?;
+            self.first.get_or_init(|| handle.thread().clone());
+            lock(&self.threads).insert(0, handle);
+        }
+        let mut queues = lock(&self.queues);
+        *queues = queues.iter().cloned().chain([queue]).collect();
+        self.nudge();
+        Ok(())
+    }
+
+    /// When it returns, the queue touches memory no more.
+    pub(crate) fn remove(&self, machine: &Machine, queue: &Arc<Queue>) {
+        queue.is_stopped.store(true, SeqCst);
+        drop(write(&queue.gate));
+        let device = &machine.devices[queue.gpu];
+        device.races.end_queue(queue.id);
+        device.unreleased.end_queue(queue.id);
+        let mut queues = lock(&self.queues);
+        *queues = queues.iter().filter(|other| !Arc::ptr_eq(other, queue)).cloned().collect();
+    }
+
+    /// Has the doorbells looked at now, rather than after the current sleep.
+    pub(crate) fn nudge(&self) {
+        if let Some(thread) = self.first.get() {
+            thread.unpark();
+        }
+    }
+
+    pub(crate) fn stall(&self, is_stalled: bool) {
+        self.is_stalled.store(is_stalled, SeqCst);
+        self.queues().iter().for_each(|queue| drop(write(&queue.gate)));
+        self.nudge();
+    }
+
+    pub(crate) fn shut_down(&self) {
+        let threads = {
+            let mut threads = lock(&self.threads);
+            self.is_ending.store(true, SeqCst);
+            std::mem::take(&mut *threads)
+        };
+        for handle in threads.into_iter().filter(|handle| handle.thread().id() != thread::current().id()) {
+            handle.thread().unpark();
+            // A panic has been reported by the thread itself.
+            let _ = handle.join();
+        }
+    }
+
+    fn summon_helpers(&self, machine: &Arc<Machine>) {
+        let mut threads = lock(&self.threads);
+        while threads.len() < machine.options().threads && !self.is_ending.load(SeqCst) {
+            // With fewer threads it is only slower.
+            let Ok(handle) = spawn(machine, false) else { break };
+            threads.push(handle);
+        }
+        threads.iter().skip(1).for_each(|handle| handle.thread().unpark());
+    }
+
+    /// Gives every queue a turn. Returns what came of it, and whether any dispatch is under way.
+    fn round(&self, machine: &Machine, worker: &mut Worker, is_first: bool) -> (Outcome, bool) {
+        let (mut total, mut has_launches) = (Outcome::default(), false);
+        for queue in self.queues().iter() {
+            let device = &machine.devices[queue.gpu];
+            let _turn = read(&queue.gate);
+            let may_run = || ![&self.is_stalled, &queue.is_stopped, &device.evicted].iter().any(|flag| flag.load(SeqCst));
+            total.has_moved |= is_first && may_run() && queue.advance(machine, device);
+
+            // A dispatch gets a turn when those before it get nowhere. Scratch serves one at a time.
+            let (mut after, mut is_scratch_taken) = (0, false);
+            while may_run() {
+                let Some(launch) = lock(&queue.launches).iter().find(|launch| launch.work.began > after).cloned() else { break };
+                (after, has_launches) = (launch.work.began, true);
+                if launch.scratch.is_some() && is_scratch_taken {
+                    continue;
+                }
+                let outcome = launch.run(machine, queue, worker);
+                is_scratch_taken |= launch.scratch.is_some() && !launch.has_ended();
+                total.has_moved |= outcome.has_moved;
+                total.has_backlog |= outcome.has_backlog;
+                if outcome.has_finished_any {
+                    break;
+                }
+            }
+        }
+        (total, has_launches)
+    }
+
+    fn serve(&self, machine: &Arc<Machine>, is_first: bool) {
+        let mut worker = Worker::default();
+        let mut idle_since = None;
+        while !self.is_ending.load(SeqCst) {
+            let (outcome, has_launches) = self.round(machine, &mut worker, is_first);
+            if outcome.has_backlog && is_first {
+                self.summon_helpers(machine);
+            }
+            if outcome.has_moved {
+                idle_since = None;
+                continue;
+            }
+            let idle = idle_since.get_or_insert_with(Instant::now).elapsed();
+            let (eager, longest) = match has_launches {
+                true => (EAGER_WHEN_WAITING, LONGEST_SLEEP_WHEN_WAITING),
+                false => (EAGER_WHEN_EMPTY, LONGEST_SLEEP),
+            };
+            if !is_first || lock(&self.queues).is_empty() {
+                thread::park();
+                idle_since = None;
+            } else if idle < eager {
+                thread::yield_now();
+            } else {
+                thread::park_timeout((idle / SLEEP_FRACTION).min(longest));
+            }
+        }
+    }
+}
+
+fn spawn(machine: &Arc<Machine>, is_first: bool) -> std::io::Result<JoinHandle<()>> {
+    let machine = machine.clone();
+    thread::Builder::new().name("kfd-sim".into()).spawn(move || {
+        // Not even a defect of the model may leave a client waiting.
+        if catch_unwind(AssertUnwindSafe(|| machine.scheduler.serve(&machine, is_first))).is_err() {
+            for device in &machine.devices {
+                machine.raise(device, Report::new(Cause::NotModelled, "this work: the software GPU panicked on it"));
+            }
+        }
+    })
+}

@@ -1,0 +1,281 @@
+//! Stale cache contents.
+//!
+//! The host's stores cannot be seen, only their effect. So a sample of the lines that a GPU reads
+//! is kept, with a copy of each. A byte that differs from the copy was changed from outside, and
+//! is stale in each cache that has held the line since.
+
+use std::ops::Range;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU64, fence};
+use std::sync::{Mutex, OnceLock};
+
+use super::Work;
+use crate::memory::Mapping;
+use crate::sync::lock;
+
+const LINE: u64 = 64;
+
+/// How many lines are watched.
+const SLOTS: usize = 2048;
+
+/// Somewhere that old data can linger.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Level {
+    Scalar,
+    Vector,
+    L2,
+    /// The host data path, where the CPU's stores to VRAM wait for a flush.
+    Hdp,
+}
+
+const LEVELS: [Level; 4] = [Level::Hdp, Level::L2, Level::Scalar, Level::Vector];
+
+/// A line as one level holds it. Masks have a bit for each byte.
+#[derive(Clone, Copy, Debug, Default)]
+struct Held {
+    /// The level's epoch when it took the line. In a later one, the line is gone.
+    epoch: u64,
+    filled_by: u64,
+    changed_outside: u64,
+    /// What `Line::last_writer` has written.
+    written: u64,
+}
+
+#[derive(Debug)]
+struct Line {
+    address: u64,
+    copy: [u8; LINE as usize],
+    held: [Held; 4],
+    last_writer: u64,
+    /// Writes by this GPU that are under way, during which a difference proves nothing.
+    writes: u32,
+}
+
+impl Default for Line {
+    fn default() -> Self {
+        Self { address: 0, copy: [0; LINE as usize], held: Default::default(), last_writer: 0, writes: 0 }
+    }
+}
+
+impl Line {
+    /// Brings the bytes of `mask` up to date, and returns those that had changed.
+    fn refresh(&mut self, mapping: &Mapping, address: u64, mask: u64) -> u64 {
+        let mut now = self.copy;
+        if mapping.read(address, &mut now).is_err() || now == self.copy {
+            return 0;
+        }
+        let mut changed = 0;
+        for (index, (old, new)) in self.copy.iter_mut().zip(now).enumerate() {
+            if mask >> index & 1 != 0 && *old != new {
+                (*old, changed) = (new, changed | 1 << index);
+            }
+        }
+        changed
+    }
+
+    fn notice_outside_changes(&mut self, mapping: &Mapping, address: u64) {
+        if self.writes == 0 {
+            let changed = self.refresh(mapping, address, u64::MAX);
+            self.held.iter_mut().for_each(|held| held.changed_outside |= changed);
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+struct Slot {
+    /// The line's physical number plus one, or 0. It changes only under the lock.
+    tag: AtomicU64,
+    /// A reader that has found the whole line fresh in the scalar or vector cache, or in L2.
+    fresh_for: [AtomicU64; 3],
+    line: Mutex<Line>,
+}
+
+/// Who reads, and through what.
+#[derive(Clone, Copy)]
+pub(crate) struct Reader<'a> {
+    /// Differs for each dispatch and packet.
+    pub(crate) id: u64,
+    /// The first cache on the way.
+    pub(crate) level: Level,
+    pub(crate) work: Option<&'a Work>,
+    /// For VRAM that the CPU maps: a number that changes when its writes may have been flushed.
+    pub(crate) hdp_epoch: Option<&'a dyn Fn() -> u64>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Caches {
+    slots: OnceLock<Box<[Slot]>>,
+    /// Of the scalar and vector caches and L2. Each invalidation starts a new one.
+    epochs: [AtomicU64; 3],
+}
+
+impl Default for Caches {
+    fn default() -> Self {
+        Self { slots: OnceLock::new(), epochs: [1, 1, 1].map(AtomicU64::new) }
+    }
+}
+
+/// Calls `each` with the slot, tag, address and byte mask of every line that a run touches.
+#[inline(always)]
+fn each_line<'s>(
+    slots: &'s [Slot],
+    mapping: &Mapping,
+    run: Range<u64>,
+    mut each: impl FnMut(&'s Slot, u64, u64, u64),
+) {
+    let mut address = run.start / LINE * LINE;
+    let mut number = mapping.physical(address) / LINE;
+    while address < run.end {
+        // Buffers start on pages, so mix the page in, or all their first lines would collide.
+        let slot = &slots[(number + (number >> 6) * 37) as usize % SLOTS];
+        let (first, end) = (run.start.saturating_sub(address), (run.end - address).min(LINE));
+        each(slot, number + 1, address, u64::MAX >> (LINE - (end - first)) << first);
+        (address, number) = (address + LINE, number + 1);
+    }
+}
+
+impl Caches {
+    pub(crate) fn invalidate(&self, level: Level) {
+        self.epochs[level as usize].fetch_add(1, SeqCst);
+    }
+
+    pub(crate) fn invalidate_l2(&self) {
+        self.invalidate(Level::L2);
+    }
+
+    /// Invalidates the lines that were read at the GPU addresses `range`.
+    pub(crate) fn invalidate_range(&self, level: Level, range: &Range<u64>) {
+        if range.start == 0 && range.end >= 1 << 47 {
+            return self.invalidate(level);
+        }
+        for slot in self.slots.get().into_iter().flatten().filter(|slot| slot.tag.load(Relaxed) != 0) {
+            let mut line = lock(&slot.line);
+            if range.contains(&line.address) {
+                line.held[level as usize].epoch = 0;
+            }
+        }
+    }
+
+    /// Follows a read of a non-empty run. Returns the first stale byte's level and address.
+    #[inline]
+    pub(crate) fn read(&self, reader: &Reader<'_>, mapping: &Mapping, run: Range<u64>) -> Option<(Level, u64)> {
+        let slots = self.slots.get_or_init(|| (0..SLOTS).map(|_| Slot::default()).collect());
+        let mut stale = None;
+        each_line(slots, mapping, run, |slot, tag, address, mask| {
+            let is_due = match slot.tag.load(Relaxed) == tag {
+                true => slot.fresh_for[reader.level as usize].load(Relaxed) != reader.id,
+                false => reader.level == Level::Scalar && reader.work.is_some_and(Work::may_fill_scalar)
+                    || reader.work.is_none_or(Work::may_fill),
+            };
+            if is_due {
+                stale = stale.or(self.read_line(reader, mapping, slot, tag, address, mask));
+            }
+        });
+        stale
+    }
+
+    #[cold]
+    fn read_line(
+        &self,
+        reader: &Reader<'_>,
+        mapping: &Mapping,
+        slot: &Slot,
+        tag: u64,
+        address: u64,
+        mask: u64,
+    ) -> Option<(Level, u64)> {
+        let epoch = |level: Level| match level {
+            Level::Hdp => reader.hdp_epoch.map(|epoch| epoch() + 1),
+            Level::L2 if !mapping.cached => None,
+            Level::Scalar | Level::Vector if level != reader.level => None,
+            _ => Some(self.epochs[level as usize].load(SeqCst)),
+        };
+        let mut line = lock(&slot.line);
+        // A flush that comes after the bytes are looked at must end the epoch that they are filed under.
+        let epochs = LEVELS.map(epoch);
+        if slot.tag.load(Relaxed) != tag {
+            // Kernel arguments are the likeliest to go stale: keep bulk data from pushing them out.
+            let scalar_epoch = self.epochs[Level::Scalar as usize].load(Relaxed);
+            if reader.level != Level::Scalar && line.held[Level::Scalar as usize].epoch == scalar_epoch {
+                return None;
+            }
+            *line = Line::default();
+            slot.fresh_for.iter().for_each(|reader| reader.store(0, Relaxed));
+            slot.tag.store(tag, SeqCst);
+        }
+        line.address = address;
+        line.notice_outside_changes(mapping, address);
+
+        let (mut stale, mut any_stale) = (None, 0);
+        let wrote_it = line.last_writer == reader.id;
+        for (level, current) in LEVELS.into_iter().zip(epochs) {
+            let (Some(current), held) = (current, &mut line.held[level as usize]) else { continue };
+            if held.epoch != current {
+                *held = Held { epoch: current, filled_by: reader.id, ..Held::default() };
+            }
+            // Within one dispatch, coherence is the kernel's own business.
+            if held.filled_by != reader.id {
+                let bytes = held.changed_outside | if wrote_it { 0 } else { held.written };
+                any_stale |= bytes;
+                if bytes & mask != 0 && stale.is_none() && epoch(level) == Some(current) {
+                    stale = Some((level, address + u64::from((bytes & mask).trailing_zeros())));
+                }
+            }
+        }
+        if any_stale == 0 || stale.is_some() {
+            slot.fresh_for[reader.level as usize].store(reader.id, Relaxed);
+        }
+        stale
+    }
+
+    /// Has `store` write a non-empty run through L2, which the caches in front of it do not hear of.
+    #[inline]
+    pub(crate) fn write<T>(&self, writer: u64, mapping: &Mapping, run: Range<u64>, store: impl FnOnce() -> T) -> T {
+        if let Some(slots) = self.slots.get() {
+            each_line(slots, mapping, run.clone(), |slot, tag, address, _| {
+                if slot.tag.load(Relaxed) == tag {
+                    begin_write(mapping, slot, tag, address);
+                }
+            });
+        }
+        let result = store();
+        // Either a reader that takes a line now sees the store, or the tag is seen here.
+        fence(SeqCst);
+        if let Some(slots) = self.slots.get() {
+            each_line(slots, mapping, run, |slot, tag, address, mask| {
+                if slot.tag.load(Relaxed) == tag {
+                    end_write(writer, mapping, slot, tag, address, mask);
+                }
+            });
+        }
+        result
+    }
+}
+
+#[cold]
+fn begin_write(mapping: &Mapping, slot: &Slot, tag: u64, address: u64) {
+    let mut line = lock(&slot.line);
+    if slot.tag.load(Relaxed) == tag {
+        line.notice_outside_changes(mapping, address);
+        line.writes += 1;
+    }
+}
+
+#[cold]
+fn end_write(writer: u64, mapping: &Mapping, slot: &Slot, tag: u64, address: u64, mask: u64) {
+    let mut line = lock(&slot.line);
+    if slot.tag.load(Relaxed) != tag {
+        return;
+    }
+    line.writes = line.writes.saturating_sub(1);
+    let changed = line.refresh(mapping, address, mask);
+    // A writer sees its own bytes. Only the last one is remembered, so the others' are forgiven.
+    let is_same_writer = std::mem::replace(&mut line.last_writer, writer) == writer;
+    for level in LEVELS {
+        let held = &mut line.held[level as usize];
+        held.changed_outside &= !mask;
+        if matches!(level, Level::Scalar | Level::Vector) {
+            held.written = changed | if is_same_writer { held.written } else { 0 };
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! Writes that may still be in L2, where neither the host nor SDMA would find them.
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+use rangemap::RangeMap;
+
+use super::Work;
+use crate::memory::Mapping;
+use crate::sync::lock;
+
+/// How many separate runs an engine notes in one turn, and a GPU in all.
+const MAX_RUNS_PER_TURN: usize = 16;
+const MAX_RUNS: usize = 4096;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Writer {
+    pub(crate) work: Arc<Work>,
+    is_host_visible: bool,
+    /// The GPU address minus the physical one.
+    displacement: u64,
+}
+
+/// The writes of one engine's turn, by physical address.
+#[derive(Debug, Default)]
+pub(crate) struct Writes(Vec<(Range<u64>, Writer)>);
+
+impl Writes {
+    #[inline]
+    pub(crate) fn note(&mut self, work: &Arc<Work>, mapping: &Mapping, address: u64, len: u64) {
+        let start = mapping.physical(address);
+        for (run, writer) in self.0.iter_mut().rev() {
+            if run.start <= start && start <= run.end && writer.work.began == work.began {
+                run.end = run.end.max(start + len);
+                return;
+            }
+        }
+        if self.0.len() < MAX_RUNS_PER_TURN {
+            let (is_host_visible, displacement) = (mapping.is_host_visible(), address.wrapping_sub(start));
+            self.0.push((start..start + len, Writer { work: work.clone(), is_host_visible, displacement }));
+        }
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.0.clear();
+    }
+}
+
+/// One GPU's writes since its L2 was last written back.
+#[derive(Debug, Default)]
+pub(crate) struct Unreleased(Mutex<RangeMap<u64, Writer>>);
+
+impl Unreleased {
+    pub(crate) fn add(&self, writes: &mut Writes) {
+        if !writes.0.is_empty() {
+            let mut runs = lock(&self.0);
+            let room = MAX_RUNS.saturating_sub(runs.len());
+            runs.extend(writes.0.drain(..).take(room));
+        }
+    }
+
+    /// Writes back the runs that touch the GPU addresses `range`.
+    pub(crate) fn write_back(&self, range: &Range<u64>) {
+        let mut runs = lock(&self.0);
+        let stays = |(run, writer): &(Range<u64>, Writer)| {
+            let address = |physical: u64| physical.wrapping_add(writer.displacement);
+            address(run.end) <= range.start || range.end <= address(run.start)
+        };
+        *runs = std::mem::take(&mut *runs).into_iter().filter(stays).collect();
+    }
+
+    /// Forgets a destroyed queue's writes: unmapping a queue flushes the caches.
+    pub(crate) fn end_queue(&self, queue: u32) {
+        let mut runs = lock(&self.0);
+        *runs = std::mem::take(&mut *runs).into_iter().filter(|(_, writer)| writer.work.queue != queue).collect();
+    }
+
+    /// The first unreleased byte of a physical range, and who wrote it.
+    pub(crate) fn find(&self, range: &Range<u64>) -> Option<(u64, Writer)> {
+        let runs = lock(&self.0);
+        runs.overlapping(range).next().map(|(run, writer)| (run.start.max(range.start), writer.clone()))
+    }
+
+    /// The GPU address of something that the host can read, which `queue` wrote before `tick`.
+    pub(crate) fn visible_to_host(&self, queue: u32, tick: u64) -> Option<(u64, Writer)> {
+        let runs = lock(&self.0);
+        let is_due = |writer: &Writer| writer.is_host_visible && writer.work.queue == queue && writer.work.began < tick;
+        let (run, writer) = runs.iter().find(|(_, writer)| is_due(writer))?;
+        Some((run.start.wrapping_add(writer.displacement), writer.clone()))
+    }
+}
