@@ -237,7 +237,8 @@ impl Builder {
             return Err(Error::TooManyGpus(self.gpus.len()));
         }
         if self.options.threads == 0 {
-            self.options.threads = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+            self.options.threads =
+                std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
         }
         self.options.threads = self.options.threads.min(MAX_THREADS);
         let nodes = self.gpus.iter().enumerate().map(|(index, gpu)| Node::new(index, gpu));

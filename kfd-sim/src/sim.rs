@@ -110,7 +110,8 @@ impl Sim {
     }
 
     pub(crate) fn start(config: Config) -> Result<Arc<Self>, Error> {
-        let sim = Self { client: StateSlot::new(), tenant: StateSlot::new(), config: config.into() };
+        let sim =
+            Self { client: StateSlot::new(), tenant: StateSlot::new(), config: config.into() };
         sim.machine().map_err(Error::Host)?;
         Ok(Arc::new(sim))
     }
@@ -261,6 +262,9 @@ impl Sim {
 impl fmt::Debug for Sim {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let targets: Vec<_> = self.config.nodes.iter().map(|node| node.target).collect();
-        f.debug_struct("Sim").field("gpus", &targets).field("options", &self.config.options).finish()
+        f.debug_struct("Sim")
+            .field("gpus", &targets)
+            .field("options", &self.config.options)
+            .finish()
     }
 }

@@ -44,7 +44,9 @@ pub(crate) fn claim(path: &str) -> Option<String> {
         }
     }
     let path = format!("/{}", parts.join("/"));
-    let below = |root: &str| path.strip_prefix(root).filter(|rest| rest.is_empty() || rest.starts_with('/'));
+    let below = |root: &str| {
+        path.strip_prefix(root).filter(|rest| rest.is_empty() || rest.starts_with('/'))
+    };
     if let Some(rest) = below("/sys/class/kfd") {
         Some(format!("/sys/devices/virtual/kfd{rest}"))
     } else if let Some(rest) = path.strip_prefix(DRM_BY_NUMBER) {
@@ -268,8 +270,12 @@ impl Tree {
         self.add(format!("{root}/name"), text(hidden, format!("{name}\n")));
         self.add(format!("{root}/properties"), text(hidden, properties.0));
         let Parts { banks, caches, io_links, p2p_links } = parts;
-        let lists =
-            [("mem_banks", banks), ("caches", caches), ("io_links", io_links), ("p2p_links", p2p_links)];
+        let lists = [
+            ("mem_banks", banks),
+            ("caches", caches),
+            ("io_links", io_links),
+            ("p2p_links", p2p_links),
+        ];
         for (list, entries) in lists {
             self.add(format!("{root}/{list}"), Entry::Directory);
             for (index, entry) in entries.into_iter().enumerate() {
@@ -338,7 +344,8 @@ impl Tree {
         );
         self.add_line(format!("{device}/uevent"), uevent);
         // The numbers are `GC_HWID`, `SDMA0_HWID` and `NBIF_HWID` of soc15_hw_ip.h.
-        for (block, (major, minor, revision)) in [(11, chip.gc), (42, chip.sdma), (108, chip.nbio)] {
+        for (block, (major, minor, revision)) in [(11, chip.gc), (42, chip.sdma), (108, chip.nbio)]
+        {
             for (name, value) in [("major", major), ("minor", minor), ("revision", revision)] {
                 self.add_line(format!("{device}/ip_discovery/die/0/{block}/0/{name}"), value);
             }
@@ -352,7 +359,8 @@ impl Tree {
     pub(crate) fn list(&self, path: &str, each: &mut dyn FnMut(&str)) -> Result<(), Errno> {
         let Entry::Directory = self.get(path)? else { return Err(Errno::ENOTDIR) };
         let prefix = format!("{path}/");
-        let below = self.0.range(prefix.clone()..).map_while(|(path, _)| path.strip_prefix(&prefix));
+        let below =
+            self.0.range(prefix.clone()..).map_while(|(path, _)| path.strip_prefix(&prefix));
         below.filter(|name| !name.contains('/')).for_each(each);
         Ok(())
     }

@@ -55,7 +55,12 @@ pub(super) struct Buffer {
 }
 
 impl Process {
-    pub(super) fn buffer(&mut self, machine: &Machine, handle: u64, missing: Errno) -> Outcome<&mut Buffer> {
+    pub(super) fn buffer(
+        &mut self,
+        machine: &Machine,
+        handle: u64,
+        missing: Errno,
+    ) -> Outcome<&mut Buffer> {
         let gpu = device_by_id(machine, (handle >> 32) as u32)?.node.index;
         match self.devices[gpu].buffers.objects.get_mut(&(handle as u32)) {
             Some(buffer) => Ok(buffer),
@@ -68,18 +73,32 @@ impl Process {
     }
 
     /// The buffer that the render node `file` shows at `offset`.
-    pub(super) fn mappable(&mut self, machine: &Machine, file: FileId, offset: u64) -> Outcome<Arc<Allocation>> {
+    pub(super) fn mappable(
+        &mut self,
+        machine: &Machine,
+        file: FileId,
+        offset: u64,
+    ) -> Outcome<Arc<Allocation>> {
         let Some(&handle) = self.by_mmap_offset.get(&offset) else {
             return refuse(Errno::EINVAL, format!("no buffer starts at offset {offset:#x}"));
         };
         let allocation = self.buffer(machine, handle, Errno::EINVAL)?.allocation.clone();
         let is_acquired = self.devices[allocation.gpu].vm == Some(file);
-        require!(is_acquired, EACCES, "a buffer is mapped through the descriptor that ACQUIRE_VM got");
+        require!(
+            is_acquired,
+            EACCES,
+            "a buffer is mapped through the descriptor that ACQUIRE_VM got"
+        );
         Ok(allocation)
     }
 }
 
-fn device_pages(machine: &Machine, device: &Device, size: u64, is_vram: bool) -> Outcome<(Memory, Charge)> {
+fn device_pages(
+    machine: &Machine,
+    device: &Device,
+    size: u64,
+    is_vram: bool,
+) -> Outcome<(Memory, Charge)> {
     let (quota, name) = if is_vram { (&device.vram, "VRAM") } else { (&machine.gtt, "GTT") };
     let charge = quota.charge(size).or_else(|| {
         // A dma-buf that was closed unseen may still hold some.
@@ -87,7 +106,10 @@ fn device_pages(machine: &Machine, device: &Device, size: u64, is_vram: bool) ->
         quota.charge(size)
     });
     let Some(charge) = charge else {
-        return refuse(Errno::ENOMEM, format!("{size} bytes asked for, but {} of {name} are free", quota.free()));
+        return refuse(
+            Errno::ENOMEM,
+            format!("{size} bytes asked for, but {} of {name} are free", quota.free()),
+        );
     };
     let node = &device.node;
     let domain = if is_vram && !node.apu { Domain::Vram(node.index) } else { Domain::System };
@@ -99,13 +121,17 @@ fn user_pages(machine: &Machine, address: u64, size: u64) -> Outcome<Memory> {
     require!(address % PAGE == 0, EINVAL, "the user pointer {address:#x} is not page-aligned");
     require!(size < SYSTEM_MEMORY, ENOMEM, "{size} bytes are more than the system has");
     let range = address..address.saturating_add(size);
-    let is_usable = !machine.cpu_mappings.shows_device_memory(&range) && user::populate(address, size).is_ok();
+    let is_usable =
+        !machine.cpu_mappings.shows_device_memory(&range) && user::populate(address, size).is_ok();
     require!(is_usable, EFAULT, "{range:#x?} is not all ordinary, writable memory");
     Ok(Memory::User { address, physical: machine.store.reserve(size)? })
 }
 
 /// `kfd_ioctl_alloc_memory_of_gpu`.
-pub(super) fn allocate(machine: &Machine, args: &mut kfd_ioctl_alloc_memory_of_gpu_args) -> Outcome {
+pub(super) fn allocate(
+    machine: &Machine,
+    args: &mut kfd_ioctl_alloc_memory_of_gpu_args,
+) -> Outcome {
     let (flags, address) = (args.flags, args.va_addr);
     let has = |flag: u32| flags & flag != 0;
     let size = args.size.checked_next_multiple_of(PAGE).unwrap_or(0);
@@ -124,10 +150,17 @@ pub(super) fn allocate(machine: &Machine, args: &mut kfd_ioctl_alloc_memory_of_g
     }
     let io = has(DOORBELL).then_some(&device.doorbells).or(has(MMIO).then_some(&device.registers));
     if let Some(pages) = io {
-        require!(args.size == pages.len, EINVAL, "this page has {} bytes, not {}", pages.len, args.size);
+        require!(
+            args.size == pages.len,
+            EINVAL,
+            "this page has {} bytes, not {}",
+            pages.len,
+            args.size
+        );
     }
     let (memory, charge) = if has(VRAM | GTT) {
-        device_pages(machine, device, size, has(VRAM)).map(|(memory, charge)| (memory, Some(charge)))?
+        device_pages(machine, device, size, has(VRAM))
+            .map(|(memory, charge)| (memory, Some(charge)))?
     } else if has(USERPTR) {
         (user_pages(machine, args.mmap_offset, size)?, None)
     } else if let Some(pages) = io {
@@ -136,8 +169,10 @@ pub(super) fn allocate(machine: &Machine, args: &mut kfd_ioctl_alloc_memory_of_g
         return refuse(Errno::EINVAL, format!("the flags {flags:#x} name no kind of memory"));
     };
     let mmap_offset = FIRST_MMAP_OFFSET + machine.store.reserve(PAGE)?;
-    let allocation = Arc::new(Allocation { memory, size, gpu: device.node.index, flags, _charge: charge });
-    let buffer = Buffer { allocation, address, flags, mmap_offset: Some(mmap_offset), mapped_on: 0 };
+    let allocation =
+        Arc::new(Allocation { memory, size, gpu: device.node.index, flags, _charge: charge });
+    let buffer =
+        Buffer { allocation, address, flags, mmap_offset: Some(mmap_offset), mapped_on: 0 };
     args.handle = process.add_buffer(&device.node, buffer);
     process.by_mmap_offset.insert(mmap_offset, args.handle);
     args.mmap_offset = match has(MMIO) {
@@ -150,7 +185,8 @@ pub(super) fn allocate(machine: &Machine, args: &mut kfd_ioctl_alloc_memory_of_g
 pub(super) fn free(machine: &Machine, args: &mut kfd_ioctl_free_memory_of_gpu_args) -> Outcome {
     let mut process = lock(&machine.process);
     require!(process.event_page != Some(args.handle), EPERM, "the event page cannot be freed");
-    let &mut Buffer { mapped_on, mmap_offset, address, .. } = process.buffer(machine, args.handle, Errno::EINVAL)?;
+    let &mut Buffer { mapped_on, mmap_offset, address, .. } =
+        process.buffer(machine, args.handle, Errno::EINVAL)?;
     require!(mapped_on == 0, EBUSY, "the buffer at {address:#x} is still mapped on a GPU");
     mmap_offset.and_then(|offset| process.by_mmap_offset.remove(&offset));
     let gpu = device_by_id(machine, (args.handle >> 32) as u32)?.node.index;
@@ -187,13 +223,21 @@ fn map_on(machine: &Machine, device: &Device, handle: u64, buffer: &mut Buffer) 
         Domain::Vram(owner) | Domain::Io(owner) => {
             let owner = &machine.devices[owner].node;
             let is_reachable = owner.is_reachable_from(node);
-            require!(is_reachable, EINVAL, "GPU {} cannot reach through its peer's small BAR", node.gpu_id);
+            require!(
+                is_reachable,
+                EINVAL,
+                "GPU {} cannot reach through its peer's small BAR",
+                node.gpu_id
+            );
             owner.index != node.index && !owner.shares_hive(node)
         }
     };
     if let Some(other) = device.page_table.overlap(start..end) {
         let (from, to) = (other.start, other.end);
-        return refuse(Errno::EINVAL, format!("{start:#x}..{end:#x} overlaps the buffer at {from:#x}..{to:#x}"));
+        return refuse(
+            Errno::EINVAL,
+            format!("{start:#x}..{end:#x} overlaps the buffer at {from:#x}..{to:#x}"),
+        );
     }
     device.page_table.insert(Mapping {
         start,
@@ -240,9 +284,16 @@ pub(super) fn unmap(machine: &Machine, args: &mut kfd_ioctl_unmap_memory_from_gp
         let holder = process.queue_holding(gpu, args.handle);
         let buffer = process.buffer(machine, args.handle, Errno::ENOMEM)?;
         let address = buffer.address;
-        require!(buffer.mapped_on & 1 << gpu != 0, EINVAL, "the buffer at {address:#x} is not mapped on GPU {id}");
+        require!(
+            buffer.mapped_on & 1 << gpu != 0,
+            EINVAL,
+            "the buffer at {address:#x} is not mapped on GPU {id}"
+        );
         if let Some(queue) = holder {
-            return refuse(Errno::EBUSY, format!("queue {queue} still uses the buffer at {address:#x}"));
+            return refuse(
+                Errno::EBUSY,
+                format!("queue {queue} still uses the buffer at {address:#x}"),
+            );
         }
         buffer.mapped_on &= !(1 << gpu);
         device.page_table.remove(address);
@@ -252,7 +303,10 @@ pub(super) fn unmap(machine: &Machine, args: &mut kfd_ioctl_unmap_memory_from_gp
     Ok(())
 }
 
-pub(super) fn available(machine: &Machine, args: &mut kfd_ioctl_get_available_memory_args) -> Outcome {
+pub(super) fn available(
+    machine: &Machine,
+    args: &mut kfd_ioctl_get_available_memory_args,
+) -> Outcome {
     let device = device_by_id(machine, args.gpu_id)?;
     let unit = if device.node.apu { PAGE } else { VRAM_AVAILABILITY_ALIGN };
     args.available = device.vram.free() / unit * unit;
@@ -260,7 +314,8 @@ pub(super) fn available(machine: &Machine, args: &mut kfd_ioctl_get_available_me
 }
 
 pub(super) fn export(machine: &Machine, args: &mut kfd_ioctl_export_dmabuf_args) -> Outcome {
-    let allocation = lock(&machine.process).buffer(machine, args.handle, Errno::EINVAL)?.allocation.clone();
+    let allocation =
+        lock(&machine.process).buffer(machine, args.handle, Errno::EINVAL)?.allocation.clone();
     require!(allocation.memory.pages().is_some(), EPERM, "a user pointer cannot be exported");
     machine.files.sweep();
     let size = allocation.size;
@@ -270,7 +325,9 @@ pub(super) fn export(machine: &Machine, args: &mut kfd_ioctl_export_dmabuf_args)
     let inherit = args.flags & libc::O_CLOEXEC as u32 == 0;
     let flags = if inherit { rustix::io::FdFlags::empty() } else { rustix::io::FdFlags::CLOEXEC };
     // Seeking to the end is how clients learn a dma-buf's size.
-    if let Err(error) = rustix::fs::ftruncate(fd, size).and_then(|()| rustix::io::fcntl_setfd(fd, flags)) {
+    if let Err(error) =
+        rustix::fs::ftruncate(fd, size).and_then(|()| rustix::io::fcntl_setfd(fd, flags))
+    {
         // SAFETY: as above.
         machine.files.close(raw, || unsafe { rustix::io::close(raw) });
         return Err(errno(error).into());
@@ -281,9 +338,16 @@ pub(super) fn export(machine: &Machine, args: &mut kfd_ioctl_export_dmabuf_args)
 
 fn dma_buf(machine: &Machine, fd: u32) -> Outcome<Arc<Allocation>> {
     match machine.files.find(fd as i32) {
-        Some((_, File::DmaBuf(allocation))) if allocation.flags & (VRAM | GTT) != 0 => Ok(allocation),
-        _ if !super::files::is_open(fd as i32) => refuse(Errno::EBADF, format!("descriptor {fd} is not open")),
-        _ => refuse(Errno::EINVAL, format!("descriptor {fd} is not a dma-buf of this machine's VRAM or GTT")),
+        Some((_, File::DmaBuf(allocation))) if allocation.flags & (VRAM | GTT) != 0 => {
+            Ok(allocation)
+        }
+        _ if !super::files::is_open(fd as i32) => {
+            refuse(Errno::EBADF, format!("descriptor {fd} is not open"))
+        }
+        _ => refuse(
+            Errno::EINVAL,
+            format!("descriptor {fd} is not a dma-buf of this machine's VRAM or GTT"),
+        ),
     }
 }
 

@@ -75,21 +75,39 @@ fn page_range(address: NonNull<u8>, len: usize) -> Range<u64> {
 /// `kfd_mmap`.
 fn kfd_pages(machine: &Machine, offset: u64, len: u64) -> Outcome<Arc<Pages>> {
     let gpu_id = ((offset & KFD_MMAP_GPU_ID_MASK) >> KFD_MMAP_GPU_ID_SHIFT) as u32;
-    let device = || device_by_id(machine, gpu_id).or_else(|refusal| refuse(Errno::ENODEV, refusal.why));
+    let device =
+        || device_by_id(machine, gpu_id).or_else(|refusal| refuse(Errno::ENODEV, refusal.why));
     let pages = match offset & KFD_MMAP_TYPE_MASK {
         KFD_MMAP_TYPE_DOORBELL => &device()?.doorbells,
         KFD_MMAP_TYPE_MMIO => &device()?.registers,
-        KFD_MMAP_TYPE_EVENTS if machine.options().driver < Driver::Latest => return machine.events.map_page(len),
-        _ => return refuse(Errno::EINVAL, format!("the driver maps nothing at offset {offset:#x}")),
+        KFD_MMAP_TYPE_EVENTS if machine.options().driver < Driver::Latest => {
+            return machine.events.map_page(len);
+        }
+        _ => {
+            return refuse(Errno::EINVAL, format!("the driver maps nothing at offset {offset:#x}"));
+        }
     };
-    require!(len == pages.len, EINVAL, "offset {offset:#x} maps exactly {} bytes, not {len}", pages.len);
+    require!(
+        len == pages.len,
+        EINVAL,
+        "offset {offset:#x} maps exactly {} bytes, not {len}",
+        pages.len
+    );
     Ok(pages.clone())
 }
 
-fn shown(machine: &Machine, id: FileId, file: File, offset: u64, len: u64) -> Outcome<(Shown, u64)> {
+fn shown(
+    machine: &Machine,
+    id: FileId,
+    file: File,
+    offset: u64,
+    len: u64,
+) -> Outcome<(Shown, u64)> {
     require!(offset % PAGE == 0, EINVAL, "offset {offset:#x} is not a multiple of the page size");
     let (allocation, skipped) = match file {
-        File::Kfd => return Ok((Shown { pages: kfd_pages(machine, offset, len)?, _allocation: None }, 0)),
+        File::Kfd => {
+            return Ok((Shown { pages: kfd_pages(machine, offset, len)?, _allocation: None }, 0));
+        }
         File::Render(_) => (lock(&machine.process).mappable(machine, id, offset)?, 0),
         File::DmaBuf(allocation) => (allocation, offset),
         File::Text | File::Hidden => return refuse(Errno::ENODEV, "a sysfs file cannot be mapped"),
@@ -120,7 +138,10 @@ pub(crate) unsafe fn mmap(
                 let found = shown(machine, id, file, offset, rounded);
                 let (shown, skipped) = found.map_err(|refusal| refusal.report(machine, "mmap"))?;
                 machine.trace(format_args!("mmap {len:#x} bytes of offset {offset:#x}"));
-                backing = Backing::Shared { fd: machine.store.fd(), offset: shown.pages.offset + skipped };
+                backing = Backing::Shared {
+                    fd: machine.store.fd(),
+                    offset: shown.pages.offset + skipped,
+                };
                 device_memory = Some(shown);
             }
             None if is_inherited(fd.raw()) => return Err(Errno::EBADF),
@@ -153,7 +174,11 @@ pub(crate) unsafe fn mmap(
 /// # Safety
 ///
 /// As [`Os::munmap`].
-pub(crate) unsafe fn munmap(machine: &Machine, address: NonNull<u8>, len: usize) -> Result<(), Errno> {
+pub(crate) unsafe fn munmap(
+    machine: &Machine,
+    address: NonNull<u8>,
+    len: usize,
+) -> Result<(), Errno> {
     let mut ranges = lock(&machine.cpu_mappings.ranges);
     // SAFETY: the caller owns the range.
     unsafe { Linux.munmap(address, len) }?;

@@ -35,13 +35,22 @@ pub(super) fn name(request: u32) -> Option<&'static str> {
     known(request).map(|(_, name)| name)
 }
 
-pub(crate) fn drm_ioctl(machine: &Machine, gpu: usize, request: u32, argument: u64) -> Result<(), Errno> {
+pub(crate) fn drm_ioctl(
+    machine: &Machine,
+    gpu: usize,
+    request: u32,
+    argument: u64,
+) -> Result<(), Errno> {
     let call = Call { machine, request, argument };
     match known(request) {
         Some((DRM_IOCTL_VERSION, _)) => call.run(|args| version(machine, args)),
         Some((DRM_IOCTL_GET_CLIENT, _)) => call.run(client),
-        Some((DRM_IOCTL_AMDGPU_INFO, _)) => call.run(|args| info(machine, &machine.devices[gpu], args)),
-        _ if Request::new(request).group() != Request::new(DRM_IOCTL_VERSION).group() => Err(Errno::ENOTTY),
+        Some((DRM_IOCTL_AMDGPU_INFO, _)) => {
+            call.run(|args| info(machine, &machine.devices[gpu], args))
+        }
+        _ if Request::new(request).group() != Request::new(DRM_IOCTL_VERSION).group() => {
+            Err(Errno::ENOTTY)
+        }
         _ => call.fail(not_modelled("a render node only answers queries")),
     }
 }
@@ -79,9 +88,11 @@ fn device_info(node: &Node) -> drm_amdgpu_info_device {
     let arrays = chip.engines * chip.arrays_per_engine;
     let mut cu_bitmap = [[0; 4]; 4];
     for unit in 0..chip.compute_units {
-        let (engine, array) = (unit % arrays / chip.arrays_per_engine, unit % chip.arrays_per_engine);
+        let (engine, array) =
+            (unit % arrays / chip.arrays_per_engine, unit % chip.arrays_per_engine);
         // Engines 4 to 7 share the rows of 0 to 3.
-        cu_bitmap[engine as usize % 4][(array + engine / 4 * chip.arrays_per_engine) as usize] |= 1 << (unit / arrays);
+        cu_bitmap[engine as usize % 4][(array + engine / 4 * chip.arrays_per_engine) as usize] |=
+            1 << (unit / arrays);
     }
     drm_amdgpu_info_device {
         device_id: chip.device_id,
@@ -126,8 +137,14 @@ fn memory_info(machine: &Machine, device: &Device) -> drm_amdgpu_memory_info {
 
 /// `amdgpu_info_ioctl`: the answer is cut to the size that the caller has room for.
 fn info(machine: &Machine, device: &Device, args: &mut drm_amdgpu_info) -> Outcome {
-    require!(args.return_pointer != 0 && args.return_size != 0, EINVAL, "there is no room for the answer");
-    let answer = |bytes: &[u8]| Ok(user::write(args.return_pointer, &bytes[..bytes.len().min(args.return_size as usize)])?);
+    require!(
+        args.return_pointer != 0 && args.return_size != 0,
+        EINVAL,
+        "there is no room for the answer"
+    );
+    let answer = |bytes: &[u8]| {
+        Ok(user::write(args.return_pointer, &bytes[..bytes.len().min(args.return_size as usize)])?)
+    };
     match args.query {
         AMDGPU_INFO_ACCEL_WORKING => answer(1_u32.as_bytes()),
         AMDGPU_INFO_DEV_INFO => answer(device_info(&device.node).as_bytes()),
@@ -136,7 +153,9 @@ fn info(machine: &Machine, device: &Device, args: &mut drm_amdgpu_info) -> Outco
         AMDGPU_INFO_VRAM_USAGE => answer(device.vram.used().as_bytes()),
         AMDGPU_INFO_GTT_USAGE => answer(machine.gtt.used().as_bytes()),
         AMDGPU_INFO_READ_MMR_REG => match args.read_mmr_reg() {
-            read if read.dword_offset == GB_ADDR_CONFIG && read.count == 1 => answer(0_u32.as_bytes()),
+            read if read.dword_offset == GB_ADDR_CONFIG && read.count == 1 => {
+                answer(0_u32.as_bytes())
+            }
             read => not_modelled(format!("reading register {:#x}", read.dword_offset)),
         },
         query => not_modelled(format!("query {query:#x}")),

@@ -124,7 +124,9 @@ impl Events {
     }
 
     fn broadcast(&self, kind: u32, data: &[u8]) {
-        for event in lock(&self.state).others.objects.values_mut().filter(|event| event.kind == kind) {
+        for event in
+            lock(&self.state).others.objects.values_mut().filter(|event| event.kind == kind)
+        {
             event.data = data.to_vec();
             event.set();
         }
@@ -132,7 +134,8 @@ impl Events {
     }
 
     pub(crate) fn memory_fault(&self, gpu_id: u32, va: u64, failure: kfd_memory_exception_failure) {
-        let data = kfd_hsa_memory_exception_data { failure, va, gpu_id, ErrorType: KFD_MEM_ERR_NO_RAS };
+        let data =
+            kfd_hsa_memory_exception_data { failure, va, gpu_id, ErrorType: KFD_MEM_ERR_NO_RAS };
         self.broadcast(KFD_IOC_EVENT_MEMORY, data.as_bytes());
     }
 
@@ -168,7 +171,12 @@ fn register_page(machine: &Machine, handle: u64) -> Outcome {
     let Some(page) = memory.pages().filter(|page| page.domain == Domain::System) else {
         return refuse(Errno::EINVAL, "the event page must be GTT memory");
     };
-    require!(page.len >= PAGE_BYTES, EINVAL, "the event page needs {PAGE_BYTES} bytes, not {}", page.len);
+    require!(
+        page.len >= PAGE_BYTES,
+        EINVAL,
+        "the event page needs {PAGE_BYTES} bytes, not {}",
+        page.len
+    );
     state.install(page.clone(), KFD_SIGNAL_EVENT_LIMIT.into());
     process.event_page = Some(handle);
     Ok(())
@@ -192,7 +200,8 @@ pub(super) fn create(machine: &Machine, args: &mut kfd_ioctl_create_event_args) 
     };
     if matches!(event.kind, KFD_IOC_EVENT_SIGNAL | KFD_IOC_EVENT_DEBUG_EVENT) {
         if state.page.is_none() && machine.options().driver < Driver::Latest {
-            state.install(machine.store.allocate(PAGE_BYTES, Domain::System)?, SLOTS_BEFORE_MAPPING);
+            state
+                .install(machine.store.allocate(PAGE_BYTES, Domain::System)?, SLOTS_BEFORE_MAPPING);
         }
         let Some(page) = &state.page else {
             return refuse(Errno::ENOMEM, "the first signal event must bring the event page");
@@ -201,7 +210,8 @@ pub(super) fn create(machine: &Machine, args: &mut kfd_ioctl_create_event_args) 
         require!(u64::from(id) < state.slots, ENOSPC, "all {} signal events are in use", id - 1);
         page.word(id).store(UNSIGNALLED, SeqCst);
         state.signals.add(event);
-        (args.event_id, args.event_slot_index, args.event_page_offset) = (id, id, KFD_MMAP_TYPE_EVENTS);
+        (args.event_id, args.event_slot_index, args.event_page_offset) =
+            (id, id, KFD_MMAP_TYPE_EVENTS);
     } else {
         args.event_id = state.others.add(event) + FIRST_OTHER_ID;
     }
@@ -264,7 +274,10 @@ fn is_complete(state: &mut State, waiters: &[Waiter], wait_for_all: bool) -> Out
     let mut all = true;
     for waiter in waiters {
         let Some(event) = waiter.event(state) else {
-            return refuse(Errno::EIO, format!("event {:#x} was destroyed during the wait", waiter.id));
+            return refuse(
+                Errno::EIO,
+                format!("event {:#x} was destroyed during the wait", waiter.id),
+            );
         };
         if waiter.has_fired(event) && !wait_for_all {
             return Ok(true);
@@ -278,7 +291,10 @@ fn is_complete(state: &mut State, waiters: &[Waiter], wait_for_all: bool) -> Out
 fn copy_results(state: &mut State, waiters: &[Waiter], entries: u64) -> Outcome {
     for (waiter, entry) in waiters.iter().zip((entries..).step_by(size_of::<kfd_event_data>())) {
         let Some(event) = waiter.event(state) else {
-            return refuse(Errno::EINVAL, format!("event {:#x} was destroyed during the wait", waiter.id));
+            return refuse(
+                Errno::EINVAL,
+                format!("event {:#x} was destroyed during the wait", waiter.id),
+            );
         };
         if waiter.has_fired(event) {
             user::write(entry, if waiter.uses_age { event.age.as_bytes() } else { &event.data })?;
@@ -292,23 +308,29 @@ pub(super) fn wait(machine: &Machine, args: &mut kfd_ioctl_wait_events_args) -> 
     args.wait_result = KFD_IOC_WAIT_RESULT_FAIL;
     let count = args.num_events;
     // Older drivers are bounded only by what they can allocate.
-    let most = if machine.options().driver == Driver::Latest { KFD_SIGNAL_EVENT_LIMIT } else { 1 << 16 };
+    let most =
+        if machine.options().driver == Driver::Latest { KFD_SIGNAL_EVENT_LIMIT } else { 1 << 16 };
     require!(count <= most, ENOMEM, "a wait takes at most {most} events, not {count}");
     let entries: Vec<kfd_event_data> = user::get_array(args.events_ptr, count as usize)?;
-    let deadline = (args.timeout != u32::MAX).then(|| Instant::now() + Duration::from_millis(args.timeout.into()));
+    let deadline = (args.timeout != u32::MAX)
+        .then(|| Instant::now() + Duration::from_millis(args.timeout.into()));
     machine.scheduler.nudge();
 
     let Events { state, changed } = &machine.events;
     let mut state = lock(state);
     let mut waiters = Vec::with_capacity(entries.len());
-    let joined = entries.iter().try_for_each(|entry| Waiter::new(&mut state, entry).map(|new| waiters.push(new)));
+    let joined = entries
+        .iter()
+        .try_for_each(|entry| Waiter::new(&mut state, entry).map(|new| waiters.push(new)));
     let mut outcome = joined.map(|()| false);
     while let Ok(false) = outcome {
         outcome = is_complete(&mut state, &waiters, args.wait_for_all != 0);
         let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
         state = match (&outcome, left) {
             (Ok(true) | Err(_), _) | (_, Some(Duration::ZERO)) => break,
-            (_, Some(left)) => changed.wait_timeout(state, left).unwrap_or_else(PoisonError::into_inner).0,
+            (_, Some(left)) => {
+                changed.wait_timeout(state, left).unwrap_or_else(PoisonError::into_inner).0
+            }
             (_, None) => changed.wait(state).unwrap_or_else(PoisonError::into_inner),
         };
     }
@@ -318,7 +340,8 @@ pub(super) fn wait(machine: &Machine, args: &mut kfd_ioctl_wait_events_args) -> 
         }
     }
     args.wait_result = match outcome? {
-        true => copy_results(&mut state, &waiters, args.events_ptr).map(|()| KFD_IOC_WAIT_RESULT_COMPLETE)?,
+        true => copy_results(&mut state, &waiters, args.events_ptr)
+            .map(|()| KFD_IOC_WAIT_RESULT_COMPLETE)?,
         false => KFD_IOC_WAIT_RESULT_TIMEOUT,
     };
     Ok(())

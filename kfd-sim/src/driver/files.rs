@@ -53,22 +53,31 @@ pub(super) fn is_open(fd: i32) -> bool {
 /// Whether a descriptor that this machine does not know belongs to another one.
 pub(crate) fn is_inherited(fd: i32) -> bool {
     let target = rustix::fs::readlink(format!("/proc/self/fd/{fd}"), Vec::new());
-    target.is_ok_and(|target| target.as_bytes().starts_with(format!("/memfd:{FILE_NAME} ").as_bytes()))
+    target.is_ok_and(|target| {
+        target.as_bytes().starts_with(format!("/memfd:{FILE_NAME} ").as_bytes())
+    })
 }
 
 /// The file behind each of the process's descriptors.
 fn open_files() -> Option<Vec<FileId>> {
     use rustix::fs::{Dir, Mode, OFlags};
-    let directory = rustix::fs::open("/proc/self/fd", OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty());
+    let directory =
+        rustix::fs::open("/proc/self/fd", OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty());
     let entries = Dir::new(directory.ok()?).ok()?.map_while(Result::ok);
-    Some(entries.filter_map(|entry| identify(entry.file_name().to_str().ok()?.parse().ok()?)).collect())
+    Some(
+        entries
+            .filter_map(|entry| identify(entry.file_name().to_str().ok()?.parse().ok()?))
+            .collect(),
+    )
 }
 
 impl Files {
     /// Opens a new file with `contents`, close-on-exec.
     pub(crate) fn open(&self, file: File, contents: &[u8]) -> Result<i32, Errno> {
         let fd = rustix::fs::memfd_create(FILE_NAME, MemfdFlags::CLOEXEC).map_err(errno)?;
-        if !contents.is_empty() && rustix::io::pwrite(&fd, contents, 0).map_err(errno)? < contents.len() {
+        if !contents.is_empty()
+            && rustix::io::pwrite(&fd, contents, 0).map_err(errno)? < contents.len()
+        {
             return Err(Errno::ENOSPC);
         }
         let id = identify(fd.as_raw_fd()).ok_or(Errno::EBADF)?;

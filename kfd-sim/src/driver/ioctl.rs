@@ -114,12 +114,18 @@ pub(crate) fn kfd_ioctl(machine: &Arc<Machine>, request: u32, argument: u64) -> 
     let number = |known: u32| Request::new(known).number();
     let is_latest = machine.options().driver == Driver::Latest;
     let last = if is_latest { AMDKFD_IOC_PROFILER } else { AMDKFD_IOC_DBG_TRAP };
-    let retired = number(AMDKFD_IOC_DBG_REGISTER_DEPRECATED)..=number(AMDKFD_IOC_DBG_WAVE_CONTROL_DEPRECATED);
+    let retired =
+        number(AMDKFD_IOC_DBG_REGISTER_DEPRECATED)..=number(AMDKFD_IOC_DBG_WAVE_CONTROL_DEPRECATED);
     call.fail(if retired.contains(&request.number()) {
         refuse(Errno::EPERM, "the old debugger interface is gone")
     } else if (1..=number(last)).contains(&request.number()) {
-        not_modelled("debugging, profiling, checkpoints, tiling and secondary contexts are left out")
+        not_modelled(
+            "debugging, profiling, checkpoints, tiling and secondary contexts are left out",
+        )
     } else {
-        refuse(if is_latest { Errno::ENOTTY } else { Errno::EINVAL }, "the driver has no such ioctl")
+        refuse(
+            if is_latest { Errno::ENOTTY } else { Errno::EINVAL },
+            "the driver has no such ioctl",
+        )
     })
 }

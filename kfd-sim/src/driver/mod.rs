@@ -69,7 +69,8 @@ impl From<Errno> for Refusal {
 impl Refusal {
     /// Logs the reason, and leaves what the caller gets to see.
     fn report(self, machine: &Machine, call: &str) -> Errno {
-        let mut report = Report::new(self.cause, format!("{call} gives {}: {}", self.errno, self.why));
+        let mut report =
+            Report::new(self.cause, format!("{call} gives {}: {}", self.errno, self.why));
         report.errno = Some(self.errno);
         machine.record(&report);
         self.errno

@@ -24,9 +24,17 @@ pub(super) struct Held {
 }
 
 /// `kfd_queue_buffer_get`: `address` is in the first page of a buffer of `size` bytes.
-pub(super) fn whole_buffer(device: &Device, what: &str, address: u64, size: u64) -> Outcome<Arc<Mapping>> {
+pub(super) fn whole_buffer(
+    device: &Device,
+    what: &str,
+    address: u64,
+    size: u64,
+) -> Outcome<Arc<Mapping>> {
     let Some(mapping) = device.page_table.find(address) else {
-        return refuse(Errno::EINVAL, format!("the {what} at {address:#x} is not mapped on this GPU"));
+        return refuse(
+            Errno::EINVAL,
+            format!("the {what} at {address:#x} is not mapped on this GPU"),
+        );
     };
     let (start, len, wanted) = (mapping.start, mapping.end - mapping.start, size / PAGE * PAGE);
     require!(
@@ -39,41 +47,83 @@ pub(super) fn whole_buffer(device: &Device, what: &str, address: u64, size: u64)
 }
 
 /// MES reads the write pointer through the kernel's own address space (`init_user_queue`).
-fn check_pinnable(machine: &Machine, process: &mut Process, device: &Device, address: u64) -> Outcome {
+fn check_pinnable(
+    machine: &Machine,
+    process: &mut Process,
+    device: &Device,
+    address: u64,
+) -> Outcome {
     let mapping = whole_buffer(device, "write pointer", address, PAGE)?;
-    let allocation = &process.buffer(machine, mapping.handle.unwrap_or(0), Errno::EINVAL)?.allocation;
-    require!(allocation.gpu == device.node.index, EINVAL, "the write pointer was allocated for another GPU");
-    require!(allocation.memory.pages().is_some(), EPERM, "the write pointer cannot be a user pointer");
-    require!(allocation.memory.domain() == Domain::System, EINVAL, "the write pointer must be in GTT");
+    let allocation =
+        &process.buffer(machine, mapping.handle.unwrap_or(0), Errno::EINVAL)?.allocation;
+    require!(
+        allocation.gpu == device.node.index,
+        EINVAL,
+        "the write pointer was allocated for another GPU"
+    );
+    require!(
+        allocation.memory.pages().is_some(),
+        EPERM,
+        "the write pointer cannot be a user pointer"
+    );
+    require!(
+        allocation.memory.domain() == Domain::System,
+        EINVAL,
+        "the write pointer must be in GTT"
+    );
     Ok(())
 }
 
 fn save_area_bytes(device: &Device, context: u32, debugger: u32) -> u64 {
-    ((u64::from(context) + u64::from(debugger)) * u64::from(device.node.xccs)).next_multiple_of(PAGE)
+    ((u64::from(context) + u64::from(debugger)) * u64::from(device.node.xccs))
+        .next_multiple_of(PAGE)
 }
 
-fn check_compute(machine: &Machine, device: &Device, args: &kfd_ioctl_create_queue_args, held: &mut Held) -> Outcome {
+fn check_compute(
+    machine: &Machine,
+    device: &Device,
+    args: &kfd_ioctl_create_queue_args,
+    held: &mut Held,
+) -> Outcome {
     let driver = machine.options().driver;
     let is_exact = driver == Driver::Linux6_12;
     let suits = |given: u64, needed: u64| given == needed || (given > needed && !is_exact);
     if args.eop_buffer_address != 0 {
         let size = u64::from(args.eop_buffer_size as u32);
-        require!(suits(size, EOP_BYTES), EINVAL, "the EOP buffer has {size:#x} bytes, and needs {EOP_BYTES:#x}");
+        require!(
+            suits(size, EOP_BYTES),
+            EINVAL,
+            "the EOP buffer has {size:#x} bytes, and needs {EOP_BYTES:#x}"
+        );
         let size = size.next_multiple_of(PAGE);
-        held.others.extend(whole_buffer(device, "EOP buffer", args.eop_buffer_address, size)?.handle);
+        held.others
+            .extend(whole_buffer(device, "EOP buffer", args.eop_buffer_address, size)?.handle);
     }
     let needed = device.node.save_area(driver);
     let (stack, context) = (args.ctl_stack_size, args.ctx_save_restore_size);
-    require!(stack == needed.control_stack, EINVAL, "ctl_stack_size is {stack:#x}, and must be {:#x}", needed.control_stack);
+    require!(
+        stack == needed.control_stack,
+        EINVAL,
+        "ctl_stack_size is {stack:#x}, and must be {:#x}",
+        needed.control_stack
+    );
     let is_enough = suits(context.into(), needed.context.into());
-    require!(is_enough, EINVAL, "ctx_save_restore_size is {context:#x}, and must be {:#x}", needed.context);
+    require!(
+        is_enough,
+        EINVAL,
+        "ctx_save_restore_size is {context:#x}, and must be {:#x}",
+        needed.context
+    );
 
-    let (address, total) = (args.ctx_save_restore_address, save_area_bytes(device, context, needed.debugger));
+    let (address, total) =
+        (args.ctx_save_restore_address, save_area_bytes(device, context, needed.debugger));
     let range = address / PAGE * PAGE..address / PAGE * PAGE + total;
     match whole_buffer(device, "save area", address, total) {
         Ok(mapping) => held.others.extend(mapping.handle),
         Err(_) if machine.svm.is_always_mapped(&device.node, &range) => held.svm = Some(range),
-        Err(refusal) => return refuse(Errno::EINVAL, refusal.why + ", nor is it in always-mapped SVM"),
+        Err(refusal) => {
+            return refuse(Errno::EINVAL, refusal.why + ", nor is it in always-mapped SVM");
+        }
     }
     Ok(())
 }
@@ -88,9 +138,16 @@ pub(super) fn acquire(
     let mut held = Held::default();
     let driver = machine.options().driver;
     if driver >= Driver::Linux6_12 {
-        held.others.extend(whole_buffer(device, "write pointer", args.write_pointer_address, PAGE)?.handle);
-        held.others.extend(whole_buffer(device, "read pointer", args.read_pointer_address, PAGE)?.handle);
-        let size = u64::from(args.ring_size).next_multiple_of(if driver == Driver::Latest { PAGE } else { 1 });
+        held.others.extend(
+            whole_buffer(device, "write pointer", args.write_pointer_address, PAGE)?.handle,
+        );
+        held.others
+            .extend(whole_buffer(device, "read pointer", args.read_pointer_address, PAGE)?.handle);
+        let size = u64::from(args.ring_size).next_multiple_of(if driver == Driver::Latest {
+            PAGE
+        } else {
+            1
+        });
         held.ring = whole_buffer(device, "ring", args.ring_base_address, size)?.handle;
         if is_compute {
             check_compute(machine, device, args, &mut held)?;
@@ -109,16 +166,23 @@ pub(super) fn doubt(
     args: &kfd_ioctl_create_queue_args,
     is_compute: bool,
 ) -> Option<(u64, String)> {
-    let (ring, read, write) = (args.ring_base_address, args.read_pointer_address, args.write_pointer_address);
+    let (ring, read, write) =
+        (args.ring_base_address, args.read_pointer_address, args.write_pointer_address);
     if ring % 256 != 0 {
-        return Some((ring, "the ring is not 256-byte aligned, and hardware drops the low bits".into()));
+        return Some((
+            ring,
+            "the ring is not 256-byte aligned, and hardware drops the low bits".into(),
+        ));
     }
     if read.abs_diff(write) < 8 || read % 4 != 0 || write % 8 != 0 {
         return Some((write, "the read and write pointers must be separate, aligned words".into()));
     }
     for (what, address) in [("ring", ring), ("read pointer", read), ("write pointer", write)] {
         if device.page_table.find(address).is_some_and(|mapping| mapping.cached) {
-            return Some((address, format!("L2 may cache the {what}; allocate it COHERENT and UNCACHED")));
+            return Some((
+                address,
+                format!("L2 may cache the {what}; allocate it COHERENT and UNCACHED"),
+            ));
         }
     }
     if !is_compute || machine.options().driver >= Driver::Linux6_12 {
@@ -127,7 +191,8 @@ pub(super) fn doubt(
     // This driver checks no size, but the hardware writes as much.
     let needed = device.node.save_area(Driver::Latest);
     let (area, total) = (args.ctx_save_restore_address, save_area_bytes(device, needed.context, 0));
-    let mapping = device.page_table.find(area).or_else(|| machine.svm.translate(machine, &device.node, area));
+    let mapping =
+        device.page_table.find(area).or_else(|| machine.svm.translate(machine, &device.node, area));
     let is_enough = mapping.is_some_and(|mapping| mapping.end - area >= total)
         && args.ctx_save_restore_size >= needed.context
         && args.ctl_stack_size >= needed.control_stack;

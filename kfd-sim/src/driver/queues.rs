@@ -49,7 +49,11 @@ impl Process {
     }
 
     /// `allocate_sdma_queue`: the least busy of the engines that the queue's type allows.
-    fn pick_sdma_engine(&self, device: &Device, args: &kfd_ioctl_create_queue_args) -> Outcome<u32> {
+    fn pick_sdma_engine(
+        &self,
+        device: &Device,
+        args: &kfd_ioctl_create_queue_args,
+    ) -> Outcome<u32> {
         let node = &device.node;
         let (plain, per_engine) = (node.chip.sdma_engines, node.chip.sdma_queues_per_engine());
         let all = plain + node.xgmi_sdma_engines();
@@ -57,17 +61,26 @@ impl Process {
             (KFD_IOC_QUEUE_TYPE_SDMA, _) => 0..plain,
             (KFD_IOC_QUEUE_TYPE_SDMA_XGMI, _) => plain..all,
             (_, engine) if engine < all => engine..engine + 1,
-            (_, engine) => return refuse(Errno::EINVAL, format!("there is no SDMA engine {engine} among {all}")),
+            (_, engine) => {
+                return refuse(
+                    Errno::EINVAL,
+                    format!("there is no SDMA engine {engine} among {all}"),
+                );
+            }
         };
         let ours = self.queues_on(node.index).filter_map(|record| record.sdma_engine);
         let load = |engine: &u32| ours.clone().filter(|used| used == engine).count() as u32;
         // Other processes fill the plain engines first.
         let pool = if engines.start < plain { plain } else { all };
         let taken = ours.clone().filter(|&used| used < pool).count() as u32;
-        let has_room = taken.saturating_add(device.foreign_sdma_queues.load(Relaxed)) < pool * per_engine;
+        let has_room =
+            taken.saturating_add(device.foreign_sdma_queues.load(Relaxed)) < pool * per_engine;
         match engines.min_by_key(load) {
             Some(engine) if has_room && load(&engine) < per_engine => Ok(engine),
-            _ => refuse(Errno::ENOMEM, "no SDMA queue of this kind is free; all processes share them"),
+            _ => refuse(
+                Errno::ENOMEM,
+                "no SDMA queue of this kind is free; all processes share them",
+            ),
         }
     }
 }
@@ -76,9 +89,17 @@ impl Process {
 fn check_ring(percentage: u32, priority: u32, ring: u64, size: &mut u32) -> Outcome {
     let share = percentage & 0xff;
     require!(share <= KFD_MAX_QUEUE_PERCENTAGE, EINVAL, "a queue cannot have {share} percent");
-    require!(priority <= KFD_MAX_QUEUE_PRIORITY, EINVAL, "priority {priority} is above {KFD_MAX_QUEUE_PRIORITY}");
+    require!(
+        priority <= KFD_MAX_QUEUE_PRIORITY,
+        EINVAL,
+        "priority {priority} is above {KFD_MAX_QUEUE_PRIORITY}"
+    );
     require!(ring <= LAST_ADDRESS, EFAULT, "the ring's address {ring:#x} is not a user address");
-    require!(*size == 0 || size.is_power_of_two(), EINVAL, "the ring's size {size} is not a power of two");
+    require!(
+        *size == 0 || size.is_power_of_two(),
+        EINVAL,
+        "the ring's size {size} is not a power of two"
+    );
     *size = KFD_MIN_QUEUE_RING_SIZE.max(*size);
     Ok(())
 }
@@ -95,12 +116,19 @@ fn check_xcc(machine: &Machine, device: &Device, percentage: u32) {
 /// `kfd_ioctl_create_queue` and `pqm_create_queue`.
 pub(super) fn create(machine: &Arc<Machine>, args: &mut kfd_ioctl_create_queue_args) -> Outcome {
     let driver = machine.options().driver;
-    check_ring(args.queue_percentage, args.queue_priority, args.ring_base_address, &mut args.ring_size)?;
+    check_ring(
+        args.queue_percentage,
+        args.queue_priority,
+        args.ring_base_address,
+        &mut args.ring_size,
+    )?;
     let metadata = args.metadata_ring_size;
     let is_valid = driver < Driver::Latest || metadata == 0 || metadata.is_power_of_two();
     require!(is_valid, EINVAL, "the metadata ring's size {metadata} is not a power of two");
     let pointers = [args.read_pointer_address, args.write_pointer_address];
-    for address in pointers.into_iter().chain([args.eop_buffer_address, args.ctx_save_restore_address]) {
+    for address in
+        pointers.into_iter().chain([args.eop_buffer_address, args.ctx_save_restore_address])
+    {
         require!(address <= LAST_ADDRESS, EFAULT, "{address:#x} is not a user address");
     }
     let is_compute = match args.queue_type {
@@ -116,7 +144,11 @@ pub(super) fn create(machine: &Arc<Machine>, args: &mut kfd_ioctl_create_queue_a
     let gpu = device.node.index;
     let held = queue_buffers::acquire(machine, &mut process, device, args, is_compute)?;
     let most = if device.node.chip.has_xccs() { 255 } else { 127 };
-    require!(process.queues_on(gpu).count() < most, ENOSPC, "a process has at most {most} queues on this GPU");
+    require!(
+        process.queues_on(gpu).count() < most,
+        ENOSPC,
+        "a process has at most {most} queues on this GPU"
+    );
     let sdma_engine = (!is_compute).then(|| process.pick_sdma_engine(device, args)).transpose()?;
     let mut doorbell = if is_compute { 0 } else { FIRST_SDMA_DOORBELL };
     while process.queues_on(gpu).any(|record| record.queue.doorbell == doorbell) {
@@ -139,8 +171,9 @@ pub(super) fn create(machine: &Arc<Machine>, args: &mut kfd_ioctl_create_queue_a
         check_xcc(machine, device, args.queue_percentage);
     }
     args.queue_id = id;
-    args.doorbell_offset =
-        KFD_MMAP_TYPE_DOORBELL | u64::from(args.gpu_id) << KFD_MMAP_GPU_ID_SHIFT | u64::from(doorbell * 8);
+    args.doorbell_offset = KFD_MMAP_TYPE_DOORBELL
+        | u64::from(args.gpu_id) << KFD_MMAP_GPU_ID_SHIFT
+        | u64::from(doorbell * 8);
     Ok(())
 }
 
@@ -178,27 +211,49 @@ pub(super) fn update(machine: &Machine, args: &mut kfd_ioctl_update_queue_args) 
 /// `kfd_ioctl_set_cu_mask` and `pqm_update_mqd`.
 pub(super) fn set_cu_mask(machine: &Machine, args: &mut kfd_ioctl_set_cu_mask_args) -> Outcome {
     let bits = args.num_cu_mask;
-    require!(bits != 0 && bits % 32 == 0, EINVAL, "a mask of {bits} bits is not a whole number of words");
-    let words: Vec<u32> = user::get_array(args.cu_mask_ptr, bits.min(MAX_CU_MASK_BITS) as usize / 32)?;
+    require!(
+        bits != 0 && bits % 32 == 0,
+        EINVAL,
+        "a mask of {bits} bits is not a whole number of words"
+    );
+    let words: Vec<u32> =
+        user::get_array(args.cu_mask_ptr, bits.min(MAX_CU_MASK_BITS) as usize / 32)?;
     let mut process = lock(&machine.process);
     let queue = &process.queue(args.queue_id, Errno::EFAULT)?.queue;
     let node = &machine.devices[queue.gpu].node;
     let is_paired = words.iter().all(|word| (word ^ word >> 1) & 0x5555_5555 == 0);
-    require!(is_paired || node.chip.is_gfx9(), EINVAL, "from GFX10 on, compute units are enabled in aligned pairs");
-    let is_set = |bit: &u32| words.get(*bit as usize / 32).is_some_and(|word| word >> (bit % 32) & 1 != 0);
+    require!(
+        is_paired || node.chip.is_gfx9(),
+        EINVAL,
+        "from GFX10 on, compute units are enabled in aligned pairs"
+    );
+    let is_set =
+        |bit: &u32| words.get(*bit as usize / 32).is_some_and(|word| word >> (bit % 32) & 1 != 0);
     let enabled = (0..node.chip.compute_units * node.xccs).filter(is_set).count() as u32;
     queue.compute_units.store(enabled.div_ceil(node.xccs), SeqCst);
     Ok(())
 }
 
 /// `pqm_set_gws`.
-pub(super) fn allocate_gws(machine: &Machine, args: &mut kfd_ioctl_alloc_queue_gws_args) -> Outcome {
+pub(super) fn allocate_gws(
+    machine: &Machine,
+    args: &mut kfd_ioctl_alloc_queue_gws_args,
+) -> Outcome {
     let mut process = lock(&machine.process);
     let queue = process.queue(args.queue_id, Errno::EINVAL)?.queue.clone();
-    require!(machine.devices[queue.gpu].node.chip.has_gws(), ENODEV, "this GPU has no global wave sync");
-    let is_taken = process.queues_on(queue.gpu).any(|record| lock(&record.queue.wave_sync).is_some());
+    require!(
+        machine.devices[queue.gpu].node.chip.has_gws(),
+        ENODEV,
+        "this GPU has no global wave sync"
+    );
+    let is_taken =
+        process.queues_on(queue.gpu).any(|record| lock(&record.queue.wave_sync).is_some());
     let wanted = args.num_gws != 0;
-    require!(!(wanted && is_taken), EBUSY, "one of the process's queues already has the global wave sync");
+    require!(
+        !(wanted && is_taken),
+        EBUSY,
+        "one of the process's queues already has the global wave sync"
+    );
     require!(wanted || is_taken, EINVAL, "the process has no global wave sync to give back");
     *lock(&queue.wave_sync) = wanted.then(Default::default);
     args.first_gws = 0;

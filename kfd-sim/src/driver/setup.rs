@@ -38,21 +38,33 @@ pub(super) fn acquire_vm(machine: &Machine, args: &mut kfd_ioctl_acquire_vm_args
     }
     match file {
         Some((id, File::Render(node))) if node == gpu => *vm = Some(id),
-        _ => return refuse(Errno::EINVAL, "the descriptor is not this process's own open of the GPU's render node"),
+        _ => {
+            return refuse(
+                Errno::EINVAL,
+                "the descriptor is not this process's own open of the GPU's render node",
+            );
+        }
     }
     Ok(())
 }
 
-pub(super) fn set_memory_policy(machine: &Machine, args: &mut kfd_ioctl_set_memory_policy_args) -> Outcome {
+pub(super) fn set_memory_policy(
+    machine: &Machine,
+    args: &mut kfd_ioctl_set_memory_policy_args,
+) -> Outcome {
     for policy in [args.default_policy, args.alternate_policy] {
-        let is_known = matches!(policy, KFD_IOC_CACHE_POLICY_COHERENT | KFD_IOC_CACHE_POLICY_NONCOHERENT);
+        let is_known =
+            matches!(policy, KFD_IOC_CACHE_POLICY_COHERENT | KFD_IOC_CACHE_POLICY_NONCOHERENT);
         require!(is_known, EINVAL, "there is no cache policy {policy}");
     }
     // From GFX9 on, the policies have no effect.
     lock(&machine.process).bind(machine, args.gpu_id, Errno::ESRCH).map(drop)
 }
 
-pub(super) fn clock_counters(machine: &Machine, args: &mut kfd_ioctl_get_clock_counters_args) -> Outcome {
+pub(super) fn clock_counters(
+    machine: &Machine,
+    args: &mut kfd_ioctl_get_clock_counters_args,
+) -> Outcome {
     let nanoseconds = |clock| {
         let time = clock_gettime(clock);
         time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
@@ -79,7 +91,10 @@ fn all_apertures(machine: &Machine) -> Vec<kfd_process_device_apertures> {
     machine.visible_devices().map(|device| of(device.node.gpu_id)).collect()
 }
 
-pub(super) fn first_apertures(machine: &Machine, args: &mut kfd_ioctl_get_process_apertures_args) -> Outcome {
+pub(super) fn first_apertures(
+    machine: &Machine,
+    args: &mut kfd_ioctl_get_process_apertures_args,
+) -> Outcome {
     for (slot, apertures) in args.process_apertures.iter_mut().zip(all_apertures(machine)) {
         *slot = apertures;
         args.num_of_nodes += 1;
@@ -87,7 +102,10 @@ pub(super) fn first_apertures(machine: &Machine, args: &mut kfd_ioctl_get_proces
     Ok(())
 }
 
-pub(super) fn apertures(machine: &Machine, args: &mut kfd_ioctl_get_process_apertures_new_args) -> Outcome {
+pub(super) fn apertures(
+    machine: &Machine,
+    args: &mut kfd_ioctl_get_process_apertures_new_args,
+) -> Outcome {
     let mut all = all_apertures(machine);
     let (wanted, nodes) = (args.num_of_nodes as usize, machine.devices.len() + 1);
     if wanted == 0 {
@@ -95,45 +113,74 @@ pub(super) fn apertures(machine: &Machine, args: &mut kfd_ioctl_get_process_aper
         return Ok(());
     }
     let is_allowed = wanted <= nodes || machine.options().driver == Driver::Linux6_7;
-    require!(is_allowed, EINVAL, "{wanted} apertures asked for, but the topology has {nodes} nodes");
+    require!(
+        is_allowed,
+        EINVAL,
+        "{wanted} apertures asked for, but the topology has {nodes} nodes"
+    );
     all.truncate(wanted);
     args.num_of_nodes = all.len() as u32;
     Ok(user::put(args.kfd_process_device_apertures_ptr, &all[..])?)
 }
 
-pub(super) fn set_scratch_backing(machine: &Machine, args: &mut kfd_ioctl_set_scratch_backing_va_args) -> Outcome {
+pub(super) fn set_scratch_backing(
+    machine: &Machine,
+    args: &mut kfd_ioctl_set_scratch_backing_va_args,
+) -> Outcome {
     // Only GFX8 and older use the address.
     lock(&machine.process).bind(machine, args.gpu_id, Errno::ENODEV).map(drop)
 }
 
-pub(super) fn set_trap_handler(machine: &Machine, args: &mut kfd_ioctl_set_trap_handler_args) -> Outcome {
+pub(super) fn set_trap_handler(
+    machine: &Machine,
+    args: &mut kfd_ioctl_set_trap_handler_args,
+) -> Outcome {
     let device = lock(&machine.process).bind(machine, args.gpu_id, Errno::ESRCH)?;
     let handler = TrapHandler { code: args.tba_addr, data: args.tma_addr };
     *lock(&device.trap_handler) = (args.tba_addr != 0).then_some(handler);
     Ok(())
 }
 
-pub(super) fn set_xnack_mode(machine: &Machine, args: &mut kfd_ioctl_set_xnack_mode_args) -> Outcome {
+pub(super) fn set_xnack_mode(
+    machine: &Machine,
+    args: &mut kfd_ioctl_set_xnack_mode_args,
+) -> Outcome {
     let process = lock(&machine.process);
     if args.xnack_enabled < 0 {
         args.xnack_enabled = machine.xnack.load(SeqCst).into();
         return Ok(());
     }
-    require!(process.queue_count() == 0, EBUSY, "the XNACK mode is fixed while the process has queues");
+    require!(
+        process.queue_count() == 0,
+        EBUSY,
+        "the XNACK mode is fixed while the process has queues"
+    );
     let enable = args.xnack_enabled > 0;
     for node in machine.visible_devices().map(|device| &device.node) {
-        require!(!enable || node.chip.allows_xnack(), EPERM, "{} cannot retry page faults", node.target);
+        require!(
+            !enable || node.chip.allows_xnack(),
+            EPERM,
+            "{} cannot retry page faults",
+            node.target
+        );
     }
     machine.xnack.store(enable, SeqCst);
     Ok(())
 }
 
-pub(super) fn runtime_enable(machine: &Machine, args: &mut kfd_ioctl_runtime_enable_args) -> Outcome {
+pub(super) fn runtime_enable(
+    machine: &Machine,
+    args: &mut kfd_ioctl_runtime_enable_args,
+) -> Outcome {
     let process = lock(&machine.process);
     let enable = args.mode_mask & KFD_RUNTIME_ENABLE_MODE_ENABLE_MASK != 0;
     if enable {
         require!(!machine.runtime_enabled.load(SeqCst), EBUSY, "a runtime is already enabled");
-        require!(process.queue_count() == 0, EEXIST, "the runtime must be enabled before the first queue");
+        require!(
+            process.queue_count() == 0,
+            EEXIST,
+            "the runtime must be enabled before the first queue"
+        );
     }
     machine.runtime_enabled.store(enable, SeqCst);
     Ok(())

@@ -66,16 +66,20 @@ impl Attributes {
         match kind {
             KFD_IOCTL_SVM_ATTR_PREFERRED_LOC | KFD_IOCTL_SVM_ATTR_PREFETCH_LOC => {
                 let is_preference = kind == KFD_IOCTL_SVM_ATTR_PREFERRED_LOC;
-                if value != KFD_IOCTL_SVM_LOCATION_SYSMEM && !(is_preference && value == UNDEFINED) {
+                if value != KFD_IOCTL_SVM_LOCATION_SYSMEM && !(is_preference && value == UNDEFINED)
+                {
                     gpu()?;
                 }
                 *(if is_preference { &mut self.preferred } else { &mut self.prefetched }) = value;
             }
-            KFD_IOCTL_SVM_ATTR_ACCESS | KFD_IOCTL_SVM_ATTR_ACCESS_IN_PLACE | KFD_IOCTL_SVM_ATTR_NO_ACCESS => {
+            KFD_IOCTL_SVM_ATTR_ACCESS
+            | KFD_IOCTL_SVM_ATTR_ACCESS_IN_PLACE
+            | KFD_IOCTL_SVM_ATTR_NO_ACCESS => {
                 let gpu = gpu()?;
                 let set = |bits: u64, on: bool| if on { bits | gpu } else { bits & !gpu };
                 self.access = set(self.access, kind == KFD_IOCTL_SVM_ATTR_ACCESS);
-                self.access_in_place = set(self.access_in_place, kind == KFD_IOCTL_SVM_ATTR_ACCESS_IN_PLACE);
+                self.access_in_place =
+                    set(self.access_in_place, kind == KFD_IOCTL_SVM_ATTR_ACCESS_IN_PLACE);
             }
             KFD_IOCTL_SVM_ATTR_SET_FLAGS => self.flags |= value,
             KFD_IOCTL_SVM_ATTR_CLR_FLAGS => self.flags &= !value,
@@ -112,19 +116,30 @@ impl Svm {
     }
 
     /// What `node` sees at `address`, where it has no buffer object.
-    pub(crate) fn translate(&self, machine: &Machine, node: &Node, address: u64) -> Option<Arc<Mapping>> {
-        let found = read(&self.0).get_key_value(&address).map(|(range, found)| (range.clone(), *found));
+    pub(crate) fn translate(
+        &self,
+        machine: &Machine,
+        node: &Node,
+        address: u64,
+    ) -> Option<Arc<Mapping>> {
+        let found =
+            read(&self.0).get_key_value(&address).map(|(range, found)| (range.clone(), *found));
         let (range, attributes) = found.or_else(|| {
             // With XNACK, a fault on any ordinary page makes a range for it.
             let page = address / PAGE * PAGE..(address / PAGE * PAGE).checked_add(PAGE)?;
-            let is_ordinary = || !machine.cpu_mappings.shows_device_memory(&page) && page.end <= 1 << 47;
-            (machine.xnack.load(SeqCst) && is_ordinary()).then(|| (page, Attributes::initial(machine)))
+            let is_ordinary =
+                || !machine.cpu_mappings.shows_device_memory(&page) && page.end <= 1 << 47;
+            (machine.xnack.load(SeqCst) && is_ordinary())
+                .then(|| (page, Attributes::initial(machine)))
         })?;
         attributes.admits(node).then(|| {
             Arc::new(Mapping {
                 start: range.start,
                 end: range.end,
-                memory: Memory::User { address: range.start, physical: PHYSICAL_BASE + range.start },
+                memory: Memory::User {
+                    address: range.start,
+                    physical: PHYSICAL_BASE + range.start,
+                },
                 handle: None,
                 writable: attributes.flags & KFD_IOCTL_SVM_FLAG_GPU_RO == 0,
                 executable: attributes.flags & KFD_IOCTL_SVM_FLAG_GPU_EXEC != 0,
@@ -137,15 +152,21 @@ impl Svm {
     /// Whether `range` can be a queue's save area (`kfd_queue_buffer_svm_get`).
     pub(super) fn is_always_mapped(&self, node: &Node, range: &Range<u64>) -> bool {
         let ranges = read(&self.0);
-        let is_fit = |found: &Attributes| found.admits(node) && found.flags & KFD_IOCTL_SVM_FLAG_GPU_ALWAYS_MAPPED != 0;
-        ranges.gaps(range).next().is_none() && ranges.overlapping(range).all(|(_, found)| is_fit(found))
+        let is_fit = |found: &Attributes| {
+            found.admits(node) && found.flags & KFD_IOCTL_SVM_FLAG_GPU_ALWAYS_MAPPED != 0
+        };
+        ranges.gaps(range).next().is_none()
+            && ranges.overlapping(range).all(|(_, found)| is_fit(found))
     }
 
     /// Counts a queue that starts or ceases to have its save area in `range`.
     pub(super) fn count_queue(&self, range: &Range<u64>, change: i32) {
         let mut ranges = write(&self.0);
         for (piece, found) in pieces(&ranges, range) {
-            ranges.insert(piece, Attributes { queues: found.queues.saturating_add_signed(change), ..found });
+            ranges.insert(
+                piece,
+                Attributes { queues: found.queues.saturating_add_signed(change), ..found },
+            );
         }
     }
 }
@@ -191,7 +212,8 @@ fn set(machine: &Machine, range: Range<u64>, changes: &[kfd_ioctl_svm_attribute]
 
 /// `svm_range_get_attr`: an answer is what all parts of the range agree on.
 fn get(machine: &Machine, range: Range<u64>, questions: &mut [kfd_ioctl_svm_attribute]) -> Outcome {
-    let mut parts: Vec<_> = pieces(&read(&machine.svm.0), &range).into_iter().map(|(_, part)| part).collect();
+    let mut parts: Vec<_> =
+        pieces(&read(&machine.svm.0), &range).into_iter().map(|(_, part)| part).collect();
     if parts.is_empty() {
         parts.push(Attributes::initial(machine));
     }
@@ -209,7 +231,8 @@ fn get(machine: &Machine, range: Range<u64>, questions: &mut [kfd_ioctl_svm_attr
             KFD_IOCTL_SVM_ATTR_ACCESS => {
                 let gpu = 1 << device_by_id(machine, question.value)?.node.index;
                 if parts.iter().any(|part| part.access & gpu == 0) {
-                    question.type_ = match parts.iter().all(|part| part.access_in_place & gpu != 0) {
+                    question.type_ = match parts.iter().all(|part| part.access_in_place & gpu != 0)
+                    {
                         true => KFD_IOCTL_SVM_ATTR_ACCESS_IN_PLACE,
                         false => KFD_IOCTL_SVM_ATTR_NO_ACCESS,
                     };
@@ -223,10 +246,19 @@ fn get(machine: &Machine, range: Range<u64>, questions: &mut [kfd_ioctl_svm_attr
 }
 
 /// The attributes follow `args` in the `size` bytes at `argument`.
-pub(super) fn ioctl(machine: &Machine, args: &mut kfd_ioctl_svm_args, argument: u64, size: usize) -> Outcome {
+pub(super) fn ioctl(
+    machine: &Machine,
+    args: &mut kfd_ioctl_svm_args,
+    argument: u64,
+    size: usize,
+) -> Outcome {
     let (start, count) = (args.start_addr, args.nattr as usize);
     let needed = size_of_val(args) + count * size_of::<kfd_ioctl_svm_attribute>();
-    require!(size >= needed, EINVAL, "{count} attributes need a request of size {needed}, not {size}");
+    require!(
+        size >= needed,
+        EINVAL,
+        "{count} attributes need a request of size {needed}, not {size}"
+    );
     let is_aligned = start != 0 && args.size != 0 && (start | args.size) % PAGE == 0;
     require!(is_aligned, EINVAL, "{:#x} bytes at {start:#x} are not whole pages", args.size);
     let list = argument + size_of_val(args) as u64;
@@ -234,13 +266,19 @@ pub(super) fn ioctl(machine: &Machine, args: &mut kfd_ioctl_svm_args, argument: 
 
     let process = lock(&machine.process);
     let range = start..start.saturating_add(args.size);
-    let is_ordinary = user::check_mapped(start, args.size).is_ok() && !machine.cpu_mappings.shows_device_memory(&range);
+    let is_ordinary = user::check_mapped(start, args.size).is_ok()
+        && !machine.cpu_mappings.shows_device_memory(&range);
     require!(is_ordinary, EFAULT, "{range:#x?} has a hole or a device mapping");
-    let is_taken = machine.devices.iter().any(|device| device.page_table.overlap(range.clone()).is_some());
+    let is_taken =
+        machine.devices.iter().any(|device| device.page_table.overlap(range.clone()).is_some());
     require!(!is_taken, EADDRINUSE, "{range:#x?} overlaps a buffer object");
     match args.op {
         KFD_IOCTL_SVM_OP_SET_ATTR => {
-            require!(process.devices.iter().any(|device| device.vm.is_some()), EINVAL, "no GPU has been acquired");
+            require!(
+                process.devices.iter().any(|device| device.vm.is_some()),
+                EINVAL,
+                "no GPU has been acquired"
+            );
             set(machine, range, &attributes)
         }
         KFD_IOCTL_SVM_OP_GET_ATTR => {

@@ -3,13 +3,15 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::fence;
 
-use kfd_sim_isa::{Access, Atomic, Bus, BusError, CacheControl, Hazard, Path, Scope, Site, WaveSync};
+use kfd_sim_isa::{
+    Access, Atomic, Bus, BusError, CacheControl, Hazard, Path, Scope, Site, WaveSync,
+};
 
+use super::Step;
 use super::cache_actions::EVERYWHERE;
 use super::launch::Launch;
 use super::port::{Port, Route};
 use super::queue::Queue;
-use super::Step;
 use crate::hazards::Level;
 use crate::sync::lock;
 use crate::{Cause, Report};
@@ -17,10 +19,16 @@ use crate::{Cause, Report};
 pub(super) fn shader_hazard(hazard: &Hazard) -> Box<Report> {
     use Hazard::*;
     let cause = match hazard {
-        VgprBeyondAllocation { .. } | SgprBeyondAllocation { .. } | AgprBeyondAllocation { .. } => Cause::RegisterBeyondAllocation,
-        SgprNeverSet { .. } | VgprNeverSet { .. } | UserDataNeverWritten { .. } => Cause::RegisterNeverSet,
+        VgprBeyondAllocation { .. } | SgprBeyondAllocation { .. } | AgprBeyondAllocation { .. } => {
+            Cause::RegisterBeyondAllocation
+        }
+        SgprNeverSet { .. } | VgprNeverSet { .. } | UserDataNeverWritten { .. } => {
+            Cause::RegisterNeverSet
+        }
         LdsBeyondSize { .. } => Cause::LdsBeyondSize,
-        ScratchNotSetUp { .. } | ScratchBeyondSize { .. } | ScratchDescriptor { .. } => Cause::WrongScratch,
+        ScratchNotSetUp { .. } | ScratchBeyondSize { .. } | ScratchDescriptor { .. } => {
+            Cause::WrongScratch
+        }
         StaleInstructions { .. } => Cause::StaleInstructionCache,
         Rsrc3NeverWritten | WrongRsrc3 { .. } | VgprBeyondAccumOffset { .. } => Cause::WrongRsrc3,
         WrongPriv { .. } => Cause::WrongPriv,
@@ -71,11 +79,18 @@ impl ShaderBus<'_> {
 
     /// Passes on what an access to the run at `start` came to.
     #[inline]
-    fn conclude<T>(&mut self, outcome: Step<T>, access: Option<&Access<'_>>, start: u64) -> Result<T, BusError> {
+    fn conclude<T>(
+        &mut self,
+        outcome: Step<T>,
+        access: Option<&Access<'_>>,
+        start: u64,
+    ) -> Result<T, BusError> {
         if !self.port.hazards().is_empty() {
             self.raise_hazards(access, start)?;
         }
-        outcome.map_err(|report| BusError::Fault { address: self.failure.insert(report).address.unwrap_or(start) })
+        outcome.map_err(|report| BusError::Fault {
+            address: self.failure.insert(report).address.unwrap_or(start),
+        })
     }
 
     #[cold]
@@ -96,7 +111,12 @@ impl Bus for ShaderBus<'_> {
         self.conclude(outcome, None, address)
     }
 
-    fn load(&mut self, access: &Access<'_>, address: u64, bytes: &mut [u8]) -> Result<(), BusError> {
+    fn load(
+        &mut self,
+        access: &Access<'_>,
+        address: u64,
+        bytes: &mut [u8],
+    ) -> Result<(), BusError> {
         let outcome = self.port.read(self.route(access), address, bytes);
         self.conclude(outcome, Some(access), address)
     }
@@ -107,9 +127,15 @@ impl Bus for ShaderBus<'_> {
         self.conclude(outcome, Some(access), address)
     }
 
-    fn atomic(&mut self, access: &Access<'_>, address: u64, atomic: &Atomic<'_>) -> Result<u64, BusError> {
+    fn atomic(
+        &mut self,
+        access: &Access<'_>,
+        address: u64,
+        atomic: &Atomic<'_>,
+    ) -> Result<u64, BusError> {
         let (route, size) = (self.route(access), usize::from(atomic.bytes));
-        let outcome = self.port.update(route, address, size, atomic.pcie_has_it, &|old| atomic.apply(old));
+        let outcome =
+            self.port.update(route, address, size, atomic.pcie_has_it, &|old| atomic.apply(old));
         self.has_effect |= outcome.as_ref().is_ok_and(|&old| atomic.apply(old) != old);
         self.conclude(outcome, Some(access), address)
     }

@@ -28,7 +28,8 @@ impl CacheActions {
     pub(super) fn from_coher(control: CoherControl, range: Range<u64>) -> Self {
         let when = |is_set: bool| is_set.then(|| range.clone());
         // With the metadata bit alone, the action leaves data where it is.
-        let l2 = control.tc_action_ena() && (control.tc_wb_action_ena() || !control.tc_inv_metadata_action_ena());
+        let l2 = control.tc_action_ena()
+            && (control.tc_wb_action_ena() || !control.tc_inv_metadata_action_ena());
         Self {
             instructions: control.sh_icache_action_ena(),
             scalar: when(control.sh_kcache_action_ena()),
@@ -40,7 +41,9 @@ impl CacheActions {
 
     /// ACQUIRE_MEM from GFX10, and SDMA's GCR_REQ.
     pub(super) fn from_gcr(device: &Device, control: GcrControl, range: Range<u64>) -> Self {
-        let when = |is_set: bool, extent: u32| is_set.then(|| if extent == IN_RANGE { range.clone() } else { EVERYWHERE });
+        let when = |is_set: bool, extent: u32| {
+            is_set.then(|| if extent == IN_RANGE { range.clone() } else { EVERYWHERE })
+        };
         // Vector loads pass GL1 too, but on GFX12 that is only a buffer.
         let vector = control.glv_inv() && (control.gl1_inv() || device.node.chip.is_gfx12());
         Self {
@@ -55,7 +58,8 @@ impl CacheActions {
     pub(super) fn from_release(device: &Device, event: ReleaseEvent) -> Self {
         let (scalar, vector, l2, write_back) = match event {
             ReleaseEvent::Gfx9(event) => {
-                let l2 = event.tc_action_en() && (event.tc_wb_action_en() || !event.tc_md_action_en());
+                let l2 =
+                    event.tc_action_en() && (event.tc_wb_action_en() || !event.tc_md_action_en());
                 (false, event.tcl1_action_en(), l2, l2 || event.tc_wb_action_en())
             }
             ReleaseEvent::Gfx10(event) => {
@@ -65,7 +69,8 @@ impl CacheActions {
             }
             _ => (false, false, false, false),
         };
-        let [scalar, vector, l2, write_back] = [scalar, vector, l2, write_back].map(|is_set| is_set.then_some(EVERYWHERE));
+        let [scalar, vector, l2, write_back] =
+            [scalar, vector, l2, write_back].map(|is_set| is_set.then_some(EVERYWHERE));
         Self { instructions: false, scalar, vector, l2, write_back }
     }
 
@@ -73,7 +78,9 @@ impl CacheActions {
         if let Some(range) = &self.write_back {
             device.unreleased.write_back(range);
         }
-        for (level, range) in [(Level::L2, &self.l2), (Level::Vector, &self.vector), (Level::Scalar, &self.scalar)] {
+        for (level, range) in
+            [(Level::L2, &self.l2), (Level::Vector, &self.vector), (Level::Scalar, &self.scalar)]
+        {
             if let Some(range) = range {
                 device.caches.invalidate_range(level, range);
             }

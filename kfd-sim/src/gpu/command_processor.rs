@@ -92,12 +92,22 @@ impl CommandProcessor {
 
     fn consume(&mut self, turn: &mut Turn<'_>, dwords: u64) {
         match &mut self.indirect {
-            Some(indirect) => *indirect = Indirect { address: indirect.address + dwords * 4, dwords: indirect.dwords - dwords },
+            Some(indirect) => {
+                *indirect = Indirect {
+                    address: indirect.address + dwords * 4,
+                    dwords: indirect.dwords - dwords,
+                }
+            }
             None => turn.consume(dwords),
         }
     }
 
-    fn next_packet(&mut self, turn: &mut Turn<'_>, available: u64, buffer: &mut Vec<u32>) -> Step<Pace> {
+    fn next_packet(
+        &mut self,
+        turn: &mut Turn<'_>,
+        available: u64,
+        buffer: &mut Vec<u32>,
+    ) -> Step<Pace> {
         let target = turn.port.device.node.target;
         let indirect = self.indirect.map(|indirect| indirect.address);
         let mut place = Place { name: "a packet", ring_offset: turn.ring.offset(), indirect };
@@ -108,15 +118,22 @@ impl CommandProcessor {
         let length = match Packet::length(target, &first) {
             Ok(length) => length as u64,
             Err(_) if first == [0] && indirect.is_none() => {
-                return bad_packet("a dword of 0 is no packet; is the doorbell in bytes, where PM4 counts dwords?");
+                return bad_packet(
+                    "a dword of 0 is no packet; is the doorbell in bytes, where PM4 counts dwords?",
+                );
             }
             Err(error) => return bad_packet(error.to_string()),
         };
         let opcode = Header::from_bits(first[0]).it_opcode();
-        place.name = layout::OPCODES.iter().find(|(known, _)| *known == opcode).map_or("a packet", |(_, name)| name);
+        place.name = layout::OPCODES
+            .iter()
+            .find(|(known, _)| *known == opcode)
+            .map_or("a packet", |(_, name)| name);
         turn.place = Some(place);
         if length > available && indirect.is_some() {
-            return bad_packet(format!("the packet has {length} dwords, but its indirect buffer ends after {available}"));
+            return bad_packet(format!(
+                "the packet has {length} dwords, but its indirect buffer ends after {available}"
+            ));
         } else if length > available {
             turn.ring.cut_short(&mut turn.port, length);
             return Ok(Pace::Blocked);
@@ -126,9 +143,11 @@ impl CommandProcessor {
         }
         buffer.resize(length as usize, 0);
         self.fetch(turn, buffer)?;
-        let packet = Packet::parse(target, buffer).or_else(|error| bad_packet(error.to_string()))?;
+        let decoded =
+            Packet::decode(target, buffer).or_else(|error| bad_packet(error.to_string()))?;
+        let packet = decoded.packet;
         if turn.port.machine.is_tracing() && !self.is_retry {
-            turn.trace(&kfd_abi::packet::describe(target, &packet));
+            turn.trace(&decoded);
         }
         self.is_retry = !self.is_ready(turn, &packet)?;
         if self.is_retry {
@@ -144,13 +163,17 @@ impl CommandProcessor {
         match packet {
             Packet::WaitRegMem(wait) => self.data.wait(turn, wait),
             Packet::AtomicMem(atomic) => self.data.atomic(turn, atomic),
-            Packet::EventWrite(event) if event.control.event_type() == EventType::CS_PARTIAL_FLUSH => {
+            Packet::EventWrite(event)
+                if event.control.event_type() == EventType::CS_PARTIAL_FLUSH =>
+            {
                 if event.control.event_index() != event_write::EventIndex::CS_PARTIAL_FLUSH {
                     return bad_packet("CS_PARTIAL_FLUSH needs event index 4");
                 }
                 Ok(self.pipe.iter().all(|entry| !matches!(entry, InPipe::Launch(_))))
             }
-            Packet::EventWrite(event) => not_modelled(format!("the event {:?}", event.control.event_type())),
+            Packet::EventWrite(event) => {
+                not_modelled(format!("the event {:?}", event.control.event_type()))
+            }
             _ => Ok(true),
         }
     }
@@ -158,11 +181,18 @@ impl CommandProcessor {
     fn execute(&mut self, turn: &mut Turn<'_>, packet: Packet<'_>, place: Place) -> Step {
         let device = turn.port.device;
         match packet {
-            Packet::Nop(_) | Packet::WaitRegMem(_) | Packet::AtomicMem(_) | Packet::EventWrite(_) => {}
+            Packet::Nop(_)
+            | Packet::WaitRegMem(_)
+            | Packet::AtomicMem(_)
+            | Packet::EventWrite(_) => {}
             Packet::SetShReg(set) => self.registers.set(set.register(), set.values)?,
-            Packet::SetUconfigReg(set) => return not_modelled(format!("the register {:#x}", set.register())),
+            Packet::SetUconfigReg(set) => {
+                return not_modelled(format!("the register {:#x}", set.register()));
+            }
             Packet::DispatchDirect(dispatch) => {
-                if let Some(launch) = self.registers.launch(turn, &mut self.kernels, &dispatch, place)? {
+                if let Some(launch) =
+                    self.registers.launch(turn, &mut self.kernels, &dispatch, place)?
+                {
                     lock(&turn.queue.launches).push_back(launch.clone());
                     self.pipe.push_back(InPipe::Launch(launch));
                     turn.done.dispatches += 1;
@@ -179,8 +209,14 @@ impl CommandProcessor {
             Packet::ReleaseMem(packet) => {
                 check_release(turn, &packet)?;
                 self.data.settle(turn);
-                let ends_submission = turn.ring.pending() == 0 && self.indirect.is_none_or(|rest| rest.dwords == 0);
-                self.pipe.push_back(InPipe::Release { packet, place, tick: device.races.tick(), ends_submission });
+                let ends_submission =
+                    turn.ring.pending() == 0 && self.indirect.is_none_or(|rest| rest.dwords == 0);
+                self.pipe.push_back(InPipe::Release {
+                    packet,
+                    place,
+                    tick: device.races.tick(),
+                    ends_submission,
+                });
             }
             Packet::WriteData(write) => self.data.write(turn, &write)?,
             Packet::CopyData(copy) => self.data.copy(turn, &copy)?,
@@ -192,7 +228,9 @@ impl CommandProcessor {
                     self.skipping = condition.count.exec_count().into();
                 }
                 if self.indirect.is_some_and(|rest| rest.dwords < self.skipping) {
-                    return bad_packet("the dwords to skip reach past the end of the indirect buffer");
+                    return bad_packet(
+                        "the dwords to skip reach past the end of the indirect buffer",
+                    );
                 }
             }
             Packet::IndirectBuffer(buffer) => self.enter(&buffer)?,
@@ -206,9 +244,13 @@ impl CommandProcessor {
     fn enter(&mut self, buffer: &IndirectBuffer) -> Step {
         let control = buffer.control;
         if !control.valid() || control.privileged() {
-            return bad_packet("an indirect buffer on a compute queue must have VALID set and PRIV clear");
+            return bad_packet(
+                "an indirect buffer on a compute queue must have VALID set and PRIV clear",
+            );
         } else if self.indirect.is_some() && !control.chain() {
-            return bad_packet("compute queues have one level of indirect buffer; only a chain may lead on from it");
+            return bad_packet(
+                "compute queues have one level of indirect buffer; only a chain may lead on from it",
+            );
         }
         let address = aligned("the indirect buffer", buffer.address.get(), 4)?;
         self.indirect = Some(Indirect { address, dwords: control.ib_size().into() });
@@ -217,7 +259,8 @@ impl CommandProcessor {
 
     /// Takes the oldest entry, whose time has come, out of the pipe.
     fn retire(&mut self, turn: &mut Turn<'_>) -> Step {
-        let Some(InPipe::Release { packet, place, tick, ends_submission }) = self.pipe.pop_front() else {
+        let Some(InPipe::Release { packet, place, tick, ends_submission }) = self.pipe.pop_front()
+        else {
             return Ok(());
         };
         let (machine, device) = (turn.port.machine, turn.port.device);
@@ -227,26 +270,38 @@ impl CommandProcessor {
         CacheActions::from_release(device, packet.event).apply(device);
 
         let (data, address) = (packet.control.data_sel(), packet.address.get());
-        let interrupts = !matches!(packet.control.int_sel(), IntSel::NONE | IntSel::SEND_DATA_AND_WRITE_CONFIRM);
+        let interrupts =
+            !matches!(packet.control.int_sel(), IntSel::NONE | IntSel::SEND_DATA_AND_WRITE_CONFIRM);
         // In the middle of a submission, a plain write is a barrier and not news for the host.
         let tells_host = interrupts || (ends_submission && data != DataSel::NONE);
-        if let Some((address, writer)) = tells_host.then(|| device.unreleased.visible_to_host(turn.queue.id, tick)).flatten() {
+        if let Some((address, writer)) =
+            tells_host.then(|| device.unreleased.visible_to_host(turn.queue.id, tick)).flatten()
+        {
             let name = writer.work.name.escape_debug();
-            let message = format!("the host is told of the end of {name}, whose writes may still be in L2; release with a write-back");
-            turn.port.hazards().push(Report::new(Cause::MissingRelease, message).at_address(address));
+            let message = format!(
+                "the host is told of the end of {name}, whose writes may still be in L2; release with a write-back"
+            );
+            turn.port
+                .hazards()
+                .push(Report::new(Cause::MissingRelease, message).at_address(address));
         }
         if !turn.raise_hazards() {
             return Ok(());
         }
         match data {
             DataSel::NONE => {}
-            DataSel::SEND_32_BIT_LOW => turn.port.write_word(Route::Signal, address, 4, packet.data)?,
-            DataSel::SEND_64_BIT_DATA => turn.port.write_word(Route::Signal, address, 8, packet.data)?,
+            DataSel::SEND_32_BIT_LOW => {
+                turn.port.write_word(Route::Signal, address, 4, packet.data)?
+            }
+            DataSel::SEND_64_BIT_DATA => {
+                turn.port.write_word(Route::Signal, address, 8, packet.data)?
+            }
             _ => turn.port.write_word(Route::Signal, address, 8, machine.gpu_clock())?,
         }
         // `event_interrupt_isr_v9` and `_v11` drop these.
         let chip = device.node.chip;
-        let is_dropped = (chip.is_gfx9() && packet.context == 0) || (chip.has_mes() && packet.context >> 24 & 1 != 0);
+        let is_dropped = (chip.is_gfx9() && packet.context == 0)
+            || (chip.has_mes() && packet.context >> 24 & 1 != 0);
         if interrupts && !is_dropped {
             machine.interrupt(packet.context);
         }
@@ -272,7 +327,9 @@ fn check_release(turn: &Turn<'_>, packet: &ReleaseMem) -> Step {
         _ => return not_modelled("this generation's RELEASE_MEM"),
     };
     let wanted = match event {
-        EventType::CACHE_FLUSH_AND_INV_TS_EVENT | EventType::CACHE_FLUSH_TS | EventType::BOTTOM_OF_PIPE_TS => EventIndex::END_OF_PIPE,
+        EventType::CACHE_FLUSH_AND_INV_TS_EVENT
+        | EventType::CACHE_FLUSH_TS
+        | EventType::BOTTOM_OF_PIPE_TS => EventIndex::END_OF_PIPE,
         EventType::CS_DONE => EventIndex::SHADER_DONE,
         _ => return bad_packet(format!("{event:?} is not an event at the end of a compute pipe")),
     };
@@ -287,7 +344,9 @@ fn check_release(turn: &Turn<'_>, packet: &ReleaseMem) -> Step {
     let size = match control.data_sel() {
         DataSel::NONE => 1,
         DataSel::SEND_32_BIT_LOW => 4,
-        DataSel::SEND_64_BIT_DATA | DataSel::SEND_GPU_CLOCK_COUNTER | DataSel::SEND_SYSTEM_CLOCK_COUNTER => 8,
+        DataSel::SEND_64_BIT_DATA
+        | DataSel::SEND_GPU_CLOCK_COUNTER
+        | DataSel::SEND_SYSTEM_CLOCK_COUNTER => 8,
         other => return not_modelled(format!("a release of {other:?}")),
     };
     aligned("the release's address", packet.address.get(), size).map(drop)

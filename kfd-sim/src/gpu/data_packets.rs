@@ -56,7 +56,10 @@ impl DataMover {
         let control = packet.control;
         if control.mem_space() == wait_reg_mem::MemSpace::MEMORY_SPACE {
             if packet.wide && turn.port.device.node.chip.gc < (9, 4, 2) {
-                turn.port.hazard(Cause::UnreliablePacket, "GFX9 does not define WAIT_REG_MEM64; compare 32 bits");
+                turn.port.hazard(
+                    Cause::UnreliablePacket,
+                    "GFX9 does not define WAIT_REG_MEM64; compare 32 bits",
+                );
             }
             let size = if packet.wide { 8 } else { 4 };
             let address = aligned("the polled address", packet.address.get(), size)?;
@@ -64,7 +67,9 @@ impl DataMover {
             return holds(control.function(), value & packet.mask, packet.reference);
         }
         let registers = (packet.address.lo(), packet.address.hi());
-        if control.operation() != wait_reg_mem::Operation::WR_WAIT_WR_REG || registers != (HDP_FLUSH_REQUEST, HDP_FLUSH_DONE) {
+        if control.operation() != wait_reg_mem::Operation::WR_WAIT_WR_REG
+            || registers != (HDP_FLUSH_REQUEST, HDP_FLUSH_DONE)
+        {
             return not_modelled(format!("a wait on the register {:#x}", registers.0));
         }
         // Each bit of the request asks for a flush, and is answered by the same bit.
@@ -77,19 +82,31 @@ impl DataMover {
     /// Returns `false` if a looping compare-and-swap has to go round again.
     pub(super) fn atomic(&mut self, turn: &mut Turn<'_>, packet: &AtomicMem) -> Step<bool> {
         let control = packet.control;
-        let atomic = Atomic { op: control.atomic(), address: packet.address.get(), operand: packet.src, expected: packet.compare };
+        let atomic = Atomic {
+            op: control.atomic(),
+            address: packet.address.get(),
+            operand: packet.src,
+            expected: packet.compare,
+        };
         if turn.port.device.node.chip.is_gfx9() {
             if control.command() == atomic_mem::Command::WAIT_FOR_WRITE_CONFIRMATION {
-                turn.port.hazard(Cause::UnreliablePacket, "waiting for an atomic's confirmation stalls GFX9; use the single-pass command");
+                turn.port.hazard(
+                    Cause::UnreliablePacket,
+                    "waiting for an atomic's confirmation stalls GFX9; use the single-pass command",
+                );
             } else if !atomic.returns() {
-                turn.port.hazard(Cause::UnreliablePacket, "GFX9 can lose an atomic that returns nothing; use the returning form");
+                turn.port.hazard(
+                    Cause::UnreliablePacket,
+                    "GFX9 can lose an atomic that returns nothing; use the returning form",
+                );
             }
         }
         turn.publish()?;
         if !turn.raise_hazards() {
             return Ok(false);
         }
-        let (old, has_failed) = atomic.perform(&mut turn.port, signal_route(control.cache_policy()))?;
+        let (old, has_failed) =
+            atomic.perform(&mut turn.port, signal_route(control.cache_policy()))?;
         self.atomic_result = old;
         Ok(!has_failed || control.command() != atomic_mem::Command::LOOP_UNTIL_COMPARE_SATISFIED)
     }
@@ -97,7 +114,9 @@ impl DataMover {
     pub(super) fn write(&mut self, turn: &mut Turn<'_>, packet: &WriteData<'_>) -> Step {
         use write_data::{AddrIncr, DstSel};
         let control = packet.control;
-        if !matches!(control.dst_sel(), DstSel::TC_L2 | DstSel::MEMORY) && control.dst_sel().get() != WRITE_TO_MEMORY_IN_STEP {
+        if !matches!(control.dst_sel(), DstSel::TC_L2 | DstSel::MEMORY)
+            && control.dst_sel().get() != WRITE_TO_MEMORY_IN_STEP
+        {
             return not_modelled(format!("a write to {:?}", control.dst_sel()));
         }
         let address = aligned("the destination", packet.address.get(), 4)?;
@@ -112,7 +131,9 @@ impl DataMover {
 
     pub(super) fn write_if(&mut self, turn: &mut Turn<'_>, packet: &CondWrite) -> Step {
         let control = packet.control;
-        if control.poll_space() != cond_write::PollSpace::MEMORY || control.write_space() != cond_write::WriteSpace::MEMORY {
+        if control.poll_space() != cond_write::PollSpace::MEMORY
+            || control.write_space() != cond_write::WriteSpace::MEMORY
+        {
             return not_modelled("a conditional write from or to a register");
         }
         let polled = aligned("the polled address", packet.poll_address.get(), 4)?;
@@ -135,10 +156,16 @@ impl DataMover {
         let destination = aligned("the destination", packet.dst.get(), size)?;
         briefly(turn, |turn| {
             let value = match control.src_sel() {
-                SrcSel::TC_L2 | SrcSel::TC_L2_OBSOLETE => turn.port.read_word(Route::L2, aligned("the source", packet.src, size)?, size)?,
+                SrcSel::TC_L2 | SrcSel::TC_L2_OBSOLETE => turn.port.read_word(
+                    Route::L2,
+                    aligned("the source", packet.src, size)?,
+                    size,
+                )?,
                 SrcSel::IMMEDIATE_DATA => packet.src,
                 SrcSel::ATOMIC_RETURN_DATA => self.atomic_result,
-                SrcSel::GPU_CLOCK_COUNT | SrcSel::SYSTEM_CLOCK_COUNT => turn.port.machine.gpu_clock(),
+                SrcSel::GPU_CLOCK_COUNT | SrcSel::SYSTEM_CLOCK_COUNT => {
+                    turn.port.machine.gpu_clock()
+                }
                 other => return not_modelled(format!("a copy from {other:?}")),
             };
             turn.port.write_word(Route::L2, destination, size, value)
@@ -157,18 +184,29 @@ impl DataMover {
             return not_modelled("a DMA that involves registers, GDS or a fixed address");
         }
         if turn.port.device.node.chip.is_gfx9() && bytes > dma_data::BYTE_COUNT_GFX9.max() {
-            turn.port.hazard(Cause::UnreliablePacket, format!("{bytes} bytes do not fit GFX9's count of 21 bits; split the copy"));
+            turn.port.hazard(
+                Cause::UnreliablePacket,
+                format!("{bytes} bytes do not fit GFX9's count of 21 bits; split the copy"),
+            );
         }
         let source = match control.src_sel() {
-            SrcSel::DATA if (destination | u64::from(bytes)) % 4 != 0 => return bad_packet("a fill works on whole, aligned dwords"),
+            SrcSel::DATA if (destination | u64::from(bytes)) % 4 != 0 => {
+                return bad_packet("a fill works on whole, aligned dwords");
+            }
             SrcSel::DATA => Source::Pattern((packet.src as u32).to_le_bytes()),
             _ => Source::Memory(packet.src),
         };
         // With nowhere to write to, it only prefetches.
         let remaining = if control.dst_sel() == DstSel::DST_NOWHERE { 0 } else { bytes.into() };
         let races = &turn.port.device.races;
-        let work = self.unsettled.get_or_insert_with(|| races.begin(turn.queue.id, "DMA_DATA".into())).clone();
-        self.transfer = Some((Transfer { work, route: Route::L2, source, destination, remaining }, control.cp_sync()));
+        let work = self
+            .unsettled
+            .get_or_insert_with(|| races.begin(turn.queue.id, "DMA_DATA".into()))
+            .clone();
+        // Mesa has it that GFX12's copies go past L2, as SDMA's do.
+        let route = if turn.port.device.node.chip.is_gfx12() { Route::Sdma } else { Route::L2 };
+        self.transfer =
+            Some((Transfer { work, route, source, destination, remaining }, control.cp_sync()));
         self.bypasses_l2 = control.dst_cache_policy() == CachePolicy::BYPASS;
         Ok(())
     }

@@ -62,7 +62,9 @@ impl Grid {
     }
 
     fn size(&self, id: [u32; 3]) -> [u32; 3] {
-        std::array::from_fn(|axis| if id[axis] + 1 == self.end[axis] { self.last_block[axis] } else { self.block[axis] })
+        std::array::from_fn(|axis| {
+            if id[axis] + 1 == self.end[axis] { self.last_block[axis] } else { self.block[axis] }
+        })
     }
 }
 
@@ -180,7 +182,16 @@ impl Launch {
         lanes: u64,
     ) -> Arc<Self> {
         let residency = Mutex::new(Residency { next: Some(grid.start), ..Residency::default() });
-        Arc::new(Self { work, place, scratch, dispatch, grid, lanes, residency, has_ended: false.into() })
+        Arc::new(Self {
+            work,
+            place,
+            scratch,
+            dispatch,
+            grid,
+            lanes,
+            residency,
+            has_ended: false.into(),
+        })
     }
 
     pub(super) fn has_ended(&self) -> bool {
@@ -199,18 +210,26 @@ impl Launch {
     pub(super) fn run(&self, machine: &Machine, queue: &Queue, worker: &mut Worker) -> Outcome {
         let device = &machine.devices[queue.gpu];
         let capacity = self.capacity(device, queue);
-        let Some(first) = lock(&self.residency).take(&self.grid, capacity) else { return Outcome::default() };
+        let Some(first) = lock(&self.residency).take(&self.grid, capacity) else {
+            return Outcome::default();
+        };
         worker.code.resize_with(machine.devices.len(), DecodedCode::default);
         let code = &mut worker.code[queue.gpu];
         code.prepare(device, self);
         let mut port = Port::new(machine, device);
         port.act_for(Some(&self.work));
-        let mut bus = ShaderBus { port, queue, launch: self, failure: None, interrupts: Vec::new(), has_effect: false };
+        let mut bus = ShaderBus {
+            port,
+            queue,
+            launch: self,
+            failure: None,
+            interrupts: Vec::new(),
+            has_effect: false,
+        };
 
         let mut outcome = Outcome::default();
-        let (mut next, mut instructions, mut finished, mut switches, mut idlers) = (Some(first), 0, 0, 0, 0);
-        // Stays resident until the turn's results are published, so that nobody sees the end early.
-        let mut last_finished = None;
+        let (mut next, mut instructions, mut finished, mut switches, mut idlers) =
+            (Some(first), 0, 0, 0, 0);
         while let Some(turn) = next.take() {
             let mut resident = match turn {
                 Next::Resume(resident) => resident,
@@ -231,33 +250,34 @@ impl Launch {
             conclude_slice(&mut bus, &progress);
 
             let mut residency = lock(&self.residency);
-            let is_over = instructions + switches * SWITCH_COST >= TURN || queue.is_stopped.load(Relaxed) || device.evicted.load(Relaxed);
+            let is_over = instructions + switches * SWITCH_COST >= TURN
+                || queue.is_stopped.load(Relaxed)
+                || device.evicted.load(Relaxed);
             match progress {
                 Progress::Finished => {
                     finished += 1;
                     if worker.spare.len() < MAX_SPARE_WORKGROUPS {
                         worker.spare.push(resident.workgroup);
                     }
-                    if is_over || (residency.next.is_none() && residency.parked.is_empty()) {
-                        last_finished = Some(resident.slot);
-                    } else {
-                        residency.live -= 1;
-                        residency.free_slots.insert(resident.slot);
-                    }
+                    residency.live -= 1;
+                    residency.free_slots.insert(resident.slot);
                 }
                 Progress::Running | Progress::Waiting => {
-                    let pressure = if progress == Progress::Running { 1 } else { BUSY_SLICES_PER_ADMISSION };
+                    let pressure =
+                        if progress == Progress::Running { 1 } else { BUSY_SLICES_PER_ADMISSION };
                     residency.pressure = residency.pressure.saturating_add(pressure);
                     residency.parked.push_back(resident);
                 }
                 Progress::Halted(_) | Progress::Stopped(_) => {}
             }
-            let is_stuck = idlers >= residency.parked.len().max(1) && (residency.next.is_none() || residency.live >= capacity);
-            if !is_over && !is_stuck && last_finished.is_none() {
+            let is_stuck = idlers >= residency.parked.len().max(1)
+                && (residency.next.is_none() || residency.live >= capacity);
+            if !is_over && !is_stuck {
                 next = residency.take(&self.grid, capacity);
             }
             if next.is_none() {
-                outcome.has_backlog = is_over && (residency.next.is_some() || residency.parked.len() > 1);
+                outcome.has_backlog =
+                    is_over && (residency.next.is_some() || residency.parked.len() > 1);
                 // Under the lock, or another thread could end the dispatch before this is filed.
                 bus.port.publish_writes();
                 let mut total = lock(&machine.statistics);
@@ -265,10 +285,6 @@ impl Launch {
                 total.wave_instructions += instructions;
                 total.lane_instructions += instructions * self.lanes;
                 drop(total);
-                if let Some(slot) = last_finished {
-                    residency.live -= 1;
-                    residency.free_slots.insert(slot);
-                }
                 if residency.live == 0 && residency.next.is_none() {
                     drop(residency);
                     self.end(machine, device, queue);
@@ -301,7 +317,8 @@ fn conclude_slice(bus: &mut ShaderBus<'_>, progress: &Progress) {
     }
     for (m0, privileged) in bus.interrupts.drain(..) {
         let causes = u64::from(m0 >> DOORBELL_BITS & ((1 << CAUSE_BITS) - 1));
-        let named = (privileged && causes != 0).then(|| machine.scheduler.find(queue.gpu, m0 & ((1 << DOORBELL_BITS) - 1)));
+        let named = (privileged && causes != 0)
+            .then(|| machine.scheduler.find(queue.gpu, m0 & ((1 << DOORBELL_BITS) - 1)));
         if named.flatten().is_some_and(|named| machine.send_exception(&named, causes)) {
             queue.has_reported.store(true, SeqCst);
         } else {
@@ -309,7 +326,10 @@ fn conclude_slice(bus: &mut ShaderBus<'_>, progress: &Progress) {
         }
     }
     // Hardware would hang without a word.
-    if matches!(progress, Progress::Halted(_)) && machine.options().strict && !queue.has_reported.load(SeqCst) {
+    if matches!(progress, Progress::Halted(_))
+        && machine.options().strict
+        && !queue.has_reported.load(SeqCst)
+    {
         machine.hang(device);
     }
 }
@@ -327,7 +347,8 @@ fn stopped(stop: &Stop, bus_failure: Option<Box<Report>>) -> Option<Box<Report>>
     use kfd_sim_isa::Cause::*;
     match &stop.cause {
         Refused => bus_failure,
-        MemoryFault { address, .. } => bus_failure.or(Some(Report::new(Cause::PageFault, stop.cause.to_string()).at_address(*address))),
+        MemoryFault { address, .. } => bus_failure
+            .or(Some(Report::new(Cause::PageFault, stop.cause.to_string()).at_address(*address))),
         Deadlock => Some(Report::new(Cause::Deadlock, stop.cause.to_string())),
         NotModelled(what) => Some(Report::new(Cause::NotModelled, what.as_str())),
         other => Some(Report::new(Cause::NotModelled, other.to_string())),

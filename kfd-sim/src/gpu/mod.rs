@@ -71,7 +71,8 @@ pub(crate) struct Device {
 impl Device {
     pub(crate) fn new(node: Arc<Node>, store: &Arc<Store>) -> Result<Self, Errno> {
         let registers = store.allocate(PAGE, Domain::Io(node.index))?;
-        registers.write(KFD_MMIO_REMAP_HDP_MEM_FLUSH_CNTL.into(), &FLUSH_REGISTER_IDLE.to_le_bytes());
+        registers
+            .write(KFD_MMIO_REMAP_HDP_MEM_FLUSH_CNTL.into(), &FLUSH_REGISTER_IDLE.to_le_bytes());
         Ok(Self {
             vram: Quota::new(node.vram),
             page_table: PageTable::default(),

@@ -54,26 +54,39 @@ struct Translations {
 
 impl Translations {
     #[inline]
-    fn find(&mut self, machine: &Machine, device: &Device, address: u64, verb: &str) -> Step<&Mapping> {
+    fn find(
+        &mut self,
+        machine: &Machine,
+        device: &Device,
+        address: u64,
+        verb: &str,
+    ) -> Step<&Mapping> {
         let unmappings = machine.unmappings.load(Relaxed);
         if unmappings != self.unmappings {
             *self = Self { unmappings, ..Self::default() };
         }
-        let hit = self.recent.iter().position(|entry| entry.as_ref().is_some_and(|found| found.contains(address)));
-        let index = hit.unwrap_or(self.next);
-        match &mut self.recent[index] {
-            Some(mapping) if hit.is_some() => Ok(mapping),
-            entry => {
-                self.next = (index + 1) % RECENT_MAPPINGS;
-                Ok(entry.insert(walk(machine, device, address, verb)?))
-            }
+        let hit = self
+            .recent
+            .iter()
+            .position(|entry| entry.as_ref().is_some_and(|found| found.contains(address)));
+        let entry = &mut self.recent[hit.unwrap_or(self.next)];
+        if hit.is_none() {
+            *entry = None;
+            self.next = (self.next + 1) % RECENT_MAPPINGS;
+        }
+        match entry {
+            Some(mapping) => Ok(mapping),
+            None => Ok(entry.insert(walk(machine, device, address, verb)?)),
         }
     }
 }
 
 #[cold]
 fn walk(machine: &Machine, device: &Device, address: u64, verb: &str) -> Step<Arc<Mapping>> {
-    let found = device.page_table.find(address).or_else(|| machine.svm.translate(machine, &device.node, address));
+    let found = device
+        .page_table
+        .find(address)
+        .or_else(|| machine.svm.translate(machine, &device.node, address));
     found.ok_or_else(|| match device.page_table.former_range(address) {
         Some(range) => fault(
             Cause::UseAfterUnmap,
@@ -94,16 +107,32 @@ fn fault(cause: Cause, address: u64, message: impl Into<String>) -> Box<Report> 
 
 #[cold]
 fn user_memory_gone(address: u64) -> Box<Report> {
-    fault(Cause::UseAfterUnmap, address, "the host's memory behind this address is unmapped or protected")
+    fault(
+        Cause::UseAfterUnmap,
+        address,
+        "the host's memory behind this address is unmapped or protected",
+    )
 }
 
 #[cold]
 fn stale(level: Level, address: u64) -> Box<Report> {
     let (cause, message) = match level {
-        Level::Scalar => (Cause::StaleScalarCache, "the scalar cache may hold an older value; invalidate it before the dispatch"),
-        Level::Vector => (Cause::StaleVectorCache, "a vector cache may hold an older value; invalidate them before the dispatch"),
-        Level::L2 => (Cause::StaleL2, "the host, SDMA or a peer changed what L2 holds; invalidate L2 first, or use UNCACHED memory"),
-        Level::Hdp => (Cause::UnflushedHostWrite, "the CPU wrote this VRAM, and may still have it buffered; flush the HDP first"),
+        Level::Scalar => (
+            Cause::StaleScalarCache,
+            "the scalar cache may hold an older value; invalidate it before the dispatch",
+        ),
+        Level::Vector => (
+            Cause::StaleVectorCache,
+            "a vector cache may hold an older value; invalidate them before the dispatch",
+        ),
+        Level::L2 => (
+            Cause::StaleL2,
+            "the host, SDMA or a peer changed what L2 holds; invalidate L2 first, or use UNCACHED memory",
+        ),
+        Level::Hdp => (
+            Cause::UnflushedHostWrite,
+            "the CPU wrote this VRAM, and may still have it buffered; flush the HDP first",
+        ),
     };
     fault(cause, address, message)
 }
@@ -122,28 +151,43 @@ impl Watch<'_> {
     /// The pages, if they are this GPU's VRAM and the CPU maps them, and the flush count from then.
     #[inline]
     fn host_written<'p>(&self, mapping: &'p Mapping) -> Option<(&'p Pages, u64)> {
-        let pages = mapping.memory.pages().filter(|pages| pages.domain == Domain::Vram(self.device.node.index))?;
+        let pages = mapping
+            .memory
+            .pages()
+            .filter(|pages| pages.domain == Domain::Vram(self.device.node.index))?;
         Some((pages, *pages.flushes_when_cpu_mapped.get()?))
     }
 
     #[inline]
     fn read(&mut self, route: Route, mapping: &Mapping, address: u64, bytes: &[u8]) {
         let (device, len) = (self.device, bytes.len() as u64);
-        let host_written = self.host_written(mapping).filter(|_| route.carries_data() || route == Route::Fetch);
-        if let Some((pages, flushes)) = host_written.filter(|(pages, _)| !pages.gpu_has_written.load(SeqCst)) {
+        let host_written =
+            self.host_written(mapping).filter(|_| route.carries_data() || route == Route::Fetch);
+        if let Some((pages, flushes)) =
+            host_written.filter(|(pages, _)| !pages.gpu_has_written.load(SeqCst))
+        {
             self.check_first_contents(pages, flushes, address, bytes);
         }
         let level = match route {
             Route::Scalar => Some(Level::Scalar),
             Route::Vector => Some(Level::Vector),
-            Route::Fetch | Route::L2 | Route::Signal if mapping.cached || host_written.is_some() => Some(Level::L2),
+            Route::Fetch | Route::L2 | Route::Signal
+                if mapping.cached || host_written.is_some() =>
+            {
+                Some(Level::L2)
+            }
             _ => None,
         };
         if let Some(level) = level {
-            let hdp_epoch = || device.hdp_flushes() + host_written.map_or(0, |(pages, _)| pages.outside_writes.load(SeqCst));
+            let hdp_epoch = || {
+                device.hdp_flushes()
+                    + host_written.map_or(0, |(pages, _)| pages.outside_writes.load(SeqCst))
+            };
             let hdp_epoch = host_written.map(|_| &hdp_epoch as &dyn Fn() -> u64);
             let reader = Reader { id: self.id, level, work: self.work.as_deref(), hdp_epoch };
-            if let Some((level, address)) = device.caches.read(&reader, mapping, address..address + len) {
+            if let Some((level, address)) =
+                device.caches.read(&reader, mapping, address..address + len)
+            {
                 self.hazards.push(stale(level, address));
             }
         }
@@ -159,7 +203,13 @@ impl Watch<'_> {
 
     /// Fresh VRAM is zero. If no GPU has written to it, anything else is the CPU's doing.
     #[cold]
-    fn check_first_contents(&mut self, pages: &Pages, flushes_when_mapped: u64, address: u64, bytes: &[u8]) {
+    fn check_first_contents(
+        &mut self,
+        pages: &Pages,
+        flushes_when_mapped: u64,
+        address: u64,
+        bytes: &[u8],
+    ) {
         if !pages.was_flushed.load(Relaxed) {
             if self.device.hdp_flushes() != flushes_when_mapped {
                 pages.was_flushed.store(true, Relaxed);
@@ -181,7 +231,11 @@ impl Watch<'_> {
                 conflict.other.queue,
                 verb(conflict.other_wrote),
             );
-            self.hazards.push(fault(Cause::MissingBarrier, address + (conflict.physical - start), message));
+            self.hazards.push(fault(
+                Cause::MissingBarrier,
+                address + (conflict.physical - start),
+                message,
+            ));
         }
     }
 
@@ -193,8 +247,14 @@ impl Watch<'_> {
             return;
         }
         let start = mapping.physical(address);
-        let others = self.machine.devices.iter().filter(|other| route == Route::Sdma || !std::ptr::eq(*other, self.device));
-        if let Some((physical, writer)) = others.into_iter().find_map(|other| other.unreleased.find(&(start..start + len))) {
+        let others = self
+            .machine
+            .devices
+            .iter()
+            .filter(|other| route == Route::Sdma || !std::ptr::eq(*other, self.device));
+        if let Some((physical, writer)) =
+            others.into_iter().find_map(|other| other.unreleased.find(&(start..start + len)))
+        {
             let message = format!(
                 "what {} wrote on queue {} may still be in L2; release it with a write-back first",
                 writer.work.name.escape_debug(),
@@ -206,11 +266,22 @@ impl Watch<'_> {
 
     /// Has `store` write a run.
     #[inline]
-    fn write<T>(&mut self, route: Route, mapping: &Mapping, address: u64, len: u64, store: impl FnOnce() -> T) -> T {
+    fn write<T>(
+        &mut self,
+        route: Route,
+        mapping: &Mapping,
+        address: u64,
+        len: u64,
+        store: impl FnOnce() -> T,
+    ) -> T {
         if route == Route::Unwatched {
             return store();
         }
-        if let Some(work) = self.work.as_ref().filter(|_| mapping.cached && route.carries_data() && route != Route::Sdma) {
+        if let Some(work) = self
+            .work
+            .as_ref()
+            .filter(|_| mapping.cached && route.carries_data() && route != Route::Sdma)
+        {
             self.writes.note(work, mapping, address, len);
         }
         let is_outside = |pages: &&Arc<Pages>| match pages.domain {
@@ -246,7 +317,14 @@ pub(super) struct Port<'m> {
 
 impl<'m> Port<'m> {
     pub(super) fn new(machine: &'m Machine, device: &'m Device) -> Self {
-        let watch = Watch { machine, device, id: 0, work: None, writes: Writes::default(), hazards: Vec::new() };
+        let watch = Watch {
+            machine,
+            device,
+            id: 0,
+            work: None,
+            writes: Writes::default(),
+            hazards: Vec::new(),
+        };
         Self { machine, device, translations: Translations::default(), watch }
     }
 
@@ -287,10 +365,16 @@ impl<'m> Port<'m> {
             let verb = if route == Route::Fetch { "a fetch from" } else { "a read of" };
             let mapping = self.translations.find(self.machine, self.device, address, verb)?;
             if route == Route::Fetch && !mapping.executable {
-                return Err(fault(Cause::NotExecutable, address, "code and packets must be in EXECUTABLE memory"));
+                return Err(fault(
+                    Cause::NotExecutable,
+                    address,
+                    "code and packets must be in EXECUTABLE memory",
+                ));
             }
             let (run, rest) = bytes.split_at_mut(run_length(mapping, address, bytes.len()));
-            mapping.read(address, run).map_err(|_| user_memory_gone(first_missing(mapping, address, run.len())))?;
+            mapping
+                .read(address, run)
+                .map_err(|_| user_memory_gone(first_missing(mapping, address, run.len())))?;
             if route != Route::Unwatched {
                 self.watch.read(route, mapping, address, run);
             }
@@ -302,10 +386,14 @@ impl<'m> Port<'m> {
     #[inline]
     pub(super) fn write(&mut self, route: Route, mut address: u64, mut bytes: &[u8]) -> Step {
         while !bytes.is_empty() {
-            let mapping = writable(self.translations.find(self.machine, self.device, address, "a write to")?, address)?;
+            let mapping = writable(
+                self.translations.find(self.machine, self.device, address, "a write to")?,
+                address,
+            )?;
             let (run, rest) = bytes.split_at(run_length(mapping, address, bytes.len()));
             let (watch, len) = (&mut self.watch, run.len() as u64);
-            let is_watched = route.carries_data() && watch.work.as_ref().is_some_and(|work| work.is_watched());
+            let is_watched =
+                route.carries_data() && watch.work.as_ref().is_some_and(|work| work.is_watched());
             if is_watched && differs(mapping, address, run) {
                 watch.check_race(mapping, address, len, true);
             }
@@ -325,17 +413,24 @@ impl<'m> Port<'m> {
         pcie_has_it: bool,
         new: &dyn Fn(u64) -> u64,
     ) -> Step<u64> {
-        let mapping = writable(self.translations.find(self.machine, self.device, address, "an atomic on")?, address)?;
+        let mapping = writable(
+            self.translations.find(self.machine, self.device, address, "an atomic on")?,
+            address,
+        )?;
         // On memory that it caches, L2 does the atomic itself.
         let crosses_pcie = mapping.across_pcie && (!mapping.cached || route != Route::Signal);
         if crosses_pcie && !(pcie_has_it && self.device.node.pcie_atomics) {
             let message = match self.device.node.pcie_atomics {
-                true => "PCIe carries only integer add, swap and compare-and-swap, so this atomic is lost",
+                true => {
+                    "PCIe carries only integer add, swap and compare-and-swap, so this atomic is lost"
+                }
                 false => "this GPU's link has no PCIe atomics; write a plain value instead",
             };
             self.watch.hazards.push(fault(Cause::UnsupportedAtomic, address, message));
         }
-        let old = self.watch.write(route, mapping, address, size as u64, || mapping.update(address, size, new));
+        let old = self
+            .watch
+            .write(route, mapping, address, size as u64, || mapping.update(address, size, new));
         old.map_err(|_| user_memory_gone(address))
     }
 
@@ -345,7 +440,13 @@ impl<'m> Port<'m> {
         self.read(route, address, &mut bytes[..size]).map(|()| u64::from_le_bytes(bytes))
     }
 
-    pub(super) fn write_word(&mut self, route: Route, address: u64, size: usize, value: u64) -> Step {
+    pub(super) fn write_word(
+        &mut self,
+        route: Route,
+        address: u64,
+        size: usize,
+        value: u64,
+    ) -> Step {
         self.write(route, address, &value.to_le_bytes()[..size])
     }
 }
@@ -357,12 +458,18 @@ fn run_length(mapping: &Mapping, address: u64, len: usize) -> usize {
 
 #[inline]
 fn writable(mapping: &Mapping, address: u64) -> Step<&Mapping> {
-    if mapping.writable { Ok(mapping) } else { Err(fault(Cause::ReadOnly, address, "a write to memory that is not WRITABLE")) }
+    if mapping.writable {
+        Ok(mapping)
+    } else {
+        Err(fault(Cause::ReadOnly, address, "a write to memory that is not WRITABLE"))
+    }
 }
 
 /// The first page of a run of user memory that cannot be read, or else its start.
 #[cold]
 fn first_missing(mapping: &Mapping, address: u64, len: usize) -> u64 {
     let mut pages = (address / PAGE * PAGE..address + len as u64).step_by(PAGE as usize);
-    pages.find(|&page| mapping.read(page, &mut [0]).is_err()).map_or(address, |page| page.max(address))
+    pages
+        .find(|&page| mapping.read(page, &mut [0]).is_err())
+        .map_or(address, |page| page.max(address))
 }

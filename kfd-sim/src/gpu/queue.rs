@@ -82,7 +82,9 @@ impl Turn<'_> {
     /// Raises the hazards met so far. Returns whether the GPU goes on.
     pub(super) fn raise_hazards(&mut self) -> bool {
         let hazards = std::mem::take(self.port.hazards());
-        hazards.into_iter().all(|hazard| self.port.machine.raise(self.port.device, self.locate(hazard)))
+        hazards
+            .into_iter()
+            .all(|hazard| self.port.machine.raise(self.port.device, self.locate(hazard)))
     }
 
     /// Publishes the read pointer and the counts, as must happen before the host learns of progress.
@@ -135,10 +137,15 @@ pub(crate) struct Queue {
 impl Queue {
     pub(crate) fn new(machine: &Machine, device: &Device, setup: &QueueSetup<'_>) -> Arc<Self> {
         let &QueueSetup { id, doorbell, is_compute, args } = setup;
-        let mut ring = Ring::new(args, doorbell, !is_compute, machine.first_ring_byte.load(Relaxed) / 4);
+        let mut ring =
+            Ring::new(args, doorbell, !is_compute, machine.first_ring_byte.load(Relaxed) / 4);
         // Pointers that are not mapped fault as soon as the doorbell rings.
         let _ = ring.preset(&mut Port::new(machine, device));
-        let engine = if is_compute { Engine::Compute(Box::default()) } else { Engine::Sdma(SdmaEngine::default()) };
+        let engine = if is_compute {
+            Engine::Compute(Box::default())
+        } else {
+            Engine::Sdma(SdmaEngine::default())
+        };
         Arc::new(Self {
             id,
             gpu: device.node.index,

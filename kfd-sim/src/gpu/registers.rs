@@ -37,8 +37,12 @@ fn bad_dispatch<T>(message: impl Into<String>) -> Step<T> {
 impl ShaderRegisters {
     pub(super) fn set(&mut self, first: u32, values: &[u32]) -> Step {
         let start = first.checked_sub(FIRST).map(|start| start as usize);
-        let Some(registers) = start.and_then(|start| self.0.get_mut(start..start + values.len())) else {
-            return bad_packet(format!("the {} registers from {first:#x} are not all compute registers", values.len()));
+        let Some(registers) = start.and_then(|start| self.0.get_mut(start..start + values.len()))
+        else {
+            return bad_packet(format!(
+                "the {} registers from {first:#x} are not all compute registers",
+                values.len()
+            ));
         };
         if first == COMPUTE_DISPATCH_INITIATOR {
             return not_modelled("a dispatch by a write to COMPUTE_DISPATCH_INITIATOR");
@@ -53,7 +57,10 @@ impl ShaderRegisters {
 
     /// An address that two registers hold without its low byte.
     fn address(&self, low: u32) -> Option<u64> {
-        Some((u64::from(PgmHi::from(self.get(low + 1)?).data()) << 32 | u64::from(self.get(low)?)) << 8)
+        Some(
+            (u64::from(PgmHi::from(self.get(low + 1)?).data()) << 32 | u64::from(self.get(low)?))
+                << 8,
+        )
     }
 
     /// A register without which there is nothing to run.
@@ -65,18 +72,32 @@ impl ShaderRegisters {
         let initiator = packet.initiator;
         let mut grid = Grid::default();
         for (axis, offset) in (0..3).enumerate() {
-            let threads = NumThread::from(self.vital(COMPUTE_NUM_THREAD_X + offset, "COMPUTE_NUM_THREAD_X, _Y or _Z")?);
+            let threads = NumThread::from(
+                self.vital(COMPUTE_NUM_THREAD_X + offset, "COMPUTE_NUM_THREAD_X, _Y or _Z")?,
+            );
             let (block, dimension) = (threads.num_thread_full(), packet.dims[axis]);
-            let start = if initiator.force_start_at_000() { Some(0) } else { self.get(COMPUTE_START_X + offset) };
+            let start = if initiator.force_start_at_000() {
+                Some(0)
+            } else {
+                self.get(COMPUTE_START_X + offset)
+            };
             if start.is_none() {
-                turn.port.hazard(Cause::RegisterNeverSet, "COMPUTE_START_X, _Y or _Z was never written, and FORCE_START_AT_000 is clear");
+                turn.port.hazard(
+                    Cause::RegisterNeverSet,
+                    "COMPUTE_START_X, _Y or _Z was never written, and FORCE_START_AT_000 is clear",
+                );
             }
             let (end, remainder) = match initiator.use_thread_dimensions() {
                 true => (dimension.div_ceil(block.max(1)), dimension % block.max(1)),
-                false => (dimension, if initiator.partial_tg_en() { threads.num_thread_partial() } else { 0 }),
+                false => (
+                    dimension,
+                    if initiator.partial_tg_en() { threads.num_thread_partial() } else { 0 },
+                ),
             };
             if remainder > block {
-                return bad_dispatch(format!("a partial workgroup of {remainder} threads is larger than a full one of {block}"));
+                return bad_dispatch(format!(
+                    "a partial workgroup of {remainder} threads is larger than a full one of {block}"
+                ));
             }
             grid.start[axis] = start.unwrap_or(0);
             grid.end[axis] = end;
@@ -108,7 +129,9 @@ impl ShaderRegisters {
             false => Some(COMPUTE_PGM_RSRC3_GFX10),
         };
         let registers = Registers {
-            program: self.address(COMPUTE_PGM_LO).map_or_else(|| bad_dispatch("COMPUTE_PGM_LO or _HI was never written"), Ok)?,
+            program: self
+                .address(COMPUTE_PGM_LO)
+                .map_or_else(|| bad_dispatch("COMPUTE_PGM_LO or _HI was never written"), Ok)?,
             rsrc1: self.vital(COMPUTE_PGM_RSRC1, "COMPUTE_PGM_RSRC1")?,
             rsrc2: self.vital(COMPUTE_PGM_RSRC2, "COMPUTE_PGM_RSRC2")?,
             rsrc3: rsrc3.and_then(|register| self.get(register)),
@@ -125,13 +148,20 @@ impl ShaderRegisters {
             report.kernel = Some(kernel.name.to_string());
             report
         };
-        let dispatch = Dispatch::new(device.node.shaders, &registers).or_else(|error| bad_dispatch(error.to_string())).map_err(name_it)?;
+        let dispatch = Dispatch::new(device.node.shaders, &registers)
+            .or_else(|error| bad_dispatch(error.to_string()))
+            .map_err(name_it)?;
 
         turn.port.hazards().extend(dispatch.hazards().iter().map(shader_hazard));
         if chip.is_gfx12() && PgmRsrc2::from(registers.rsrc2).trap_present() {
-            turn.port.hazard(Cause::WrongTrapPresent, "on GFX12, bit 6 of RSRC2 turns on dynamic VGPRs; never set it as TRAP_PRESENT");
+            turn.port.hazard(
+                Cause::WrongTrapPresent,
+                "on GFX12, bit 6 of RSRC2 turns on dynamic VGPRs; never set it as TRAP_PRESENT",
+            );
         }
-        if let Some((cause, message)) = kernel.descriptor.and_then(|descriptor| contradiction(chip, &descriptor, &registers)) {
+        if let Some((cause, message)) =
+            kernel.descriptor.and_then(|descriptor| contradiction(chip, &descriptor, &registers))
+        {
             turn.port.hazard(cause, message);
         }
         let scratch = dispatch.scratch_slots().map(|slots| ScratchLayout {
@@ -139,7 +169,11 @@ impl ShaderRegisters {
             base: registers.scratch_base,
             wave_size: TmpringSize::from(registers.tmpring_size.unwrap_or(0)).wavesize(),
         });
-        if scratch.is_some_and(|new| lock(&turn.queue.launches).iter().any(|old| old.scratch.is_some_and(|old| old.collides_with(new)))) {
+        if scratch.is_some_and(|new| {
+            lock(&turn.queue.launches)
+                .iter()
+                .any(|old| old.scratch.is_some_and(|old| old.collides_with(new)))
+        }) {
             turn.port.hazard(Cause::WrongScratch, "the scratch wave size changed while a dispatch with the old one may run; drain the queue first");
         }
         let hazards = turn.port.hazards();
@@ -153,20 +187,42 @@ impl ShaderRegisters {
 }
 
 /// Where the registers say otherwise than the kernel's descriptor, in ways that its code cannot show.
-fn contradiction(chip: &Chip, descriptor: &KernelDescriptor, registers: &Registers) -> Option<(Cause, String)> {
+fn contradiction(
+    chip: &Chip,
+    descriptor: &KernelDescriptor,
+    registers: &Registers,
+) -> Option<(Cause, String)> {
     let wave32 = descriptor.properties().enable_wavefront_size32();
     let lanes = |wave32| if wave32 { 32 } else { 64 };
     let float_mode = |rsrc1| PgmRsrc1::from(rsrc1).float_mode();
     let user_sgprs = |rsrc2| PgmRsrc2::from(rsrc2).user_sgpr();
-    let accumulators = |rsrc3| PgmRsrc3Gfx90a::from(rsrc3).accum_offset() * u32::from(chip.has_unified_registers());
+    let accumulators = |rsrc3| {
+        PgmRsrc3Gfx90a::from(rsrc3).accum_offset() * u32::from(chip.has_unified_registers())
+    };
     let rsrc3 = registers.rsrc3.unwrap_or(descriptor.compute_pgm_rsrc3);
     let mismatch = Cause::DescriptorMismatch;
     let fields = [
         (mismatch, "the wave size", lanes(registers.wave32), lanes(wave32 && !chip.is_gfx9())),
-        (mismatch, "RSRC1's FLOAT_MODE", float_mode(registers.rsrc1), float_mode(descriptor.compute_pgm_rsrc1)),
-        (mismatch, "RSRC2's USER_SGPR", user_sgprs(registers.rsrc2), user_sgprs(descriptor.compute_pgm_rsrc2)),
-        (Cause::WrongRsrc3, "RSRC3's ACCUM_OFFSET", accumulators(rsrc3), accumulators(descriptor.compute_pgm_rsrc3)),
+        (
+            mismatch,
+            "RSRC1's FLOAT_MODE",
+            float_mode(registers.rsrc1),
+            float_mode(descriptor.compute_pgm_rsrc1),
+        ),
+        (
+            mismatch,
+            "RSRC2's USER_SGPR",
+            user_sgprs(registers.rsrc2),
+            user_sgprs(descriptor.compute_pgm_rsrc2),
+        ),
+        (
+            Cause::WrongRsrc3,
+            "RSRC3's ACCUM_OFFSET",
+            accumulators(rsrc3),
+            accumulators(descriptor.compute_pgm_rsrc3),
+        ),
     ];
-    let (cause, field, given, wanted) = fields.into_iter().find(|(.., given, wanted)| given != wanted)?;
+    let (cause, field, given, wanted) =
+        fields.into_iter().find(|(.., given, wanted)| given != wanted)?;
     Some((cause, format!("{field} is {given}, but the kernel's descriptor says {wanted}")))
 }

@@ -29,7 +29,12 @@ pub(super) struct Ring {
 }
 
 impl Ring {
-    pub(super) fn new(args: &kfd_ioctl_create_queue_args, doorbell: u32, is_sdma: bool, position: u64) -> Self {
+    pub(super) fn new(
+        args: &kfd_ioctl_create_queue_args,
+        doorbell: u32,
+        is_sdma: bool,
+        position: u64,
+    ) -> Self {
         let mut ring = Self {
             base: 0,
             dwords: 0,
@@ -89,19 +94,28 @@ impl Ring {
         if rung == before {
             return Ok(());
         }
-        let (end, units) = (rung / self.units_per_dword(), if self.is_sdma { "bytes" } else { "dwords" });
+        let (end, units) =
+            (rung / self.units_per_dword(), if self.is_sdma { "bytes" } else { "dwords" });
         let in_memory = port.read_word(Route::Unwatched, self.write_pointer, 8)?;
         let mut wrong = |message| port.hazard(Cause::WrongWritePointer, message);
         if end < self.end {
-            wrong(format!("the doorbell went back from {before:#x} to {rung:#x}; store all 64 bits, and never wrap the count of {units}"));
+            wrong(format!(
+                "the doorbell went back from {before:#x} to {rung:#x}; store all 64 bits, and never wrap the count of {units}"
+            ));
             return Ok(());
         } else if rung % self.units_per_dword() != 0 {
-            wrong(format!("the doorbell's value {rung:#x} is no whole number of dwords; an SDMA queue counts bytes"));
+            wrong(format!(
+                "the doorbell's value {rung:#x} is no whole number of dwords; an SDMA queue counts bytes"
+            ));
         } else if in_memory < rung {
-            wrong(format!("the doorbell says {rung:#x} but the write pointer {in_memory:#x}; write the pointer first, in {units}"));
+            wrong(format!(
+                "the doorbell says {rung:#x} but the write pointer {in_memory:#x}; write the pointer first, in {units}"
+            ));
         } else if end - self.position > self.dwords {
             let (pending, dwords) = (end - self.position, self.dwords);
-            let message = format!("{pending} dwords are pending in a ring of {dwords}; wait for room, and count in {units}");
+            let message = format!(
+                "{pending} dwords are pending in a ring of {dwords}; wait for room, and count in {units}"
+            );
             port.hazard(Cause::RingOverrun, message);
         } else if self.is_sdma && port.device.node.chip.pads_sdma_submissions() && rung % 256 != 0 {
             port.hazard(Cause::RingPadding, format!("this chip needs SDMA submissions padded to 256 bytes, but one ends at {rung:#x}"));
@@ -115,7 +129,8 @@ impl Ring {
     /// Reads from the position on, without consuming anything.
     pub(super) fn peek(&self, port: &mut Port<'_>, dwords: &mut [u32]) -> Step {
         let offset = self.offset();
-        let (first, wrapped) = dwords.split_at_mut(dwords.len().min((self.dwords - offset) as usize));
+        let (first, wrapped) =
+            dwords.split_at_mut(dwords.len().min((self.dwords - offset) as usize));
         port.read(Route::Fetch, self.base + offset * 4, first.as_mut_bytes())?;
         port.read(Route::Fetch, self.base, wrapped.as_mut_bytes())
     }
@@ -123,7 +138,10 @@ impl Ring {
     /// Notes that the next packet needs more than was submitted. Hardware waits for the rest.
     pub(super) fn cut_short(&self, port: &mut Port<'_>, needed: u64) {
         let units = if self.is_sdma { "bytes" } else { "dwords" };
-        let message = format!("the doorbell ends {} dwords into a packet of {needed}; it counts {units}", self.pending());
+        let message = format!(
+            "the doorbell ends {} dwords into a packet of {needed}; it counts {units}",
+            self.pending()
+        );
         port.hazard(Cause::WrongWritePointer, message);
     }
 
@@ -133,7 +151,12 @@ impl Ring {
             return Ok(());
         }
         match self.is_sdma {
-            true => port.write_word(Route::Unwatched, self.read_pointer, 8, self.position.wrapping_mul(4)),
+            true => port.write_word(
+                Route::Unwatched,
+                self.read_pointer,
+                8,
+                self.position.wrapping_mul(4),
+            ),
             false => port.write_word(Route::Unwatched, self.read_pointer, 4, self.offset()),
         }
     }

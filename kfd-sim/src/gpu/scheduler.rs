@@ -89,7 +89,9 @@ impl Scheduler {
             self.is_ending.store(true, SeqCst);
             std::mem::take(&mut *threads)
         };
-        for handle in threads.into_iter().filter(|handle| handle.thread().id() != thread::current().id()) {
+        for handle in
+            threads.into_iter().filter(|handle| handle.thread().id() != thread::current().id())
+        {
             handle.thread().unpark();
             // A panic has been reported by the thread itself.
             let _ = handle.join();
@@ -112,13 +114,21 @@ impl Scheduler {
         for queue in self.queues().iter() {
             let device = &machine.devices[queue.gpu];
             let _turn = read(&queue.gate);
-            let may_run = || ![&self.is_stalled, &queue.is_stopped, &device.evicted].iter().any(|flag| flag.load(SeqCst));
+            let may_run = || {
+                ![&self.is_stalled, &queue.is_stopped, &device.evicted]
+                    .iter()
+                    .any(|flag| flag.load(SeqCst))
+            };
             total.has_moved |= is_first && may_run() && queue.advance(machine, device);
 
             // A dispatch gets a turn when those before it get nowhere. Scratch serves one at a time.
             let (mut after, mut is_scratch_taken) = (0, false);
             while may_run() {
-                let Some(launch) = lock(&queue.launches).iter().find(|launch| launch.work.began > after).cloned() else { break };
+                let Some(launch) =
+                    lock(&queue.launches).iter().find(|launch| launch.work.began > after).cloned()
+                else {
+                    break;
+                };
                 (after, has_launches) = (launch.work.began, true);
                 if launch.scratch.is_some() && is_scratch_taken {
                     continue;
@@ -170,7 +180,10 @@ fn spawn(machine: &Arc<Machine>, is_first: bool) -> std::io::Result<JoinHandle<(
         // Not even a defect of the model may leave a client waiting.
         if catch_unwind(AssertUnwindSafe(|| machine.scheduler.serve(&machine, is_first))).is_err() {
             for device in &machine.devices {
-                machine.raise(device, Report::new(Cause::NotModelled, "this work: the software GPU panicked on it"));
+                machine.raise(
+                    device,
+                    Report::new(Cause::NotModelled, "this work: the software GPU panicked on it"),
+                );
             }
         }
     })

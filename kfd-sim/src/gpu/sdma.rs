@@ -50,18 +50,23 @@ fn length(start: &[u32]) -> Step<u64> {
     let (fixed_bytes, payload) = match (opcode.op(), opcode.sub_op()) {
         (nop::OP, _) => (size_of::<nop::Layout>(), nop::COUNT.get(opcode.into())),
         (copy_linear::OP, copy_linear::SUB_OP) => (size_of::<copy_linear::Layout>(), 0),
-        (write_untiled::OP, write_untiled::SUB_OP) => {
-            (size_of::<write_untiled::Layout>(), read::<write_untiled::Layout>(start).parameter.count() + 1)
-        }
+        (write_untiled::OP, write_untiled::SUB_OP) => (
+            size_of::<write_untiled::Layout>(),
+            read::<write_untiled::Layout>(start).parameter.count() + 1,
+        ),
         (constant_fill::OP, constant_fill::SUB_OP) => (size_of::<constant_fill::Layout>(), 0),
         (fence::OP, fence::SUB_OP) => (size_of::<fence::Layout>(), 0),
         (trap::OP, trap::SUB_OP) => (size_of::<trap::Layout>(), 0),
         (poll_regmem::OP, poll_regmem::SUB_OP) => (size_of::<poll_regmem::Layout>(), 0),
         (atomic::OP, atomic::SUB_OP) => (size_of::<atomic::Layout>(), 0),
-        (timestamp_get_global::OP, timestamp_get_global::SUB_OP) => (size_of::<timestamp_get_global::Layout>(), 0),
+        (timestamp_get_global::OP, timestamp_get_global::SUB_OP) => {
+            (size_of::<timestamp_get_global::Layout>(), 0)
+        }
         (gcr_req::OP, gcr_req::SUB_OP | GCR_USER_SUB_OP) => (size_of::<gcr_req::Layout>(), 0),
         (op, sub_op) => match name(op) {
-            Some(name) => return not_modelled(format!("the SDMA packet {name} with sub-operation {sub_op}")),
+            Some(name) => {
+                return not_modelled(format!("the SDMA packet {name} with sub-operation {sub_op}"));
+            }
             None => return bad_packet(format!("no SDMA packet has the operation {op}")),
         },
     };
@@ -108,7 +113,10 @@ impl SdmaEngine {
             turn.ring.cut_short(&mut turn.port, length);
             return Ok(Pace::Blocked);
         } else if length > turn.ring.until_wrap() {
-            turn.port.hazard(Cause::RingPadding, "the packet crosses the end of the ring; pad to the end with NOPs");
+            turn.port.hazard(
+                Cause::RingPadding,
+                "the packet crosses the end of the ring; pad to the end with NOPs",
+            );
         }
         if length > buffer.len() as u64 {
             buffer.resize(length as usize, 0);
@@ -137,7 +145,8 @@ impl SdmaEngine {
 
     fn execute(&mut self, turn: &mut Turn<'_>, op: u32, dwords: &[u32], place: Place) -> Step {
         let (machine, device) = (turn.port.machine, turn.port.device);
-        let begin = |name: &str| device.races.begin(turn.queue.id, format!("an SDMA {name}").into());
+        let begin =
+            |name: &str| device.races.begin(turn.queue.id, format!("an SDMA {name}").into());
         match op {
             copy_linear::OP | constant_fill::OP => {
                 let work = begin(place.name);
@@ -145,7 +154,10 @@ impl SdmaEngine {
                     copy_linear::OP => copy(turn, &read(dwords))?,
                     _ => fill(turn, &read(dwords))?,
                 };
-                self.transfer = Some((Transfer { work, route: Route::Sdma, source, destination, remaining }, place));
+                self.transfer = Some((
+                    Transfer { work, route: Route::Sdma, source, destination, remaining },
+                    place,
+                ));
             }
             write_untiled::OP => {
                 let packet: write_untiled::Layout = read(dwords);
@@ -153,28 +165,41 @@ impl SdmaEngine {
                 let work = begin(place.name);
                 turn.publish()?;
                 turn.port.act_for(Some(&work));
-                turn.port.write(Route::Sdma, address, &dwords.as_bytes()[size_of_val(&packet)..])?;
+                turn.port.write(
+                    Route::Sdma,
+                    address,
+                    &dwords.as_bytes()[size_of_val(&packet)..],
+                )?;
                 device.races.end(&work);
             }
             fence::OP => {
                 let packet: fence::Layout = read(dwords);
-                let address = aligned("the fence's address", join(packet.address_lo, packet.address_hi), 4)?;
+                let address =
+                    aligned("the fence's address", join(packet.address_lo, packet.address_hi), 4)?;
                 turn.publish()?;
                 turn.port.write_word(Route::SdmaSignal, address, 4, packet.data.into())?;
             }
             timestamp_get_global::OP => {
                 let packet: timestamp_get_global::Layout = read(dwords);
-                let address = aligned("the timestamp's address", join(packet.address_lo, packet.address_hi), 8)?;
+                let address = aligned(
+                    "the timestamp's address",
+                    join(packet.address_lo, packet.address_hi),
+                    8,
+                )?;
                 turn.port.write_word(Route::SdmaSignal, address, 8, machine.gpu_clock())?;
             }
             trap::OP => {
                 turn.publish()?;
                 machine.interrupt(trap::INT_CONTEXT.get(read::<trap::Layout>(dwords).context));
             }
-            gcr_req::OP if device.node.chip.is_gfx9() => return bad_packet("SDMA has GCR_REQ only from GFX10 on"),
+            gcr_req::OP if device.node.chip.is_gfx9() => {
+                return bad_packet("SDMA has GCR_REQ only from GFX10 on");
+            }
             gcr_req::OP => {
                 let gcr_req::Layout { payload1, payload2, payload3, payload4, .. } = read(dwords);
-                let control = GcrControl::from(payload3.gcr_control_18_16() << 16 | payload2.gcr_control_15_0());
+                let control = GcrControl::from(
+                    payload3.gcr_control_18_16() << 16 | payload2.gcr_control_15_0(),
+                );
                 let base = join(payload1.base_va_31_7() << 7, payload2.base_va_47_32());
                 // The limit names the last line, not the one after it.
                 let limit = join(payload3.limit_va_31_7() << 7, payload4.limit_va_47_32());
@@ -198,14 +223,22 @@ fn count(turn: &mut Turn<'_>, dword: u32) -> u64 {
     let sdma = turn.port.device.node.chip.sdma;
     let count = copy_linear::COUNT.get(dword);
     if count > copy_linear::COUNT_BEFORE_V6.max() && sdma < (5, 2, 0) && sdma != (4, 4, 0) {
-        turn.port.hazard(Cause::UnreliablePacket, format!("the count {count:#x} does not fit this chip's 22 bits; split the packet"));
+        turn.port.hazard(
+            Cause::UnreliablePacket,
+            format!("the count {count:#x} does not fit this chip's 22 bits; split the packet"),
+        );
     }
     count.into()
 }
 
 fn copy(turn: &mut Turn<'_>, packet: &copy_linear::Layout) -> Step<(Source, u64, u64)> {
     let (header, parameter) = (packet.header, packet.parameter);
-    if header.encrypt() || header.tmz() || header.backwards() || header.broadcast() || parameter.src_sw() | parameter.dst_sw() != 0 {
+    if header.encrypt()
+        || header.tmz()
+        || header.backwards()
+        || header.broadcast()
+        || parameter.src_sw() | parameter.dst_sw() != 0
+    {
         return not_modelled("an encrypted, backward, broadcast or byte-swapping copy");
     }
     let source = Source::Memory(join(packet.src_lo, packet.src_hi));
@@ -218,7 +251,10 @@ fn fill(turn: &mut Turn<'_>, packet: &constant_fill::Layout) -> Step<(Source, u6
         FILL_BYTES => Ok((Source::Pattern([packet.data as u8; 4]), destination, count + 1)),
         FILL_DWORDS => {
             if count % 4 != 0 && turn.port.device.node.chip.is_gfx12() {
-                turn.port.hazard(Cause::UnreliablePacket, "GFX12 overruns a dword fill whose count is bytes - 1; store bytes - 4");
+                turn.port.hazard(
+                    Cause::UnreliablePacket,
+                    "GFX12 overruns a dword fill whose count is bytes - 1; store bytes - 4",
+                );
             }
             let destination = aligned("the destination", destination, 4)?;
             Ok((Source::Pattern(packet.data.to_le_bytes()), destination, count / 4 * 4 + 4))
@@ -232,13 +268,17 @@ fn poll(turn: &mut Turn<'_>, packet: &poll_regmem::Layout) -> Step<bool> {
     if !header.mem_poll() {
         // The kernel sets a bit in the header. ROCr's form has only the top bit of the third dword.
         if !header.hdp_flush() && (packet.address_lo, packet.address_hi) != (0, 1 << 31) {
-            return not_modelled(format!("a poll of the register at byte {:#x}", packet.address_lo));
+            return not_modelled(format!(
+                "a poll of the register at byte {:#x}",
+                packet.address_lo
+            ));
         }
         turn.port.device.flush_hdp();
         return Ok(true);
     }
     if packet.poll.retry_count() != RETRY_FOR_EVER {
-        turn.port.hazard(Cause::UnreliablePacket, "a poll gives up unless its retry count is 0xfff");
+        turn.port
+            .hazard(Cause::UnreliablePacket, "a poll gives up unless its retry count is 0xfff");
     }
     let address = aligned("the polled address", join(packet.address_lo, packet.address_hi), 4)?;
     let value = turn.port.read_word(Route::SdmaSignal, address, 4)?;

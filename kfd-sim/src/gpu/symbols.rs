@@ -46,9 +46,12 @@ pub(super) struct KernelCache(HashMap<u64, Known>);
 impl KernelCache {
     pub(super) fn at(&mut self, port: &mut Port<'_>, entry: u64) -> Kernel {
         let invalidations = port.device.instruction_invalidations.load(SeqCst);
-        if let Some(known) = self.0.get(&entry).filter(|known| known.invalidations == invalidations) {
+        if let Some(known) = self.0.get(&entry).filter(|known| known.invalidations == invalidations)
+        {
             // Other code may have been put here without the invalidation that it needs.
-            if known.descriptor_address.and_then(|address| descriptor_of(port, address, entry)) == known.kernel.descriptor {
+            if known.descriptor_address.and_then(|address| descriptor_of(port, address, entry))
+                == known.kernel.descriptor
+            {
                 return known.kernel.clone();
             }
         }
@@ -76,19 +79,29 @@ fn read_all<T: Pod>(port: &mut Port<'_>, address: u64, count: u64) -> Option<Vec
 fn descriptor_of(port: &mut Port<'_>, address: u64, entry: u64) -> Option<KernelDescriptor> {
     let mut descriptor = KernelDescriptor::new_zeroed();
     port.read(Route::Unwatched, address, descriptor.as_mut_bytes()).ok()?;
-    let past_start = entry.wrapping_sub(address.wrapping_add_signed(descriptor.kernel_code_entry_byte_offset));
-    (past_start == 0 || (past_start == PRELOAD_PROLOGUE && descriptor.kernarg_preload != 0)).then_some(descriptor)
+    let past_start =
+        entry.wrapping_sub(address.wrapping_add_signed(descriptor.kernel_code_entry_byte_offset));
+    (past_start == 0 || (past_start == PRELOAD_PROLOGUE && descriptor.kernarg_preload != 0))
+        .then_some(descriptor)
 }
 
 fn image_start(port: &mut Port<'_>, entry: u64) -> Option<u64> {
     let lowest = port.mapping_start(entry).ok()?.max(entry.saturating_sub(MAX_IMAGE_BYTES));
     let mut pages = (lowest.div_ceil(PAGE)..=entry / PAGE).rev().map(|page| page * PAGE);
-    pages.find(|&page| port.read_word(Route::Unwatched, page, 4).is_ok_and(|word| word.to_le_bytes()[..4] == elf::ELFMAG))
+    pages.find(|&page| {
+        port.read_word(Route::Unwatched, page, 4)
+            .is_ok_and(|word| word.to_le_bytes()[..4] == elf::ELFMAG)
+    })
 }
 
 fn name_at(port: &mut Port<'_>, address: u64) -> Arc<str> {
     let byte = |offset| port.read_word(Route::Unwatched, address.wrapping_add(offset), 1).ok();
-    let bytes: Vec<u8> = (0..).map_while(byte).map(|byte| byte as u8).take_while(|&byte| byte != 0).take(MAX_NAME_BYTES).collect();
+    let bytes: Vec<u8> = (0..)
+        .map_while(byte)
+        .map(|byte| byte as u8)
+        .take_while(|&byte| byte != 0)
+        .take(MAX_NAME_BYTES)
+        .collect();
     String::from_utf8_lossy(bytes.strip_suffix(b".kd").unwrap_or(&bytes)).into()
 }
 
@@ -101,7 +114,9 @@ fn look_up(port: &mut Port<'_>, entry: u64) -> Option<(u64, Kernel)> {
     let dynamic = segments.iter().find(|segment| segment.p_type.get(LE) == elf::PT_DYNAMIC)?;
     let count = (dynamic.p_memsz.get(LE) / size_of::<Dyn64<LE>>() as u64).min(MAX_DYNAMIC_ENTRIES);
     let entries = read_all::<Dyn64<LE>>(port, base.checked_add(dynamic.p_vaddr.get(LE))?, count)?;
-    let table = |tag| entries.iter().find(|entry| entry.d_tag.get(LE) == tag).map(|entry| entry.d_val.get(LE));
+    let table = |tag| {
+        entries.iter().find(|entry| entry.d_tag.get(LE) == tag).map(|entry| entry.d_val.get(LE))
+    };
 
     // The symbols' count is not given, but another table follows them.
     let (symbols, names) = (table(elf::DT_SYMTAB)?, table(elf::DT_STRTAB)?);
@@ -110,12 +125,14 @@ fn look_up(port: &mut Port<'_>, entry: u64) -> Option<(u64, Kernel)> {
     let count = ((end - symbols) / size_of::<Sym64<LE>>() as u64).min(MAX_SYMBOLS);
     let symbols = read_all::<Sym64<LE>>(port, base.checked_add(symbols)?, count)?;
     let is_descriptor = |symbol: &&Sym64<LE>| {
-        symbol.st_type() == elf::STT_OBJECT && symbol.st_size.get(LE) == size_of::<KernelDescriptor>() as u64
+        symbol.st_type() == elf::STT_OBJECT
+            && symbol.st_size.get(LE) == size_of::<KernelDescriptor>() as u64
     };
     symbols.iter().filter(is_descriptor).find_map(|symbol| {
         let address = base.checked_add(symbol.st_value.get(LE))?;
         let descriptor = Some(descriptor_of(port, address, entry)?);
-        let name = name_at(port, base.checked_add(names)?.checked_add(symbol.st_name.get(LE).into())?);
+        let name =
+            name_at(port, base.checked_add(names)?.checked_add(symbol.st_name.get(LE).into())?);
         Some((address, Kernel { name, descriptor }))
     })
 }

@@ -58,7 +58,8 @@ impl Transfer {
 pub(super) fn aligned(what: &str, address: u64, size: usize) -> Step<u64> {
     match address % size as u64 {
         0 => Ok(address),
-        _ => bad_packet(format!("{what} is not aligned to {size} bytes")).map_err(|report| report.at_address(address)),
+        _ => bad_packet(format!("{what} is not aligned to {size} bytes"))
+            .map_err(|report| report.at_address(address)),
     }
 }
 
@@ -102,7 +103,8 @@ impl Atomic {
         let size = if self.op.get() & WIDE == 0 { 4 } else { 8 };
         let unused_bits = 64 - 8 * size;
         let signed = |value: u64| (value << unused_bits) as i64;
-        let [operand, expected] = [self.operand, self.expected].map(|value| value << unused_bits >> unused_bits);
+        let [operand, expected] =
+            [self.operand, self.expected].map(|value| value << unused_bits >> unused_bits);
         let pick = |old: u64, is_better: bool| if is_better { operand } else { old };
         let op = self.basic_op();
         let new: &dyn Fn(u64) -> u64 = match op {
@@ -121,8 +123,15 @@ impl Atomic {
             AtomicOp::DEC_RTN_32 => &|old| pick(old.wrapping_sub(1), old == 0 || old > operand),
             _ => return not_modelled(format!("atomic operation {:#x}", self.op.get())),
         };
-        let pcie_has_it = matches!(op, AtomicOp::SWAP_RTN_32 | AtomicOp::CMPSWAP_RTN_32 | AtomicOp::ADD_RTN_32);
-        let old = port.update(route, aligned("the atomic's address", self.address, size)?, size, pcie_has_it, new)?;
+        let pcie_has_it =
+            matches!(op, AtomicOp::SWAP_RTN_32 | AtomicOp::CMPSWAP_RTN_32 | AtomicOp::ADD_RTN_32);
+        let old = port.update(
+            route,
+            aligned("the atomic's address", self.address, size)?,
+            size,
+            pcie_has_it,
+            new,
+        )?;
         Ok((old, op == AtomicOp::CMPSWAP_RTN_32 && old != expected))
     }
 }

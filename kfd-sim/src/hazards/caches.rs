@@ -53,7 +53,13 @@ struct Line {
 
 impl Default for Line {
     fn default() -> Self {
-        Self { address: 0, copy: [0; LINE as usize], held: Default::default(), last_writer: 0, writes: 0 }
+        Self {
+            address: 0,
+            copy: [0; LINE as usize],
+            held: Default::default(),
+            last_writer: 0,
+            writes: 0,
+        }
     }
 }
 
@@ -148,7 +154,9 @@ impl Caches {
         if range.start == 0 && range.end >= 1 << 47 {
             return self.invalidate(level);
         }
-        for slot in self.slots.get().into_iter().flatten().filter(|slot| slot.tag.load(Relaxed) != 0) {
+        for slot in
+            self.slots.get().into_iter().flatten().filter(|slot| slot.tag.load(Relaxed) != 0)
+        {
             let mut line = lock(&slot.line);
             if range.contains(&line.address) {
                 line.held[level as usize].epoch = 0;
@@ -158,14 +166,21 @@ impl Caches {
 
     /// Follows a read of a non-empty run. Returns the first stale byte's level and address.
     #[inline]
-    pub(crate) fn read(&self, reader: &Reader<'_>, mapping: &Mapping, run: Range<u64>) -> Option<(Level, u64)> {
+    pub(crate) fn read(
+        &self,
+        reader: &Reader<'_>,
+        mapping: &Mapping,
+        run: Range<u64>,
+    ) -> Option<(Level, u64)> {
         let slots = self.slots.get_or_init(|| (0..SLOTS).map(|_| Slot::default()).collect());
         let mut stale = None;
         each_line(slots, mapping, run, |slot, tag, address, mask| {
             let is_due = match slot.tag.load(Relaxed) == tag {
                 true => slot.fresh_for[reader.level as usize].load(Relaxed) != reader.id,
-                false => reader.level == Level::Scalar && reader.work.is_some_and(Work::may_fill_scalar)
-                    || reader.work.is_none_or(Work::may_fill),
+                false => {
+                    reader.level == Level::Scalar && reader.work.is_some_and(Work::may_fill_scalar)
+                        || reader.work.is_none_or(Work::may_fill)
+                }
             };
             if is_due {
                 stale = stale.or(self.read_line(reader, mapping, slot, tag, address, mask));
@@ -196,7 +211,9 @@ impl Caches {
         if slot.tag.load(Relaxed) != tag {
             // Kernel arguments are the likeliest to go stale: keep bulk data from pushing them out.
             let scalar_epoch = self.epochs[Level::Scalar as usize].load(Relaxed);
-            if reader.level != Level::Scalar && line.held[Level::Scalar as usize].epoch == scalar_epoch {
+            if reader.level != Level::Scalar
+                && line.held[Level::Scalar as usize].epoch == scalar_epoch
+            {
                 return None;
             }
             *line = Line::default();
@@ -230,7 +247,13 @@ impl Caches {
 
     /// Has `store` write a non-empty run through L2, which the caches in front of it do not hear of.
     #[inline]
-    pub(crate) fn write<T>(&self, writer: u64, mapping: &Mapping, run: Range<u64>, store: impl FnOnce() -> T) -> T {
+    pub(crate) fn write<T>(
+        &self,
+        writer: u64,
+        mapping: &Mapping,
+        run: Range<u64>,
+        store: impl FnOnce() -> T,
+    ) -> T {
         if let Some(slots) = self.slots.get() {
             each_line(slots, mapping, run.clone(), |slot, tag, address, _| {
                 if slot.tag.load(Relaxed) == tag {

@@ -48,7 +48,8 @@ impl Eq for Work {}
 
 #[inline]
 fn spend(allowance: &AtomicU32) -> bool {
-    allowance.load(Relaxed) > 0 && allowance.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok()
+    allowance.load(Relaxed) > 0
+        && allowance.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok()
 }
 
 impl Work {
@@ -77,7 +78,10 @@ impl Work {
 
     fn races_with(&self, other: &Self) -> bool {
         let overlap = other.ended.load(SeqCst) > self.began;
-        self != other && overlap && !self.synchronises.load(SeqCst) && !other.synchronises.load(SeqCst)
+        self != other
+            && overlap
+            && !self.synchronises.load(SeqCst)
+            && !other.synchronises.load(SeqCst)
     }
 }
 
@@ -151,11 +155,21 @@ impl Races {
 
     /// Files an access to a non-empty physical range.
     #[cold]
-    pub(crate) fn access(&self, work: &Arc<Work>, range: Range<u64>, is_write: bool) -> Option<Conflict> {
+    pub(crate) fn access(
+        &self,
+        work: &Arc<Work>,
+        range: Range<u64>,
+        is_write: bool,
+    ) -> Option<Conflict> {
         let State { readers, writers, .. } = &mut *lock(&self.state);
         let rival = |accesses: &RangeMap<u64, Arc<Work>>, other_wrote| {
-            let (theirs, other) = accesses.overlapping(&range).find(|(_, other)| work.races_with(other))?;
-            Some(Conflict { other: other.clone(), other_wrote, physical: theirs.start.max(range.start) })
+            let (theirs, other) =
+                accesses.overlapping(&range).find(|(_, other)| work.races_with(other))?;
+            Some(Conflict {
+                other: other.clone(),
+                other_wrote,
+                physical: theirs.start.max(range.start),
+            })
         };
         let conflict = rival(writers, true).or_else(|| is_write.then(|| rival(readers, false))?);
         let accesses = if is_write { writers } else { readers };

@@ -36,8 +36,12 @@ impl Writes {
             }
         }
         if self.0.len() < MAX_RUNS_PER_TURN {
-            let (is_host_visible, displacement) = (mapping.is_host_visible(), address.wrapping_sub(start));
-            self.0.push((start..start + len, Writer { work: work.clone(), is_host_visible, displacement }));
+            let (is_host_visible, displacement) =
+                (mapping.is_host_visible(), address.wrapping_sub(start));
+            self.0.push((
+                start..start + len,
+                Writer { work: work.clone(), is_host_visible, displacement },
+            ));
         }
     }
 
@@ -72,19 +76,26 @@ impl Unreleased {
     /// Forgets a destroyed queue's writes: unmapping a queue flushes the caches.
     pub(crate) fn end_queue(&self, queue: u32) {
         let mut runs = lock(&self.0);
-        *runs = std::mem::take(&mut *runs).into_iter().filter(|(_, writer)| writer.work.queue != queue).collect();
+        *runs = std::mem::take(&mut *runs)
+            .into_iter()
+            .filter(|(_, writer)| writer.work.queue != queue)
+            .collect();
     }
 
     /// The first unreleased byte of a physical range, and who wrote it.
     pub(crate) fn find(&self, range: &Range<u64>) -> Option<(u64, Writer)> {
         let runs = lock(&self.0);
-        runs.overlapping(range).next().map(|(run, writer)| (run.start.max(range.start), writer.clone()))
+        runs.overlapping(range)
+            .next()
+            .map(|(run, writer)| (run.start.max(range.start), writer.clone()))
     }
 
     /// The GPU address of something that the host can read, which `queue` wrote before `tick`.
     pub(crate) fn visible_to_host(&self, queue: u32, tick: u64) -> Option<(u64, Writer)> {
         let runs = lock(&self.0);
-        let is_due = |writer: &Writer| writer.is_host_visible && writer.work.queue == queue && writer.work.began < tick;
+        let is_due = |writer: &Writer| {
+            writer.is_host_visible && writer.work.queue == queue && writer.work.began < tick
+        };
         let (run, writer) = runs.iter().find(|(_, writer)| is_due(writer))?;
         Some((run.start.wrapping_add(writer.displacement), writer.clone()))
     }

@@ -17,7 +17,10 @@ const REMEMBERED_UNMAPPINGS: usize = 256;
 pub(crate) enum Memory {
     Pages(Arc<Pages>),
     /// The client's memory from `address` on. `physical` stands in for an offset in the store.
-    User { address: u64, physical: u64 },
+    User {
+        address: u64,
+        physical: u64,
+    },
 }
 
 impl Memory {
@@ -91,13 +94,20 @@ impl Mapping {
     }
 
     /// Atomically replaces an aligned word, and returns the old value.
-    pub(crate) fn update(&self, address: u64, size: usize, new: &dyn Fn(u64) -> u64) -> Result<u64, Errno> {
+    pub(crate) fn update(
+        &self,
+        address: u64,
+        size: usize,
+        new: &dyn Fn(u64) -> u64,
+    ) -> Result<u64, Errno> {
         match &self.memory {
             Memory::Pages(pages) => {
                 pages.note_gpu_write();
                 Ok(pages.update(address - self.start, size, new))
             }
-            Memory::User { address: base, .. } => user::update(base + (address - self.start), size, new),
+            Memory::User { address: base, .. } => {
+                user::update(base + (address - self.start), size, new)
+            }
         }
     }
 }

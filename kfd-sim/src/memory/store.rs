@@ -42,7 +42,8 @@ impl Quota {
     }
 
     pub(crate) fn charge(self: &Arc<Self>, bytes: u64) -> Option<Charge> {
-        let fits = |used: u64| used.checked_add(bytes).filter(|&sum| sum <= self.limit.load(Relaxed));
+        let fits =
+            |used: u64| used.checked_add(bytes).filter(|&sum| sum <= self.limit.load(Relaxed));
         self.used.fetch_update(Relaxed, Relaxed, fits).ok()?;
         Some(Charge { quota: self.clone(), bytes })
     }
@@ -103,7 +104,11 @@ impl Store {
     }
 
     /// Allocates `len` zeroed bytes, a multiple of the page size.
-    pub(crate) fn allocate(self: &Arc<Self>, len: u64, domain: Domain) -> Result<Arc<Pages>, Errno> {
+    pub(crate) fn allocate(
+        self: &Arc<Self>,
+        len: u64,
+        domain: Domain,
+    ) -> Result<Arc<Pages>, Errno> {
         let offset = self.reserve(len)?;
         let (protection, size) = (ProtFlags::READ | ProtFlags::WRITE, len as usize);
         // SAFETY: the mapping is new, and replaces nothing.

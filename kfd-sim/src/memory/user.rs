@@ -11,12 +11,20 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 use super::{PAGE, errno, shared};
 
 /// Copies with `process_vm_readv` or `process_vm_writev`; `None` if a sandbox forbids them.
-fn transfer(call: libc::c_long, ours: *mut u8, theirs: u64, len: usize) -> Option<Result<(), Errno>> {
+fn transfer(
+    call: libc::c_long,
+    ours: *mut u8,
+    theirs: u64,
+    len: usize,
+) -> Option<Result<(), Errno>> {
     let local = libc::iovec { iov_base: ours.cast(), iov_len: len };
-    let remote = libc::iovec { iov_base: with_exposed_provenance_mut(theirs as usize), iov_len: len };
+    let remote =
+        libc::iovec { iov_base: with_exposed_provenance_mut(theirs as usize), iov_len: len };
     let pid = std::process::id() as usize;
     // SAFETY: `ours` is valid for `len` bytes, and the client lent `theirs`, which the kernel checks.
-    let moved = unsafe { libc::syscall(call, pid, &raw const local, 1usize, &raw const remote, 1usize, 0usize) };
+    let moved = unsafe {
+        libc::syscall(call, pid, &raw const local, 1usize, &raw const remote, 1usize, 0usize)
+    };
     match std::io::Error::last_os_error().raw_os_error() {
         _ if moved == len as libc::c_long => Some(Ok(())),
         Some(libc::ENOSYS | libc::EPERM) if moved < 0 => None,
@@ -30,7 +38,9 @@ pub(crate) fn check_mapped(address: u64, len: u64) -> Result<(), Errno> {
     let end = address.checked_add(len).ok_or(Errno::EFAULT)?;
     let pointer = with_exposed_provenance_mut(start as usize);
     // SAFETY: an asynchronous sync changes nothing.
-    let synced = unsafe { rustix::mm::msync(pointer, (end - start) as usize, rustix::mm::MsyncFlags::ASYNC) };
+    let synced = unsafe {
+        rustix::mm::msync(pointer, (end - start) as usize, rustix::mm::MsyncFlags::ASYNC)
+    };
     synced.map_err(errno).map_err(|_| Errno::EFAULT)
 }
 
@@ -84,7 +94,10 @@ pub(crate) fn get<T: FromBytes + IntoBytes>(address: u64) -> Result<T, Errno> {
 }
 
 /// The caller bounds `count`.
-pub(crate) fn get_array<T: FromBytes + IntoBytes>(address: u64, count: usize) -> Result<Vec<T>, Errno> {
+pub(crate) fn get_array<T: FromBytes + IntoBytes>(
+    address: u64,
+    count: usize,
+) -> Result<Vec<T>, Errno> {
     let mut values: Vec<T> = (0..count).map(|_| T::new_zeroed()).collect();
     read(address, values.as_mut_bytes()).map(|()| values)
 }
