@@ -127,7 +127,9 @@ impl Injector {
             return Err(*errno);
         }
         match plan.interruptions {
-            Some((period, errno)) if plan.calls.of(Call::Ioctl) % period == 0 => Err(errno),
+            Some((period, errno)) if plan.calls.of(Call::Ioctl).is_multiple_of(period) => {
+                Err(errno)
+            }
             _ => Ok(()),
         }
     }

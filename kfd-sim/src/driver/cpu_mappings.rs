@@ -103,7 +103,11 @@ fn shown(
     offset: u64,
     len: u64,
 ) -> Outcome<(Shown, u64)> {
-    require!(offset % PAGE == 0, EINVAL, "offset {offset:#x} is not a multiple of the page size");
+    require!(
+        offset.is_multiple_of(PAGE),
+        EINVAL,
+        "offset {offset:#x} is not a multiple of the page size"
+    );
     let (allocation, skipped) = match file {
         File::Kfd => {
             return Ok((Shown { pages: kfd_pages(machine, offset, len)?, _allocation: None }, 0));

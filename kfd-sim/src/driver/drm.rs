@@ -104,7 +104,7 @@ fn device_info(node: &Node) -> drm_amdgpu_info_device {
         max_memory_clock: u64::from(MEMORY_MHZ) * 1000,
         cu_active_number: chip.compute_units * node.xccs,
         cu_bitmap,
-        ids_flags: if node.apu { AMDGPU_IDS_FLAGS_FUSION.into() } else { 0 },
+        ids_flags: if node.apu { AMDGPU_IDS_FLAGS_FUSION } else { 0 },
         virtual_address_offset: FIRST_ADDRESS,
         virtual_address_max: LAST_ADDRESS + 1,
         virtual_address_alignment: PAGE as u32,

@@ -116,7 +116,9 @@ impl Events {
         };
         let number = id.wrapping_sub(FIRST_SIGNAL_ID);
         if !signals.objects.get_mut(&number).is_some_and(|event| fire(number, event)) {
-            signals.objects.iter_mut().for_each(|(&number, event)| drop(fire(number, event)));
+            for (&number, event) in &mut signals.objects {
+                fire(number, event);
+            }
         }
         if has_sleepers {
             self.changed.notify_all();

@@ -104,7 +104,9 @@ impl<T> Numbered<T> {
     }
 
     fn remove(&mut self, number: u32) -> Option<T> {
-        self.objects.remove(&number).inspect(|_| drop(self.gaps.insert(number)))
+        let object = self.objects.remove(&number)?;
+        self.gaps.insert(number);
+        Some(object)
     }
 }
 

@@ -212,7 +212,7 @@ pub(super) fn update(machine: &Machine, args: &mut kfd_ioctl_update_queue_args) 
 pub(super) fn set_cu_mask(machine: &Machine, args: &mut kfd_ioctl_set_cu_mask_args) -> Outcome {
     let bits = args.num_cu_mask;
     require!(
-        bits != 0 && bits % 32 == 0,
+        bits != 0 && bits.is_multiple_of(32),
         EINVAL,
         "a mask of {bits} bits is not a whole number of words"
     );

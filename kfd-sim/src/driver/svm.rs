@@ -259,7 +259,7 @@ pub(super) fn ioctl(
         EINVAL,
         "{count} attributes need a request of size {needed}, not {size}"
     );
-    let is_aligned = start != 0 && args.size != 0 && (start | args.size) % PAGE == 0;
+    let is_aligned = start != 0 && args.size != 0 && (start | args.size).is_multiple_of(PAGE);
     require!(is_aligned, EINVAL, "{:#x} bytes at {start:#x} are not whole pages", args.size);
     let list = argument + size_of_val(args) as u64;
     let mut attributes = user::get_array(list, count)?;

@@ -22,9 +22,10 @@ pub(super) fn shader_hazard(hazard: &Hazard) -> Box<Report> {
         VgprBeyondAllocation { .. } | SgprBeyondAllocation { .. } | AgprBeyondAllocation { .. } => {
             Cause::RegisterBeyondAllocation
         }
-        SgprNeverSet { .. } | VgprNeverSet { .. } | UserDataNeverWritten { .. } => {
-            Cause::RegisterNeverSet
-        }
+        SgprNeverSet { .. }
+        | TtmpNeverSet { .. }
+        | VgprNeverSet { .. }
+        | UserDataNeverWritten { .. } => Cause::RegisterNeverSet,
         LdsBeyondSize { .. } => Cause::LdsBeyondSize,
         ScratchNotSetUp { .. } | ScratchBeyondSize { .. } | ScratchDescriptor { .. } => {
             Cause::WrongScratch
@@ -32,7 +33,7 @@ pub(super) fn shader_hazard(hazard: &Hazard) -> Box<Report> {
         StaleInstructions { .. } => Cause::StaleInstructionCache,
         Rsrc3NeverWritten | WrongRsrc3 { .. } | VgprBeyondAccumOffset { .. } => Cause::WrongRsrc3,
         WrongPriv { .. } => Cause::WrongPriv,
-        TrapNotPresent => Cause::WrongTrapPresent,
+        TrapNotPresent | TrapPresentOnGfx12 => Cause::WrongTrapPresent,
         _ => Cause::Shader,
     };
     Report::new(cause, hazard.to_string())

@@ -349,6 +349,7 @@ fn stopped(stop: &Stop, bus_failure: Option<Box<Report>>) -> Option<Box<Report>>
         Refused => bus_failure,
         MemoryFault { address, .. } => bus_failure
             .or(Some(Report::new(Cause::PageFault, stop.cause.to_string()).at_address(*address))),
+        ExceptionInHandler { .. } => Some(Report::new(Cause::WaveHalted, stop.cause.to_string())),
         Deadlock => Some(Report::new(Cause::Deadlock, stop.cause.to_string())),
         NotModelled(what) => Some(Report::new(Cause::NotModelled, what.as_str())),
         other => Some(Report::new(Cause::NotModelled, other.to_string())),

@@ -12,6 +12,9 @@ use crate::{Cause, Report};
 /// How many mappings an engine remembers.
 const RECENT_MAPPINGS: usize = 4;
 
+/// Boxed, as every report is on its way out.
+type Hazards = Vec<Box<Report>>;
+
 /// The way that an access takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Route {
@@ -144,7 +147,7 @@ struct Watch<'m> {
     id: u64,
     work: Option<Arc<Work>>,
     writes: Writes,
-    hazards: Vec<Box<Report>>,
+    hazards: Hazards,
 }
 
 impl Watch<'_> {
@@ -350,7 +353,7 @@ impl<'m> Port<'m> {
     }
 
     #[inline]
-    pub(super) fn hazards(&mut self) -> &mut Vec<Box<Report>> {
+    pub(super) fn hazards(&mut self) -> &mut Hazards {
         &mut self.watch.hazards
     }
 

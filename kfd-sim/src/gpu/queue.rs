@@ -204,7 +204,10 @@ impl Queue {
         let exception = match report.cause {
             Cause::BadPacket => EC_QUEUE_PACKET_UNSUPPORTED,
             Cause::BadDispatch => EC_QUEUE_PACKET_DISPATCH_REGISTER_INVALID,
-            _ => return drop(machine.raise(device, report)),
+            _ => {
+                machine.raise(device, report);
+                return;
+            }
         };
         report.gpu = Some(self.gpu);
         machine.record(&report);

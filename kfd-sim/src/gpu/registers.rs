@@ -153,12 +153,6 @@ impl ShaderRegisters {
             .map_err(name_it)?;
 
         turn.port.hazards().extend(dispatch.hazards().iter().map(shader_hazard));
-        if chip.is_gfx12() && PgmRsrc2::from(registers.rsrc2).trap_present() {
-            turn.port.hazard(
-                Cause::WrongTrapPresent,
-                "on GFX12, bit 6 of RSRC2 turns on dynamic VGPRs; never set it as TRAP_PRESENT",
-            );
-        }
         if let Some((cause, message)) =
             kernel.descriptor.and_then(|descriptor| contradiction(chip, &descriptor, &registers))
         {

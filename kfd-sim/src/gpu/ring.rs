@@ -103,7 +103,7 @@ impl Ring {
                 "the doorbell went back from {before:#x} to {rung:#x}; store all 64 bits, and never wrap the count of {units}"
             ));
             return Ok(());
-        } else if rung % self.units_per_dword() != 0 {
+        } else if !rung.is_multiple_of(self.units_per_dword()) {
             wrong(format!(
                 "the doorbell's value {rung:#x} is no whole number of dwords; an SDMA queue counts bytes"
             ));
@@ -117,7 +117,10 @@ impl Ring {
                 "{pending} dwords are pending in a ring of {dwords}; wait for room, and count in {units}"
             );
             port.hazard(Cause::RingOverrun, message);
-        } else if self.is_sdma && port.device.node.chip.pads_sdma_submissions() && rung % 256 != 0 {
+        } else if self.is_sdma
+            && port.device.node.chip.pads_sdma_submissions()
+            && !rung.is_multiple_of(256)
+        {
             port.hazard(Cause::RingPadding, format!("this chip needs SDMA submissions padded to 256 bytes, but one ends at {rung:#x}"));
         }
         // An overrun has overwritten all but the last lap.

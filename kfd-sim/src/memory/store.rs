@@ -175,7 +175,7 @@ impl Pages {
     }
 
     pub(crate) fn update(&self, offset: u64, size: usize, new: &dyn Fn(u64) -> u64) -> u64 {
-        assert!(matches!(size, 4 | 8) && offset % size as u64 == 0, "misaligned atomic");
+        assert!(matches!(size, 4 | 8) && offset.is_multiple_of(size as u64), "misaligned atomic");
         // SAFETY: the word is aligned, and `pointer` checks that it is within the window.
         unsafe { shared::update(self.pointer(offset, size), size, new) }
     }
