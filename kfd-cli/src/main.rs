@@ -1,5 +1,6 @@
 //! The `kfd` command.
 
+mod decode;
 mod info;
 mod inspect;
 mod object_file;
@@ -11,6 +12,7 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "kfd", version)]
 enum Command {
+    Decode(decode::Args),
     /// Describes the machine's AMD GPUs, and lists its other accelerators.
     Info(info::Args),
     /// Lists the targets, kernels, arguments, globals and relocations in a file of GPU code.
@@ -20,6 +22,7 @@ enum Command {
 
 fn main() -> anyhow::Result<()> {
     match Command::parse() {
+        Command::Decode(args) => decode::run(&args),
         Command::Info(args) => info::run(&args, &kfd_hal::Linux),
         Command::Inspect(args) => inspect::run(&args),
         Command::Reg(args) => reg::run(&args),

@@ -1,5 +1,6 @@
 //! Tests that run the `kfd` command.
 
+mod decode;
 mod info;
 mod inspect;
 mod reg;
