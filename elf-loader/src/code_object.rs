@@ -216,6 +216,7 @@ impl<'s, 'a> Dynamic<'s, 'a> {
         Ok(Self { segments, entries: whole_records(bytes) })
     }
 
+    #[inline(never)]
     fn value(&self, tag: DynamicTag) -> Option<u64> {
         let mut entries =
             self.entries.iter().take_while(|entry| entry.d_tag.get(Le) != elf::DT_NULL);

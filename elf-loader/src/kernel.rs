@@ -173,6 +173,7 @@ impl<'a> Kernel<'a> {
     }
 }
 
+#[inline(never)]
 fn bad_kernel(name: Name<'_>, problem: &'static str) -> Error {
     Error::BadKernel { name: name.into(), problem }
 }
@@ -298,7 +299,8 @@ impl<'a> Kernels<'a> {
             .descriptor_symbol(Key(metadata.symbol.as_bytes(), b""), &mut self.cursor)?;
         let (_, offset) = found.ok_or_else(|| bad_kernel(name, "its descriptor has no symbol"))?;
         let wrapped = if self.cursor < before { self.object.unstripped.symbols.len() } else { 0 };
-        self.searching.spend((self.cursor + wrapped - before) as u64)?;
+        let steps_to_compare = 1 + metadata.symbol.as_bytes().len() as u64 / 64;
+        self.searching.spend((self.cursor + wrapped - before) as u64 * steps_to_compare)?;
         self.described += 1;
         if self.described > self.object.symbol_count() {
             return Err(Error::Malformed("the metadata lists more kernels than there are symbols"));

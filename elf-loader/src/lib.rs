@@ -2,6 +2,8 @@
 #![cfg_attr(not(test), no_std)]
 #![forbid(unsafe_code)]
 
+// Loading is rare and a program's size matters, so much-used helpers are `#[inline(never)]`.
+
 extern crate alloc;
 
 mod arguments;

@@ -28,6 +28,6 @@ pub const NESTING: u64 = 6;
 pub const UNPACKED_SIZE: u64 = 4 << 30;
 /// All of a file's compressed bundles together may unpack to this many times its size, plus
 /// [`UNPACKED_ALLOWANCE`].
-pub const UNPACKED_RATIO: u64 = 1024;
+pub const UNPACKED_RATIO: u64 = 512;
 /// Bytes that even the smallest file may unpack to.
 pub const UNPACKED_ALLOWANCE: u64 = 32 << 20;

@@ -82,6 +82,7 @@ impl<'a> CodeObject<'a> {
         }
     }
 
+    #[inline(never)]
     fn resolve(&self, raw: &RawRelocation, base: GpuAddr) -> Result<u64, Error> {
         let Some(symbol) = self.symbol_of(raw)? else { return Ok(0) };
         let value = symbol.st_value.get(Le);

@@ -63,6 +63,7 @@ impl<'a> Segments<'a> {
         )
     }
 
+    #[inline(never)]
     fn containing(&self, offset: u64) -> Option<(&'a Segment, &'a [u8])> {
         self.of_kind(elf::PT_LOAD).find_map(|(segment, bytes)| {
             let skipped = usize::try_from(offset.checked_sub(segment.p_vaddr.get(Le))?).ok()?;

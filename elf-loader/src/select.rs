@@ -139,6 +139,7 @@ impl<'a, 's> Selection<'a, 's> {
         Ok(())
     }
 
+    #[inline(never)]
     fn give(&mut self, bytes: Cow<'a, [u8]>, has_kernels: bool) {
         self.gave_kernels |= has_kernels;
         self.note(Relevance::NoKernel, Error::NoKernel);
@@ -172,12 +173,14 @@ impl<'a, 's> Selection<'a, 's> {
         None
     }
 
+    #[inline(never)]
     fn note(&mut self, relevance: Relevance, error: Error) {
         if self.failure.is_none_or(|(noted, _)| noted < relevance) {
             self.failure = Some((relevance, error));
         }
     }
 
+    #[inline(never)]
     fn keep(&self, found: &Found<'_>) -> Result<Cow<'a, [u8]>, Error> {
         let size = found.bytes.len();
         if let Some(offset) = found.offset {

@@ -62,10 +62,12 @@ impl<'a> SymbolTable<'a> {
         Ok(Self { symbols, strings })
     }
 
+    #[inline(never)]
     pub(crate) fn name(&self, symbol: &RawSymbol) -> Name<'a> {
         string(self.strings, symbol.st_name.get(Le).into()).unwrap_or_default()
     }
 
+    #[inline(never)]
     pub(crate) fn defines(&self, symbol: &RawSymbol, Key(stem, suffix): Key<'_>) -> bool {
         let name = self.strings.get(symbol.st_name.get(Le) as usize..).unwrap_or_default();
         let ending = name.get(stem.len()..).and_then(|ending| ending.strip_prefix(suffix));
@@ -73,6 +75,7 @@ impl<'a> SymbolTable<'a> {
     }
 
     /// The index of `key`'s definition, by a linear search that starts at `start` and wraps.
+    #[inline(never)]
     pub(crate) fn search(&self, key: Key<'_>, start: usize) -> Option<usize> {
         (start..self.symbols.len())
             .chain(0..start)

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use kfd_elf_loader::{Error, Name, for_each_object};
-use memmap2::Mmap;
+use memmap2::{Mmap, UncheckedAdvice};
 
 /// The most that is read from a pipe, which cannot be mapped.
 const LONGEST_STREAM: u64 = 4 << 30;
@@ -21,6 +21,15 @@ pub(crate) enum ObjectFile {
 impl ObjectFile {
     pub(crate) fn open(path: &Path) -> Result<Self> {
         Self::read(path).with_context(|| format!("cannot read {}", printable(path)))
+    }
+
+    /// Hands the pages read so far back to the kernel's cache, so that they stop counting as ours.
+    pub(crate) fn release_pages(&self) {
+        if let Self::Mapped(mapping) = self {
+            // SAFETY: the mapping is of a file and was never written, so a later read gets the
+            // same bytes again. If the advice is refused, the pages merely stay.
+            let _ = unsafe { mapping.unchecked_advise(UncheckedAdvice::DontNeed) };
+        }
     }
 
     fn read(path: &Path) -> Result<Self> {

@@ -19,6 +19,7 @@ impl<'a> Fields<'a> {
         Self { bytes, position, what }
     }
 
+    #[inline(never)]
     pub(super) fn integer(&mut self, width: u64) -> Result<u64, Error> {
         integer(self.take(width)?, 0, width, self.what)
     }

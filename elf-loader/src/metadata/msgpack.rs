@@ -41,6 +41,7 @@ impl<'a> Reader<'a> {
         Self(bytes)
     }
 
+    #[inline(never)]
     pub(crate) fn string(&mut self) -> Result<&'a [u8], Fault> {
         match self.token()? {
             Token::String(bytes) => Ok(bytes),
@@ -82,6 +83,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Passes over one value, with all that it contains.
+    #[inline(never)]
     pub(crate) fn skip(&mut self) -> Result<(), Fault> {
         let mut values = 1_u64;
         while values > 0 {
@@ -141,6 +143,7 @@ impl<'a> Reader<'a> {
         self.take(length + extra)
     }
 
+    #[inline(never)]
     fn big_endian(&mut self, width: u64) -> Result<u64, Fault> {
         Ok(self.take(width)?.iter().fold(0, |value, &byte| value << 8 | u64::from(byte)))
     }

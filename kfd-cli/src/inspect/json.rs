@@ -8,7 +8,7 @@ use kfd_elf_loader::{Argument, Error, Feature, Kernel, Name};
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
-use super::{Demangled, Listing, Printer, Skipped, kind_name, relocation_name};
+use super::{Demangled, Listing, Printer, Skipped, SkippedList, kind_name, relocation_name};
 
 pub(super) struct Json<W>(pub(super) W);
 
@@ -18,13 +18,19 @@ impl<W: Write> Printer for Json<W> {
         Ok(serde_json::to_writer(&mut self.0, &object(listing))?)
     }
 
-    fn finish(&mut self, skipped: &[Skipped], error: Option<&Error>) -> io::Result<()> {
-        let skipped = Each(skipped.iter().map(|Skipped { label, offset, reason }| {
+    fn finish(&mut self, skipped: &SkippedList, error: Option<&Error>) -> io::Result<()> {
+        let count = skipped.count;
+        let skipped = Each(skipped.first.iter().map(|Skipped { label, offset, reason }| {
+            let label = label.map(|label| label.to_string());
             json!({ "label": label, "offset": offset, "reason": reason.to_string() })
         }));
         self.0.write_all(b"\n],\"skipped\":")?;
         serde_json::to_writer(&mut self.0, &skipped)?;
-        writeln!(self.0, ",\"error\":{}}}", json!(error.map(ToString::to_string)))
+        writeln!(
+            self.0,
+            ",\"skipped_count\":{count},\"error\":{}}}",
+            json!(error.map(ToString::to_string))
+        )
     }
 }
 

@@ -4,15 +4,24 @@ mod demangle;
 mod json;
 mod text;
 
+use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
+use std::rc::Rc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use kfd_abi::Target;
-use kfd_elf_loader::{CodeObject, Container, Error, Found, Kernel, Name, Symbol, for_each_object};
+use kfd_elf_loader::{
+    CodeObject, Container, Error, Found, Kernel, KernelKind, Name, ShortName, Symbol,
+    for_each_object,
+};
 
 use crate::object_file::{ObjectFile, printable};
 use demangle::Demangler;
+
+/// About how much of a large file stays mapped in.
+const RESIDENT_BYTES: usize = 16 << 20;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -44,21 +53,40 @@ struct Listing<'a> {
 
 struct Demangled<T> {
     item: T,
-    demangled: Option<std::rc::Rc<str>>,
+    demangled: Option<Rc<str>>,
 }
 
 /// Device code that cannot be read.
 struct Skipped {
-    label: Option<String>,
+    label: Option<ShortName>,
     offset: Option<usize>,
     reason: Error,
+}
+
+/// The first of a file's unreadable objects, and how many there are.
+#[derive(Default)]
+struct SkippedList {
+    first: Vec<Skipped>,
+    count: usize,
+}
+
+impl SkippedList {
+    const KEPT: usize = 1000;
+
+    fn add(&mut self, found: &Found<'_>, reason: Error) {
+        self.count += 1;
+        if self.first.len() < Self::KEPT {
+            let label = found.label.map(ShortName::from);
+            self.first.push(Skipped { label, offset: found.offset, reason });
+        }
+    }
 }
 
 /// Objects are printed as they are found, so that a library is never held in memory.
 trait Printer {
     fn object(&mut self, index: usize, listing: &Listing<'_>) -> io::Result<()>;
     /// Called unless nothing at all can be shown. `error` is what ended the walk early.
-    fn finish(&mut self, skipped: &[Skipped], error: Option<&Error>) -> io::Result<()>;
+    fn finish(&mut self, skipped: &SkippedList, error: Option<&Error>) -> io::Result<()>;
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
@@ -81,10 +109,15 @@ fn is_broken_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }
 
-fn list(file: &[u8], args: &Args, printer: &mut dyn Printer) -> Result<()> {
+fn list(file: &ObjectFile, args: &Args, printer: &mut dyn Printer) -> Result<()> {
     let mut demangler = Demangler::default();
-    let (mut shown, mut skipped, mut held) = (0, Vec::new(), std::collections::BTreeSet::new());
+    let (mut shown, mut skipped, mut held) = (0, SkippedList::default(), BTreeSet::new());
+    let mut released_at = 0;
     let walked = for_each_object(file, |found| -> Result<()> {
+        if let Some(offset) = found.offset.filter(|at| at.abs_diff(released_at) > RESIDENT_BYTES) {
+            file.release_pages();
+            released_at = offset;
+        }
         let object = found.parse();
         if let (Some(wanted), Ok(object)) = (args.target, &object) {
             held.insert(object.target_id().target);
@@ -97,10 +130,7 @@ fn list(file: &[u8], args: &Args, printer: &mut dyn Printer) -> Result<()> {
                 printer.object(shown, &listing)?;
                 shown += 1;
             }
-            Err(reason) => {
-                let label = found.label.map(|label| label.to_string());
-                skipped.push(Skipped { label, offset: found.offset, reason });
-            }
+            Err(reason) => skipped.add(found, reason),
         }
         Ok(())
     });
@@ -109,12 +139,12 @@ fn list(file: &[u8], args: &Args, printer: &mut dyn Printer) -> Result<()> {
         return walked;
     }
     walked?;
-    match (args.target, skipped.first()) {
+    match (args.target, skipped.first.first()) {
         (_, Some(first)) if held.is_empty() => Err(first.reason.into()),
         (wanted, _) => {
             let held: Vec<_> = held.into_iter().map(Target::name).collect();
             let wanted = wanted.map_or("any GPU", Target::name);
-            anyhow::bail!("no readable code for {wanted}; the file has {}", held.join(", "))
+            bail!("no readable code for {wanted}; the file has {}", held.join(", "))
         }
     }
 }
@@ -173,14 +203,14 @@ fn check_relocation_names(object: &CodeObject<'_>) -> Result<(), Error> {
     Ok(())
 }
 
-fn relocation_name(kind: u32) -> std::borrow::Cow<'static, str> {
+fn relocation_name(kind: u32) -> Cow<'static, str> {
     kfd_abi::elf::relocation_name(kind).map_or_else(|| format!("type {kind}").into(), Into::into)
 }
 
 fn kind_name(kernel: &Kernel<'_>) -> &'static str {
     match kernel.kind() {
-        kfd_elf_loader::KernelKind::Init => "init",
-        kfd_elf_loader::KernelKind::Fini => "fini",
+        KernelKind::Init => "init",
+        KernelKind::Fini => "fini",
         _ => "normal",
     }
 }

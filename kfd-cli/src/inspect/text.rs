@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use kfd_elf_loader::{Argument, Error, Kernel, Name};
 
-use super::{Demangled, Listing, Printer, Skipped, kind_name, relocation_name};
+use super::{Demangled, Listing, Printer, Skipped, SkippedList, kind_name, relocation_name};
 
 pub(super) struct Text<W> {
     pub(super) out: W,
@@ -25,8 +25,8 @@ impl<W: Write> Printer for Text<W> {
         self.relocations(listing)
     }
 
-    fn finish(&mut self, skipped: &[Skipped], _: Option<&Error>) -> io::Result<()> {
-        for Skipped { label, offset, reason } in skipped {
+    fn finish(&mut self, skipped: &SkippedList, _: Option<&Error>) -> io::Result<()> {
+        for Skipped { label, offset, reason } in &skipped.first {
             match (label, offset) {
                 (Some(label), _) => writeln!(self.out, "skipped {label}: {reason}"),
                 (None, Some(offset)) => {
@@ -35,7 +35,10 @@ impl<W: Write> Printer for Text<W> {
                 (None, None) => writeln!(self.out, "skipped an object: {reason}"),
             }?;
         }
-        Ok(())
+        match skipped.count - skipped.first.len() {
+            0 => Ok(()),
+            more => writeln!(self.out, "skipped {more} more"),
+        }
     }
 }
 

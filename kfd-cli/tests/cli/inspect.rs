@@ -101,6 +101,7 @@ fn an_unreadable_object_is_listed_as_skipped() {
     file[first + 8] = 1;
     let report = report(&file);
     assert_eq!(column(&report["objects"], "target"), json!(["gfx90a", "gfx1100"]));
+    assert_eq!(report["skipped_count"], 1);
     assert_eq!(report["skipped"][0]["label"], "hipv4-amdgcn-amd-amdhsa--gfx803");
     assert!(report["skipped"][0]["reason"].as_str().unwrap().contains("version 3 is too old"));
 }
