@@ -62,6 +62,8 @@ pub struct Properties {
     pub set_trap_present: bool,
     /// Bytes in one unit of `COMPUTE_PGM_RSRC2.LDS_SIZE` (LLVM's AMDGPU user guide).
     pub lds_unit: u32,
+    /// The vector registers.
+    pub vgprs: Vgprs,
     /// Private memory.
     pub scratch: Scratch,
     /// The area in which the driver saves preempted waves.
@@ -84,6 +86,19 @@ pub enum Rsrc3 {
     Gfx90a,
     /// Where `gc_10_1_0_offset.h` and its successors put it.
     Gfx10,
+}
+
+/// A SIMD's vector registers, as a wave of 64 lanes counts them. For one of 32, each figure doubles.
+/// From `getTotalNumVGPRs`, `getVGPRAllocGranule` and `getVGPREncodingGranule` in LLVM.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Vgprs {
+    /// How many its waves share.
+    pub per_simd: u32,
+    /// A wave gets a multiple of this.
+    pub allocation_unit: u32,
+    /// The unit of the count in `COMPUTE_PGM_RSRC1`.
+    pub descriptor_unit: u32,
 }
 
 /// How scratch is addressed, and how `COMPUTE_TMPRING_SIZE` describes it.

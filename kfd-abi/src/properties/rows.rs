@@ -2,7 +2,7 @@
 
 use super::{
     Generation, Pm4, Properties, Rsrc3, Scratch, ScratchBase, Sdma, SdmaVersion, TrapHandler,
-    WaveSave, WavesPer,
+    Vgprs, WaveSave, WavesPer,
 };
 
 pub(crate) const GFX906: Properties = Properties {
@@ -13,6 +13,7 @@ pub(crate) const GFX906: Properties = Properties {
     set_priv: false,
     set_trap_present: true,
     lds_unit: 512,
+    vgprs: Vgprs { per_simd: 256, allocation_unit: 4, descriptor_unit: 4 },
     scratch: Scratch {
         base: ScratchBase::UserSgprs,
         wave_size_unit: 1024,
@@ -57,6 +58,7 @@ pub(crate) const GFX908: Properties =
 pub(crate) const GFX90A: Properties = Properties {
     kernarg_preload: true,
     rsrc3: Rsrc3::Gfx90a,
+    vgprs: Vgprs { per_simd: 512, allocation_unit: 8, descriptor_unit: 8 },
     sdma: Sdma { version: SdmaVersion::V4_4, copy_count_bits: 30, ..GFX908.sdma },
     ..GFX908
 };
@@ -78,6 +80,7 @@ pub(crate) const GFX1010: Properties = Properties {
     generation: Generation::Gfx10,
     wave32: true,
     rsrc3: Rsrc3::Gfx10,
+    vgprs: Vgprs { per_simd: 512, ..GFX906.vgprs },
     wave_save: WaveSave {
         waves_per_cu: 32,
         max_waves_per_engine: None,
@@ -103,6 +106,7 @@ pub(crate) const GFX1013: Properties =
 
 pub(crate) const GFX1030: Properties = Properties {
     generation: Generation::Gfx10_3,
+    vgprs: Vgprs { allocation_unit: 8, ..GFX1010.vgprs },
     sdma: Sdma { version: SdmaVersion::V5_2, copy_count_bits: 30, ..GFX1010.sdma },
     trap_handler: TrapHandler::Gfx10_3,
     ..GFX1010
@@ -125,6 +129,7 @@ pub(crate) const GFX1102: Properties = Properties {
 };
 
 pub(crate) const GFX1100: Properties = Properties {
+    vgprs: Vgprs { per_simd: 768, allocation_unit: 12, ..GFX1102.vgprs },
     wave_save: WaveSave { vgpr_bytes_per_cu: 0x60000, ..GFX1102.wave_save },
     ..GFX1102
 };
@@ -132,6 +137,7 @@ pub(crate) const GFX1100: Properties = Properties {
 pub(crate) const GFX1150: Properties = Properties { set_priv: false, ..GFX1102 };
 
 pub(crate) const GFX1151: Properties = Properties {
+    vgprs: GFX1100.vgprs,
     wave_save: WaveSave { old_vgpr_bytes_per_cu: Some(0x40000), ..GFX1100.wave_save },
     ..GFX1150
 };

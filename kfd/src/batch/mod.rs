@@ -1,0 +1,328 @@
+//! Commands that are recorded once and run many times.
+
+mod edits;
+mod launches;
+mod recording;
+mod replay;
+mod retained;
+mod stream;
+
+use alloc::sync::Arc;
+use core::fmt;
+use core::marker::PhantomData;
+
+use kfd_abi::packet::AtomicOp;
+use zerocopy::IntoBytes;
+
+use self::recording::Recording;
+use crate::error::error;
+use crate::queue::channel::Channel;
+use crate::queue::commands::{self, Sink};
+use crate::queue::encoder::{Command, MAX_WRITE_DWORDS};
+use crate::queue::{Engine, Profile};
+use crate::sync::uses::Access;
+use crate::{
+    Argument, Arguments, Compute, Condition, Element, Grid, Kernel, MemoryArgument, PreparedLaunch,
+    Result, Signal, SignalUpdate, Storage,
+};
+
+pub use self::launches::LaunchId;
+
+/// What [`Batch::atomic`] does to a 64-bit word. Comparisons are unsigned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Atomic {
+    /// Adds, wrapping round. It is the only one that a copy engine has.
+    Add(u64),
+    /// Stores.
+    Swap(u64),
+    /// Stores `new` if the word is `expected`.
+    CompareSwap {
+        /// The value that the word must have.
+        expected: u64,
+        /// What it then becomes.
+        new: u64,
+    },
+    /// Keeps the smaller.
+    Min(u64),
+    /// Keeps the larger.
+    Max(u64),
+    /// Keeps the bits that both have.
+    And(u64),
+    /// Sets bits.
+    Or(u64),
+    /// Flips bits.
+    Xor(u64),
+}
+
+/// Commands for one queue, recorded once and [submitted](crate::Queue::submit) any number of times.
+///
+/// Each command waits for those before it, unless it follows [`overlap`](Self::overlap). The batch
+/// keeps its buffers, code and scratch alive. Each submission counts as a use of every buffer, and
+/// is ordered against other queues like any other. Recording more, or updating a launch, never
+/// changes a submission already made. A command that fails is not recorded.
+///
+/// ```
+/// # use kfd::Grid;
+/// # let gpu = kfd::Context::with_os(kfd_sim::Sim::new(kfd::Target::GFX1100)?)?.device(0)?;
+/// # let saxpy = gpu.load(include_bytes!("../../generated/saxpy.hsaco"))?.kernel("saxpy")?;
+/// let (x, mut y) = (gpu.upload(&[1.0f32])?, gpu.zeroed::<f32>(1)?);
+/// let mut queue = gpu.compute_queue()?;
+/// let mut batch = queue.batch();
+/// // SAFETY: the kernel touches the first element of `x` and `y`, whatever the factor.
+/// let step = unsafe { batch.launch(&saxpy, Grid::new(1, 1), (&mut y, &x, 0.0f32, 1u32)) }?;
+/// for factor in [1.0f32, 10.0, 100.0] {
+///     // SAFETY: as above.
+///     unsafe { batch.set_argument(step, 2, factor) }?;
+///     queue.submit(&mut batch)?;
+/// }
+/// assert_eq!(y.to_vec()?, [111.0]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct Batch<E: Engine = Compute> {
+    pub(crate) recording: Recording,
+    engine: PhantomData<E>,
+}
+
+impl<E: Engine> Batch<E> {
+    pub(crate) fn new(profile: &Arc<Profile>, channel: &Channel) -> Self {
+        let recording = Recording::new(profile, channel.timeline(), channel.max_body());
+        Self { recording, engine: PhantomData }
+    }
+
+    /// The length of its packets so far.
+    pub fn dwords(&self) -> usize {
+        self.recording.stream.len()
+    }
+
+    /// Forgets every command, and lets go of their memory.
+    pub fn clear(&mut self) {
+        self.recording = self.recording.emptied();
+    }
+
+    /// Lets the next command start before the earlier ones have finished. Signals, timestamps and
+    /// conditions ignore it.
+    #[inline]
+    pub fn overlap(&mut self) -> &mut Self {
+        self.recording.overlap = true;
+        self
+    }
+
+    /// Keeps a buffer alive, and counts each submission as a use of it, for raw packets and stored
+    /// pointers.
+    pub fn declare(&mut self, memory: impl MemoryArgument) -> Result<()> {
+        let (region, access) = memory.describe_memory();
+        self.recording.check()?;
+        self.recording.retained.hold(region, access).map(drop)
+    }
+
+    /// See [`Queue::copy`](crate::Queue::copy).
+    pub fn copy<T: Element>(
+        &mut self,
+        to: &mut impl Storage<T>,
+        from: &impl Storage<T>,
+    ) -> Result<()> {
+        commands::copy(&mut self.recording, to.region(), from.region(), size_of::<T>())
+    }
+
+    /// See [`Queue::fill`](crate::Queue::fill).
+    pub fn fill<T: Element>(&mut self, to: &mut impl Storage<T>, value: T) -> Result<()> {
+        commands::fill(&mut self.recording, to.region(), value.as_bytes())
+    }
+
+    /// Stores `data`, which the batch carries, from element `index` on. It is for a few values.
+    ///
+    /// # Errors
+    ///
+    /// Unless the bytes start and end on multiples of four, inside the buffer.
+    pub fn write<T: Element>(
+        &mut self,
+        to: &impl Storage<T>,
+        index: usize,
+        data: &[T],
+    ) -> Result<()> {
+        let to = to
+            .region()
+            .slice(index..index.saturating_add(data.len()), size_of::<T>())?
+            .cast(4, 4)?;
+        let mut dwords = [0u32; MAX_WRITE_DWORDS];
+        data.as_bytes().chunks(size_of_val(&dwords)).enumerate().try_for_each(|(piece, bytes)| {
+            let at = to.address.wrapping_add((piece * size_of_val(&dwords)) as u64);
+            dwords.as_mut_bytes()[..bytes.len()].copy_from_slice(bytes);
+            self.recording
+                .push(&Command::Write(at, &dwords[..bytes.len() / 4]), &[(&to, Access::Write)])
+        })
+    }
+
+    /// Changes element `index` atomically.
+    ///
+    /// # Errors
+    ///
+    /// On host memory without [`Device::has_host_atomics`](crate::Device::has_host_atomics).
+    pub fn atomic(&mut self, on: &impl Storage<u64>, index: usize, atomic: Atomic) -> Result<()> {
+        // The forms that return nothing are lost on GFX9.
+        let (op, operand, expected) = match atomic {
+            Atomic::Add(value) => (AtomicOp::ADD_RTN_64, value, 0),
+            _ if !E::IS_COMPUTE => {
+                return Err(error!(Unsupported, "a copy engine's only atomic is Add"));
+            }
+            Atomic::Swap(value) => (AtomicOp::SWAP_RTN_64, value, 0),
+            Atomic::CompareSwap { expected, new } => (AtomicOp::CMPSWAP_RTN_64, new, expected),
+            Atomic::Min(value) => (AtomicOp::UMIN_RTN_64, value, 0),
+            Atomic::Max(value) => (AtomicOp::UMAX_RTN_64, value, 0),
+            Atomic::And(value) => (AtomicOp::AND_RTN_64, value, 0),
+            Atomic::Or(value) => (AtomicOp::OR_RTN_64, value, 0),
+            Atomic::Xor(value) => (AtomicOp::XOR_RTN_64, value, 0),
+        };
+        commands::check_atomics(&self.recording, on.region())?;
+        let at = on.region().element(index, size_of::<u64>())?;
+        self.recording
+            .push(&Command::Atomic { op, at, operand, expected }, &[(on.region(), Access::Write)])
+    }
+
+    /// Holds later commands back until element `index` meets `condition`. What another queue or the
+    /// host is to change meanwhile belongs in a [`SharedBuffer`](crate::SharedBuffer).
+    pub fn poll(
+        &mut self,
+        on: &impl Storage<u32>,
+        index: usize,
+        condition: Condition,
+    ) -> Result<()> {
+        let word = on.region().element(index, size_of::<u32>())?;
+        self.recording.push(&Command::Poll(word, condition), &[(on.region(), Access::Read)])
+    }
+
+    /// Stores the GPU's clock in element `index` once the earlier commands have finished.
+    /// [`Device::info`](crate::Device::info) has its rate.
+    ///
+    /// # Errors
+    ///
+    /// A copy engine needs an address that is a multiple of 32: every fourth element.
+    pub fn timestamp(&mut self, to: &impl Storage<u64>, index: usize) -> Result<()> {
+        let word = to.region().element(index, size_of::<u64>())?;
+        self.recording.push(&Command::Timestamp(word), &[(to.region(), Access::Write)])
+    }
+
+    /// See [`Queue::signal`](crate::Queue::signal).
+    pub fn signal(&mut self, signal: &Signal, update: SignalUpdate) -> Result<()> {
+        commands::signal(&mut self.recording, signal, update)
+    }
+
+    /// See [`Queue::wait_signal`](crate::Queue::wait_signal).
+    pub fn wait_signal(&mut self, signal: &Signal, condition: Condition) -> Result<()> {
+        commands::wait_signal(&mut self.recording, signal, condition)
+    }
+
+    /// Records packets as they are, from [`pm4`](crate::pm4) or [`sdma`](crate::sdma). They count as
+    /// one command, after which nothing is assumed about registers or caches.
+    ///
+    /// # Errors
+    ///
+    /// If they are longer than 16,000 dwords, or than half the ring of an SDMA queue.
+    ///
+    /// # Safety
+    ///
+    /// They are whole, valid packets for this engine, and touch only memory that the batch
+    /// [declares](Self::declare) with that access.
+    pub unsafe fn raw(&mut self, packets: &[u32]) -> Result<()> {
+        self.recording.push_raw(packets)
+    }
+}
+
+impl Batch<Compute> {
+    /// Records a launch, and returns its id for updates.
+    ///
+    /// # Errors
+    ///
+    /// As [`ComputeQueue::launch`](crate::ComputeQueue::launch).
+    ///
+    /// # Safety
+    ///
+    /// As [`ComputeQueue::launch`](crate::ComputeQueue::launch), for every submission of the batch
+    /// and whatever its buffers then hold.
+    #[inline]
+    pub unsafe fn launch(
+        &mut self,
+        kernel: &Kernel,
+        grid: Grid,
+        arguments: impl Arguments,
+    ) -> Result<LaunchId> {
+        let packed = self.recording.pack(kernel, &arguments)?;
+        self.recording.launch(kernel, &grid, packed)
+    }
+
+    /// As [`launch`](Self::launch), with the grid already checked.
+    ///
+    /// # Errors
+    ///
+    /// As [`launch`](Self::launch).
+    ///
+    /// # Safety
+    ///
+    /// As [`launch`](Self::launch).
+    #[inline]
+    pub unsafe fn launch_prepared(
+        &mut self,
+        launch: &PreparedLaunch,
+        arguments: impl Arguments,
+    ) -> Result<LaunchId> {
+        let packed = self.recording.pack(&launch.kernel, &arguments)?;
+        self.recording.launch_prepared(launch, packed)
+    }
+
+    /// Changes argument `index` of a launch for later submissions. A replaced buffer is let go.
+    ///
+    /// # Errors
+    ///
+    /// If the size or kind differs, or the parameter takes [`Lds`](crate::Lds).
+    ///
+    /// # Safety
+    ///
+    /// The launch still meets the contract of [`launch`](Self::launch) when the batch is submitted.
+    #[inline]
+    pub unsafe fn set_argument(
+        &mut self,
+        launch: LaunchId,
+        index: usize,
+        argument: impl Argument,
+    ) -> Result<()> {
+        self.recording.set_argument(launch, index, argument.describe())
+    }
+
+    /// Changes the number of workgroups and the LDS of a launch for later submissions.
+    ///
+    /// # Errors
+    ///
+    /// If the block, the stack or the start of a part differs from the recorded one.
+    ///
+    /// # Safety
+    ///
+    /// As [`set_argument`](Self::set_argument).
+    pub unsafe fn set_grid(&mut self, launch: LaunchId, grid: Grid) -> Result<()> {
+        self.recording.set_grid(launch, &grid)
+    }
+
+    /// Runs what `record` records only if element `index` is not zero at this point of the batch.
+    /// The GPU decides, each time. Conditions may nest.
+    ///
+    /// # Errors
+    ///
+    /// That of `record`, whose commands so far stay recorded.
+    pub fn when<R>(
+        &mut self,
+        flag: &impl Storage<u32>,
+        index: usize,
+        record: impl FnOnce(&mut Self) -> Result<R>,
+    ) -> Result<R> {
+        let outer = self.recording.enter_condition(flag.region(), index)?;
+        let result = record(self);
+        self.recording.leave_condition(outer);
+        result
+    }
+}
+
+impl<E: Engine> fmt::Debug for Batch<E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Batch").field("dwords", &self.dwords()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,196 @@
+//! What can be passed to a kernel.
+
+use kfd_abi::GpuAddr;
+use zerocopy::{Immutable, IntoBytes};
+
+use crate::memory::region::Region;
+use crate::sync::uses::Access;
+use crate::{Buffer, Element, Result, SharedBuffer, Word};
+
+/// One argument, with its type erased.
+#[derive(Clone, Copy, Debug)]
+pub enum Item<'a> {
+    Value(&'a [u8]),
+    Address(GpuAddr),
+    Buffer(&'a Region, Access),
+    Lds(u32),
+    /// Used through a stored pointer, so it fills no parameter.
+    Indirect(&'a Region, Access),
+    /// All parameters at once.
+    Block(&'a [u8]),
+}
+
+pub trait Visitor {
+    fn visit(&mut self, item: Item<'_>) -> Result<()>;
+}
+
+pub trait Describe {
+    /// How many parameters it fills.
+    const PARAMETERS: usize = 1;
+
+    fn describe(&self) -> Item<'_>;
+}
+
+pub trait DescribeAll {
+    /// How many parameters they fill; `None` for an [`Item::Block`].
+    fn parameters(&self) -> Option<usize>;
+
+    fn describe_all(&self, visitor: &mut impl Visitor) -> Result<()>;
+}
+
+pub trait DescribeMemory {
+    fn describe_memory(&self) -> (&Region, Access);
+}
+
+/// One argument of a kernel.
+///
+/// | Pass | For a parameter that is |
+/// | --- | --- |
+/// | a number, a `bool` or an array of numbers | a value of that size |
+/// | [`Value`] | a struct, passed by value |
+/// | `&buffer` | a pointer through which the kernel only reads |
+/// | `&mut buffer` | a pointer through which it may write |
+/// | `&shared` (a [`SharedBuffer`]) | a pointer to memory shared with the host |
+/// | [`GpuAddr`] | any pointer, with no tracking; [`GpuAddr::NULL`] is a null pointer |
+/// | [`Lds`] | an OpenCL `__local` pointer |
+/// | [`Indirect`] | none: it declares memory reached through a stored pointer |
+pub trait Argument: Describe {}
+
+impl<T: Describe> Argument for T {}
+
+/// All arguments of a launch: a tuple of up to 24 [`Argument`]s, or a reference to an
+/// [`ArgumentList`](crate::ArgumentList). One argument alone is `(x,)`.
+pub trait Arguments: DescribeAll {}
+
+impl<T: DescribeAll> Arguments for T {}
+
+/// An argument that is memory: `&buffer`, `&mut buffer` or `&shared`.
+pub trait MemoryArgument: DescribeMemory {}
+
+impl<T: DescribeMemory> MemoryArgument for T {}
+
+/// Passes a struct by value. Derive zerocopy's `IntoBytes` and `Immutable` for it, and give it
+/// `#[repr(C)]`.
+#[derive(Clone, Copy, Debug)]
+pub struct Value<T>(pub T);
+
+/// Gives an OpenCL `__local` pointer this many bytes of LDS.
+#[derive(Clone, Copy, Debug)]
+pub struct Lds(pub u32);
+
+/// Declares that the kernel reaches a buffer through a stored pointer: `Indirect(&buffer)` or
+/// `Indirect(&mut buffer)`. It may stand anywhere among the arguments, and fills no parameter.
+#[derive(Clone, Copy, Debug)]
+pub struct Indirect<M>(pub M);
+
+macro_rules! by_value {
+    ($($scalar:ty)*) => {$(
+        impl Describe for $scalar {
+            #[inline(always)]
+            fn describe(&self) -> Item<'_> {
+                Item::Value(self.as_bytes())
+            }
+        }
+
+        impl<const N: usize> Describe for [$scalar; N] {
+            #[inline(always)]
+            fn describe(&self) -> Item<'_> {
+                Item::Value(self.as_bytes())
+            }
+        }
+    )*};
+}
+
+by_value!(bool u8 i8 u16 i16 u32 i32 u64 i64 u128 i128 usize isize f32 f64);
+
+impl<T: IntoBytes + Immutable> Describe for Value<T> {
+    #[inline(always)]
+    fn describe(&self) -> Item<'_> {
+        Item::Value(self.0.as_bytes())
+    }
+}
+
+impl Describe for GpuAddr {
+    #[inline(always)]
+    fn describe(&self) -> Item<'_> {
+        Item::Address(*self)
+    }
+}
+
+impl Describe for Lds {
+    #[inline(always)]
+    fn describe(&self) -> Item<'_> {
+        Item::Lds(self.0)
+    }
+}
+
+impl<M: MemoryArgument> Describe for Indirect<M> {
+    const PARAMETERS: usize = 0;
+
+    #[inline(always)]
+    fn describe(&self) -> Item<'_> {
+        let (region, access) = self.0.describe_memory();
+        Item::Indirect(region, access)
+    }
+}
+
+macro_rules! by_address {
+    ($($memory:ty where T: $bound:ident => $access:ident),*) => {$(
+        impl<T: $bound> DescribeMemory for $memory {
+            #[inline(always)]
+            fn describe_memory(&self) -> (&Region, Access) {
+                (&self.region, Access::$access)
+            }
+        }
+
+        impl<T: $bound> Describe for $memory {
+            #[inline(always)]
+            fn describe(&self) -> Item<'_> {
+                Item::Buffer(&self.region, Access::$access)
+            }
+        }
+    )*};
+}
+
+by_address!(
+    &Buffer<T> where T: Element => Read,
+    &mut Buffer<T> where T: Element => Write,
+    &SharedBuffer<T> where T: Word => Write
+);
+
+impl DescribeAll for () {
+    #[inline(always)]
+    fn parameters(&self) -> Option<usize> {
+        Some(0)
+    }
+
+    #[inline(always)]
+    fn describe_all(&self, _: &mut impl Visitor) -> Result<()> {
+        Ok(())
+    }
+}
+
+macro_rules! tuples {
+    () => {};
+    ($first:ident $($rest:ident)*) => {
+        impl<$first: Argument, $($rest: Argument),*> DescribeAll for ($first, $($rest,)*) {
+            #[inline(always)]
+            fn parameters(&self) -> Option<usize> {
+                Some($first::PARAMETERS $(+ $rest::PARAMETERS)*)
+            }
+
+            #[inline(always)]
+            #[allow(non_snake_case, reason = "each element is named after its type")]
+            fn describe_all(&self, visitor: &mut impl Visitor) -> Result<()> {
+                let ($first, $($rest,)*) = self;
+                visitor.visit($first.describe())?;
+                $(visitor.visit($rest.describe())?;)*
+                Ok(())
+            }
+        }
+
+        tuples!($($rest)*);
+    };
+}
+
+tuples!(A B C D E F G H I J K L M N O P Q R S T U V W X);

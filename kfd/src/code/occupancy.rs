@@ -1,0 +1,45 @@
+//! How many workgroups a GPU can hold at once.
+
+use kfd_abi::KernelDescriptor;
+use kfd_pm4::dispatch::Geometry;
+
+/// A CU has this many barriers, and each workgroup of several waves takes one (LLVM,
+/// `AMDGPU::IsaInfo::getMaxWorkGroupsPerCU`).
+const BARRIERS_PER_CU: u32 = 16;
+/// GFX9's scalar registers for each SIMD, their unit of allocation, and those that a trap handler
+/// adds to each wave (LLVM, `getTotalNumSGPRs`, `getSGPRAllocGranule`, `TRAP_NUM_SGPRS`).
+const GFX9_SGPRS: (u32, u32, u32) = (800, 16, 16);
+
+pub(crate) fn resident_groups(
+    node: &kfd_hal::Gpu,
+    descriptor: &KernelDescriptor,
+    geometry: &Geometry,
+    compute_units: u32,
+) -> u32 {
+    let (architecture, properties, rsrc1) =
+        (node.architecture(), node.properties(), descriptor.rsrc1());
+    let (lanes, simds) = (descriptor.wave_lanes(), properties.simd_per_cu.max(1));
+    // Units of a register file: how the descriptor counts it, and how the hardware allocates it.
+    let vgprs = architecture.vgprs;
+    let for_lanes = |count: u32| if lanes == 32 { 2 * count } else { count };
+    let used = (rsrc1.granulated_workitem_vgpr_count() + 1) * for_lanes(vgprs.descriptor_unit);
+    let mut waves =
+        for_lanes(vgprs.per_simd) / used.next_multiple_of(for_lanes(vgprs.allocation_unit));
+    if !architecture.wave32 {
+        let (total, unit, trap) = GFX9_SGPRS;
+        let used = (rsrc1.granulated_wavefront_sgpr_count() + 1) * 8;
+        waves = waves.min(total / (used.next_multiple_of(unit) + trap));
+    }
+    waves = waves.min(properties.max_waves_per_simd);
+
+    // In WGP mode two CUs pool their SIMDs and their LDS.
+    let pooled = if architecture.wave32 && rsrc1.gfx10_plus_wgp_mode() { 2 } else { 1 };
+    let mut groups = waves * simds * pooled / geometry.group_waves();
+    if geometry.group_waves() > 1 {
+        groups = groups.min(BARRIERS_PER_CU * pooled);
+    }
+    let lds = geometry.lds_bytes().next_multiple_of(architecture.lds_unit.max(1024));
+    let by_lds =
+        (properties.lds_size_in_kb.saturating_mul(1024).saturating_mul(pooled)).checked_div(lds);
+    groups.min(by_lds.unwrap_or(u32::MAX)).saturating_mul(compute_units / pooled)
+}

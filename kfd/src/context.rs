@@ -1,0 +1,159 @@
+//! The way in.
+
+use alloc::string::String;
+use alloc::sync::Arc;
+use core::fmt::{self, Write};
+use core::sync::atomic::Ordering::Relaxed;
+
+use kfd_hal::{Linux, Os, SkippedNode, Version};
+
+use crate::process::{Process, startup};
+use crate::{Device, Error, Result, Signal};
+
+/// Settings for opening a [`Context`].
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct ContextOptions {
+    os: Option<Arc<dyn Os>>,
+    xnack: Option<bool>,
+}
+
+impl ContextOptions {
+    /// The defaults: Linux's driver, and its XNACK mode.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Reaches the driver through `os`, such as a software GPU.
+    pub fn os(self, os: Arc<dyn Os>) -> Self {
+        Self { os: Some(os), ..self }
+    }
+
+    /// Sets whether GPUs retry after a page fault, so that SVM memory can migrate on demand. The
+    /// mode belongs to the process, decides which code loads, and cannot change while any device
+    /// has been used.
+    pub fn xnack(self, enabled: bool) -> Self {
+        Self { xnack: Some(enabled), ..self }
+    }
+
+    /// Opens the driver.
+    ///
+    /// # Errors
+    ///
+    /// As [`Context::open`], and if the XNACK mode cannot be had.
+    pub fn open(self) -> Result<Context> {
+        let os = self.os.unwrap_or_else(|| Arc::new(Linux));
+        Ok(Context { process: startup::open(os, self.xnack)? })
+    }
+}
+
+/// This process's connection to the driver.
+///
+/// The driver keeps its state per process, so all contexts on one [`Os`] are the same, and their
+/// buffers and signals mix freely. Threads may share one. In a forked child every inherited handle
+/// fails with [`Error::Forked`] and frees nothing; the child may open a context of its own.
+#[derive(Clone)]
+pub struct Context {
+    pub(crate) process: Arc<Process>,
+}
+
+impl Context {
+    /// Opens `/dev/kfd`, with the GPUs that `ROCR_VISIBLE_DEVICES` leaves visible.
+    ///
+    /// # Errors
+    ///
+    /// If there is no driver, no permission or no supported GPU, or if another runtime has the
+    /// driver in this process. The message gives the remedy.
+    pub fn open() -> Result<Self> {
+        ContextOptions::new().open()
+    }
+
+    /// Opens the driver behind `os`, such as a software GPU.
+    ///
+    /// # Errors
+    ///
+    /// As [`open`](Self::open).
+    pub fn with_os(os: Arc<dyn Os>) -> Result<Self> {
+        Ok(Self { process: startup::open(os, None)? })
+    }
+
+    /// The number of usable GPUs, at least 1.
+    pub fn device_count(&self) -> usize {
+        self.process.driver.gpus.len()
+    }
+
+    /// The GPU with this index, as `kfd info` numbers them.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NoDevice`], or a failure to set the GPU up.
+    pub fn device(&self, index: usize) -> Result<Device> {
+        if index >= self.device_count() {
+            return Err(no_device(index, self.device_count(), self.skipped()));
+        }
+        Device::open(&self.process, index)
+    }
+
+    /// Every usable GPU.
+    pub fn devices(&self) -> impl ExactSizeIterator<Item = Result<Device>> {
+        (0..self.device_count()).map(|index| self.device(index))
+    }
+
+    /// The nodes that are not usable, each with the reason.
+    pub fn skipped(&self) -> &[SkippedNode] {
+        &self.process.driver.skipped
+    }
+
+    /// The version of the driver's interface.
+    pub fn driver_version(&self) -> Version {
+        self.process.driver.version
+    }
+
+    /// Whether GPUs retry after a page fault.
+    pub fn xnack(&self) -> bool {
+        self.process.driver.xnack.load(Relaxed)
+    }
+
+    /// The system behind this context.
+    pub fn os(&self) -> &Arc<dyn Os> {
+        &self.process.link.os
+    }
+
+    /// A new signal. Once one has been made, another rarely costs a system call.
+    ///
+    /// # Errors
+    ///
+    /// If memory runs out.
+    pub fn signal(&self, initial: u64) -> Result<Signal> {
+        Signal::new(&self.device(0)?, initial)
+    }
+
+    /// Gives the driver back all memory that is kept for reuse, or that dropped buffers no longer
+    /// need. Allocation does this by itself before it fails.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Forked`].
+    pub fn trim(&self) -> Result<()> {
+        self.process.link.check().map(|()| self.process.trim())
+    }
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Context").field("devices", &self.device_count()).finish_non_exhaustive()
+    }
+}
+
+#[cold]
+pub(crate) fn no_device(index: usize, count: usize, skipped: &[SkippedNode]) -> Error {
+    let mut message = String::new();
+    let _ = match count {
+        0 => write!(message, "the driver shows no usable AMD GPU"),
+        _ => write!(message, "there is no GPU {index}: the usable ones are 0 to {}", count - 1),
+    };
+    for SkippedNode { node, reason, .. } in skipped {
+        let _ = write!(message, "; node {node} is skipped: {reason}");
+    }
+    Error::NoDevice(message)
+}

@@ -1,0 +1,282 @@
+//! One GPU.
+
+use alloc::sync::Arc;
+use core::fmt;
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::Relaxed;
+use core::time::Duration;
+
+use kfd_abi::Target;
+use kfd_elf_loader::DeviceIsa;
+use kfd_hal::{ClockCounters, DeviceInfo, RenderNode};
+
+use crate::lock::Mutex;
+use crate::memory::region::Region;
+use crate::memory::transfer::Mover;
+use crate::process::Process;
+use crate::process::driver::Gpu;
+use crate::{
+    Buffer, ComputeQueue, Context, Element, Executable, Fault, LoadOptions, Memory, QueueOptions,
+    Result, SdmaQueue, SharedBuffer, Word,
+};
+
+const NO_TIMEOUT: u64 = u64::MAX;
+
+pub(crate) struct DeviceState {
+    /// The queue and staging memory for the host's copies, made on first use.
+    pub(crate) mover: Mutex<Option<Mover>>,
+    pub(crate) process: Arc<Process>,
+    index: usize,
+    timeout_nanos: AtomicU64,
+}
+
+/// One GPU. Clones are the same device, and threads may share it.
+#[derive(Clone)]
+pub struct Device(pub(crate) Arc<DeviceState>);
+
+impl Device {
+    pub(crate) fn open(process: &Arc<Process>, index: usize) -> Result<Self> {
+        process.link.check()?;
+        let mut devices = process.devices.lock(process.os());
+        if let Some(state) = devices[index].upgrade() {
+            return Ok(Self(state));
+        }
+        process.gpu(index).install_trap_handler(&process.link)?;
+        let state = Arc::new(DeviceState {
+            mover: Mutex::default(),
+            process: process.clone(),
+            index,
+            timeout_nanos: AtomicU64::new(NO_TIMEOUT),
+        });
+        devices[index] = Arc::downgrade(&state);
+        Ok(Self(state))
+    }
+
+    /// The process's state, unless this is a forked child.
+    #[inline]
+    pub(crate) fn process(&self) -> Result<&Process> {
+        self.0.process.link.check().map(|()| &*self.0.process)
+    }
+
+    pub(crate) fn gpu(&self) -> &Gpu {
+        self.0.process.gpu(self.0.index)
+    }
+
+    /// Its context.
+    pub fn context(&self) -> Context {
+        Context { process: self.0.process.clone() }
+    }
+
+    /// Its index in the context.
+    #[inline]
+    pub fn index(&self) -> usize {
+        self.0.index
+    }
+
+    /// The processor, as `-mcpu` names it.
+    pub fn target(&self) -> Target {
+        self.node().target()
+    }
+
+    /// What code must be built for: the processor with its XNACK and SRAM ECC modes.
+    pub fn isa(&self) -> DeviceIsa {
+        let xnack = self.0.process.driver.xnack.load(Relaxed);
+        DeviceIsa::new(self.target()).xnack(xnack).sramecc(self.node().has_sramecc())
+    }
+
+    /// All that the topology says of it: compute units, memory, links and firmware.
+    pub fn node(&self) -> &kfd_hal::Gpu {
+        &self.gpu().node
+    }
+
+    /// Whether its read-modify-write operations work on host memory. Over PCIe they need atomics.
+    pub fn has_host_atomics(&self) -> bool {
+        self.node().has_host_atomics()
+    }
+
+    /// What the graphics driver says of it: clocks, the memory bus, and the rate of timestamps.
+    ///
+    /// # Errors
+    ///
+    /// If the driver refuses.
+    pub fn info(&self) -> Result<DeviceInfo> {
+        // SAFETY: the descriptor is this AMD GPU's render node, and is never closed.
+        Ok(unsafe { RenderNode::from_fd(self.process()?.os(), self.gpu().render).device_info() }?)
+    }
+
+    /// The GPU's and the host's clocks, read together, for placing timestamps in time.
+    ///
+    /// # Errors
+    ///
+    /// If the driver refuses.
+    pub fn clocks(&self) -> Result<ClockCounters> {
+        Ok(self.process()?.link.kfd().clock_counters(self.gpu().id())?)
+    }
+
+    /// Bytes of VRAM that could still be allocated, after [`Context::trim`].
+    ///
+    /// # Errors
+    ///
+    /// If the driver refuses.
+    pub fn available_memory(&self) -> Result<u64> {
+        let process = self.process()?;
+        process.trim();
+        Ok(process.link.kfd().available_memory(self.gpu().id())?)
+    }
+
+    /// The memory fault or reset that took this GPU from the process, once a wait has seen it.
+    pub fn fault(&self) -> Option<Fault> {
+        self.gpu().fault(self.process().ok()?.os())
+    }
+
+    /// How long copying into or out of a buffer may block, at each step. New queues inherit it.
+    pub fn timeout(&self) -> Option<Duration> {
+        Some(self.0.timeout_nanos.load(Relaxed))
+            .filter(|&it| it != NO_TIMEOUT)
+            .map(Duration::from_nanos)
+    }
+
+    /// Sets [`timeout`](Self::timeout) for every handle to the device. By default there is none.
+    pub fn set_timeout(&self, timeout: Option<Duration>) {
+        let nanos = timeout.and_then(|timeout| timeout.as_nanos().try_into().ok());
+        self.0.timeout_nanos.store(nanos.unwrap_or(NO_TIMEOUT), Relaxed);
+    }
+
+    /// A buffer of `len` elements in VRAM, holding whatever this process last left there. Small
+    /// ones come from a pool, with no system call.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::OutOfMemory`](crate::Error::OutOfMemory).
+    pub fn alloc<T: Element>(&self, len: usize) -> Result<Buffer<T>> {
+        self.alloc_in(len, Memory::vram())
+    }
+
+    /// As [`alloc`](Self::alloc), in any kind of memory.
+    ///
+    /// # Errors
+    ///
+    /// Also if the device lacks that kind, or a fixed address is taken.
+    pub fn alloc_in<T: Element>(&self, len: usize, memory: Memory) -> Result<Buffer<T>> {
+        Region::allocate(self, len, Buffer::<T>::SIZE, memory).map(Buffer::new)
+    }
+
+    /// A buffer of `len` zeroed elements in VRAM.
+    ///
+    /// # Errors
+    ///
+    /// As [`upload`](Self::upload).
+    pub fn zeroed<T: Element>(&self, len: usize) -> Result<Buffer<T>> {
+        self.zeroed_in(len, Memory::vram())
+    }
+
+    /// As [`zeroed`](Self::zeroed), in any kind of memory.
+    ///
+    /// # Errors
+    ///
+    /// As [`upload_in`](Self::upload_in).
+    pub fn zeroed_in<T: Element>(&self, len: usize, memory: Memory) -> Result<Buffer<T>> {
+        let buffer = self.alloc_in(len, memory)?;
+        buffer.region.zero().map(|()| buffer)
+    }
+
+    /// A copy of `data` in VRAM.
+    ///
+    /// # Errors
+    ///
+    /// As [`alloc`](Self::alloc) and [`Buffer::write`].
+    pub fn upload<T: Element>(&self, data: &[T]) -> Result<Buffer<T>> {
+        self.upload_in(data, Memory::vram())
+    }
+
+    /// As [`upload`](Self::upload), in any kind of memory.
+    ///
+    /// # Errors
+    ///
+    /// As [`alloc_in`](Self::alloc_in) and [`Buffer::write`].
+    pub fn upload_in<T: Element>(&self, data: &[T], memory: Memory) -> Result<Buffer<T>> {
+        let mut buffer = self.alloc_in(data.len(), memory)?;
+        buffer.write(0, data).map(|()| buffer)
+    }
+
+    /// `len` zeroed words that the host and running kernels can share.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::OutOfMemory`](crate::Error::OutOfMemory).
+    pub fn shared<T: Word>(&self, len: usize) -> Result<SharedBuffer<T>> {
+        SharedBuffer::allocate(self, len)
+    }
+
+    /// Loads the code in `file` that best fits this GPU. It may be a code object, an offload
+    /// bundle or binary, or a host library that holds any number of them. No GPU code runs.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Load`](crate::Error::Load), which says what the file holds and how to build one
+    /// that fits; or as [`upload`](Self::upload).
+    pub fn load(&self, file: &[u8]) -> Result<Executable> {
+        self.load_with(file, LoadOptions::new())
+    }
+
+    /// As [`load`](Self::load), with options.
+    ///
+    /// # Errors
+    ///
+    /// As [`load`](Self::load).
+    pub fn load_with(&self, file: &[u8], options: LoadOptions) -> Result<Executable> {
+        Executable::load(self, file, options)
+    }
+
+    /// A new queue that runs kernels, and can also copy.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NoQueue`](crate::Error::NoQueue), lack of memory, or an earlier
+    /// [`fault`](Self::fault).
+    pub fn compute_queue(&self) -> Result<ComputeQueue> {
+        self.compute_queue_with(QueueOptions::new())
+    }
+
+    /// As [`compute_queue`](Self::compute_queue), with options.
+    ///
+    /// # Errors
+    ///
+    /// Also if an option is out of range or unsupported.
+    pub fn compute_queue_with(&self, options: QueueOptions) -> Result<ComputeQueue> {
+        ComputeQueue::new(self, options)
+    }
+
+    /// A new queue on a copy engine, which works beside the kernels.
+    ///
+    /// # Errors
+    ///
+    /// As [`compute_queue`](Self::compute_queue). All processes share a few slots, and the
+    /// gfx1013 has none that can be trusted; a compute queue can do all that this one does.
+    pub fn sdma_queue(&self) -> Result<SdmaQueue> {
+        self.sdma_queue_with(QueueOptions::new())
+    }
+
+    /// As [`sdma_queue`](Self::sdma_queue), with options.
+    ///
+    /// # Errors
+    ///
+    /// Also if an option is out of range or unsupported.
+    pub fn sdma_queue_with(&self, options: QueueOptions) -> Result<SdmaQueue> {
+        SdmaQueue::new(self, options)
+    }
+}
+
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Device {}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "GPU {} ({})", self.index(), self.target())
+    }
+}

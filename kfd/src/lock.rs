@@ -1,0 +1,87 @@
+//! A mutex on the [`Os`]'s futex, so that the runtime needs no `std`.
+
+use core::cell::UnsafeCell;
+use core::ops::{Deref, DerefMut};
+use core::sync::atomic::AtomicU32;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use kfd_hal::Os;
+
+const FREE: u32 = 0;
+const HELD: u32 = 1;
+const CONTENDED: u32 = 2;
+
+/// Library mutexes reach their futex through a global; ours is behind a trait object.
+#[derive(Default)]
+pub(crate) struct Mutex<T> {
+    state: AtomicU32,
+    value: UnsafeCell<T>,
+}
+
+// SAFETY: `state` lets one thread at a time reach `value`.
+unsafe impl<T: Send> Sync for Mutex<T> {}
+
+impl<T> Mutex<T> {
+    pub(crate) const fn new(value: T) -> Self {
+        Self { state: AtomicU32::new(FREE), value: UnsafeCell::new(value) }
+    }
+
+    #[inline]
+    pub(crate) fn lock<'a>(&'a self, os: &'a dyn Os) -> Guard<'a, T> {
+        if self.state.compare_exchange(FREE, HELD, Acquire, Relaxed).is_err() {
+            contend(&self.state, os);
+        }
+        Guard { state: &self.state, value: &self.value, os }
+    }
+
+    pub(crate) fn get_mut(&mut self) -> &mut T {
+        self.value.get_mut()
+    }
+}
+
+#[cold]
+fn contend(state: &AtomicU32, os: &dyn Os) {
+    // Most holders leave within a few dozen instructions.
+    for _ in 0..100 {
+        if state.load(Relaxed) == FREE
+            && state.compare_exchange(FREE, HELD, Acquire, Relaxed).is_ok()
+        {
+            return;
+        }
+        core::hint::spin_loop();
+    }
+    while state.swap(CONTENDED, Acquire) != FREE {
+        os.futex_wait(state, CONTENDED, None);
+    }
+}
+
+pub(crate) struct Guard<'a, T> {
+    state: &'a AtomicU32,
+    value: &'a UnsafeCell<T>,
+    os: &'a dyn Os,
+}
+
+impl<T> Deref for Guard<'_, T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        // SAFETY: a guard exists only while its thread holds the lock.
+        unsafe { &*self.value.get() }
+    }
+}
+
+impl<T> DerefMut for Guard<'_, T> {
+    fn deref_mut(&mut self) -> &mut T {
+        // SAFETY: as in `deref`, and `&mut self` rules out another borrow from this guard.
+        unsafe { &mut *self.value.get() }
+    }
+}
+
+impl<T> Drop for Guard<'_, T> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.state.swap(FREE, Release) == CONTENDED {
+            self.os.futex_wake(self.state, 1);
+        }
+    }
+}

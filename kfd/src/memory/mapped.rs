@@ -1,0 +1,94 @@
+//! Pointers into memory that a GPU or the driver may change at any moment.
+
+use core::ptr::NonNull;
+use core::sync::atomic::{AtomicU32, AtomicU64};
+
+/// The CPU's address of mapped memory. It owns nothing, and never becomes a `&[u8]`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Mapped(NonNull<u8>);
+
+// SAFETY: it is only an address; each access through it is unsafe and argued where it stands.
+unsafe impl Send for Mapped {}
+// SAFETY: as above.
+unsafe impl Sync for Mapped {}
+
+impl Mapped {
+    pub(crate) const fn new(start: NonNull<u8>) -> Self {
+        Self(start)
+    }
+
+    #[inline]
+    pub(crate) const fn get(self) -> NonNull<u8> {
+        self.0
+    }
+
+    #[inline]
+    pub(crate) const fn as_ptr<T>(self) -> *mut T {
+        self.0.as_ptr().cast()
+    }
+
+    #[inline]
+    pub(crate) fn addr(self) -> u64 {
+        self.0.as_ptr().expose_provenance() as u64
+    }
+
+    #[inline]
+    pub(crate) fn add(self, bytes: usize) -> Self {
+        // SAFETY: every offset lies inside the mapping, which does not wrap round to zero.
+        Self(unsafe { NonNull::new_unchecked(self.0.as_ptr().wrapping_add(bytes)) })
+    }
+
+    /// # Safety
+    ///
+    /// Four aligned bytes here stay mapped for `'a`.
+    #[inline]
+    pub(crate) unsafe fn atomic_u32<'a>(self) -> &'a AtomicU32 {
+        // SAFETY: the caller's promise.
+        unsafe { AtomicU32::from_ptr(self.as_ptr()) }
+    }
+
+    /// # Safety
+    ///
+    /// Eight aligned bytes here stay mapped for `'a`.
+    #[inline]
+    pub(crate) unsafe fn atomic_u64<'a>(self) -> &'a AtomicU64 {
+        // SAFETY: the caller's promise.
+        unsafe { AtomicU64::from_ptr(self.as_ptr()) }
+    }
+
+    /// # Safety
+    ///
+    /// `bytes.len()` bytes here are mapped, and no other thread touches them meanwhile.
+    #[inline]
+    pub(crate) unsafe fn write(self, bytes: &[u8]) {
+        // SAFETY: the caller's promise; a slice cannot overlap memory that is never lent as one.
+        unsafe { self.as_ptr::<u8>().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) }
+    }
+
+    /// # Safety
+    ///
+    /// `bytes.len()` bytes here are mapped, and no other thread writes them meanwhile.
+    pub(crate) unsafe fn read(self, bytes: &mut [u8]) {
+        // SAFETY: as in `write`.
+        unsafe { self.as_ptr::<u8>().copy_to_nonoverlapping(bytes.as_mut_ptr(), bytes.len()) }
+    }
+}
+
+/// Makes this thread's earlier stores reach a device before its later ones, write-combined
+/// stores included.
+#[inline]
+pub(crate) fn device_write_barrier() {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a fence touches no memory and no register.
+    unsafe {
+        core::arch::asm!("sfence", options(nostack, preserves_flags));
+    }
+    // An ordinary fence covers only the inner shareable domain, and a GPU is outside it.
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: as above.
+    unsafe {
+        core::arch::asm!("dsb st", options(nostack, preserves_flags));
+    }
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+    core::sync::atomic::fence(core::sync::atomic::Ordering::SeqCst);
+}

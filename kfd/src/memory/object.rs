@@ -1,0 +1,276 @@
+//! One allocation of the driver's (a buffer object), with its addresses and its mappings.
+
+use alloc::vec::Vec;
+use core::ptr::{self, NonNull};
+use core::sync::atomic::AtomicUsize;
+
+use kfd_abi::GpuAddr;
+use kfd_hal::{
+    Advice, Backing, Errno, Fd, GpuId, MemoryFlags, MemoryHandle, Placement, Protection,
+};
+
+use super::mapped::Mapped;
+use crate::error::error;
+use crate::lock::Mutex;
+use crate::process::driver::Gpu;
+use crate::process::link::{Link, PAGE, system};
+use crate::{Memory, Result};
+
+/// VRAM aligned to this is mapped with large pages, which spare the GPU's TLB.
+const LARGE_PAGE: usize = 2 << 20;
+
+/// A range of this process's addresses. GPUs use the same numbers, so holding the range is what
+/// keeps two allocations apart, even when the CPU cannot reach them.
+struct Reservation {
+    link: Link,
+    start: Mapped,
+    bytes: usize,
+}
+
+impl Reservation {
+    fn new(link: &Link, bytes: usize, align: usize, at: Option<GpuAddr>) -> Result<Self> {
+        let (placement, align) = match at {
+            Some(at) if at.is_null() || !at.is_aligned(PAGE as u64) => {
+                return Err(error!(Invalid, "{at} is not a page-aligned address above zero"));
+            }
+            Some(at) => {
+                (Placement::IfFree(ptr::with_exposed_provenance_mut(at.get() as usize)), PAGE)
+            }
+            None => (Placement::Anywhere, align),
+        };
+        let bytes = bytes.max(1).next_multiple_of(PAGE) + (align - PAGE);
+        // SAFETY: neither placement replaces a mapping.
+        let start = match unsafe {
+            link.os.mmap(placement, bytes, Protection::None, Backing::Anonymous)
+        } {
+            Err(Errno::EEXIST) => {
+                let at = at.unwrap_or_default();
+                return Err(error!(Invalid, "part of the {bytes} bytes at {at} is already in use"));
+            }
+            result => result.map_err(system("mmap", bytes))?,
+        };
+        Ok(Self { link: link.clone(), start: Mapped::new(start), bytes })
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        let Self { link, start, bytes } = self;
+        // SAFETY: the range is ours, and whatever was in it is gone.
+        link.release(&mut || *bytes == 0 || unsafe { link.os.munmap(start.get(), *bytes) }.is_ok());
+    }
+}
+
+pub(crate) struct Object {
+    reservation: Reservation,
+    /// `None` until the driver has made the object.
+    handle: Option<MemoryHandle>,
+    start: Mapped,
+    bytes: usize,
+    /// Where the host reaches `start`, if it can.
+    host: Option<Mapped>,
+    memory: Memory,
+    owner: GpuId,
+    mapped_on: Mutex<Vec<GpuId>>,
+    /// Keeps threads from copying through aliased buffers at the same time.
+    pub(crate) host_access: Mutex<()>,
+    /// The heap's tally while it trims.
+    pub(crate) free_blocks: AtomicUsize,
+}
+
+impl Object {
+    fn reserve(link: &Link, gpu: &Gpu, bytes: usize, memory: Memory) -> Result<Self> {
+        let align = if memory.is_vram() && bytes >= LARGE_PAGE { LARGE_PAGE } else { PAGE };
+        let reservation = Reservation::new(link, bytes, align, memory.address)?;
+        let slack =
+            memory.address.map_or(reservation.start.addr().wrapping_neg() as usize % align, |_| 0);
+        Ok(Self {
+            start: reservation.start.add(slack),
+            reservation,
+            handle: None,
+            bytes: bytes.max(1).next_multiple_of(PAGE),
+            host: None,
+            memory,
+            owner: gpu.id(),
+            mapped_on: Mutex::default(),
+            host_access: Mutex::default(),
+            free_blocks: AtomicUsize::new(0),
+        })
+    }
+
+    /// New memory, mapped on `gpu`. `bytes` is at most `isize::MAX`.
+    pub(crate) fn allocate(link: &Link, gpu: &Gpu, bytes: usize, memory: Memory) -> Result<Self> {
+        let mut object = Self::reserve(link, gpu, bytes, memory)?;
+        let (address, size) = (object.address(), object.bytes as u64);
+        if memory.is_pinned() {
+            object.map_host(Backing::Anonymous)?;
+            // SAFETY: the pages are ours, and outlive the object.
+            unsafe { object.register(object.start) }?;
+        } else {
+            // SAFETY: the addresses are reserved for this object.
+            let made = unsafe { link.kfd().alloc_memory(gpu.id(), address, size, memory.flags) }?;
+            object.handle = Some(made.handle);
+            if memory.is_host_visible() {
+                object.map_host(Backing::Shared { fd: gpu.render, offset: made.mmap_offset })?;
+            }
+        }
+        object.map_on(gpu)?;
+        Ok(object)
+    }
+
+    /// The page whose first word flushes the GPU's host data path.
+    pub(crate) fn mmio(link: &Link, gpu: &Gpu) -> Result<Self> {
+        let flags = MemoryFlags::MMIO_REMAP | MemoryFlags::WRITABLE | MemoryFlags::COHERENT;
+        let mut object = Self::reserve(link, gpu, PAGE, Memory { flags, ..Memory::gtt() })?;
+        // SAFETY: the addresses are reserved for this object.
+        let made =
+            unsafe { link.kfd().alloc_memory(gpu.id(), object.address(), PAGE as u64, flags) }?;
+        object.handle = Some(made.handle);
+        object.map_host(Backing::Shared { fd: link.fd, offset: made.mmap_offset })?;
+        Ok(object)
+    }
+
+    /// Somebody else's pages. They get GPU addresses of their own, so two ranges may share a page.
+    ///
+    /// # Safety
+    ///
+    /// `bytes` from the page-aligned `pages` stay mapped while a GPU or the host uses the object.
+    pub(crate) unsafe fn lend(
+        link: &Link,
+        gpu: &Gpu,
+        pages: NonNull<u8>,
+        bytes: usize,
+    ) -> Result<Self> {
+        let mut object = Self::reserve(link, gpu, bytes, Memory::pinned())?;
+        // SAFETY: the caller's promise.
+        unsafe { object.register(Mapped::new(pages)) }?;
+        object.map_on(gpu)?;
+        Ok(object)
+    }
+
+    /// The memory behind a dma-buf. The driver gives the host no way in.
+    pub(crate) fn import(link: &Link, gpu: &Gpu, dmabuf: Fd) -> Result<Self> {
+        let info = link.kfd().dmabuf_info(dmabuf, &mut [])?;
+        let flags = info.flags & (MemoryFlags::VRAM | MemoryFlags::GTT) | MemoryFlags::WRITABLE;
+        let memory = Memory { flags, ..Memory::vram().dedicated() };
+        let mut object = Self::reserve(link, gpu, info.size as usize, memory)?;
+        // SAFETY: the addresses are reserved for this object.
+        object.handle =
+            Some(unsafe { link.kfd().import_dmabuf(gpu.id(), object.address(), dmabuf) }?);
+        object.map_on(gpu)?;
+        Ok(object)
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Self::lend`].
+    unsafe fn register(&mut self, pages: Mapped) -> Result<()> {
+        let (kfd, address, size) = (self.reservation.link.kfd(), self.address(), self.bytes as u64);
+        // SAFETY: the addresses are reserved for this object, and the caller vouches for the pages.
+        let handle = unsafe {
+            kfd.register_memory(self.owner, address, pages.as_ptr(), size, self.memory.flags)
+        }?;
+        (self.handle, self.host) = (Some(handle), Some(pages));
+        Ok(())
+    }
+
+    fn map_host(&mut self, backing: Backing) -> Result<()> {
+        let (os, placement) = (&*self.reservation.link.os, Placement::Replace(self.start.as_ptr()));
+        // SAFETY: it replaces only our own reservation.
+        unsafe { os.mmap(placement, self.bytes, Protection::ReadWrite, backing) }
+            .map_err(system("mmap", self.bytes))?;
+        // A child could otherwise write to our rings, or make the driver stall them to copy pages.
+        // SAFETY: the range is ours, and a child's handles refuse to work.
+        unsafe { os.madvise(self.start.get(), self.bytes, Advice::DontFork) }
+            .map_err(system("madvise", self.bytes))?;
+        self.host = Some(self.start);
+        Ok(())
+    }
+
+    pub(crate) fn map_on(&self, gpu: &Gpu) -> Result<()> {
+        let mut mapped_on = self.mapped_on.lock(&*self.reservation.link.os);
+        if mapped_on.contains(&gpu.id()) {
+            return Ok(());
+        }
+        // SAFETY: the object is ours, and its addresses are reserved on every GPU.
+        match unsafe { self.reservation.link.kfd().map_memory(self.handle(), &[gpu.id()]) } {
+            Ok(()) => mapped_on.push(gpu.id()),
+            Err(failed) if failed.error.errno() == Errno::EINVAL && gpu.id() != self.owner => {
+                return Err(error!(
+                    Unsupported,
+                    "the GPU of node {} cannot reach another GPU's {}: that takes XGMI, or a large \
+                     BAR and peer-to-peer PCIe; copy through Memory::gtt",
+                    gpu.node.node(),
+                    self.memory.name()
+                ));
+            }
+            Err(failed) => return Err(failed.error.into()),
+        }
+        Ok(())
+    }
+
+    /// No work on `gpu` may be using the object.
+    pub(crate) fn unmap_from(&self, gpu: &Gpu) -> Result<()> {
+        let mut mapped_on = self.mapped_on.lock(&*self.reservation.link.os);
+        if let Some(index) = mapped_on.iter().position(|&id| id == gpu.id()) {
+            // SAFETY: the object is ours, and idle.
+            unsafe { self.reservation.link.kfd().unmap_memory(self.handle(), &[gpu.id()]) }
+                .map_err(|it| it.error)?;
+            mapped_on.swap_remove(index);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn handle(&self) -> MemoryHandle {
+        self.handle.unwrap_or(MemoryHandle(0))
+    }
+
+    #[inline]
+    pub(crate) fn start(&self) -> Mapped {
+        self.start
+    }
+
+    pub(crate) fn address(&self) -> GpuAddr {
+        GpuAddr::new(self.start.addr())
+    }
+
+    #[inline]
+    pub(crate) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Where the host reaches the byte at GPU address `address`, if it can.
+    pub(crate) fn host(&self, address: u64) -> Option<Mapped> {
+        self.host.map(|host| host.add((address - self.start.addr()) as usize))
+    }
+
+    pub(crate) fn memory(&self) -> Memory {
+        self.memory
+    }
+
+    pub(crate) fn owner(&self) -> GpuId {
+        self.owner
+    }
+
+    /// Never frees the memory, since the driver goes on using it.
+    pub(crate) fn keep_for_good(&mut self) {
+        self.handle = None;
+        self.reservation.bytes = 0;
+    }
+}
+
+impl Drop for Object {
+    fn drop(&mut self) {
+        let Some(handle) = self.handle else { return };
+        let (link, kfd) = (&self.reservation.link, self.reservation.link.kfd());
+        for &gpu in self.mapped_on.get_mut().iter() {
+            // SAFETY: an object is dropped only once no work uses it.
+            link.release(&mut || unsafe { kfd.unmap_memory(handle, &[gpu]) }.is_ok());
+        }
+        // SAFETY: as above.
+        if !link.release(&mut || unsafe { kfd.free_memory(handle) }.is_ok()) {
+            // A later allocation at these addresses would collide with it.
+            self.keep_for_good();
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! State that every `Context` of a process shares.
+//!
+//! The driver lets a process do some things only once, so [`Driver`] lives as long as the `Os`.
+//! [`Process`] holds the pools and caches, and goes when the last handle does.
+
+pub(crate) mod driver;
+pub(crate) mod faults;
+pub(crate) mod link;
+pub(crate) mod startup;
+
+use alloc::boxed::Box;
+use alloc::sync::{Arc, Weak};
+use alloc::vec::Vec;
+use core::sync::atomic::{AtomicBool, AtomicU64};
+
+use kfd_hal::Os;
+
+use self::driver::{Driver, Gpu};
+use self::faults::Ledger;
+use self::link::Link;
+use crate::code::symbols::CodeMap;
+use crate::device::DeviceState;
+use crate::lock::Mutex;
+use crate::memory::reclaim::Pools;
+use crate::sync::event::Event;
+use crate::sync::timeline::{Point, Timeline};
+use crate::{Memory, Result};
+
+/// Events that all signals share. More would only save some needless wake-ups.
+const SIGNAL_EVENTS: usize = 8;
+
+#[derive(Default)]
+struct Timelines {
+    all: Vec<Arc<Timeline>>,
+    /// Each with its GPU: a use record's pass implies that the memory is mapped there.
+    idle: Vec<(usize, Arc<Timeline>)>,
+}
+
+#[derive(Default)]
+struct SignalEvents {
+    events: Vec<Arc<Event>>,
+    next: usize,
+}
+
+/// Locks are taken in the order: a device's transfer queue, `ledger`, a use record, a batch's
+/// record, `pools`, a driver allocation. The others are held alone or last.
+pub(crate) struct Process {
+    pub(crate) driver: Arc<Driver>,
+    pub(crate) pools: Mutex<Pools>,
+    pub(crate) ledger: Mutex<Ledger>,
+    pub(crate) code: Mutex<CodeMap>,
+    pub(crate) devices: Mutex<Box<[Weak<DeviceState>]>>,
+    timelines: Mutex<Timelines>,
+    signal_events: Mutex<SignalEvents>,
+    pub(crate) fault_count: AtomicU64,
+    /// Some timeline has lost work, by a fault or an abort.
+    pub(crate) has_losses: AtomicBool,
+    /// Counts code uploads, so that queues know when to invalidate instruction caches.
+    pub(crate) code_epoch: AtomicU64,
+    pub(crate) link: Link,
+}
+
+impl Process {
+    fn new(link: Link, driver: Arc<Driver>) -> Self {
+        Self {
+            devices: Mutex::new(driver.gpus.iter().map(|_| Weak::new()).collect()),
+            driver,
+            pools: Mutex::default(),
+            ledger: Mutex::default(),
+            code: Mutex::default(),
+            timelines: Mutex::default(),
+            signal_events: Mutex::default(),
+            fault_count: AtomicU64::new(0),
+            has_losses: AtomicBool::new(false),
+            code_epoch: AtomicU64::new(0),
+            link,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn os(&self) -> &dyn Os {
+        &*self.link.os
+    }
+
+    #[inline]
+    pub(crate) fn gpu(&self, index: usize) -> &Gpu {
+        &self.driver.gpus[index]
+    }
+
+    pub(crate) fn new_event(&self) -> Result<Event> {
+        Event::new(&self.link, self.driver.event_page)
+    }
+
+    /// The event for a new signal.
+    pub(crate) fn signal_event(&self) -> Result<Arc<Event>> {
+        let mut pool = self.signal_events.lock(self.os());
+        while pool.events.len() < SIGNAL_EVENTS {
+            pool.events.push(Arc::new(self.new_event()?));
+        }
+        pool.next = (pool.next + 1) % SIGNAL_EVENTS;
+        Ok(pool.events[pool.next].clone())
+    }
+
+    /// A timeline with nothing pending, for a new queue on `gpu`.
+    pub(crate) fn take_timeline(&self, gpu: usize) -> Result<Arc<Timeline>> {
+        let mut timelines = self.timelines.lock(self.os());
+        if let Some(index) = timelines.idle.iter().position(|&(owner, _)| owner == gpu) {
+            return Ok(timelines.idle.swap_remove(index).1);
+        }
+        drop(timelines);
+        let event = self.new_event()?;
+        let words = self.allocate_block(gpu, Timeline::BYTES, Memory::MAILBOX)?;
+        let all = &mut self.timelines.lock(self.os()).all;
+        let timeline = Arc::new(Timeline::new(words, event, all.len()));
+        all.push(timeline.clone());
+        Ok(timeline)
+    }
+
+    pub(crate) fn return_timeline(&self, gpu: usize, timeline: Arc<Timeline>) {
+        self.timelines.lock(self.os()).idle.push((gpu, timeline));
+    }
+
+    /// The latest submission of every queue that has unfinished work.
+    pub(crate) fn all_pending(&self) -> Vec<Point> {
+        let timelines = self.timelines.lock(self.os());
+        let latest = timelines.all.iter().map(|timeline| Point::at_most(timeline, u64::MAX));
+        latest.filter(|point| !point.is_settled()).collect()
+    }
+}

@@ -1,0 +1,88 @@
+//! Points on a queue's timeline.
+
+use alloc::sync::Arc;
+use core::fmt;
+use core::time::Duration;
+
+use super::timeline::{Point, Timeline};
+use crate::Result;
+use crate::process::Process;
+
+/// What one queue's fences have in common. It also tells queues apart, as a timeline does not.
+pub(crate) struct Track {
+    pub(crate) process: Arc<Process>,
+    pub(crate) timeline: Arc<Timeline>,
+}
+
+/// The end of one submission, and of everything before it on its queue.
+///
+/// A fence is a small value that costs no system call, and it outlives its queue. Dropping it
+/// neither waits nor cancels. With the `std` feature it can be awaited.
+#[derive(Clone)]
+pub struct Fence {
+    pub(crate) track: Arc<Track>,
+    pub(crate) value: u64,
+}
+
+impl Fence {
+    /// Its place on the queue's timeline. Later submissions have higher values.
+    pub fn value(&self) -> u64 {
+        self.value
+    }
+
+    pub(crate) fn point(&self) -> Point {
+        Point { timeline: self.track.timeline.clone(), value: self.value }
+    }
+
+    /// Whether the work has finished, as far as memory shows.
+    pub(crate) fn check(&self) -> Result<bool> {
+        let Track { process, timeline } = &*self.track;
+        if !timeline.is_settled(self.value) {
+            return Ok(false);
+        }
+        process.outcome(timeline, self.value).map(|()| true)
+    }
+
+    /// Whether the work has finished. It never blocks; if the answer is no, it has asked the
+    /// driver whether the GPU failed.
+    ///
+    /// # Errors
+    ///
+    /// As [`wait`](Self::wait).
+    pub fn is_done(&self) -> Result<bool> {
+        match self.wait_for(Some(Duration::ZERO)) {
+            Err(error) if error.is_timeout() => Ok(false),
+            result => result.map(|()| true),
+        }
+    }
+
+    /// Sleeps until the work has finished.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Fault`](crate::Error::Fault) or [`Error::Abandoned`](crate::Error::Abandoned) if
+    /// it never will.
+    pub fn wait(&self) -> Result<()> {
+        self.wait_for(None)
+    }
+
+    /// Sleeps until the work has finished, for at most `timeout`.
+    ///
+    /// # Errors
+    ///
+    /// As [`wait`](Self::wait), and [`Error::Timeout`](crate::Error::Timeout).
+    pub fn wait_timeout(&self, timeout: Duration) -> Result<()> {
+        self.wait_for(Some(timeout))
+    }
+
+    pub(crate) fn wait_for(&self, timeout: Option<Duration>) -> Result<()> {
+        let Track { process, timeline } = &*self.track;
+        process.wait(&[&timeline.event], timeout, "a fence", &mut || self.check())
+    }
+}
+
+impl fmt::Debug for Fence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Fence").field("value", &self.value).finish_non_exhaustive()
+    }
+}

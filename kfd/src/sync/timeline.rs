@@ -1,0 +1,174 @@
+//! A queue's count of finished submissions.
+//!
+//! Values have 64 bits, but a GPU writes and compares only 32. So each *epoch* of 2^32 values has
+//! a word of its own: the host presets the high half and the GPU writes the low half. A finished
+//! epoch's word keeps its last value, so a late waiter never sees the count wrap.
+
+use alloc::sync::Arc;
+use core::sync::atomic::Ordering::{Acquire, Release};
+use core::sync::atomic::{AtomicBool, AtomicU64};
+
+use kfd_abi::GpuAddr;
+
+use super::event::Event;
+use crate::memory::heap::Block;
+
+/// Words in use before the first is used again.
+const EPOCHS: usize = 32;
+
+/// Timelines are pooled: the next queue goes on counting where the last one stopped, so old
+/// fences and use records stay right.
+#[repr(align(64))]
+pub(crate) struct Timeline {
+    words: Block,
+    lane: u8,
+    /// Raised after every submission.
+    pub(crate) event: Arc<Event>,
+    submitted: AtomicU64,
+    /// The first value that the present queue will never reach.
+    broken_from: AtomicU64,
+    /// Some values were settled by the host and not reached by the GPU.
+    has_losses: AtomicBool,
+}
+
+impl Timeline {
+    pub(crate) const BYTES: usize = EPOCHS * size_of::<u64>();
+
+    pub(crate) const LANES: usize = 4;
+
+    /// `words` is [`Self::BYTES`] of coherent host memory, and `serial` counts timelines.
+    pub(crate) fn new(words: Block, event: Event, serial: usize) -> Self {
+        let timeline = Self {
+            words,
+            lane: serial as u8,
+            event: Arc::new(event),
+            submitted: AtomicU64::new(0),
+            broken_from: AtomicU64::new(u64::MAX),
+            has_losses: AtomicBool::new(false),
+        };
+        (0..EPOCHS as u64).for_each(|epoch| timeline.word(epoch << 32).store(0, Release));
+        timeline
+    }
+
+    /// Tells timelines apart. Its low six bits are zero.
+    #[inline]
+    pub(crate) fn key(&self) -> usize {
+        core::ptr::from_ref(self).addr()
+    }
+
+    /// Spreads timelines over a use record's read passes.
+    #[inline]
+    pub(crate) fn lane(&self) -> usize {
+        usize::from(self.lane) % Self::LANES
+    }
+
+    pub(crate) fn memory(&self) -> &Block {
+        &self.words
+    }
+
+    #[inline]
+    const fn offset(value: u64) -> usize {
+        (value >> 32) as usize % EPOCHS * size_of::<u64>()
+    }
+
+    #[inline]
+    fn word(&self, value: u64) -> &AtomicU64 {
+        // SAFETY: the offset is inside `words`, which is aligned and lives as long as `self`.
+        unsafe { self.words.start().add(Self::offset(value)).atomic_u64() }
+    }
+
+    /// Where the GPU writes the low half of `value`.
+    pub(crate) fn address(&self, value: u64) -> GpuAddr {
+        self.words.address().wrapping_add(Self::offset(value) as u64)
+    }
+
+    /// Prepares the word of the epoch after `last`, and returns that epoch's zero, which no
+    /// submission ever gets.
+    pub(crate) fn begin_epoch(&self, last: u64) -> u64 {
+        let zero = ((last >> 32) + 1) << 32;
+        self.word(zero).store(zero, Release);
+        zero
+    }
+
+    #[inline]
+    pub(crate) fn submitted(&self) -> u64 {
+        self.submitted.load(Acquire)
+    }
+
+    #[inline]
+    pub(crate) fn set_submitted(&self, value: u64) {
+        self.submitted.store(value, Release);
+    }
+
+    /// The latest value reached.
+    pub(crate) fn completed(&self) -> u64 {
+        let submitted = self.submitted();
+        match self.word(submitted).load(Acquire) {
+            zero if zero != 0 && zero as u32 == 0 => self.word(zero - 1).load(Acquire),
+            reached => reached,
+        }
+    }
+
+    /// Whether the GPU is done with the work up to `value`: it finished, or it never will.
+    #[inline]
+    pub(crate) fn is_settled(&self, value: u64) -> bool {
+        self.word(value).load(Acquire) >= value || self.is_broken()
+    }
+
+    #[inline]
+    pub(crate) fn is_broken(&self) -> bool {
+        self.broken_from.load(Acquire) != u64::MAX
+    }
+
+    #[inline]
+    pub(crate) fn has_losses(&self) -> bool {
+        self.has_losses.load(Acquire)
+    }
+
+    /// Gives up on all unfinished work, and returns the first value lost. The hardware queue must
+    /// have been stopped.
+    pub(crate) fn break_off(&self) -> u64 {
+        let first_lost = self.completed() + 1;
+        self.has_losses.store(true, Release);
+        self.broken_from.store(first_lost, Release);
+        first_lost
+    }
+
+    /// Settles everything submitted, for the next queue. The hardware queue must be gone.
+    pub(crate) fn mend(&self) {
+        let (completed, submitted) = (self.completed(), self.submitted());
+        if completed >> 32 != submitted >> 32 {
+            self.word(completed).store(completed | u64::from(u32::MAX), Release);
+        }
+        self.word(submitted).store(submitted, Release);
+        self.broken_from.store(u64::MAX, Release);
+    }
+
+    /// Moves an idle timeline forward within its epoch.
+    #[cfg(test)]
+    pub(crate) fn skip_to(&self, value: u64) {
+        self.set_submitted(value);
+        self.mend();
+    }
+}
+
+/// One submission on one timeline.
+#[derive(Clone)]
+pub(crate) struct Point {
+    pub(crate) timeline: Arc<Timeline>,
+    pub(crate) value: u64,
+}
+
+impl Point {
+    /// The point at `value`, or the latest one if `value` is yet to be submitted.
+    ///
+    /// Uses are recorded just before their submission, which may still fail or be under way on
+    /// another thread. Waiting for it could hang, or close a cycle of queues.
+    pub(crate) fn at_most(timeline: &Arc<Timeline>, value: u64) -> Self {
+        Self { timeline: timeline.clone(), value: value.min(timeline.submitted()) }
+    }
+
+    pub(crate) fn is_settled(&self) -> bool {
+        self.timeline.is_settled(self.value)
+    }
+}
