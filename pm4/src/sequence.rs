@@ -31,40 +31,35 @@ pub enum Stale {
 /// Drops stale data from the caches. Every dispatch needs one since the last barrier, within its
 /// own submission.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Acquire {
-    dwords: [u32; ACQUIRE_DWORDS],
-    short: bool,
-}
+pub struct Acquire([u32; ACQUIRE_DWORDS]);
 
 impl Acquire {
-    /// The length on GFX10 and later. GFX9's is one less.
-    pub const MAX_DWORDS: usize = ACQUIRE_DWORDS;
+    /// The length. GFX9's shorter packet is padded to it, so that writing takes no branch.
+    pub const DWORDS: usize = ACQUIRE_DWORDS;
 
     /// Covers all that is `stale`.
     pub fn new(target: Target, stale: Stale) -> Result<Self, EncodeError> {
         let mut caches = Caches::SCALAR | Caches::VECTOR;
         caches.set(Caches::L2_INVALIDATE | Caches::L2_WRITE_BACK, stale >= Stale::Memory);
         caches.set(Caches::INSTRUCTION, stale >= Stale::Code);
-        let packet = AcquireMem::new(target, caches)?;
-        Ok(Self { dwords: transmute!(packet.layout(target)?), short: packet.gcr.is_none() })
+        let mut dwords = [0; ACQUIRE_DWORDS];
+        let mut out = Cursor::new(&mut dwords);
+        out.push(target, &AcquireMem::new(target, caches)?)?;
+        let rest = out.remaining();
+        pad(&mut out, rest)?;
+        Ok(Self(dwords))
     }
 
     /// The length.
     #[inline]
     pub const fn dwords(&self) -> usize {
-        ACQUIRE_DWORDS - self.short as usize
+        ACQUIRE_DWORDS
     }
 
     /// Appends it.
     #[inline]
     pub fn write(&self, out: &mut Cursor<'_>) -> Result<(), Full> {
-        // Two copies of constant length, where one of either length would call `memcpy`.
-        let [short @ .., _] = self.dwords;
-        if self.short {
-            *out.reserve_array()? = short;
-        } else {
-            *out.reserve_array()? = self.dwords;
-        }
+        *out.reserve_array()? = self.0;
         Ok(())
     }
 }

@@ -61,21 +61,18 @@ impl<'a> Cursor<'a> {
     /// Advances over `dwords`, which the caller then fills.
     #[inline]
     pub fn reserve(&mut self, dwords: usize) -> Result<&mut [u32], Full> {
-        let free = self.buffer.get_mut(self.len..).unwrap_or_default();
-        let full = Full::new(dwords, free.len());
-        let reserved = free.get_mut(..dwords).ok_or(full)?;
-        self.len += dwords;
-        Ok(reserved)
+        let (start, end) = (self.len, self.len.wrapping_add(dwords));
+        if end < start || end > self.buffer.len() {
+            return Err(Full::new(dwords, self.remaining()));
+        }
+        self.len = end;
+        Ok(&mut self.buffer[start..end])
     }
 
     /// As [`reserve`](Self::reserve), for a length known at compile time.
     #[inline]
     pub fn reserve_array<const N: usize>(&mut self) -> Result<&mut [u32; N], Full> {
-        let free = self.buffer.get_mut(self.len..).unwrap_or_default();
-        let full = Full::new(N, free.len());
-        let reserved = free.first_chunk_mut().ok_or(full)?;
-        self.len += N;
-        Ok(reserved)
+        self.reserve(N)?.first_chunk_mut().ok_or(Full::new(N, 0))
     }
 
     /// Appends dwords that are already encoded.

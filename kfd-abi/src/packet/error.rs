@@ -33,7 +33,7 @@ impl Full {
 pub enum EncodeError {
     /// The output buffer is too short.
     #[error(transparent)]
-    Full(#[from] Full),
+    Full(Full),
     /// Nothing can be encoded for the target.
     #[error(transparent)]
     Target(#[from] UnsupportedTarget),
@@ -95,6 +95,14 @@ pub enum EncodeError {
         /// The length.
         bytes: u64,
     },
+}
+
+// By hand, as the derived one is not inlined, and so hides from a launch that it has failed.
+impl From<Full> for EncodeError {
+    #[inline]
+    fn from(full: Full) -> Self {
+        Self::Full(full)
+    }
 }
 
 impl EncodeError {

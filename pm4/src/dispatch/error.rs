@@ -9,7 +9,7 @@ use kfd_abi::{GpuAddr, Target, UnsupportedTarget};
 pub enum DispatchError {
     /// The output buffer is too short.
     #[error(transparent)]
-    Full(#[from] Full),
+    Full(Full),
     /// Nothing can be encoded for the target.
     #[error(transparent)]
     Target(#[from] UnsupportedTarget),
@@ -120,4 +120,12 @@ pub enum DispatchError {
         /// The bindings' count.
         given: usize,
     },
+}
+
+// By hand, as the derived one is not inlined, and so hides from a launch that it has failed.
+impl From<Full> for DispatchError {
+    #[inline]
+    fn from(full: Full) -> Self {
+        Self::Full(full)
+    }
 }

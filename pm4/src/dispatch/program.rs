@@ -9,7 +9,7 @@ use kfd_abi::{GpuAddr, KernelDescriptor, Target};
 use super::user_data::{MAX_USER_SGPRS, UserData};
 use super::{Bindings, DispatchError, Geometry, Grid, Limits, shifted_address};
 use crate::header::header;
-use crate::layout::{Header, dispatch_direct, set_sh_reg};
+use crate::layout::{Header, dispatch_direct, nop, set_sh_reg};
 use crate::registers::*;
 use crate::scratch::{DeviceShape, ScratchLayout, ScratchNeed};
 
@@ -38,23 +38,27 @@ const SET_ONE_DWORDS: usize = SET_DWORDS + 1;
 const DISPATCH_DWORDS: usize = size_of::<dispatch_direct::Layout>() / 4;
 const DISPATCH_HEADER: u32 = fixed_header(dispatch_direct::OPCODE, DISPATCH_DWORDS);
 
-/// The setup, without RSRC3, which some GPUs lack.
+/// The dwords of the setup.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, zerocopy::IntoBytes, zerocopy::Immutable)]
 #[repr(C)]
 struct Setup {
-    set_start_and_block: [u32; 2],
+    set_start_to_rsrc1: [u32; 2],
     start_and_block: [[u32; 3]; 2],
-    set_entry: [u32; 2],
+    counter_enables: [u32; 2],
     entry: [u32; 2],
-    set_scratch_base_and_rsrc1: [u32; 2],
+    aql_packet_address: [u32; 2],
     scratch_base: [u32; 2],
     rsrc1: u32,
     set_resource_limits: [u32; 2],
     resource_limits: u32,
     set_restart: [u32; 2],
     restart: [u32; 3],
+    thread_trace_enable: u32,
     set_tmpring: [u32; 2],
     tmpring: u32,
+    /// A NOP where there is no such register, so that writing takes no branch.
+    set_rsrc3: [u32; 2],
+    rsrc3: u32,
 }
 
 const SETUP_DWORDS: usize = size_of::<Setup>() / 4;
@@ -63,7 +67,6 @@ const SETUP_DWORDS: usize = size_of::<Setup>() / 4;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Program {
     setup: Setup,
-    set_rsrc3: Option<[u32; SET_ONE_DWORDS]>,
     /// Without the LDS size.
     rsrc2: u32,
     initiator: u32,
@@ -81,8 +84,8 @@ pub struct Program {
 }
 
 impl Program {
-    /// The longest setup.
-    pub const MAX_SETUP_DWORDS: usize = SETUP_DWORDS + SET_ONE_DWORDS;
+    /// The length of every setup.
+    pub const MAX_SETUP_DWORDS: usize = SETUP_DWORDS;
 
     /// The longest launch.
     pub const MAX_LAUNCH_DWORDS: usize = launch_dwords(MAX_USER_SGPRS as usize);
@@ -109,9 +112,9 @@ impl Program {
         rsrc1.set_privileged(gpu.set_priv);
         rsrc2.set_trap_present(rsrc2.trap_present() || gpu.set_trap_present);
         let set_rsrc3 = match gpu.rsrc3 {
-            Rsrc3::Absent => None,
-            Rsrc3::Gfx90a => Some(set::<COMPUTE_PGM_RSRC3_GFX90A, COMPUTE_PGM_RSRC3_GFX90A>()),
-            _ => Some(set::<COMPUTE_PGM_RSRC3_GFX10, COMPUTE_PGM_RSRC3_GFX10>()),
+            Rsrc3::Absent => [const { fixed_header(nop::OPCODE, SET_ONE_DWORDS) }, 0],
+            Rsrc3::Gfx90a => set::<COMPUTE_PGM_RSRC3_GFX90A, COMPUTE_PGM_RSRC3_GFX90A>(),
+            _ => set::<COMPUTE_PGM_RSRC3_GFX10, COMPUTE_PGM_RSRC3_GFX10>(),
         };
         let initiator = DispatchInitiator::new().with_compute_shader_en(true);
         // A dynamic stack needs some scratch, even where its fixed part is empty.
@@ -120,25 +123,23 @@ impl Program {
 
         let program = Self {
             setup: Setup {
-                set_start_and_block: set::<COMPUTE_START_X, COMPUTE_NUM_THREAD_Z>(),
+                set_start_to_rsrc1: set::<COMPUTE_START_X, COMPUTE_PGM_RSRC1>(),
                 start_and_block: [[0; 3]; 2],
-                set_entry: set::<COMPUTE_PGM_LO, COMPUTE_PGM_HI>(),
+                counter_enables: [0; 2],
                 entry,
-                set_scratch_base_and_rsrc1: set::<
-                    COMPUTE_DISPATCH_SCRATCH_BASE_LO,
-                    COMPUTE_PGM_RSRC1,
-                >(),
+                aql_packet_address: [0; 2],
                 scratch_base: [0; 2],
                 rsrc1: rsrc1.into(),
                 set_resource_limits: set::<COMPUTE_RESOURCE_LIMITS, COMPUTE_RESOURCE_LIMITS>(),
                 resource_limits: 0,
-                set_restart: set::<COMPUTE_RESTART_X, COMPUTE_RESTART_Z>(),
+                set_restart: set::<COMPUTE_RESTART_X, COMPUTE_THREAD_TRACE_ENABLE>(),
                 restart: [0; 3],
+                thread_trace_enable: 0,
                 set_tmpring: set::<COMPUTE_TMPRING_SIZE, COMPUTE_TMPRING_SIZE>(),
                 tmpring: 0,
+                set_rsrc3,
+                rsrc3: descriptor.compute_pgm_rsrc3,
             },
-            set_rsrc3: set_rsrc3
-                .map(|[header, offset]| [header, offset, descriptor.compute_pgm_rsrc3]),
             rsrc2: rsrc2.into(),
             initiator: initiator.with_cs_w32_en(wave_lanes == 32).into(),
             user_data,
@@ -164,10 +165,8 @@ impl Program {
     /// together.
     #[must_use]
     pub fn cooperative(mut self) -> Self {
-        if let Some([.., rsrc3]) = &mut self.set_rsrc3
-            && self.target.properties().is_ok_and(|gpu| gpu.pm4.group_launch_guarantee)
-        {
-            *rsrc3 = PgmRsrc3Gfx12::from_bits(*rsrc3).with_glg_en(true).into();
+        if self.target.properties().is_ok_and(|gpu| gpu.pm4.group_launch_guarantee) {
+            self.setup.rsrc3 = PgmRsrc3Gfx12::from_bits(self.setup.rsrc3).with_glg_en(true).into();
         }
         self
     }
@@ -206,30 +205,31 @@ impl Program {
     }
 
     /// Checks `grid` against the kernel and the limits.
-    #[inline]
+    #[inline(always)]
     pub fn geometry(&self, grid: &Grid) -> Result<Geometry, DispatchError> {
         let threads = grid.block_threads(self.limits.block_threads)?;
         let lds_bytes = self.lds_bytes(grid.dynamic_lds)?;
+        let lds_units = if lds_bytes == 0 { 0 } else { lds_bytes.div_ceil(self.lds_unit) };
         Ok(Geometry {
             start_and_block: [grid.start, grid.block],
             end: [grid.end(0)?, grid.end(1)?, grid.end(2)?],
-            lds_field: lds_bytes.div_ceil(self.lds_unit) << PgmRsrc2::LDS_SIZE.shift(),
+            lds_field: lds_units << PgmRsrc2::LDS_SIZE.shift(),
             lds_bytes,
-            group_waves: threads.div_ceil(self.wave_lanes),
+            group_waves: (threads + self.wave_lanes - 1) >> self.wave_lanes.trailing_zeros(),
         })
     }
 
     /// The length of the setup.
     #[inline]
     pub const fn setup_dwords(&self) -> usize {
-        if self.set_rsrc3.is_some() { Self::MAX_SETUP_DWORDS } else { SETUP_DWORDS }
+        SETUP_DWORDS
     }
 
     /// Appends the setup: every register but `COMPUTE_PGM_RSRC2` and the user data.
     ///
     /// Leave it out if the last setup of this submission had the same program and `scratch`, and a
     /// geometry with the [same setup](Geometry::same_setup).
-    #[inline]
+    #[inline(always)]
     pub fn write_setup(
         &self,
         out: &mut Cursor<'_>,
@@ -241,17 +241,9 @@ impl Program {
         if wave_bytes != 0 && (slot_bytes < wave_bytes || slots < waves) {
             return Err(DispatchError::ScratchLayout { waves, wave_bytes, slots, slot_bytes });
         }
-        let setup: &mut [u32] = match self.set_rsrc3 {
-            Some(set_rsrc3) => {
-                let all = out.reserve_array::<{ Self::MAX_SETUP_DWORDS }>()?;
-                let (setup, rsrc3) = all.split_at_mut(SETUP_DWORDS);
-                rsrc3.copy_from_slice(&set_rsrc3);
-                setup
-            }
-            None => out.reserve_array::<SETUP_DWORDS>()?,
-        };
+        let setup = out.reserve_array::<SETUP_DWORDS>()?;
         // A whole copy and then patches take fewer instructions than field by field.
-        setup.copy_from_slice(zerocopy::transmute_ref!(&self.setup) as &[u32; SETUP_DWORDS]);
+        *setup = zerocopy::transmute!(self.setup);
         let mut patch = |offset: usize, values: &[u32]| {
             setup[offset / 4..][..values.len()].copy_from_slice(values)
         };
@@ -271,7 +263,7 @@ impl Program {
     }
 
     /// Appends the launch: `COMPUTE_PGM_RSRC2`, the user data and DISPATCH_DIRECT.
-    #[inline]
+    #[inline(always)]
     pub fn write_launch(
         &self,
         out: &mut Cursor<'_>,
@@ -289,9 +281,15 @@ impl Program {
         if needed != given {
             return Err(DispatchError::Preload { needed, given });
         }
-        let sgprs = self.frame_launch(out.reserve(self.launch_dwords)?, geometry);
-        self.user_data.fill(sgprs, bindings);
+        // A copy, so that the caller's bindings need a place in memory only on this path.
+        self.fill_launch(out.reserve(self.launch_dwords)?, geometry, &{ *bindings });
         Ok(())
+    }
+
+    /// Out of line, to keep the commonest kernels' path short.
+    #[inline(never)]
+    fn fill_launch(&self, launch: &mut [u32], geometry: &Geometry, bindings: &Bindings<'_>) {
+        self.user_data.fill(self.frame_launch(launch, geometry), bindings);
     }
 
     /// Writes all of a launch except the user SGPRs' values, and returns their place.

@@ -37,13 +37,13 @@ fn stream(program: &Program, grid: &Grid, bindings: &Bindings<'_>) -> Vec<u32> {
 }
 
 #[test]
-fn a_kernel_with_only_arguments_takes_31_and_12_dwords() {
+fn a_kernel_with_only_arguments_takes_32_and_12_dwords() {
     let program = program(T, &descriptor(0x408, 15)).unwrap();
     let dwords = stream(&program, &GRID.with_start([10, 0, 1]), &Bindings::new(B));
-    assert_eq!(dwords[..8], [0xc006_7602, 0x204, 10, 0, 1, 8, 4, 2]);
+    assert_eq!(dwords[..8], [0xc00f_7602, 0x204, 10, 0, 1, 8, 4, 2]);
     let launch =
         [0xc001_7602, 0x213, 0x5e, 0xc002_7602, 0x240, 0x2008, 1, 0xc003_1502, 17, 5, 4, 0x8001];
-    assert_eq!(dwords[31..], launch);
+    assert_eq!(dwords[32..], launch);
     let registers = registers(T, &dwords);
     assert_eq!((registers[&0x2e0c], registers[&0x2e0d]), (0x1234_566f, 0x7f));
 }
@@ -69,8 +69,7 @@ fn each_generation_gets_its_rsrc3_priv_trap_bit_and_lds_unit() {
         assert_eq!(rsrc3.and_then(|address| registers.remove(&address)), rsrc3.map(|_| 0x33));
         assert_eq!(registers[&0x2e12], privileged << 20, "{target}");
         assert_eq!(registers[&0x2e13], lds_units << 15 | trap_present << 6, "{target}");
-        let others =
-            (0x04..=0x09).chain([0x0c, 0x0d, 0x10, 0x11, 0x12, 0x13, 0x15, 0x18, 0x1b, 0x1c, 0x1d]);
+        let others = (0x04..=0x13).chain([0x15, 0x18]).chain(0x1b..=0x1e);
         assert!(registers.into_keys().eq(others.map(|low| 0x2e00 + low)), "{target}");
     }
 }

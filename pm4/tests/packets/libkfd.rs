@@ -27,7 +27,6 @@ enum Difference {
     Rsrc3Address,
     TrapPresent,
     CuMasksUntouched,
-    UnusedRegistersUntouched,
     ScratchAlwaysWritten,
     WavesPerXcc,
 }
@@ -156,14 +155,7 @@ fn dispatches_equal_libkfds_but_for_the_listed_differences() {
         dispatch::compare(case, &mut seen);
     }
     use Difference::*;
-    let expected = [
-        Rsrc3Address,
-        TrapPresent,
-        CuMasksUntouched,
-        UnusedRegistersUntouched,
-        ScratchAlwaysWritten,
-        WavesPerXcc,
-    ];
+    let expected = [Rsrc3Address, TrapPresent, CuMasksUntouched, ScratchAlwaysWritten, WavesPerXcc];
     assert_eq!(seen, expected.into());
     println!("{} dispatch cases", cases.len());
 }

@@ -18,7 +18,10 @@ fn each_strength_of_acquire_adds_its_caches() {
         (Stale::Code, &[27, 22, 23, 18, 29], &[7, 8, 9, 14, 15, 0]),
     ] {
         let dwords = |target| written(|out| Acquire::new(target, stale).unwrap().write(out));
-        assert_eq!(dwords(Target::GFX942), [0xc005_5802, bits(gfx9), u32::MAX, 0xff, 0, 0, 10]);
+        assert_eq!(
+            dwords(Target::GFX942),
+            [0xc005_5802, bits(gfx9), u32::MAX, 0xff, 0, 0, 10, 0xffff_1002]
+        );
         assert_eq!(
             dwords(Target::GFX1013),
             [0xc006_5802, 0, u32::MAX, 0xff, 0, 0, 10, bits(later)]

@@ -77,13 +77,8 @@ fn encode(case: &Case) -> Result<Vec<u32>, DispatchError> {
 }
 
 fn amend_theirs(case: &Case, theirs: &mut BTreeMap<u32, u32>, seen: &mut Seen) {
-    for (difference, addresses) in [
-        (Difference::CuMasksUntouched, &[0x2e16, 0x2e17, 0x2e19, 0x2e1a][..]),
-        (Difference::UnusedRegistersUntouched, &[0x2e0a, 0x2e0b, 0x2e0e, 0x2e0f, 0x2e1e]),
-    ] {
-        if addresses.iter().filter_map(|address| theirs.remove(address)).count() > 0 {
-            seen.insert(difference);
-        }
+    for cu_mask in [0x2e16, 0x2e17, 0x2e19, 0x2e1a] {
+        seen.extend(theirs.remove(&cu_mask).map(|_| Difference::CuMasksUntouched));
     }
     if case.major() == 9 {
         seen.insert(Difference::Rsrc3Address);
