@@ -1,5 +1,7 @@
 //! PM4 packets: Mesa's GFX11 and GFX12 tables, held against the kernel's GFX9 and GFX10 macros.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result, bail, ensure};
 
 use super::headers::{Header, agreed};
@@ -30,7 +32,7 @@ const PACKETS: &[(&str, &str)] = &[
     ("INDIRECT_BUFFER", "address_lo address_hi +control"),
 ];
 
-/// Where the kernel's macros differ from Mesa's tables. Any other difference stops the generator.
+/// Where the kernel's macros differ from Mesa's tables. Any more, or fewer, stop the generator.
 const KNOWN_DIFFERENCES: &[(&str, &str, &str)] = &[
     // Too narrow for the operations from 0x40, which the same GPUs have.
     ("soc15d.h", "ATOMIC_MEM", "atomic"),
@@ -79,8 +81,17 @@ pub(super) fn generate(sources: &Sources) -> Result<String> {
 
     for &(name, members) in PACKETS {
         let (older, newer) = (gfx11.body(name)?, gfx12.body(name)?);
+        // The GFX11 layouts also serve GFX9 and GFX10, so the kernel's macros for those must agree.
         for header in &kernel {
-            compare_with_kernel(header, name, older.iter().chain(&newer))?;
+            let found = differing_fields(header, name, older.iter().chain(&newer))?;
+            let known =
+                KNOWN_DIFFERENCES.iter().filter(|known| (known.0, known.1) == (&header.name, name));
+            let known: BTreeSet<_> = known.map(|known| known.2).collect();
+            ensure!(
+                found == known,
+                "{name} in {} differs from Mesa's in {found:?}, not {known:?}",
+                header.name
+            );
         }
         let opcode = opcodes.member("IT_OpCodeType", &format!("IT_{name}"))?;
         let macro_name = format!("PACKET3_{name}");
@@ -221,23 +232,15 @@ fn event_types(sources: &Sources) -> Result<Values> {
     Ok(Values { type_name: "EventType".into(), names })
 }
 
-/// The GFX11 layouts also serve GFX9 and GFX10, so each field that the kernel describes must agree.
-fn compare_with_kernel<'a>(
+/// The fields of `packet` that the kernel's `header` puts elsewhere than Mesa does.
+fn differing_fields<'a>(
     header: &Header,
     packet: &str,
     body: impl Iterator<Item = &'a Forms>,
-) -> Result<()> {
+) -> Result<BTreeSet<&'a str>> {
     let theirs = header.macro_fields(&format!("PACKET3_{packet}__"))?;
-    for field in body.flatten().flatten() {
-        let known = KNOWN_DIFFERENCES.contains(&(&header.name, packet, &field.name));
-        if let Some(kernel) = theirs.get(&field.name) {
-            let (name, mesa, kernel) = (&field.name, field.mask(), kernel.mask());
-            ensure!(
-                known || mesa == kernel,
-                "{packet}.{name} is {mesa:#x} in Mesa, but {kernel:#x} in {}",
-                header.name
-            );
-        }
-    }
-    Ok(())
+    let differs = |field: &&Field| {
+        theirs.get(&field.name).is_some_and(|kernel| kernel.mask() != field.mask())
+    };
+    Ok(body.flatten().flatten().filter(differs).map(|field| field.name.as_str()).collect())
 }
