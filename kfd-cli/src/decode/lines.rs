@@ -106,7 +106,13 @@ pub(super) fn quoted(word: &str) -> String {
 
 pub(super) fn split(text: &str) -> Result<Text<'_>> {
     let (mut found, mut in_comment) = (Text::default(), false);
-    for (number, line) in (1..).zip(text.lines()) {
+    // The name of a language after a Markdown fence can look like hex.
+    let is_fence = |line: &str| {
+        line.trim_start_matches([' ', '\u{feff}']).strip_prefix("```").is_some_and(|rest| {
+            rest.trim_end().chars().all(|c| c.is_ascii_alphabetic() || c == '+')
+        })
+    };
+    for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| !is_fence(line)) {
         let (line, memory_order) = without_characters(line);
         found.memory_order = found.memory_order.or(memory_order);
         let (start, mut offset) = (found.groups.len(), None);
