@@ -1,30 +1,65 @@
 //! The `kfd` command.
 
 mod decode;
+mod device;
 mod info;
 mod inspect;
+mod launch;
+mod number;
 mod object_file;
+mod output;
 mod reg;
+mod replacement;
+mod saxpy;
 
-use clap::Parser;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::device::Choice;
 
 /// Runs compute work on AMD GPUs straight through Linux's KFD interface.
 #[derive(Parser)]
 #[command(name = "kfd", version)]
+struct Cli {
+    /// The GPU: its number in `kfd info`, or the software GPU [default: the first that fits]
+    #[arg(long, global = true, env = "KFD_DEVICE", value_name = "N|sim|sim:TARGET")]
+    device: Option<Choice>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
 enum Command {
-    Decode(decode::Args),
     /// Describes the machine's AMD GPUs, and lists its other accelerators.
     Info(info::Args),
+    /// Uploads, computes y = ax + y, reads back and verifies.
+    Saxpy(saxpy::Args),
+    /// Runs any kernel, with files as its buffers.
+    Launch(launch::Args),
     /// Lists the targets, kernels, arguments, globals and relocations in a file of GPU code.
     Inspect(inspect::Args),
+    Decode(decode::Args),
     Reg(reg::Args),
 }
 
-fn main() -> anyhow::Result<()> {
-    match Command::parse() {
-        Command::Decode(args) => decode::run(&args),
-        Command::Info(args) => info::run(&args, &kfd_hal::Linux),
+fn run(command: Command, device: Choice) -> Result<ExitCode> {
+    match command {
+        Command::Info(args) => info::run(&args, &*device.os()?),
+        Command::Saxpy(args) => saxpy::run(&args, device),
+        Command::Launch(args) => launch::run(&args, device),
         Command::Inspect(args) => inspect::run(&args),
+        Command::Decode(args) => decode::run(&args),
         Command::Reg(args) => reg::run(&args),
     }
+    .map(|()| ExitCode::SUCCESS)
+}
+
+fn main() -> ExitCode {
+    let Cli { device, command } = Cli::parse();
+    run(command, device.unwrap_or_default()).unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
 }

@@ -1,6 +1,6 @@
 //! `kfd reg`: registers by name and by address.
 
-use std::io::{self, Write};
+use crate::output::print;
 
 use anyhow::{Context, Result, bail, ensure};
 use kfd_regs::{Register, RegisterMap, Target};
@@ -170,13 +170,6 @@ fn list(text: &str, options: &Options) -> Result<()> {
     print(&found.into_iter().map(|register| show::one_line(register) + "\n").collect::<String>())
 }
 
-fn print(text: &str) -> Result<()> {
-    match io::stdout().lock().write_all(text.as_bytes()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        written => written.context("cannot write to standard output"),
-    }
-}
-
 fn name_and_value(argument: &str) -> Result<(String, Option<u64>)> {
     let (name, value) = match argument.split_once('=') {
         Some((name, value)) => (name, Some(number(value)?)),
@@ -190,14 +183,9 @@ fn base(text: &str) -> Result<u32> {
 }
 
 fn number(text: &str) -> Result<u64> {
-    let digits = text.trim().to_ascii_lowercase().replace('_', "");
-    let parsed = match digits.strip_prefix("0x") {
-        Some(hex) => u64::from_str_radix(hex, 16),
-        // Register dumps pad hex with zeros, and leave out the 0x.
-        None if digits.len() > 1 && digits.starts_with('0') => {
-            bail!("it could be hex or decimal: add 0x, or drop the leading zeros")
-        }
-        None => digits.parse(),
-    };
-    parsed.context("write a number of at most 64 bits, in decimal or in hex with 0x")
+    // Register dumps pad hex with zeros, and leave out the 0x.
+    if matches!(text.trim().as_bytes(), [b'0', next, ..] if !next.eq_ignore_ascii_case(&b'x')) {
+        bail!("it could be hex or decimal: add 0x, or drop the leading zeros");
+    }
+    crate::number::parse(text)
 }

@@ -1,7 +1,5 @@
 //! `kfd info`: what GPUs and other accelerators a machine has.
 
-use std::io::{self, Write};
-
 use anyhow::{Context, Result, bail};
 use kfd_hal::Os;
 
@@ -33,10 +31,7 @@ pub(crate) fn run(args: &Args, os: &dyn Os) -> Result<()> {
     };
     let output =
         if args.json { format!("{:#}\n", json::report(&report)) } else { text::report(&report) };
-    match io::stdout().lock().write_all(output.as_bytes()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
-        written => written.context("cannot write to standard output")?,
-    }
+    crate::output::print(&output)?;
     for warning in &report.warnings {
         eprintln!("warning: {}", text::escaped(warning));
     }

@@ -1,0 +1,181 @@
+//! `--device`: which GPU a command runs on.
+
+use std::str::FromStr;
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result, anyhow, bail};
+use kfd::{Context, ContextOptions, Device, Target};
+use kfd_elf_loader::{Feature, TargetId, for_each_object, select_first};
+use kfd_hal::{Errno, Kfd, Linux, Os};
+use kfd_sim::{Class, Report, Sim};
+
+use crate::number;
+
+const DEFAULT_TARGET: Target = Target::GFX1100;
+
+/// The value of `--device`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Choice {
+    #[default]
+    Any,
+    Real(usize),
+    Sim(Option<Target>),
+}
+
+impl FromStr for Choice {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let text = text.trim().to_ascii_lowercase();
+        match text.split_once(':') {
+            None if text.is_empty() => Ok(Self::Any),
+            None if text == "sim" => Ok(Self::Sim(None)),
+            Some(("sim", target)) => Ok(Self::Sim(Some(target.trim().parse()?))),
+            _ => number::parse(&text)
+                .map(Self::Real)
+                .map_err(|_| anyhow!("write a GPU's number, sim or sim:TARGET")),
+        }
+    }
+}
+
+/// What a command asks of its GPU.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Needs<'a> {
+    /// The code to run. It picks among real GPUs, and gives plain `sim` its target.
+    pub(crate) code: Option<&'a [u8]>,
+    /// A hazard stops the software GPU.
+    pub(crate) strict: bool,
+    /// The results would mislead if the software GPU stood in unasked.
+    pub(crate) no_fallback: bool,
+}
+
+/// An open device, and the software GPU if that is what it is.
+pub(crate) struct Gpu {
+    pub(crate) device: Device,
+    pub(crate) sim: Option<Arc<Sim>>,
+}
+
+impl Choice {
+    /// The system that holds the chosen GPU, without opening anything.
+    pub(crate) fn os(self) -> Result<Arc<dyn Os>> {
+        Ok(match self {
+            Self::Sim(target) => Sim::new(target.map_or(DEFAULT_TARGET, processor))?,
+            _ => Arc::new(Linux),
+        })
+    }
+
+    pub(crate) fn open(self, needs: Needs<'_>) -> Result<Gpu> {
+        let context = match self {
+            Self::Sim(target) => return open_sim(target, needs),
+            _ => Context::open(),
+        };
+        let context = match context {
+            Err(kfd::Error::Open(error))
+                if self == Self::Any
+                    && !needs.no_fallback
+                    && error.path() == Kfd::PATH
+                    && error.errno() == Errno::ENOENT =>
+            {
+                let gpu = open_sim(None, needs)?;
+                eprintln!(
+                    "note: there is no /dev/kfd, so this runs on the software GPU ({})",
+                    gpu.device.target()
+                );
+                return Ok(gpu);
+            }
+            Err(error) => bail!("{error}\nTo use the software GPU instead, add --device sim"),
+            Ok(context) => context,
+        };
+        let device = match (self, needs.code) {
+            (Self::Real(index), _) => context.device(index)?,
+            (_, None) => context.device(0)?,
+            (_, Some(code)) => {
+                // If none fits, loading on the first says why.
+                let fitting =
+                    context.devices().flatten().find(|it| select_first(code, &it.isa()).is_ok());
+                fitting.map_or_else(|| context.device(0), Ok)?
+            }
+        };
+        Ok(Gpu { device, sim: None })
+    }
+}
+
+/// A generic target is no device; its first member stands for it.
+fn processor(target: Target) -> Target {
+    target.members().first().copied().unwrap_or(target)
+}
+
+/// The supported target that `code` is built for, the default if it holds that.
+fn target_of(code: &[u8]) -> Option<TargetId> {
+    let mut best: Option<TargetId> = None;
+    // A bad file is reported when it is loaded.
+    let _ = for_each_object(code, |found| {
+        if let Ok(id) = found.parse().map(|object| object.target_id())
+            && id.target.is_supported()
+            && best.is_none_or(|best| {
+                !DEFAULT_TARGET.runs(best.target) && DEFAULT_TARGET.runs(id.target)
+            })
+        {
+            best = Some(id);
+        }
+        Ok::<(), kfd_elf_loader::Error>(())
+    });
+    best
+}
+
+fn open_sim(target: Option<Target>, needs: Needs<'_>) -> Result<Gpu> {
+    let built_for = needs.code.filter(|_| target.is_none()).and_then(target_of);
+    let target = target.or(built_for.map(|id| id.target).filter(|&it| !DEFAULT_TARGET.runs(it)));
+    let mut builder =
+        Sim::builder().gpu(target.map_or(DEFAULT_TARGET, processor)).strict(needs.strict);
+    if !needs.strict {
+        builder = builder.on_report(|report| {
+            if report.class() == Class::Hazard {
+                eprintln!("warning: {report}");
+            }
+        });
+    }
+    let sim = builder.build()?;
+    let mut options = ContextOptions::new().os(sim.clone());
+    if let Some(xnack @ (Feature::On | Feature::Off)) = built_for.map(|id| id.xnack) {
+        options = options.xnack(xnack == Feature::On);
+    }
+    let device = options
+        .open()
+        .and_then(|context| context.device(0))
+        .context("cannot start the software GPU")?;
+    Ok(Gpu { device, sim: Some(sim) })
+}
+
+impl Gpu {
+    /// The software GPU's account of what stopped it.
+    pub(crate) fn report(&self) -> Option<Report> {
+        let mut problems = self.sim.as_ref()?.problems();
+        let fatal = problems.iter().position(|report| report.class() != Class::Hazard);
+        fatal.or(problems.len().checked_sub(1)).map(|index| problems.swap_remove(index))
+    }
+
+    /// Adds that account to a fault.
+    pub(crate) fn explain(&self, error: anyhow::Error) -> anyhow::Error {
+        let fault = error.chain().find_map(|cause| cause.downcast_ref::<kfd::Error>()?.fault());
+        match (fault, self.report()) {
+            // The driver's only way to say that the model gave up is a reset.
+            (Some(_), Some(report))
+                if matches!(report.class(), Class::Hazard | Class::NotModelled) =>
+            {
+                anyhow!("the software GPU stopped: {report}")
+            }
+            (Some(_), Some(report)) => anyhow!("{error:#}\nThe software GPU says: {report}"),
+            _ => error,
+        }
+    }
+
+    /// Such as "gfx1100 (software GPU)".
+    pub(crate) fn name(&self) -> String {
+        let target = self.device.target();
+        match self.sim {
+            Some(_) => format!("{target} (software GPU)"),
+            None => format!("{target} (GPU {})", self.device.index()),
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! `kfd launch`: runs any kernel, with files as its buffers.
+
+mod argument;
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use kfd::{ArgumentList, Buffer, Device, GpuAddr, Grid, Lds, LoadOptions, Memory, QueueOptions};
+
+use self::argument::Argument;
+use crate::device::{Choice, Needs};
+use crate::number;
+use crate::object_file::{ObjectFile, printable};
+use crate::replacement::Replacement;
+
+/// The most that is read from a pipe, whose size is not known beforehand.
+const LONGEST_STREAM: u64 = 1 << 30;
+/// In pages of their own, buffers are likelier to fault when a kernel overruns them.
+const MEMORY: Memory = Memory::vram().dedicated();
+
+#[derive(clap::Args)]
+#[command(after_help = argument::HELP)]
+pub(crate) struct Args {
+    /// A code object, an offload bundle, or a host library that holds GPU code
+    object: PathBuf,
+    /// The kernel's name
+    kernel: String,
+    /// The number of workgroups
+    #[arg(long, value_name = "X[,Y,Z]", value_parser = number::dimensions)]
+    grid: [u32; 3],
+    /// The number of threads in a workgroup
+    #[arg(long, value_name = "X[,Y,Z]", value_parser = number::dimensions)]
+    block: [u32; 3],
+    /// Bytes of dynamic LDS for each workgroup
+    #[arg(long, value_name = "BYTES", default_value = "0", value_parser = number::parse::<u32>)]
+    lds: u32,
+    /// Bytes of stack for each thread, if the kernel's is dynamic
+    #[arg(long, value_name = "BYTES", default_value_t = Grid::DEFAULT_STACK, value_parser = number::parse::<u32>)]
+    stack: u32,
+    /// Give up if the kernel runs for longer
+    #[arg(long, value_name = "SECONDS", value_parser = number::seconds)]
+    timeout: Option<Duration>,
+    /// Take code built for a similar GPU, if there is none for this one
+    #[arg(long)]
+    sibling: bool,
+    /// On the software GPU, fail at the first hazard instead of warning
+    #[arg(long)]
+    strict: bool,
+    /// The kernel's arguments, in order
+    #[arg(value_name = "ARG", value_parser = argument::Parser)]
+    arguments: Vec<Argument>,
+}
+
+pub(crate) fn run(args: &Args, choice: Choice) -> Result<()> {
+    let code = ObjectFile::open(&args.object)?;
+    let gpu = choice.open(Needs { code: Some(&code), strict: args.strict, ..Needs::default() })?;
+    args.launch(&gpu.device, &code).map_err(|error| gpu.explain(error))
+}
+
+impl Args {
+    fn launch(&self, gpu: &Device, code: &[u8]) -> Result<()> {
+        let options =
+            if self.sibling { LoadOptions::new().accept_sibling() } else { LoadOptions::new() };
+        let executable = gpu
+            .load_with(code, options)
+            .with_context(|| format!("cannot load {}", printable(&self.object)))?;
+        let (arguments, outputs) = self.arguments(gpu)?;
+        // Room for the largest arguments that a compiler allows.
+        let mut queue = gpu.compute_queue_with(QueueOptions::new().argument_bytes(16 << 20))?;
+        queue.set_timeout(self.timeout);
+
+        let grid = Grid::new(self.grid, self.block).lds(self.lds).stack(self.stack);
+        // SAFETY: running this code is what the user asks for. A kernel that strays can damage only
+        // this process, whose sole job it is.
+        let mut run = || unsafe {
+            executable.initialize(&mut queue)?;
+            queue.launch(&executable.kernel(&self.kernel)?, grid, &arguments)?;
+            queue.finish()?;
+            executable.finalize(&mut queue)
+        };
+        if let Err(error) = run() {
+            queue.abort();
+            return Err(error.into());
+        }
+
+        // No file is replaced until all are written.
+        let mut written = Vec::new();
+        for (buffer, mut replacement) in outputs {
+            replacement.write(&|file| buffer.read_into(file))?;
+            written.push(replacement);
+        }
+        written.into_iter().try_for_each(Replacement::commit)
+    }
+
+    /// The arguments, and the buffers that go to files.
+    fn arguments(&self, gpu: &Device) -> Result<(ArgumentList, Vec<(Buffer<u8>, Replacement)>)> {
+        let (mut list, mut outputs) = (ArgumentList::new(), Vec::<(_, Replacement)>::new());
+        for argument in &self.arguments {
+            let (mut buffer, path) = match argument {
+                Argument::InOut(path) => (upload(gpu, path)?, path),
+                Argument::Out(path, bytes) => (gpu.zeroed_in(*bytes, MEMORY)?, path),
+                other => {
+                    match other {
+                        Argument::In(path) => list.push(&mut upload(gpu, path)?),
+                        Argument::Value(bytes) => list.push_bytes(bytes),
+                        Argument::Lds(bytes) => list.push(Lds(*bytes)),
+                        _ => list.push(GpuAddr::NULL),
+                    };
+                    continue;
+                }
+            };
+            let replacement = Replacement::begin(path)?;
+            let twice = outputs.iter().any(|(_, other)| other.replaces_same_file(&replacement));
+            ensure!(!twice, "two arguments would both be written to {}", printable(path));
+            list.push(&mut buffer);
+            outputs.push((buffer, replacement));
+        }
+        Ok((list, outputs))
+    }
+}
+
+fn upload(gpu: &Device, path: &Path) -> Result<Buffer<u8>> {
+    let read = || -> Result<_> {
+        let file = File::open(path)?;
+        let metadata = file.metadata()?;
+        if metadata.is_file() && metadata.len() != 0 {
+            let mut buffer = gpu.alloc_in(metadata.len().try_into()?, MEMORY)?;
+            buffer.write_from(file)?;
+            return Ok(buffer);
+        }
+        let mut bytes = Vec::new();
+        file.take(LONGEST_STREAM + 1).read_to_end(&mut bytes)?;
+        ensure!(
+            bytes.len() as u64 <= LONGEST_STREAM,
+            "a pipe may bring at most 1 GiB; save it as a file first"
+        );
+        Ok(gpu.upload_in(&bytes, MEMORY)?)
+    };
+    read().with_context(|| format!("cannot read {}", printable(path)))
+}
