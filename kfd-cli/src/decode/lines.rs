@@ -7,8 +7,9 @@ use anyhow::{Result, bail, ensure};
 /// Twice the dwords of the largest ring in use.
 const MAX_GROUPS: usize = 1 << 23;
 
-/// No dump with a column of characters has longer lines.
-const MAX_DUMP_LINE_BYTES: usize = 256;
+/// A dump's characters follow one of the first runs of spaces: the third, in `hexdump -C`. Trying
+/// every run would take quadratic time.
+const MAX_DUMP_GAPS: usize = 4;
 
 /// The file as text, unless it has bytes that no text has. Every raw stream does: a header's
 /// first byte is a control character.
@@ -185,8 +186,8 @@ fn outside_comments<'a>(mut line: &'a str, in_comment: &mut bool) -> Vec<&'a str
 /// Removes the column of characters that `xxd`, `hexdump -C` and `od -z` print. It is known by
 /// matching the digits, which may also tell whether those are in memory order.
 fn without_characters(line: &str) -> (&str, Option<bool>) {
-    let gaps = line.match_indices("  ").filter(|_| line.len() <= MAX_DUMP_LINE_BYTES);
-    for (digits, column) in gaps.map(|(at, _)| line.split_at(at)) {
+    let gaps = line.match_indices("  ").map(|(at, _)| line.split_at(at));
+    for (digits, column) in gaps.filter(|(digits, _)| !digits.ends_with(' ')).take(MAX_DUMP_GAPS) {
         let column = column.trim();
         let framed = |open, close| column.strip_prefix(open)?.strip_suffix(close);
         let columns = [Some(column), framed('|', '|'), framed('>', '<')];
