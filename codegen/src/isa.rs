@@ -144,9 +144,11 @@ fn write_block(text: &mut String, words: impl Iterator<Item = u32>) {
     let _ = writeln!(text, "[{}]", bytes.join(" "));
 }
 
-fn disassemble(chip: &str, input: &str) -> Result<String> {
+fn disassemble(chip: &str, generation: u8, input: &str) -> Result<String> {
     let mut child = Command::new(LLVM_MC)
         .args(["-disassemble", "-triple=amdgcn-amd-amdhsa", &format!("-mcpu={chip}")])
+        // Without this, LLVM hides the instructions on register halves wherever it does not use them.
+        .args((generation >= 11).then_some("-mattr=+real-true16"))
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::null())
@@ -179,7 +181,7 @@ fn opcodes_of(chip: &str, generation: u8) -> Result<BTreeMap<Key, String>> {
             }
         }
     }
-    let output = disassemble(chip, &input)?;
+    let output = disassemble(chip, generation, &input)?;
     let answers: Vec<_> = output.split("s_nop 0x7abc").collect();
     ensure!(
         answers.len() == keys.len() + 1,

@@ -70,21 +70,7 @@ impl Workgroup {
 
     /// Runs the waves in turn for about `budget` wave instructions in all.
     pub fn run(&mut self, bus: &mut dyn Bus, code: &mut CodeCache, budget: u64) -> Progress {
-        self.run_with(Simd::detect(), bus, code, budget)
-    }
-
-    /// Wave instructions executed since `start`.
-    pub fn instructions(&self) -> u64 {
-        self.instructions
-    }
-
-    pub(crate) fn run_with(
-        &mut self,
-        simd: Simd,
-        bus: &mut dyn Bus,
-        code: &mut CodeCache,
-        budget: u64,
-    ) -> Progress {
+        let simd = Simd::detect();
         let limit = self.instructions.saturating_add(budget);
         // Turns in a row after which no other wave could go further than before.
         let mut idle_turns = 0;
@@ -101,6 +87,11 @@ impl Workgroup {
             }
         }
         self.standstill()
+    }
+
+    /// Wave instructions executed since `start`.
+    pub fn instructions(&self) -> u64 {
+        self.instructions
     }
 
     /// Returns whether the wave did more than wait.

@@ -1,5 +1,9 @@
 //! From instruction words to [`Instruction`]s. Any words decode: at worst to an illegal instruction.
 
+#[cfg(test)]
+mod against_llvm;
+#[cfg(test)]
+mod coverage;
 mod lds;
 mod matrix;
 mod memory;
@@ -35,6 +39,8 @@ struct Decoder {
     /// The encoding's length, after which a literal may follow.
     dwords: u8,
     has_literal: bool,
+    /// Some operand is misaligned, or runs off the end of its file.
+    undefined_register: bool,
     footprint: Footprint,
 }
 
@@ -46,9 +52,7 @@ pub(crate) fn decode(
     words: [u32; MAX_DWORDS],
 ) -> Instruction {
     let bits = words.iter().rev().fold(0, |bits, &word| bits << 32 | u128::from(word));
-    let (generation, footprint) = (chip.generation, Footprint::default());
-    let mut decoder =
-        Decoder { chip, generation, wave64, pc, bits, dwords: 1, has_literal: false, footprint };
+    let mut decoder = Decoder::new(chip, wave64, pc, bits);
     let mut name = "an unknown word";
     let op = decoder.classify().and_then(|(encoding, number, dwords)| {
         decoder.dwords = dwords;
@@ -56,9 +60,12 @@ pub(crate) fn decode(
         decoder.operation(encoding, number, name)
     });
     let (op, footprint) = match op {
+        Ok(_) if decoder.undefined_register => {
+            (Op::NotModelled("misaligned or reserved registers"), Footprint::default())
+        }
         Ok(op) => (op, decoder.footprint),
-        Err(Refusal::Illegal) => (Op::Illegal, footprint),
-        Err(Refusal::NotModelled(what)) => (Op::NotModelled(what), footprint),
+        Err(Refusal::Illegal) => (Op::Illegal, Footprint::default()),
+        Err(Refusal::NotModelled(what)) => (Op::NotModelled(what), Footprint::default()),
     };
     Instruction {
         op,
@@ -71,6 +78,21 @@ pub(crate) fn decode(
 }
 
 impl Decoder {
+    fn new(chip: &'static Chip, wave64: bool, pc: u64, bits: u128) -> Self {
+        let (generation, footprint) = (chip.generation, Footprint::default());
+        Self {
+            chip,
+            generation,
+            wave64,
+            pc,
+            bits,
+            dwords: 1,
+            has_literal: false,
+            undefined_register: false,
+            footprint,
+        }
+    }
+
     /// Bits `high` to `low`, counted through the instruction as AMD's manuals do.
     fn field(&self, high: u32, low: u32) -> u32 {
         (self.bits >> low) as u32 & u32::MAX >> (31 - (high - low))

@@ -19,13 +19,25 @@ impl Decoder {
     /// The place in the scalar file of operand `number`, or `None` for the null register.
     fn scalar_register(&mut self, number: u32, dwords: u16) -> Option<u8> {
         let register = match number {
-            124 | 125 if (number == 124) == (self.generation >= Gfx11) => return None,
+            124 | 125 if (number == 124) == (self.generation >= Gfx11) => {
+                self.undefined_register |= self.generation == Gfx9;
+                return None;
+            }
             124 | 125 => sgpr::M0,
             _ => number as u8,
         };
         let general = if self.generation == Gfx9 { sgpr::FLAT_SCRATCH } else { sgpr::VCC };
+        let end = u16::from(register) + dwords;
+        let room = match register {
+            _ if register < general => general,
+            sgpr::TTMP..sgpr::M0 => sgpr::M0,
+            sgpr::M0 => sgpr::M0 + 1,
+            _ => register + 2,
+        };
+        self.undefined_register |=
+            end > room.into() || u16::from(register) % dwords.next_power_of_two().min(4) != 0;
         if register < general {
-            self.footprint.sgprs = self.footprint.sgprs.max(u16::from(register) + dwords);
+            self.footprint.sgprs = self.footprint.sgprs.max(end);
         }
         Some(register)
     }
@@ -46,7 +58,8 @@ impl Decoder {
     }
 
     fn literal(&mut self) -> Decoded<u32> {
-        if usize::from(self.dwords) >= MAX_DWORDS {
+        // GFX9 has literals only in its one-dword encodings.
+        if usize::from(self.dwords) >= if self.generation == Gfx9 { 2 } else { MAX_DWORDS } {
             return Err(Refusal::Illegal);
         }
         self.has_literal = true;
@@ -96,6 +109,7 @@ impl Decoder {
     pub(super) fn vector(&mut self, number: u32, count: u16, accumulator: bool) -> u16 {
         let first = (number & 255) as u16 + if accumulator { FIRST_AGPR } else { 0 };
         if count > 0 {
+            self.undefined_register |= first % FIRST_AGPR + count > FIRST_AGPR;
             self.footprint.cover(first, count);
         }
         first

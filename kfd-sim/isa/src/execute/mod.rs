@@ -33,7 +33,9 @@ pub(crate) struct Simd(bool);
 
 impl Simd {
     #[cfg(test)]
-    pub(crate) const NONE: Self = Self(false);
+    pub(crate) fn is_wide(self) -> bool {
+        self.0
+    }
 
     pub(crate) fn detect() -> Self {
         #[cfg(target_arch = "x86_64")]

@@ -168,14 +168,17 @@ fn lane_by_lane(
 
 /// The output modifier and clamp.
 #[inline(never)]
-fn scale_and_clamp(op: &VectorOp, format: Format, nan_to_zero: bool, rows: &mut [Row; 2]) {
-    fn each<F: Float>(op: &VectorOp, nan_to_zero: bool, [low, high]: &mut [Row; 2]) {
+fn scale_and_clamp(op: &VectorOp, format: Format, wave: &Wave, rows: &mut [Row; 2]) {
+    fn each<F: Float>(op: &VectorOp, wave: &Wave, [low, high]: &mut [Row; 2]) {
+        let nan_to_zero = wave.mode & mode::DX10_CLAMP != 0;
+        // Hardware ignores an output modifier in IEEE mode, and where denormal results are kept.
+        let scales =
+            op.scale != 0 && wave.mode & mode::IEEE == 0 && flushed(wave, F::KIND, 1).is_some();
         let factor = [1.0, 2.0, 4.0, 0.5][usize::from(op.scale & 3)];
         for lane in 0..ROW {
             let result = F::from_bits(join([low, high], lane));
             // An output modifier also turns -0 into +0.
-            let scaled =
-                if op.scale == 0 { result.to_f64() } else { result.to_f64() * factor + 0.0 };
+            let scaled = if scales { result.to_f64() * factor + 0.0 } else { result.to_f64() };
             let bits = match op.clamp {
                 true if scaled <= 0.0 || (scaled.is_nan() && nan_to_zero) => 0,
                 true if scaled > 1.0 => F::nearest(1.0).bits(),
@@ -185,9 +188,9 @@ fn scale_and_clamp(op: &VectorOp, format: Format, nan_to_zero: bool, rows: &mut 
         }
     }
     match format {
-        Format::Half => each::<Half>(op, nan_to_zero, rows),
-        Format::Single => each::<f32>(op, nan_to_zero, rows),
-        Format::Double => each::<f64>(op, nan_to_zero, rows),
+        Format::Half => each::<Half>(op, wave, rows),
+        Format::Single => each::<f32>(op, wave, rows),
+        Format::Double => each::<f64>(op, wave, rows),
     }
 }
 
@@ -233,7 +236,7 @@ fn compute(
         lane_by_lane(op, &mut env, &inputs, active, outputs);
     }
     if let Some(format) = op.kernel.result.format().filter(|_| op.clamp || op.scale != 0) {
-        scale_and_clamp(op, format, wave.mode & mode::DX10_CLAMP != 0, &mut outputs.value);
+        scale_and_clamp(op, format, wave, &mut outputs.value);
     }
     if unusual_floats && let Some(format) = flushed(wave, op.kernel.result, 1) {
         flush_denormals(&mut outputs.value, format);

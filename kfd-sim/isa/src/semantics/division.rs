@@ -32,17 +32,20 @@ const fn step<F: Float>() -> i32 {
 
 /// `v_div_scale`: `value`, which is one of the other two, scaled so that Newton's iteration meets no
 /// denormal. The flag says that the quotient has been scaled too.
+///
+/// The manual clears the flag for a zero operand, and for 2^-126 / 1. tinygrad's tests on RDNA 3 find it set.
 pub(super) fn scale<F: Float>(env: &mut Env, value: F, denominator: F, numerator: F) -> (F, bool) {
     let (d, n) = (denominator.to_f64(), numerator.to_f64());
     if d == 0.0 || n == 0.0 {
-        return (F::nearest(f64::NAN), false);
+        return (F::nearest(f64::NAN), true);
     }
     let (huge_gap, tiny_exponent) = if F::FORMAT == Format::Double { (768, 53) } else { (96, 23) };
     let smallest_normal = F::from_bits(1 << F::FORMAT.fraction_bits()).to_f64();
     let tiny_reciprocal = d.abs() > smallest_normal.recip();
-    let tiny_quotient = (n / d).abs() < smallest_normal;
+    let gap = numerator.exponent() - denominator.exponent();
+    let tiny_quotient = gap <= -huge_gap;
     let only = |which: f64, power: i32| if value.to_f64() == which { power } else { 0 };
-    let (power, quotient_scaled) = if numerator.exponent() - denominator.exponent() >= huge_gap {
+    let (power, quotient_scaled) = if gap >= huge_gap {
         (only(d, step::<F>()), true)
     } else if denominator.exponent() == 0 {
         (step::<F>(), false)
