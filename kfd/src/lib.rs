@@ -7,10 +7,14 @@ extern crate std;
 
 mod batch;
 mod code;
+#[cfg(feature = "std")]
+mod completion;
 mod context;
 mod device;
 mod error;
 mod fault;
+#[cfg(feature = "foreign")]
+pub mod foreign;
 mod lock;
 mod memory;
 mod process;
@@ -30,6 +34,8 @@ pub use crate::code::grid::{Dim3, Grid};
 pub use crate::code::kernel::Kernel;
 pub use crate::code::list::ArgumentList;
 pub use crate::code::plan::PreparedLaunch;
+#[cfg(feature = "std")]
+pub use crate::completion::{Callback, Completion, CompletionFd};
 pub use crate::context::{Context, ContextOptions};
 pub use crate::device::Device;
 pub use crate::error::{Error, Result};

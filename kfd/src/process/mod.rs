@@ -57,6 +57,9 @@ pub(crate) struct Process {
     pub(crate) has_losses: AtomicBool,
     /// Counts code uploads, so that queues know when to invalidate instruction caches.
     pub(crate) code_epoch: AtomicU64,
+    #[cfg(feature = "std")]
+    pub(crate) reactor: crate::completion::reactor::Handle,
+    // Last: it keeps the `Os` alive for the fields above.
     pub(crate) link: Link,
 }
 
@@ -73,6 +76,8 @@ impl Process {
             fault_count: AtomicU64::new(0),
             has_losses: AtomicBool::new(false),
             code_epoch: AtomicU64::new(0),
+            #[cfg(feature = "std")]
+            reactor: Default::default(),
             link,
         }
     }
