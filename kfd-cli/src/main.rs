@@ -11,6 +11,7 @@ mod output;
 mod reg;
 mod replacement;
 mod saxpy;
+mod sim;
 
 use std::process::ExitCode;
 
@@ -42,6 +43,7 @@ enum Command {
     Inspect(inspect::Args),
     Decode(decode::Args),
     Reg(reg::Args),
+    Sim(sim::Args),
 }
 
 fn run(command: Command, device: Choice) -> Result<ExitCode> {
@@ -52,6 +54,7 @@ fn run(command: Command, device: Choice) -> Result<ExitCode> {
         Command::Inspect(args) => inspect::run(&args),
         Command::Decode(args) => decode::run(&args),
         Command::Reg(args) => reg::run(&args),
+        Command::Sim(args) => return Ok(sim::run(&args).into()),
     }
     .map(|()| ExitCode::SUCCESS)
 }

@@ -150,6 +150,7 @@ pub(crate) struct Options {
     pub(crate) threads: usize,
     pub(crate) trace: Sink<str>,
     pub(crate) on_report: Sink<Report>,
+    pub(crate) on_thread_start: Option<fn()>,
 }
 
 impl fmt::Debug for Options {
@@ -175,7 +176,7 @@ pub(crate) struct Config {
 #[must_use]
 pub struct Builder {
     gpus: Vec<Gpu>,
-    options: Options,
+    pub(crate) options: Options,
 }
 
 impl Builder {

@@ -12,6 +12,8 @@ mod memory;
 mod node;
 mod os;
 mod report;
+#[doc(hidden)]
+pub mod session;
 mod sim;
 mod sync;
 mod sysfs;

@@ -23,7 +23,7 @@ pub(crate) const ROOTS: &[&str] = &[
 ];
 
 /// Followed by a minor number, the sysfs directory of a DRM device.
-const DRM_BY_NUMBER: &str = "/sys/dev/char/226:";
+pub(crate) const DRM_BY_NUMBER: &str = "/sys/dev/char/226:";
 
 const TOPOLOGY: &str = "/sys/devices/virtual/kfd/kfd/topology";
 
@@ -238,6 +238,7 @@ impl Tree {
         tree.add("/dev/kfd".into(), Entry::Kfd);
         tree.add_line("/proc/modules".into(), "amdgpu 15523840 0 - Live 0x0000000000000000");
         tree.add_line("/sys/module/amdgpu/initstate".into(), "live");
+        tree.add("/sys/module/amdgpu/holders".into(), Entry::Directory);
         tree.add_line(format!("{TOPOLOGY}/generation_id"), config.nodes.len() + 1);
         let system = Properties::default().zeroes("platform_oem platform_id platform_rev");
         tree.add(format!("{TOPOLOGY}/system_properties"), Entry::Text(system.0));
@@ -335,6 +336,8 @@ impl Tree {
         let device = format!("/sys/class/drm/renderD{minor}/device");
         self.add(format!("{device}/driver"), Entry::Link("../../../../bus/pci/drivers/amdgpu"));
         self.add(format!("{device}/drm/renderD{minor}"), Entry::Directory);
+        // libdrm tells GPUs apart by their primary nodes.
+        self.add(format!("{device}/drm/card{}", node.index), Entry::Directory);
         self.add_line(format!("{device}/vendor"), format_args!("{AMD_VENDOR_ID:#06x}"));
         self.add_line(format!("{device}/device"), format_args!("{:#06x}", chip.device_id));
         let uevent = format!(
@@ -350,6 +353,10 @@ impl Tree {
                 self.add_line(format!("{device}/ip_discovery/die/0/{block}/0/{name}"), value);
             }
         }
+    }
+
+    pub(crate) fn entries(&self) -> impl Iterator<Item = (&String, &Entry)> {
+        self.0.iter()
     }
 
     pub(crate) fn get(&self, path: &str) -> Result<&Entry, Errno> {

@@ -69,7 +69,7 @@ impl CpuMappings {
 
 fn page_range(address: NonNull<u8>, len: usize) -> Range<u64> {
     let start = address.as_ptr().expose_provenance() as u64;
-    start..start + (len as u64).next_multiple_of(PAGE)
+    start..start.saturating_add((len as u64).div_ceil(PAGE).saturating_mul(PAGE))
 }
 
 /// `kfd_mmap`.
@@ -183,12 +183,22 @@ pub(crate) unsafe fn munmap(
     address: NonNull<u8>,
     len: usize,
 ) -> Result<(), Errno> {
+    let mut outcome = Err(Errno::EINVAL);
+    unmapping(machine, page_range(address, len), || {
+        // SAFETY: the caller owns the range.
+        outcome = unsafe { Linux.munmap(address, len) };
+        outcome.is_ok()
+    });
+    outcome
+}
+
+/// Forgets what `pages` showed, if `call` says that it has taken that away.
+pub(crate) fn unmapping(machine: &Machine, pages: Range<u64>, call: impl FnOnce() -> bool) {
     let mut ranges = lock(&machine.cpu_mappings.ranges);
-    // SAFETY: the caller owns the range.
-    unsafe { Linux.munmap(address, len) }?;
-    ranges.remove(page_range(address, len));
-    let lost_queue_buffer = svm::forget(machine, page_range(address, len));
-    drop(ranges);
-    svm::evict_if(machine, lost_queue_buffer);
-    Ok(())
+    if call() {
+        ranges.remove(pages.clone());
+        let lost_queue_buffer = svm::forget(machine, pages);
+        drop(ranges);
+        svm::evict_if(machine, lost_queue_buffer);
+    }
 }

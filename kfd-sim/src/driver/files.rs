@@ -114,6 +114,10 @@ impl Files {
         open.iter().filter(|id| files.contains_key(id)).count()
     }
 
+    pub(crate) fn has_dma_bufs(&self) -> bool {
+        lock(&self.0).values().any(|open| matches!(open.file, File::DmaBuf(_)))
+    }
+
     /// Closes what was handed out and is still open. A dma-buf may have a new owner, so it stays.
     pub(crate) fn close_all(&self) {
         for (id, open) in std::mem::take(&mut *lock(&self.0)) {

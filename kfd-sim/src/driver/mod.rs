@@ -13,7 +13,7 @@ mod queues;
 mod setup;
 mod svm;
 
-pub(crate) use cpu_mappings::{CpuMappings, mmap, munmap};
+pub(crate) use cpu_mappings::{CpuMappings, mmap, munmap, unmapping};
 pub(crate) use drm::drm_ioctl;
 pub(crate) use events::Events;
 pub(crate) use files::{File, Files, is_inherited};

@@ -1,0 +1,133 @@
+//! `kfd sim`: runs any KFD client on the software GPU.
+
+mod folder;
+mod library;
+mod supervise;
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::ExitStatusExt;
+use std::process::Command;
+use std::time::Duration;
+use std::{env, fmt};
+
+use anyhow::{Context, Result};
+use kfd_sim::session::{self, Mark, Session, Settings, parse_driver, parse_gpu, parse_hazard};
+
+use folder::Folder;
+
+const TIMED_OUT: u8 = 124;
+const LAUNCHER_FAILED: u8 = 125;
+
+/// Runs any KFD client on the software GPU.
+///
+/// The program must reach the driver through a dynamically linked glibc. Static programs, and those
+/// that make raw system calls, see the real machine.
+///
+/// The exit status is the program's, except 124 after a time-out, 125 for a failure to launch or for
+/// something not modelled, and 139 for a hazard under --strict or a failure after a GPU fault.
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// A GPU of the machine; may repeat. Options: small-bar, apu, no-svm, no-atomics, vram=BYTES,
+    /// hive=N, xccs=N.
+    #[arg(long = "gpu", value_name = "TARGET[,OPTION]...", default_value = "gfx1100")]
+    #[arg(value_parser = |text: &str| parse_gpu(text).map(|_| text.to_owned()))]
+    gpus: Vec<String>,
+    /// Stops at the first hazard, which is otherwise only reported.
+    #[arg(long)]
+    strict: bool,
+    /// Ignores one kind of hazard, named as in its report; may repeat.
+    #[arg(long, value_name = "HAZARD", value_delimiter = ',')]
+    #[arg(value_parser = |text: &str| parse_hazard(text).map(|_| text.to_owned()))]
+    allow: Vec<String>,
+    /// Prints each ioctl, packet and interrupt, decoded, to stderr.
+    #[arg(long)]
+    trace: bool,
+    /// The Linux release whose driver is modelled: 6.7, 6.12 or latest.
+    #[arg(long, value_name = "RELEASE", default_value = "latest")]
+    #[arg(value_parser = |text: &str| parse_driver(text).map(|_| text.to_owned()))]
+    driver: String,
+    /// How many threads run workgroups [default: one for each core].
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256))]
+    threads: Option<u16>,
+    /// Kills the program after this long.
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    timeout: Option<Duration>,
+    /// The program and its arguments.
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    command: Vec<OsString>,
+}
+
+fn seconds(text: &str) -> Result<Duration> {
+    Ok(Duration::try_from_secs_f64(text.parse()?)?)
+}
+
+/// Returns the exit status.
+pub(crate) fn run(args: &Args) -> u8 {
+    launch(args).unwrap_or_else(|error| {
+        say(format_args!("{error:#}"));
+        LAUNCHER_FAILED
+    })
+}
+
+fn say(message: fmt::Arguments<'_>) {
+    use std::io::Write;
+    // The status matters more than a message that nobody reads.
+    let _ = writeln!(std::io::stderr(), "kfd sim: {message}");
+}
+
+fn launch(args: &Args) -> Result<u8> {
+    let library = library::find()?;
+    let signals = supervise::Signals::hold();
+    let folder = Folder::create()?;
+    let session = Session(folder.path().to_owned());
+    let settings = Settings {
+        gpus: args.gpus.clone(),
+        driver: args.driver.clone(),
+        allowed: args.allow.clone(),
+        threads: args.threads.unwrap_or(0).into(),
+        strict: args.strict,
+        trace: args.trace,
+    };
+    session.prepare(&settings).context("cannot set up the machine")?;
+    let library = library::spell(library, folder.path())?;
+
+    let program = &args.command[0];
+    let mut command = Command::new(program);
+    command
+        .args(&args.command[1..])
+        .env(OsStr::from_bytes(session::VARIABLE.to_bytes()), folder.path());
+    let mut preloads = env::var_os("LD_PRELOAD").unwrap_or_default();
+    preloads.extend([OsStr::new(if preloads.is_empty() { "" } else { ":" }), library.as_os_str()]);
+    // tinygrad takes `mmap` from the library that this names, and so would pass the hooks by.
+    command.env("LD_PRELOAD", preloads).env("LIBC_PATH", &library);
+
+    let ended = signals
+        .supervise(command, args.timeout)
+        .with_context(|| format!("cannot run {program:?}"))?;
+    let Some(ended) = ended else {
+        say(format_args!("{program:?} was killed after {:?}", args.timeout.unwrap_or_default()));
+        return Ok(TIMED_OUT);
+    };
+    let status = ended.code().or(ended.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8;
+    if status != 0 && !session.has(Mark::Opened) {
+        say(format_args!(
+            "{program:?} failed without opening the software GPU, which programs that are static \
+             or make raw system calls do not see"
+        ));
+    }
+    Ok(verdict(&session, status, args.strict))
+}
+
+/// A program may provoke a fault or probe for a call on purpose. If it then succeeds, that stands.
+fn verdict(session: &Session, status: u8, strict: bool) -> u8 {
+    let failed = status != 0;
+    let counts = [
+        (Mark::NotModelled, true),
+        (Mark::Hazard, true),
+        (Mark::Fault, failed),
+        (Mark::CallNotModelled, failed || strict),
+    ];
+    let found = counts.into_iter().find(|&(mark, counts)| counts && session.has(mark));
+    found.map_or(status, |(mark, _)| mark.status())
+}

@@ -1,0 +1,98 @@
+//! What `kfd sim` and its preloaded library share: a folder, named in the environment.
+//!
+//! The folder holds the settings, the machine's files, and a mark for each kind of thing that
+//! happened in any of the program's processes. This is not a stable interface.
+
+mod files;
+mod settings;
+
+use std::fs::{self, File};
+use std::io;
+use std::ops::Range;
+use std::path::PathBuf;
+
+pub use files::{DeviceNumber, FILES, is_shown};
+pub use settings::{Settings, parse_driver, parse_gpu, parse_hazard};
+
+use crate::{Builder, Sim, driver};
+
+/// The environment variable that names the folder.
+pub const VARIABLE: &std::ffi::CStr = c"KFD_SIM_SESSION";
+
+const SETTINGS: &str = "settings";
+
+/// Something that happened in one of the program's processes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mark {
+    /// A device node was opened.
+    Opened,
+    /// A GPU stopped as a real one would have.
+    Fault,
+    /// A GPU stopped at a hazard, in strict mode.
+    Hazard,
+    /// A call failed because the model lacks it.
+    CallNotModelled,
+    /// A GPU stopped at something that the model lacks, or the model could not start.
+    NotModelled,
+}
+
+impl Mark {
+    /// The exit status that stands for it.
+    pub const fn status(self) -> u8 {
+        match self {
+            Self::Opened => 0,
+            Self::Fault | Self::Hazard => 139,
+            Self::CallNotModelled | Self::NotModelled => 125,
+        }
+    }
+}
+
+/// The folder.
+#[derive(Clone, Debug)]
+pub struct Session(pub PathBuf);
+
+impl Session {
+    /// Fills the empty folder.
+    pub fn prepare(&self, settings: &Settings) -> io::Result<()> {
+        let sim = settings.builder()?.build().map_err(io::Error::other)?;
+        fs::write(self.0.join(SETTINGS), settings.to_text())?;
+        files::write(&sim, &self.0.join(FILES))
+    }
+
+    /// The settings that the folder was prepared with.
+    pub fn settings(&self) -> io::Result<Settings> {
+        Settings::from_text(&fs::read_to_string(self.0.join(SETTINGS))?)
+    }
+
+    /// Leaves a mark. A process that has changed its user cannot, and then only prints its report.
+    pub fn mark(&self, mark: Mark) {
+        let _ = File::create(self.0.join(format!("{mark:?}")));
+    }
+
+    /// Whether any process has left `mark`.
+    pub fn has(&self, mark: Mark) -> bool {
+        self.0.join(format!("{mark:?}")).exists()
+    }
+}
+
+/// Has each of the machine's threads call `start` before anything else.
+pub fn on_thread_start(mut builder: Builder, start: fn()) -> Builder {
+    builder.options.on_thread_start = Some(start);
+    builder
+}
+
+/// Runs `call`, which unmaps or replaces `pages` without the machine's help and says whether it did.
+pub fn unmapping(sim: &Sim, pages: Range<u64>, call: impl FnOnce() -> bool) {
+    match sim.machine() {
+        Ok(machine) if !pages.is_empty() => driver::unmapping(machine, pages, call),
+        _ => drop(call()),
+    }
+}
+
+/// Lets go of the dma-bufs that were closed without the machine's help. Says whether any is left.
+pub fn sweep_exports(sim: &Sim) -> bool {
+    sim.machine().is_ok_and(|machine| {
+        machine.files.sweep();
+        machine.files.has_dma_bufs()
+    })
+}
