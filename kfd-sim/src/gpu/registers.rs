@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kfd_abi::KernelDescriptor;
 use kfd_pm4::DispatchDirect;
 use kfd_pm4::registers::*;
-use kfd_sim_isa::{Dispatch, Registers};
+use kfd_sim_isa::{Dispatch, DispatchError, Registers};
 
 use super::bus::shader_hazard;
 use super::launch::{Grid, Launch, ScratchLayout};
@@ -137,7 +137,7 @@ impl ShaderRegisters {
             rsrc3: rsrc3.and_then(|register| self.get(register)),
             user_data: std::array::from_fn(|index| self.get(COMPUTE_USER_DATA_0 + index as u32)),
             block: grid.block,
-            wave32: packet.initiator.cs_w32_en() && !chip.is_gfx9(),
+            wave32: packet.initiator.cs_w32_en(),
             tmpring_size: self.get(COMPUTE_TMPRING_SIZE),
             scratch_base: self.address(COMPUTE_DISPATCH_SCRATCH_BASE_LO),
             shader_engines: chip.engines,
@@ -149,7 +149,10 @@ impl ShaderRegisters {
             report
         };
         let dispatch = Dispatch::new(device.node.shaders, &registers)
-            .or_else(|error| bad_dispatch(error.to_string()))
+            .or_else(|error| match error {
+                DispatchError::NotModelled(what) => not_modelled(what),
+                other => bad_dispatch(other.to_string()),
+            })
             .map_err(name_it)?;
 
         turn.port.hazards().extend(dispatch.hazards().iter().map(shader_hazard));
