@@ -142,6 +142,11 @@ impl Chip {
         if self.gc == (9, 5, 0) { 160 } else { 64 }
     }
 
+    /// The unit of RSRC2's LDS size, in bytes.
+    pub(crate) fn lds_granule(&self) -> u32 {
+        if self.gc == (9, 5, 0) { 1280 } else { 512 }
+    }
+
     /// Bytes of vector registers in a compute unit (`kfd_get_vgpr_size_per_cu`).
     pub(crate) fn vgpr_bytes_per_unit(&self) -> u32 {
         match self.gc {

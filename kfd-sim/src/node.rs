@@ -96,11 +96,6 @@ impl Node {
         if self.hive.is_some() { self.chip.xgmi_sdma_engines() } else { 0 }
     }
 
-    /// The waves that one XCC holds at once.
-    pub(crate) fn wave_slots(&self) -> u32 {
-        self.chip.compute_units * self.chip.simds_per_unit() * self.chip.waves_per_simd()
-    }
-
     /// What `driver` believes the save area needs (`kfd_queue_ctx_save_restore_size`).
     pub(crate) fn save_area(&self, driver: Driver) -> SaveArea {
         const HEADER_AND_TAIL: u32 = 48;

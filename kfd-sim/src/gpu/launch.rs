@@ -1,7 +1,7 @@
 //! A dispatch under way: handing its workgroups to threads, a slice at a time.
 //!
 //! A workgroup that does not end within its slice stays resident, and others start beside it, up
-//! to what the GPU's wave slots hold. So workgroups that wait for each other get on.
+//! to what the GPU's compute units hold. So workgroups that wait for each other get on.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::atomic::AtomicBool;
@@ -80,6 +80,15 @@ impl ScratchLayout {
     pub(super) fn collides_with(self, other: Self) -> bool {
         self.base == other.base && self.wave_size != other.wave_size
     }
+}
+
+/// What one workgroup occupies.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Footprint {
+    pub(super) lanes: u32,
+    pub(super) waves: u32,
+    pub(super) vgpr_bytes_per_wave: u32,
+    pub(super) lds_bytes: u32,
 }
 
 #[derive(Debug)]
@@ -167,7 +176,7 @@ pub(super) struct Launch {
     pub(super) scratch: Option<ScratchLayout>,
     dispatch: Arc<Dispatch>,
     grid: Grid,
-    lanes: u64,
+    footprint: Footprint,
     residency: Mutex<Residency>,
     has_ended: AtomicBool,
 }
@@ -179,7 +188,7 @@ impl Launch {
         scratch: Option<ScratchLayout>,
         work: Arc<Work>,
         place: Place,
-        lanes: u64,
+        footprint: Footprint,
     ) -> Arc<Self> {
         let residency = Mutex::new(Residency { next: Some(grid.start), ..Residency::default() });
         Arc::new(Self {
@@ -188,7 +197,7 @@ impl Launch {
             scratch,
             dispatch,
             grid,
-            lanes,
+            footprint,
             residency,
             has_ended: false.into(),
         })
@@ -201,8 +210,13 @@ impl Launch {
     /// How many workgroups can be resident. With no compute unit enabled, none can.
     fn capacity(&self, device: &Device, queue: &Queue) -> u32 {
         let units = queue.compute_units.load(Relaxed);
-        let waves = device.node.wave_slots() / device.node.chip.compute_units * units;
-        let groups = waves.div_ceil(self.dispatch.waves_per_group().max(1));
+        let (chip, needs) = (device.node.chip, self.footprint);
+        let simds = chip.simds_per_unit();
+        let waves_per_simd = (chip.vgpr_bytes_per_unit() / simds / needs.vgpr_bytes_per_wave)
+            .min(chip.waves_per_simd());
+        let by_lds =
+            (units * chip.lds_kib() * 1024).checked_div(needs.lds_bytes).unwrap_or(u32::MAX);
+        let groups = (units * simds * waves_per_simd).div_ceil(needs.waves).min(by_lds);
         self.scratch.map_or(groups, |scratch| groups.min(scratch.slots.max(1)))
     }
 
@@ -283,7 +297,7 @@ impl Launch {
                 let mut total = lock(&machine.statistics);
                 total.workgroups += finished;
                 total.wave_instructions += instructions;
-                total.lane_instructions += instructions * self.lanes;
+                total.lane_instructions += instructions * u64::from(self.footprint.lanes);
                 drop(total);
                 if residency.live == 0 && residency.next.is_none() {
                     drop(residency);

@@ -8,7 +8,7 @@ use kfd_pm4::registers::*;
 use kfd_sim_isa::{Dispatch, DispatchError, Registers};
 
 use super::bus::shader_hazard;
-use super::launch::{Grid, Launch, ScratchLayout};
+use super::launch::{Footprint, Grid, Launch, ScratchLayout};
 use super::queue::{Place, Turn};
 use super::symbols::KernelCache;
 use super::{Step, bad_packet, not_modelled};
@@ -175,12 +175,21 @@ impl ShaderRegisters {
         }
         let hazards = turn.port.hazards();
         *hazards = std::mem::take(hazards).into_iter().map(name_it).collect();
-        let lanes = if registers.wave32 { 32 } else { 64 };
+        let footprint = footprint(chip, &registers, dispatch.waves_per_group());
         Ok(turn.raise_hazards().then(|| {
             let work = device.races.begin(turn.queue.id, kernel.name);
-            Launch::new(dispatch, grid, scratch, work, place, lanes)
+            Launch::new(dispatch, grid, scratch, work, place, footprint)
         }))
     }
+}
+
+/// What a workgroup takes of the compute units, from the fields that allocate it.
+fn footprint(chip: &Chip, registers: &Registers, waves: u32) -> Footprint {
+    let lanes = if registers.wave32 { 32 } else { 64 };
+    let granule = if registers.wave32 || chip.has_unified_registers() { 8 } else { 4 };
+    let vgprs = (PgmRsrc1::from(registers.rsrc1).vgprs() + 1) * granule;
+    let lds_bytes = PgmRsrc2::from(registers.rsrc2).lds_size() * chip.lds_granule();
+    Footprint { lanes, waves: waves.max(1), vgpr_bytes_per_wave: vgprs * lanes * 4, lds_bytes }
 }
 
 /// Where the registers say otherwise than the kernel's descriptor, in ways that its code cannot show.

@@ -370,9 +370,8 @@ fn random_streams_end_in_a_report_or_a_wait_but_never_in_a_panic() {
                 })
                 .unwrap();
             let index = random.usize(..packet.len());
-            packet[index] = random
-                .choice([!0, 0, random.u32(..), packet[index] ^ 1 << random.u32(..32)])
-                .unwrap();
+            let values = [!0, 0, random.u32(..), packet[index] ^ 1 << random.u32(..32)];
+            packet[index] = values[random.usize(..4)];
             stream.extend(packet);
         }
         queue.submit_and_signal(&stream);
@@ -385,4 +384,31 @@ fn random_streams_end_in_a_report_or_a_wait_but_never_in_a_panic() {
         };
         assert!(!client.sim.problems().iter().any(panicked), "{stream:x?}");
     }
+}
+
+#[test]
+fn a_cooperative_grid_larger_than_the_enabled_units_hold_never_ends() {
+    let client = Client::new(Target::GFX1100);
+    let (mut queue, tickets, counter) =
+        (client.compute(), client.buffer(4096, UNCACHED), client.buffer(4096, UNCACHED));
+    let (queue_id, two_units) = (queue.args.queue_id, 0b11_u32);
+    client
+        .call(kfd_ioctl_set_cu_mask_args {
+            queue_id,
+            num_cu_mask: 32,
+            cu_mask_ptr: (&raw const two_units) as u64,
+        })
+        .unwrap();
+    // Two units have 64 wave slots, and a workgroup takes two.
+    queue.submit_and_signal(
+        &Program::new(&client)
+            .launch("meet", tickets.address, counter.address, 33)
+            .groups(33)
+            .packets(),
+    );
+    until("the units are full", || counter.read(1) == [32]);
+    assert_eq!(
+        (client.wait(&[(client.signal, 0)], 20).unwrap().map(drop), counter.read(1)),
+        (None, vec![32])
+    );
 }

@@ -87,11 +87,11 @@ pub(crate) struct Client {
     pub(crate) kfd: Fd,
     pub(crate) render: Fd,
     pub(crate) gpu_id: u32,
-    node: usize,
+    pub(crate) node: usize,
     pub(crate) event_page: Buffer,
     pub(crate) signal: u32,
-    fault: u32,
-    reset: u32,
+    pub(crate) fault: u32,
+    pub(crate) reset: u32,
 }
 
 /// How the GPU stopped, as the driver tells it.
@@ -275,7 +275,10 @@ impl Client {
     ) -> Result<[[u32; 2]; N], Errno> {
         #[repr(C)]
         struct Args<const N: usize>(kfd_ioctl_svm_args, [[u32; 2]; N]);
-        let mut args = Args(kfd_ioctl_svm_args { start_addr, size, op, nattr: N as u32 }, list);
+        let mut args = Args(
+            kfd_ioctl_svm_args { start_addr, size, op, nattr: N as u32, ..Default::default() },
+            list,
+        );
         unsafe {
             self.sim.ioctl(
                 self.kfd,
