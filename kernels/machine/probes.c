@@ -10,6 +10,7 @@
 #endif
 
 typedef __attribute__((address_space(1))) unsigned global_word;
+typedef __attribute__((address_space(5))) unsigned private_word;
 
 static unsigned lane(void) { return __builtin_amdgcn_workitem_id_x(); }
 static unsigned group(void) { return __builtin_amdgcn_workgroup_id_x(); }
@@ -29,7 +30,8 @@ KERNEL(reverse) {
 
 // Looks `value` up in a table of multiples that lives in scratch.
 KERNEL(multiply) {
-  volatile unsigned table[32];
+  unsigned storage[32];
+  volatile private_word *table = (private_word *)storage;
   for (unsigned i = 0; i < 32; i++)
     table[i] = in[item()] * i;
   out[item()] = table[value % 32];
@@ -61,3 +63,15 @@ KERNEL(draw) {
 }
 
 KERNEL(crash) { __builtin_trap(); }
+
+#ifndef __GFX12__
+// Global wave sync, for `value` waves in all.
+KERNEL(arm) { __builtin_amdgcn_ds_gws_init(value - 1, 0); }
+
+KERNEL(gather) {
+  if (lane() == 0)
+    __atomic_fetch_add(in, 1, __ATOMIC_RELAXED);
+  __builtin_amdgcn_ds_gws_barrier(value - 1, 0);
+  out[group()] = __atomic_load_n(in, __ATOMIC_RELAXED);
+}
+#endif

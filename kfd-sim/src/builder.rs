@@ -7,6 +7,7 @@ use std::sync::Arc;
 use kfd_abi::Target;
 use kfd_hal::Errno;
 
+use crate::memory::PAGE;
 use crate::node::Node;
 use crate::{Cause, Report, Sim};
 
@@ -42,6 +43,9 @@ pub enum Error {
         /// How many there are.
         count: usize,
     },
+    /// The host's pages are not of 4 KiB.
+    #[error("the software GPU needs a host with 4 KiB pages, not {0} bytes")]
+    PageSize(usize),
     /// The host refused the memory file or a mapping of it.
     #[error("the software GPU cannot set up its memory: {0}; check the limits that ulimit shows")]
     Host(Errno),
@@ -234,6 +238,10 @@ impl Builder {
     ///
     /// If a GPU is not modelled, or the host has no descriptor or address space left.
     pub fn build(mut self) -> Result<Arc<Sim>, Error> {
+        let page_size = rustix::param::page_size();
+        if page_size as u64 != PAGE {
+            return Err(Error::PageSize(page_size));
+        }
         if self.gpus.len() > MAX_GPUS {
             return Err(Error::TooManyGpus(self.gpus.len()));
         }

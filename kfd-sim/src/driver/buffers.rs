@@ -118,11 +118,8 @@ fn device_pages(
 
 fn user_pages(machine: &Machine, address: u64, size: u64) -> Outcome<Memory> {
     require!(address != 0, EINVAL, "a user pointer goes in mmap_offset, which is 0");
-    require!(
-        address.is_multiple_of(PAGE),
-        EINVAL,
-        "the user pointer {address:#x} is not page-aligned"
-    );
+    // The driver takes whole pages, from the one that the pointer is in.
+    let address = address / PAGE * PAGE;
     require!(size < SYSTEM_MEMORY, ENOMEM, "{size} bytes are more than the system has");
     let range = address..address.saturating_add(size);
     let is_usable =

@@ -13,6 +13,7 @@ mod scheduler;
 mod sdma;
 mod symbols;
 mod transfer;
+mod watch;
 mod wave_sync;
 
 pub(crate) use queue::{Queue, QueueSetup};

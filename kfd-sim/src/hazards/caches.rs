@@ -220,6 +220,10 @@ impl Caches {
             slot.fresh_for.iter().for_each(|reader| reader.store(0, Relaxed));
             slot.tag.store(tag, SeqCst);
         }
+        if line.writes > 0 {
+            // The copy cannot be brought up to date, so it must not be dated anew.
+            return None;
+        }
         line.address = address;
         line.notice_outside_changes(mapping, address);
 

@@ -412,3 +412,25 @@ fn a_cooperative_grid_larger_than_the_enabled_units_hold_never_ends() {
         (None, vec![32])
     );
 }
+
+#[test]
+fn global_wave_sync_holds_every_workgroup_until_the_last_arrives() {
+    let client = Client::new(Target::GFX906);
+    let (program, seen, counter) =
+        (Program::new(&client), client.buffer(4096, UNCACHED), client.buffer(4096, UNCACHED));
+    let launch = |name, groups| {
+        program.launch(name, seen.address, counter.address, 20).groups(groups).packets()
+    };
+    let stream = [launch("arm", 1), partial_flush(), launch("gather", 20)].concat();
+    let mut queue = client.compute();
+    client
+        .call(kfd_ioctl_alloc_queue_gws_args {
+            queue_id: queue.args.queue_id,
+            num_gws: 1,
+            ..Default::default()
+        })
+        .unwrap();
+    queue.run(&stream);
+    assert_eq!(seen.read(20), [20; 20]);
+    assert!(client.compute().fails(&stream, Cause::Deadlock).message.contains("ALLOC_QUEUE_GWS"));
+}

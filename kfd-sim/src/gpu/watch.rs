@@ -1,0 +1,223 @@
+//! Showing an engine's accesses to the hazard checks, and wording what they find.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use super::Device;
+use super::port::{Route, fault};
+use crate::hazards::{Level, Reader, Work, Writes};
+use crate::machine::Machine;
+use crate::memory::{Domain, Mapping, Pages};
+use crate::{Cause, Report};
+
+/// Boxed, as every report is on its way out.
+pub(super) type Hazards = Vec<Box<Report>>;
+
+#[cold]
+fn stale(level: Level, address: u64) -> Box<Report> {
+    let (cause, message) = match level {
+        Level::Scalar => (
+            Cause::StaleScalarCache,
+            "the scalar cache may hold an older value; invalidate it before the dispatch",
+        ),
+        Level::Vector => (
+            Cause::StaleVectorCache,
+            "a vector cache may hold an older value; invalidate them before the dispatch",
+        ),
+        Level::L2 => (
+            Cause::StaleL2,
+            "the host, SDMA or a peer changed what L2 holds; invalidate L2 first, or use UNCACHED memory",
+        ),
+        Level::Hdp => (
+            Cause::UnflushedHostWrite,
+            "the CPU wrote this VRAM, and may still have it buffered; flush the HDP first",
+        ),
+    };
+    fault(cause, address, message)
+}
+
+/// What is watched for one dispatch or packet.
+pub(super) struct Watch<'m> {
+    pub(super) machine: &'m Machine,
+    pub(super) device: &'m Device,
+    pub(super) id: u64,
+    pub(super) work: Option<Arc<Work>>,
+    pub(super) writes: Writes,
+    pub(super) hazards: Hazards,
+}
+
+impl Watch<'_> {
+    /// The pages, if they are this GPU's VRAM and the CPU maps them, and the flush count from then.
+    #[inline]
+    fn host_written<'p>(&self, mapping: &'p Mapping) -> Option<(&'p Pages, u64)> {
+        let pages = mapping
+            .memory
+            .pages()
+            .filter(|pages| pages.domain == Domain::Vram(self.device.node.index))?;
+        Some((pages, *pages.flushes_when_cpu_mapped.get()?))
+    }
+
+    #[inline]
+    pub(super) fn read(&mut self, route: Route, mapping: &Mapping, address: u64, bytes: &[u8]) {
+        let (device, len) = (self.device, bytes.len() as u64);
+        let host_written =
+            self.host_written(mapping).filter(|_| route.carries_data() || route == Route::Fetch);
+        if let Some((pages, flushes)) =
+            host_written.filter(|(pages, _)| !pages.gpu_has_written.load(SeqCst))
+        {
+            self.check_first_contents(pages, flushes, address, bytes);
+        }
+        let level = match route {
+            Route::Scalar => Some(Level::Scalar),
+            Route::Vector => Some(Level::Vector),
+            Route::Fetch | Route::L2 | Route::Signal
+                if mapping.cached || host_written.is_some() =>
+            {
+                Some(Level::L2)
+            }
+            _ => None,
+        };
+        if let Some(level) = level {
+            let hdp_epoch = || {
+                device.hdp_flushes()
+                    + host_written.map_or(0, |(pages, _)| pages.outside_writes.load(SeqCst))
+            };
+            let hdp_epoch = host_written.map(|_| &hdp_epoch as &dyn Fn() -> u64);
+            let reader = Reader { id: self.id, level, work: self.work.as_deref(), hdp_epoch };
+            if let Some((level, address)) =
+                device.caches.read(&reader, mapping, address..address + len)
+            {
+                self.hazards.push(stale(level, address));
+            }
+        }
+        if route.carries_data() {
+            if self.work.as_ref().is_some_and(|work| work.is_watched()) {
+                self.check_race(mapping, address, len, false);
+            }
+            if route == Route::Sdma || self.machine.devices.len() > 1 {
+                self.check_released(route, mapping, address, len);
+            }
+        }
+    }
+
+    /// Fresh VRAM is zero. If no GPU has written to it, anything else is the CPU's doing.
+    #[cold]
+    fn check_first_contents(
+        &mut self,
+        pages: &Pages,
+        flushes_when_mapped: u64,
+        address: u64,
+        bytes: &[u8],
+    ) {
+        if !pages.was_flushed.load(Relaxed) {
+            if self.device.hdp_flushes() != flushes_when_mapped {
+                pages.was_flushed.store(true, Relaxed);
+            } else if let Some(offset) = bytes.iter().position(|&byte| byte != 0) {
+                self.hazards.push(stale(Level::Hdp, address + offset as u64));
+            }
+        }
+    }
+
+    #[cold]
+    fn check_race(&mut self, mapping: &Mapping, address: u64, len: u64, is_write: bool) {
+        let (Some(work), start) = (&self.work, mapping.physical(address)) else { return };
+        if let Some(conflict) = self.device.races.access(work, start..start + len, is_write) {
+            let verb = |wrote| if wrote { "writes" } else { "reads" };
+            let message = format!(
+                "this {} what {} on queue {} {}, and nothing keeps the two apart; wait for the earlier one to end",
+                verb(is_write),
+                conflict.other.name.escape_debug(),
+                conflict.other.queue,
+                verb(conflict.other_wrote),
+            );
+            self.hazards.push(fault(
+                Cause::MissingBarrier,
+                address + (conflict.physical - start),
+                message,
+            ));
+        }
+    }
+
+    /// Looks for the bytes in every L2 that the read does not go through.
+    fn check_released(&mut self, route: Route, mapping: &Mapping, address: u64, len: u64) {
+        // A shader's loads are too many to look up, except for the few that go to a peer.
+        let is_local = !matches!(mapping.memory.domain(), Domain::Vram(owner) if owner != self.device.node.index);
+        if route != Route::Sdma && is_local {
+            return;
+        }
+        let start = mapping.physical(address);
+        let others = self
+            .machine
+            .devices
+            .iter()
+            .filter(|other| route == Route::Sdma || !std::ptr::eq(*other, self.device));
+        if let Some((physical, writer)) =
+            others.into_iter().find_map(|other| other.unreleased.find(&(start..start + len)))
+        {
+            let message = format!(
+                "what {} wrote on queue {} may still be in L2; release it with a write-back first",
+                writer.work.name.escape_debug(),
+                writer.work.queue
+            );
+            self.hazards.push(fault(Cause::MissingRelease, address + (physical - start), message));
+        }
+    }
+
+    /// Comes before the write, while the old bytes are still there.
+    #[inline]
+    pub(super) fn check_write(
+        &mut self,
+        route: Route,
+        mapping: &Mapping,
+        address: u64,
+        bytes: &[u8],
+    ) {
+        let is_watched =
+            route.carries_data() && self.work.as_ref().is_some_and(|work| work.is_watched());
+        if is_watched && differs(mapping, address, bytes) {
+            self.check_race(mapping, address, bytes.len() as u64, true);
+        }
+    }
+
+    /// Has `store` write a run.
+    #[inline]
+    pub(super) fn write<T>(
+        &mut self,
+        route: Route,
+        mapping: &Mapping,
+        address: u64,
+        len: u64,
+        store: impl FnOnce() -> T,
+    ) -> T {
+        if route == Route::Unwatched {
+            return store();
+        }
+        if let Some(work) = self
+            .work
+            .as_ref()
+            .filter(|_| mapping.cached && route.carries_data() && route != Route::Sdma)
+        {
+            self.writes.note(work, mapping, address, len);
+        }
+        let is_outside = |pages: &&Arc<Pages>| match pages.domain {
+            Domain::Vram(owner) => route.is_sdma() || owner != self.device.node.index,
+            _ => false,
+        };
+        let outside = mapping.memory.pages().filter(is_outside);
+        let count = || outside.map(|pages| pages.outside_writes.fetch_add(1, SeqCst));
+        count();
+        let result = match route.is_sdma() {
+            true => store(),
+            false => self.device.caches.write(self.id, mapping, address..address + len, store),
+        };
+        count();
+        result
+    }
+}
+
+/// Whether writing `bytes` changes anything. A write that does not cannot lose a race.
+#[cold]
+fn differs(mapping: &Mapping, address: u64, bytes: &[u8]) -> bool {
+    let mut old = vec![0; bytes.len()];
+    mapping.read(address, &mut old).is_ok() && old != bytes
+}
