@@ -12,6 +12,8 @@ mod integer;
 pub(crate) mod kernel;
 mod real;
 pub(crate) mod scalar;
+#[cfg(test)]
+mod tests;
 
 use float::Half;
 use kernel::Kernel;

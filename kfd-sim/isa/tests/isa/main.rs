@@ -1,0 +1,11 @@
+//! Whole workgroups, run on a flat memory.
+
+mod arbitrary;
+mod assembled;
+mod compiled;
+mod gpu;
+mod hazards;
+mod lanes;
+mod matrices;
+mod memory;
+mod traps;
