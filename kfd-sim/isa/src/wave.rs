@@ -174,20 +174,24 @@ impl Wave {
         &mut self.rows[(usize::from(register) << u8::from(self.wave64)) + half]
     }
 
+    #[inline(always)]
     pub(crate) fn lane(&self, register: u16, lane: usize) -> u32 {
         self.row(register, lane / ROW).0[lane % ROW]
     }
 
+    #[inline(always)]
     pub(crate) fn set_lane(&mut self, register: u16, lane: usize, value: u32) {
         self.row_mut(register, lane / ROW).0[lane % ROW] = value;
     }
 
     /// One lane of a register, or of a pair if `wide`.
+    #[inline(always)]
     pub(crate) fn lane_value(&self, register: u16, wide: bool, lane: usize) -> u64 {
         u64::from(self.lane(register, lane))
             | if wide { u64::from(self.lane(register + 1, lane)) << 32 } else { 0 }
     }
 
+    #[inline(always)]
     pub(crate) fn set_lane_value(&mut self, register: u16, wide: bool, lane: usize, value: u64) {
         self.set_lane(register, lane, value as u32);
         if wide {

@@ -15,7 +15,7 @@ mod vector;
 
 use crate::chip::Chip;
 use crate::chip::Generation::{self, Gfx9, Gfx10, Gfx11, Gfx12};
-use crate::instruction::{Footprint, Instruction, MAX_DWORDS, Op};
+use crate::instruction::{Footprint, Instruction, MAX_DWORDS, Op, VectorOp};
 use crate::opcodes::{Encoding, mnemonic};
 
 /// Why words do not become an operation.
@@ -63,6 +63,7 @@ pub(crate) fn decode(
         Ok(_) if decoder.undefined_register => {
             (Op::NotModelled("misaligned or reserved registers"), Footprint::default())
         }
+        Ok(Op::Vector(ops)) if are_plain(&ops) => (Op::Plain(ops), decoder.footprint),
         Ok(op) => (op, decoder.footprint),
         Err(Refusal::Illegal) => (Op::Illegal, Footprint::default()),
         Err(Refusal::NotModelled(what)) => (Op::NotModelled(what), Footprint::default()),
@@ -75,6 +76,11 @@ pub(crate) fn decode(
         dwords: decoder.dwords + u8::from(decoder.has_literal),
         footprint,
     }
+}
+
+/// Pairs write single dwords, and may run in turn unless the second reads what the first writes.
+fn are_plain(ops: &[VectorOp]) -> bool {
+    ops.iter().all(VectorOp::is_plain) && !ops[1..].iter().any(|op| op.reads(ops[0].destination))
 }
 
 impl Decoder {

@@ -8,8 +8,8 @@ use crate::instruction::{Action, Memory, Space, sgpr};
 use crate::report::{Exception, Hazard};
 use crate::wave::{GARBAGE, Wave, lanes_of};
 
-/// One for each lane.
-pub(super) type Addresses = [u64; 64];
+/// One for each lane, and one more so that the last lane has a successor to be compared with.
+pub(super) type Addresses = [u64; 65];
 
 /// Addresses have 48 bits, sign-extended. Anything else is in no aperture that reaches memory.
 #[inline(always)]
@@ -35,7 +35,7 @@ pub(super) struct Layout {
 
 impl Default for Layout {
     fn default() -> Self {
-        Self { origins: [0; 64], element_shift: 0, interleave_shift: 0, limit: 0 }
+        Self { origins: [0; 65], element_shift: 0, interleave_shift: 0, limit: 0 }
     }
 }
 

@@ -1,17 +1,15 @@
-//! Vector memory instructions: moving each lane's data between registers, LDS and the bus.
+//! Vector memory instructions: sending each lane to its memory, and runs of lanes to the bus.
 
 use zerocopy::IntoBytes;
 
 use super::address::{Addresses, Layout, check_canonical};
+use super::lane_data::{Data, move_pieces, pack, repeat_lane, unpack};
 use super::{Flow, LDS_APERTURE, SCRATCH_APERTURE, Unit, bus_failure, not_modelled, raise};
 use crate::bus::{Access, Atomic, BusError, Path, Scope};
-use crate::instruction::{Action, Instruction, LanePart, Memory, Space, sgpr};
-use crate::report::{Exception, Hazard, Operation};
-use crate::semantics::kernel::{ROW, Row};
-use crate::wave::{Wave, first_lanes, lanes_of};
-
-/// Every lane's bytes, one lane after another, as a contiguous access has them in memory.
-type Data = [u32; 64 * 4];
+use crate::instruction::{Action, Instruction, LanePart, Memory, Space};
+use crate::report::{Exception, Operation};
+use crate::semantics::kernel::{ROW, join};
+use crate::wave::{first_lanes, lanes_of};
 
 #[derive(Debug)]
 pub(super) struct Temporaries {
@@ -20,15 +18,15 @@ pub(super) struct Temporaries {
     /// Where one piece of each lane's access goes.
     pub(super) addresses: Addresses,
     pub(super) layout: Layout,
-    data: Data,
+    pub(super) data: Data,
     piece: Data,
 }
 
 impl Default for Temporaries {
     fn default() -> Self {
         Self {
-            operands: [0; 64],
-            addresses: [0; 64],
+            operands: [0; 65],
+            addresses: [0; 65],
             layout: Layout::default(),
             data: [0; 256],
             piece: [0; 256],
@@ -45,99 +43,6 @@ pub(super) struct Request<'a> {
     pub(super) path: Path,
     pub(super) action: &'a Action,
     pub(super) scope: Scope,
-}
-
-#[inline(always)]
-fn pack(wave: &Wave, from: u16, shift: u8, bytes: usize, data: &mut Data) {
-    #[inline(always)]
-    fn dwords<const N: usize>(wave: &Wave, from: u16, half: usize, data: &mut Data) {
-        let rows: [&Row; N] = std::array::from_fn(|index| wave.row(from + index as u16, half));
-        for (lane, target) in
-            data[(half & 1) * ROW * N..][..ROW * N].chunks_exact_mut(N).enumerate()
-        {
-            (0..N).for_each(|index| target[index] = rows[index].0[lane]);
-        }
-    }
-    for half in 0..wave.halves() {
-        let narrow = wave.row(from, half).0.iter().map(|value| value >> (shift & 31));
-        match bytes {
-            1 => data.as_mut_bytes()[half * ROW..]
-                .iter_mut()
-                .zip(narrow)
-                .for_each(|(byte, value)| *byte = value as u8),
-            2 => (data.as_mut_bytes()[half * ROW * 2..].chunks_exact_mut(2).zip(narrow))
-                .for_each(|(bytes, value)| bytes.copy_from_slice(&(value as u16).to_le_bytes())),
-            4 => dwords::<1>(wave, from, half, data),
-            8 => dwords::<2>(wave, from, half, data),
-            12 => dwords::<3>(wave, from, half, data),
-            _ => dwords::<4>(wave, from, half, data),
-        }
-    }
-}
-
-#[inline(always)]
-fn unpack(wave: &mut Wave, action: &Action, bytes: usize, data: &Data, exec: u64) {
-    #[inline(always)]
-    fn dwords<const N: usize>(wave: &mut Wave, to: u16, (half, active): (usize, u32), data: &Data) {
-        let data = &data[(half & 1) * ROW * N..][..ROW * N];
-        for index in 0..N {
-            let mut row = Row([0; ROW]);
-            (0..ROW).for_each(|lane| row.0[lane] = data[lane * N + index]);
-            wave.write_row(to + index as u16, half, active, &row);
-        }
-    }
-    let Action::Load { to, signed, half: part } = *action else { return };
-    for half in 0..wave.halves() {
-        let lanes = (half, (exec >> (ROW * half)) as u32);
-        match bytes {
-            4 => dwords::<1>(wave, to, lanes, data),
-            8 => dwords::<2>(wave, to, lanes, data),
-            12 => dwords::<3>(wave, to, lanes, data),
-            16 => dwords::<4>(wave, to, lanes, data),
-            _ => {
-                let sign = u32::from(signed) << (8 * bytes - 1);
-                let (shift, mask) =
-                    part.map_or((0, u32::MAX), |part| (u32::from(part.shift), part.mask()));
-                let place = |old: u32, raw: u32| {
-                    (raw ^ sign).wrapping_sub(sign).wrapping_shl(shift) & mask | old & !mask
-                };
-                let (mut row, data) =
-                    (*wave.row(to, half), &data.as_bytes()[(half & 1) * ROW * bytes..][..2 * ROW]);
-                if bytes == 1 {
-                    (0..ROW).for_each(|lane| row.0[lane] = place(row.0[lane], data[lane].into()));
-                } else {
-                    let short =
-                        |lane: usize| u16::from_le_bytes([data[2 * lane], data[2 * lane + 1]]);
-                    (0..ROW).for_each(|lane| row.0[lane] = place(row.0[lane], short(lane).into()));
-                }
-                wave.write_row(to, half, lanes.1, &row);
-            }
-        }
-    }
-}
-
-/// Copies between LDS and the lanes' data. Returns the lanes that lie outside, whose loads give zero.
-#[inline(always)]
-fn copy_lds<const N: usize>(
-    lds: &mut [u8],
-    offsets: &Addresses,
-    lanes: u64,
-    store: bool,
-    data: &mut Data,
-) -> u64 {
-    let (data, mut outside) = (data.as_mut_bytes(), 0);
-    for lane in lanes_of(lanes) {
-        let (own, start) = (&mut data[(lane & 63) * N..][..N], offsets[lane & 63] as u32 as usize);
-        match lds.get_mut(start..start + N) {
-            Some(bytes) if store => bytes.copy_from_slice(own),
-            Some(bytes) => own.copy_from_slice(bytes),
-            None => {
-                outside |= 1 << lane;
-                own.fill(0);
-            }
-        }
-    }
-    outside
 }
 
 impl Unit<'_> {
@@ -162,9 +67,7 @@ impl Unit<'_> {
                 }
                 LanePart::Pointer(register) => {
                     let rows = [wave.row(register, half), wave.row(register + 1, half)];
-                    (0..ROW).for_each(|lane| {
-                        sums[lane] = base.wrapping_add(crate::semantics::kernel::join(rows, lane))
-                    });
+                    (0..ROW).for_each(|lane| sums[lane] = base.wrapping_add(join(rows, lane)));
                 }
             }
         }
@@ -214,7 +117,7 @@ impl Unit<'_> {
                 let apertures = &self.work.memory.operands;
                 let lanes_in = |aperture: u64| {
                     let start = aperture.wrapping_add_signed(memory.offset.into());
-                    (0..64).fold(0, |lanes, lane| {
+                    (0..self.wave.lanes().min(64)).fold(0, |lanes, lane| {
                         lanes | u64::from(apertures[lane].wrapping_sub(start) >> 32 == 0) << lane
                     })
                 };
@@ -296,7 +199,7 @@ impl Unit<'_> {
         let addresses = if located { &work.addresses } else { &work.operands };
         let data = if partial { &mut work.piece } else { &mut work.data };
         let store = matches!(request.action, Action::Store { .. });
-        let (follows, repeats) = neighbours(addresses, self.wave.lanes(), bytes as u64);
+        let (follows, repeats) = neighbours(addresses, lanes, bytes as u64);
         let (follows, repeats) =
             (follows & lanes & lanes << 1, if store { 0 } else { repeats & lanes & lanes << 1 });
         let mut left = lanes;
@@ -384,7 +287,7 @@ impl Unit<'_> {
     }
 
     /// Gives `perform` each lane's update in turn, and returns the old values to the lanes.
-    fn each_atomic(
+    pub(super) fn each_atomic(
         &mut self,
         request: Request<'_>,
         perform: impl Fn(&mut Self, usize, &dyn Fn(u64) -> u64) -> Flow<u64>,
@@ -402,135 +305,25 @@ impl Unit<'_> {
         }
         Ok(())
     }
-
-    #[inline(never)]
-    fn lds(&mut self, request: Request<'_>) -> Flow {
-        if matches!(request.action, Action::Atomic { .. }) {
-            return self.each_atomic(request, |unit, lane, apply| {
-                unit.lds_atomic(
-                    request.at,
-                    Some(lane),
-                    unit.work.memory.operands[lane] as u32,
-                    request.bytes,
-                    apply,
-                )
-            });
-        }
-        let copy = match request.bytes {
-            1 => copy_lds::<1>,
-            2 => copy_lds::<2>,
-            4 => copy_lds::<4>,
-            8 => copy_lds::<8>,
-            12 => copy_lds::<12>,
-            _ => copy_lds::<16>,
-        };
-        let (work, store) = (&mut self.work.memory, matches!(request.action, Action::Store { .. }));
-        match lanes_of(copy(
-            &mut self.shared.lds,
-            &work.operands,
-            request.lanes,
-            store,
-            &mut work.data,
-        ))
-        .next()
-        {
-            Some(lane) => {
-                self.beyond_lds(request.at, Some(lane), self.work.memory.operands[lane] as u32)
-            }
-            None => Ok(()),
-        }
-    }
-
-    fn beyond_lds(&mut self, at: &Instruction, lane: Option<usize>, address: u32) -> Flow {
-        self.hazard(at, lane, Hazard::LdsBeyondSize { address, size: self.dispatch.lds_bytes })
-    }
-
-    pub(super) fn lds_atomic(
-        &mut self,
-        at: &Instruction,
-        lane: Option<usize>,
-        address: u32,
-        bytes: usize,
-        apply: &dyn Fn(u64) -> u64,
-    ) -> Flow<u64> {
-        if !(address as usize).is_multiple_of(bytes) {
-            return Err(raise(
-                Exception::MemoryViolation(LDS_APERTURE | u64::from(address)),
-                lane.map(|lane| lane as u32),
-            ));
-        }
-        let Some(word) = self.shared.lds.get_mut(address as usize..address as usize + bytes) else {
-            return self.beyond_lds(at, lane, address).map(|()| 0);
-        };
-        let mut old = [0; 8];
-        old[..bytes].copy_from_slice(word);
-        word.copy_from_slice(&apply(u64::from_le_bytes(old)).to_le_bytes()[..bytes]);
-        Ok(u64::from_le_bytes(old))
-    }
-
-    /// Puts loaded data in LDS, from M0 plus the instruction's offset on. A lane takes one dword or four.
-    #[cold]
-    fn deposit_in_lds(&mut self, at: &Instruction, memory: &Memory) -> Flow {
-        let bytes = usize::from(memory.bytes);
-        let start = (self.wave.sgpr(sgpr::M0) & 0x3_fffc).wrapping_add_signed(memory.offset);
-        for lane in lanes_of(self.wave.exec()) {
-            let address = start.wrapping_add(lane as u32 * if bytes > 4 { 16 } else { 4 });
-            match self.shared.lds.get_mut(address as usize..address as usize + bytes.max(4)) {
-                Some(target) => {
-                    target.fill(0);
-                    target[..bytes].copy_from_slice(
-                        &self.work.memory.data.as_bytes()[lane * bytes..][..bytes],
-                    );
-                }
-                None => self.beyond_lds(at, Some(lane), address)?,
-            }
-        }
-        Ok(())
-    }
 }
 
 /// The lanes whose address is `step` past their predecessor's, and those where it is the same.
 #[inline(always)]
-fn neighbours(addresses: &Addresses, lanes: usize, step: u64) -> (u64, u64) {
+fn neighbours(addresses: &Addresses, lanes: u64, step: u64) -> (u64, u64) {
     let (mut follows, mut repeats) = (0, 0);
-    for lane in 1..lanes.min(64) {
-        let distance = addresses[lane].wrapping_sub(addresses[lane - 1]);
-        follows |= u64::from(distance == step) << lane;
-        repeats |= u64::from(distance == 0) << lane;
+    // One lane has no neighbour. Otherwise whole rows are compared, which vectorises.
+    for first in [0, ROW]
+        .into_iter()
+        .filter(|&first| !lanes.is_power_of_two() && (lanes >> first) as u32 != 0)
+    {
+        let row = &addresses[first..=first + ROW];
+        let mut both = 0u64;
+        for lane in 0..ROW {
+            let distance = row[lane + 1].wrapping_sub(row[lane]);
+            both |= (u64::from(distance == step) | u64::from(distance == 0) << ROW) << lane;
+        }
+        follows |= (both & 0xffff_ffff) << first << 1;
+        repeats |= both >> ROW << first << 1;
     }
     (follows, repeats)
-}
-
-/// Copies the data of `lane` to the `copies` lanes after it.
-#[inline(always)]
-fn repeat_lane(data: &mut Data, bytes: usize, lane: usize, copies: usize) {
-    if bytes == 4 {
-        let value = data[lane];
-        data[lane + 1..][..copies].fill(value);
-    } else {
-        let data = &mut data.as_mut_bytes()[lane * bytes..][..(copies + 1) * bytes];
-        let mut filled = bytes;
-        while filled < data.len() {
-            data.copy_within(..filled.min(data.len() - filled), filled);
-            filled *= 2;
-        }
-    }
-}
-
-/// Copies a dword or a byte for each lane, between buffers given with their stride and offset.
-#[inline(never)]
-fn move_pieces(
-    bytes: usize,
-    lanes: u64,
-    from: (&Data, usize, usize),
-    to: (&mut Data, usize, usize),
-) {
-    for lane in lanes_of(lanes) {
-        let (source, target) = (lane * from.1 + from.2, lane * to.1 + to.2);
-        if bytes == 4 {
-            to.0[target / 4] = from.0[source / 4];
-        } else {
-            to.0.as_mut_bytes()[target] = from.0.as_bytes()[source];
-        }
-    }
 }

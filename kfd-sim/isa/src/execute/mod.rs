@@ -6,8 +6,11 @@ mod address;
 mod control;
 mod cross_lane;
 mod hardware_registers;
+mod lane_data;
+mod lds;
 mod matrix;
 mod memory;
+mod plain;
 mod scalar_memory;
 mod trap;
 mod vector;
@@ -18,7 +21,7 @@ use std::mem::{Discriminant, discriminant};
 use crate::bus::{Bus, BusError};
 use crate::code::{Block, CodeCache, Missing};
 use crate::dispatch::Dispatch;
-use crate::instruction::{Condition, Footprint, Instruction, Op, ScalarOp, sgpr};
+use crate::instruction::{Condition, Footprint, Instruction, Op, Scalar, ScalarOp, sgpr};
 use crate::report::{Cause, Exception, Hazard, Operation, Origin, Stop};
 use crate::unset::UnsetRegisters;
 use crate::wave::{GARBAGE, State, Wave, mode};
@@ -268,11 +271,11 @@ impl Unit<'_> {
         &mut self,
         instructions: &'b [Instruction],
     ) -> Result<(), (&'b Instruction, Box<Interruption>)> {
-        // SAFETY: `simd` is set only if the CPU has these features.
         if self.simd.0 {
+            // SAFETY: `simd` is set only if the CPU has these features.
             unsafe { self.straight_wide(instructions) }
         } else {
-            self.straight_plain(instructions)
+            self.straight_narrow(instructions)
         }
     }
 
@@ -291,7 +294,7 @@ impl Unit<'_> {
     }
 
     #[inline(never)]
-    fn straight_plain<'b>(
+    fn straight_narrow<'b>(
         &mut self,
         instructions: &'b [Instruction],
     ) -> Result<(), (&'b Instruction, Box<Interruption>)> {
@@ -304,8 +307,7 @@ impl Unit<'_> {
     fn scalar(&mut self, op: &ScalarOp) -> u64 {
         let wave = &mut *self.wave;
         let (a, b) = (wave.scalar(op.sources[0]), wave.scalar(op.sources[1]));
-        // Two loads of a dword each: one wide load would stall behind the narrow stores that wrote them.
-        let old = wave.scalar(crate::instruction::Scalar::register(op.destination, op.wide));
+        let old = wave.scalar(Scalar::register(op.destination, op.wide));
         let (result, scc) = (op.apply)(a, b, old, wave.scc());
         wave.set_scc(scc);
         result
@@ -324,7 +326,13 @@ impl Unit<'_> {
                 self.wave.set_scalar(op.destination, op.wide, if *save { before } else { after });
                 self.wave.set_scalar(sgpr::EXEC, op.wide, after);
             }
-            Op::Vector(ops) | Op::Permuted(ops, _) => {
+            Op::Plain(ops) if self.may_run_plainly(ops) => {
+                for op in ops {
+                    // SAFETY: `may_run_plainly` has checked `simd`, so the CPU has the features.
+                    unsafe { self.plain(op) };
+                }
+            }
+            Op::Vector(ops) | Op::Plain(ops) | Op::Permuted(ops, _) => {
                 let exec = if let Op::Permuted(_, dpp) = &at.op {
                     self.gather_dpp(dpp, ops)
                 } else {

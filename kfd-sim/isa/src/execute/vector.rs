@@ -11,13 +11,13 @@ use crate::wave::{Wave, lanes_of, mode};
 
 #[derive(Debug, Default)]
 pub(super) struct Temporaries {
-    sources: [[Row; 2]; 4],
-    results: [Outputs; 2],
+    pub(super) sources: [[Row; 2]; 4],
+    pub(super) results: [Outputs; 2],
     /// DPP's source: for each half of the wave, the low and high dwords.
     pub(super) gathered: [[Row; 2]; 2],
 }
 
-static ZEROS: Row = Row([0; ROW]);
+pub(super) static ZEROS: Row = Row([0; ROW]);
 
 #[inline(always)]
 fn map(row: &mut Row, function: impl Fn(u32) -> u32) {
@@ -262,6 +262,16 @@ fn commit(wave: &mut Wave, op: &VectorOp, half: usize, active: u32, [low, high]:
     }
 }
 
+#[inline(always)]
+pub(super) fn write_flags(wave: &mut Wave, op: &VectorOp, flags: u64) {
+    if op.kernel.flag {
+        wave.set_scalar(op.flags_to, wave.wave64, flags);
+        if op.flags_to_exec {
+            wave.set_scalar(sgpr::EXEC, wave.wave64, flags);
+        }
+    }
+}
+
 impl Unit<'_> {
     #[inline(always)]
     pub(super) fn vector(&mut self, ops: &[VectorOp], exec: u64) -> Flow {
@@ -283,13 +293,8 @@ impl Unit<'_> {
             flags |= u64::from(temporaries.results[0].flags & active) << (ROW * half);
         }
         // Only single operations have flags.
-        if let [op] = ops
-            && op.kernel.flag
-        {
-            wave.set_scalar(op.flags_to, wave.wave64, flags);
-            if op.flags_to_exec {
-                wave.set_scalar(sgpr::EXEC, wave.wave64, flags);
-            }
+        if let [op] = ops {
+            write_flags(wave, op, flags);
         }
         if exceptions == 0 { Ok(()) } else { self.record_exceptions(exceptions) }
     }

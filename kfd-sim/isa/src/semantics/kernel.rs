@@ -21,16 +21,16 @@ pub(crate) enum Kind {
     Mask,
     Int16,
     Int32,
-    Uint64,
-    Int64,
     Half,
     Single,
-    Double,
     /// Takes constants as the float type does, but is never flushed.
     HalfBits,
-    DoubleBits,
     HalfPair,
     BrainPair,
+    Uint64,
+    Int64,
+    Double,
+    DoubleBits,
 }
 
 impl Kind {

@@ -11,14 +11,22 @@ use crate::generated::opcodes::OPCODES;
 
 /// Bits that are often at an edge, as integers or as floats of any size.
 fn edgy(random: &mut Rng) -> u64 {
-    let edges = [0, 1, 0x7fff, 0x8000, 0xffff, 0x7f80, 0x7ff0, 0x7c00, 0x3c00, 0x3f80, 0x0080, 0x0010, 0x7f7f];
-    (0..4).fold(0, |bits, _| bits << 16 | if random.bool() { edges[random.usize(..edges.len())] } else { random.u64(..1 << 16) })
+    let edges = [
+        0, 1, 0x7fff, 0x8000, 0xffff, 0x7f80, 0x7ff0, 0x7c00, 0x3c00, 0x3f80, 0x0080, 0x0010,
+        0x7f7f,
+    ];
+    (0..4).fold(0, |bits, _| {
+        bits << 16
+            | if random.bool() { edges[random.usize(..edges.len())] } else { random.u64(..1 << 16) }
+    })
 }
 
 fn apply(name: &str, mut env: Env, sources: &[u64]) -> (u64, bool) {
     let kernel = lane_operation(name).expect(name);
     env.immediate = kernel.immediate;
-    kernel.lanes.one(&mut env, std::array::from_fn(|index| sources.get(index).copied().unwrap_or(0)))
+    kernel
+        .lanes
+        .one(&mut env, std::array::from_fn(|index| sources.get(index).copied().unwrap_or(0)))
 }
 
 fn same<F: Float>(a: F, b: F) -> bool {
@@ -31,9 +39,14 @@ fn halves_convert_as_llvms_software_floats_do() {
         let exact: ieee::Double = ieee::Half::from_bits(bits.into()).convert(&mut false).value;
         let value = Half(bits).to_f64();
         assert_eq!(u128::from(value.to_bits()), exact.to_bits());
-        let tie = if bits & 0x7fff < 0x7bff { (value + Half(bits + 1).to_f64()) / 2.0 } else { 65520f64.copysign(value) };
+        let tie = if bits & 0x7fff < 0x7bff {
+            (value + Half(bits + 1).to_f64()) / 2.0
+        } else {
+            65520f64.copysign(value)
+        };
         for wide in [value, tie, tie.next_up(), tie.next_down()] {
-            let narrow: ieee::Half = ieee::Double::from_bits(wide.to_bits().into()).convert(&mut false).value;
+            let narrow: ieee::Half =
+                ieee::Double::from_bits(wide.to_bits().into()).convert(&mut false).value;
             assert_eq!(u128::from(Half::nearest(wide).0), narrow.to_bits(), "{wide:e}");
         }
     }
@@ -46,7 +59,10 @@ fn half_fma_rounds_once() {
         let sources = [(); 3].map(|()| edgy(&mut random) & 0xffff);
         let [a, b, c] = sources.map(|bits| ieee::Half::from_bits(bits.into()));
         let expected = Half(a.mul_add(b, c).value.to_bits() as u16);
-        assert!(same(Half::from_bits(apply("fma_f16", Env::default(), &sources).0), expected), "{sources:x?}");
+        assert!(
+            same(Half::from_bits(apply("fma_f16", Env::default(), &sources).0), expected),
+            "{sources:x?}"
+        );
     }
 }
 
@@ -73,28 +89,49 @@ fn directed_rounding_and_the_inexact_flag_equal_the_hosts() {
     let mut random = Rng::with_seed(2);
     for _ in 0..40_000 {
         let (a, mode, multiply) = (edgy(&mut random), random.u8(..4), random.bool());
-        let b = if random.bool() { edgy(&mut random) } else { a ^ random.u64(..) & 0x803f_ffff_ffff_ffff & edgy(&mut random) };
+        let b = if random.bool() {
+            edgy(&mut random)
+        } else {
+            a ^ random.u64(..) & 0x803f_ffff_ffff_ffff & edgy(&mut random)
+        };
         // x86 numbers "down" and "up" the other way round.
-        let (expected, flags) = host_arithmetic(multiply, [0, 2, 1, 3][usize::from(mode)], f64::from_bits(a), f64::from_bits(b));
+        let (expected, flags) = host_arithmetic(
+            multiply,
+            [0, 2, 1, 3][usize::from(mode)],
+            f64::from_bits(a),
+            f64::from_bits(b),
+        );
         let mut env = Env { rounding: mode << 2, exact: true, ..Env::default() };
-        let (result, _) = lane_operation(if multiply { "mul_f64" } else { "add_f64" }).unwrap().lanes.one(&mut env, [a, b, 0, 0]);
-        assert!(same(f64::from_bits(result), expected), "{a:x} {b:x} in mode {mode}: {result:x}, not {expected:e}");
+        let (result, _) = lane_operation(if multiply { "mul_f64" } else { "add_f64" })
+            .unwrap()
+            .lanes
+            .one(&mut env, [a, b, 0, 0]);
+        assert!(
+            same(f64::from_bits(result), expected),
+            "{a:x} {b:x} in mode {mode}: {result:x}, not {expected:e}"
+        );
         assert_eq!(u32::from(env.raised) & 32, flags & 32, "{a:x} {b:x} in mode {mode}");
     }
 }
 
 /// Newton's iteration between the three division instructions, as compilers order it.
 fn divide<F: Float>(suffix: &str, n: F, d: F) -> F {
-    let step = |name: &str, sources: &[u64]| apply(&format!("{name}_{suffix}"), Env::default(), sources);
+    let step =
+        |name: &str, sources: &[u64]| apply(&format!("{name}_{suffix}"), Env::default(), sources);
     let fma = |a: F, b: F, c: F| a.nearest_fma(b, c);
     let scaled_d = F::from_bits(step("div_scale", &[d.bits(), d.bits(), n.bits()]).0);
     let (scaled_n, flag) = step("div_scale", &[n.bits(), d.bits(), n.bits()]);
     let residue = |quotient: F, of: F| fma(scaled_d.negated(), quotient, of);
-    let (scaled_n, estimate) = (F::from_bits(scaled_n), F::from_bits(step("rcp", &[scaled_d.bits()]).0));
+    let (scaled_n, estimate) =
+        (F::from_bits(scaled_n), F::from_bits(step("rcp", &[scaled_d.bits()]).0));
     let reciprocal = fma(residue(estimate, F::nearest(1.0)), estimate, estimate);
     let rough = F::from_host(scaled_n.host() * reciprocal.host());
     let close = fma(residue(rough, scaled_n), reciprocal, rough);
-    let last = step("div_fmas", &[residue(close, scaled_n).bits(), reciprocal.bits(), close.bits(), flag.into()]).0;
+    let last = step(
+        "div_fmas",
+        &[residue(close, scaled_n).bits(), reciprocal.bits(), close.bits(), flag.into()],
+    )
+    .0;
     F::from_bits(step("div_fixup", &[last, d.bits(), n.bits()]).0)
 }
 
@@ -116,10 +153,15 @@ fn trig_preop_reduces_huge_angles_as_the_hosts_sine_does() {
         let scaled = if exponent >= 945 { angle * 2f64.powi(-128) } else { angle };
         // Each product is split into two doubles, and whole turns of four quarters are dropped.
         let quarters = (0..3).fold(0.0, |sum, segment| {
-            let part = f64::from_bits(apply("trig_preop_f64", Env::default(), &[angle.to_bits(), segment]).0);
+            let part = f64::from_bits(
+                apply("trig_preop_f64", Env::default(), &[angle.to_bits(), segment]).0,
+            );
             sum + scaled * part % 4.0 + scaled.mul_add(part, -(scaled * part)) % 4.0
         });
-        assert!(((quarters * std::f64::consts::FRAC_PI_2).sin() - angle.sin()).abs() < 1e-13, "{angle:e}");
+        assert!(
+            ((quarters * std::f64::consts::FRAC_PI_2).sin() - angle.sin()).abs() < 1e-13,
+            "{angle:e}"
+        );
     }
 }
 
@@ -132,23 +174,38 @@ fn integer_operations_equal_wide_arithmetic() {
     let cases: [(&str, bool, Definition); 12] = [
         ("add_nc_u32", true, |a, b, _| (a + b).min(u32::MAX.into())),
         ("sub_nc_u32", true, |a, b, _| (a - b).max(0)),
-        ("sub_nc_i32", true, |a, b, _| (signed(a, 32) - signed(b, 32)).clamp(i32::MIN.into(), i32::MAX.into())),
+        ("sub_nc_i32", true, |a, b, _| {
+            (signed(a, 32) - signed(b, 32)).clamp(i32::MIN.into(), i32::MAX.into())
+        }),
         ("mul_hi_i32", false, |a, b, _| (signed(a, 32) * signed(b, 32)) >> 32),
         ("mad_i32_i24", false, |a, b, c| signed(a, 24) * signed(b, 24) + c),
         ("mad_u32_u16", true, |a, b, c| (a % 65536 * (b % 65536) + c).min(u32::MAX.into())),
-        ("bfe_i32", false, |a, b, c| if c % 32 == 0 { 0 } else { signed(signed(a, 32) >> (b % 32), c as u32 % 32) }),
+        ("bfe_i32", false, |a, b, c| {
+            if c % 32 == 0 { 0 } else { signed(signed(a, 32) >> (b % 32), c as u32 % 32) }
+        }),
         ("alignbit_b32", false, |a, b, c| ((a << 32) + b) >> (c % 32)),
         ("med3_u32", false, |a, b, c| a + b + c - a.min(b).min(c) - a.max(b).max(c)),
-        ("cls_i32", false, |a, _, _| (1..32).find(|bit| a >> (31 - bit) & 1 != a >> 31).unwrap_or(-1)),
-        ("dot4_i32_i8", false, |a, b, c| c + (0..4).map(|i| signed(a >> (8 * i), 8) * signed(b >> (8 * i), 8)).sum::<i128>()),
-        ("sad_u8", false, |a, b, c| c + (0..4).map(|i| ((a >> (8 * i)) % 256 - (b >> (8 * i)) % 256).abs()).sum::<i128>()),
+        ("cls_i32", false, |a, _, _| {
+            (1..32).find(|bit| a >> (31 - bit) & 1 != a >> 31).unwrap_or(-1)
+        }),
+        ("dot4_i32_i8", false, |a, b, c| {
+            c + (0..4).map(|i| signed(a >> (8 * i), 8) * signed(b >> (8 * i), 8)).sum::<i128>()
+        }),
+        ("sad_u8", false, |a, b, c| {
+            c + (0..4).map(|i| ((a >> (8 * i)) % 256 - (b >> (8 * i)) % 256).abs()).sum::<i128>()
+        }),
     ];
     let mut random = Rng::with_seed(4);
     for (name, clamp, definition) in cases {
         for _ in 0..2000 {
             let sources = [(); 3].map(|()| edgy(&mut random) >> 32);
-            let expected = definition(sources[0].into(), sources[1].into(), sources[2].into()) as u32;
-            assert_eq!(apply(name, Env { clamp, ..Env::default() }, &sources).0, expected.into(), "{name} {sources:x?}");
+            let expected =
+                definition(sources[0].into(), sources[1].into(), sources[2].into()) as u32;
+            assert_eq!(
+                apply(name, Env { clamp, ..Env::default() }, &sources).0,
+                expected.into(),
+                "{name} {sources:x?}"
+            );
         }
     }
 }
@@ -158,15 +215,38 @@ fn comparisons_equal_the_hosts() {
     let mut random = Rng::with_seed(5);
     for _ in 0..2000 {
         let sources = [edgy(&mut random) & 0xffff_0001, edgy(&mut random) & 0xffff_0001];
-        let ([x, y], [i, j]) = (sources.map(|bits| f32::from_bits(bits as u32)), sources.map(|bits| bits as i32));
+        let ([x, y], [i, j]) =
+            (sources.map(|bits| f32::from_bits(bits as u32)), sources.map(|bits| bits as i32));
         let unordered = x.is_nan() || y.is_nan();
-        let floats = [("lt", x < y), ("ge", x >= y), ("neq", x != y), ("lg", x != y && !unordered), ("nle", x > y || unordered), ("u", unordered)];
+        let floats = [
+            ("lt", x < y),
+            ("ge", x >= y),
+            ("neq", x != y),
+            ("lg", x != y && !unordered),
+            ("nle", x > y || unordered),
+            ("u", unordered),
+        ];
         for (predicate, expected) in floats {
-            assert_eq!(apply(&format!("cmp_{predicate}_f32"), Env::default(), &sources).1, expected, "{x} {predicate} {y}");
+            assert_eq!(
+                apply(&format!("cmp_{predicate}_f32"), Env::default(), &sources).1,
+                expected,
+                "{x} {predicate} {y}"
+            );
         }
-        for (predicate, expected) in [("lt", i < j), ("le", i <= j), ("eq", i == j), ("lg", i != j), ("ge", i >= j), ("gt", i > j)] {
+        for (predicate, expected) in [
+            ("lt", i < j),
+            ("le", i <= j),
+            ("eq", i == j),
+            ("lg", i != j),
+            ("ge", i >= j),
+            ("gt", i > j),
+        ] {
             let operation = scalar::operation(&format!("cmp_{predicate}_i32")).unwrap();
-            assert_eq!((operation.apply)(sources[0], sources[1], 0, !expected).1, expected, "{i} {predicate} {j}");
+            assert_eq!(
+                (operation.apply)(sources[0], sources[1], 0, !expected).1,
+                expected,
+                "{i} {predicate} {j}"
+            );
         }
     }
 }
@@ -174,13 +254,24 @@ fn comparisons_equal_the_hosts() {
 #[test]
 fn every_row_loop_equals_its_single_lane_form() {
     let mut random = Rng::with_seed(6);
-    let named = OPCODES.iter().filter_map(|opcode| Some((opcode.name, lane_operation(opcode.name.strip_prefix("v_")?)?)));
+    let named = OPCODES
+        .iter()
+        .filter_map(|opcode| Some((opcode.name, lane_operation(opcode.name.strip_prefix("v_")?)?)));
     for (name, kernel) in named {
-        let rows: [[Row; 2]; 4] = [(); 4].map(|()| [(); 2].map(|()| Row([(); ROW].map(|()| edgy(&mut random) as u32))));
+        let rows: [[Row; 2]; 4] =
+            [(); 4].map(|()| [(); 2].map(|()| Row([(); ROW].map(|()| edgy(&mut random) as u32))));
         let inputs = rows.each_ref().map(|rows| rows.each_ref());
-        let mut env = Env { clamp: random.bool(), ieee: random.bool(), immediate: kernel.immediate, ..Env::default() };
+        let mut env = Env {
+            clamp: random.bool(),
+            ieee: random.bool(),
+            immediate: kernel.immediate,
+            ..Env::default()
+        };
         // Operations with no row loop still run, since none may panic.
-        let expected = [(); ROW].iter().enumerate().map(|(lane, ())| kernel.lanes.one(&mut env, inputs.map(|rows| join(rows, lane))));
+        let expected = [(); ROW]
+            .iter()
+            .enumerate()
+            .map(|(lane, ())| kernel.lanes.one(&mut env, inputs.map(|rows| join(rows, lane))));
         let expected: Vec<_> = expected.collect();
         if !kernel.vectorised || !Simd::detect().is_wide() {
             continue;
@@ -190,8 +281,16 @@ fn every_row_loop_equals_its_single_lane_form() {
         unsafe { kernel.lanes.all(&env, &inputs, &mut outputs) };
         for (lane, (value, flag)) in expected.into_iter().enumerate() {
             let result = join(outputs.value.each_ref(), lane);
-            let is_nan = |bits: u64| kernel.result.format().is_some_and(|format| bits & (format.sign() - 1) > format.infinity());
-            assert!(kernel.result.dwords() == 0 || result == value || (is_nan(result) && is_nan(value)), "{name}");
+            let is_nan = |bits: u64| {
+                kernel
+                    .result
+                    .format()
+                    .is_some_and(|format| bits & (format.sign() - 1) > format.infinity())
+            };
+            assert!(
+                kernel.result.dwords() == 0 || result == value || (is_nan(result) && is_nan(value)),
+                "{name}"
+            );
             assert!(!kernel.flag || (outputs.flags >> lane & 1 != 0) == flag, "{name}");
         }
     }

@@ -13,7 +13,8 @@ pub(crate) fn is_gfx9(target: &str) -> bool {
 }
 
 pub(crate) fn assemble(target: &str, lines: &str) -> Vec<u8> {
-    let command = format!("llvm-mc-22 -triple=amdgcn-amd-amdhsa -mcpu={target} -filetype=obj k.s -o k.o");
+    let command =
+        format!("llvm-mc-22 -triple=amdgcn-amd-amdhsa -mcpu={target} -filetype=obj k.s -o k.o");
     let file = tool(("k.s", &lines.replace(';', "\n")), &[&command], "k.o");
     object::File::parse(&*file).unwrap().section_by_name(".text").unwrap().data().unwrap().to_vec()
 }
@@ -46,7 +47,9 @@ pub(crate) fn prepare(target: &str, lines: &str) -> (Gpu, Registers, u64) {
 #[track_caller]
 pub(crate) fn v1_after(target: &str, lines: &str) -> Vec<u32> {
     let restore = if is_gfx9(target) { "s_mov_b64 exec, -1" } else { "s_mov_b32 exec_lo, -1" };
-    let text = format!("v_mov_b32 v1, 99; v_lshlrev_b32 v9, 2, v0; {lines}; {restore}; global_store_dword v9, v1, s[0:1]");
+    let text = format!(
+        "v_mov_b32 v1, 99; v_lshlrev_b32 v9, 2, v0; {lines}; {restore}; global_store_dword v9, v1, s[0:1]"
+    );
     let (mut gpu, registers, data) = prepare(target, &text);
     gpu.run_cleanly(&registers, 1);
     gpu.download(data, registers.block[0] as usize)
@@ -58,6 +61,10 @@ pub(crate) type Case = (&'static str, &'static str, fn(u32) -> u32);
 pub(crate) fn check(cases: &[Case]) {
     for (target, lines, expected) in cases {
         let lanes = v1_after(target, lines);
-        assert_eq!(lanes, (0..lanes.len() as u32).map(expected).collect::<Vec<_>>(), "{lines} on {target}");
+        assert_eq!(
+            lanes,
+            (0..lanes.len() as u32).map(expected).collect::<Vec<_>>(),
+            "{lines} on {target}"
+        );
     }
 }

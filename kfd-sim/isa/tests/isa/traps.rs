@@ -14,7 +14,9 @@ fn handler(target: &str) -> String {
         _ => ("HW_REG_TRAPSTS", "HW_REG_STATUS", 13),
     };
     let doorbell = match target {
-        "gfx1100" | "gfx1201" => "s_sendmsg_rtn_b32 ttmp3, sendmsg(MSG_RTN_GET_DOORBELL); s_mov_b32 m0, ttmp3",
+        "gfx1100" | "gfx1201" => {
+            "s_sendmsg_rtn_b32 ttmp3, sendmsg(MSG_RTN_GET_DOORBELL); s_mov_b32 m0, ttmp3"
+        }
         _ => "s_sendmsg sendmsg(MSG_GET_DOORBELL); s_mov_b32 m0, exec_lo",
     };
     format!(
@@ -34,16 +36,39 @@ fn the_handler_is_told_the_place_and_the_cause() {
         let wild = "v_mov_b32 v2, 0; v_mov_b32 v3, 0x50000; flat_load_dword v1, v[2:3]";
         for (lines, exception, offset, id, causes) in [
             ("s_nop 0; s_trap 3", Exception::Trap(3), 4, if gfx12 { 3 << 28 } else { 3 << 16 }, 0),
-            (".long 0xffffffff", Exception::IllegalInstruction, 0, 0, if gfx12 { 1 << 6 } else { 1 << 11 }),
-            (wild, Exception::MemoryViolation(5 << 48), if gfx12 { 24 } else { 20 }, 0, if gfx12 { 1 << 4 } else { 1 << 8 }),
+            (
+                ".long 0xffffffff",
+                Exception::IllegalInstruction,
+                0,
+                0,
+                if gfx12 { 1 << 6 } else { 1 << 11 },
+            ),
+            (
+                wild,
+                Exception::MemoryViolation(5 << 48),
+                if gfx12 { 24 } else { 20 },
+                0,
+                if gfx12 { 1 << 4 } else { 1 << 8 },
+            ),
             (&divide, Exception::Arithmetic(4), 12, 0, if gfx12 { 0 } else { 4 }),
         ] {
             let (mut gpu, mut registers, data) = prepare(target, lines);
-            registers.trap_handler = Some(TrapHandler { code: gpu.upload(&assemble(target, &handler(target))), data });
-            let Progress::Halted(halt) = gpu.run(&registers, 1) else { panic!("{lines} does not halt on {target}") };
+            registers.trap_handler =
+                Some(TrapHandler { code: gpu.upload(&assemble(target, &handler(target))), data });
+            let Progress::Halted(halt) = gpu.run(&registers, 1) else {
+                panic!("{lines} does not halt on {target}")
+            };
             let pc = registers.program + offset;
-            assert_eq!(gpu.download::<u32>(data, 3), [pc as u32, (pc >> 32) as u32 | id, causes], "{lines} on {target}");
-            assert_eq!((halt.exception, gpu.interrupts), (Some(exception), vec![(DOORBELL, true)]), "{lines} on {target}");
+            assert_eq!(
+                gpu.download::<u32>(data, 3),
+                [pc as u32, (pc >> 32) as u32 | id, causes],
+                "{lines} on {target}"
+            );
+            assert_eq!(
+                (halt.exception, gpu.interrupts),
+                (Some(exception), vec![(DOORBELL, true)]),
+                "{lines} on {target}"
+            );
         }
     }
 }
@@ -53,5 +78,8 @@ fn the_handler_is_told_the_place_and_the_cause() {
 fn without_a_handler_a_trap_is_skipped_and_the_unmodelled_is_named() {
     let (mut gpu, registers, _) = prepare("gfx900", "s_trap 2; s_setvskip s0, s1");
     let Progress::Stopped(stop) = gpu.run(&registers, 1) else { panic!("it went on") };
-    assert!(matches!(&stop.cause, Cause::NotModelled(what) if what.contains("s_setvskip")), "{stop}");
+    assert!(
+        matches!(&stop.cause, Cause::NotModelled(what) if what.contains("s_setvskip")),
+        "{stop}"
+    );
 }
