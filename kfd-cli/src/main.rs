@@ -10,6 +10,7 @@ mod object_file;
 mod output;
 mod reg;
 mod replacement;
+mod run;
 mod saxpy;
 mod sim;
 
@@ -39,6 +40,8 @@ enum Command {
     Saxpy(saxpy::Args),
     /// Runs any kernel, with files as its buffers.
     Launch(launch::Args),
+    /// Runs a C program's main on the GPU, with stdio and files.
+    Run(run::Args),
     /// Lists the targets, kernels, arguments, globals and relocations in a file of GPU code.
     Inspect(inspect::Args),
     Decode(decode::Args),
@@ -51,6 +54,7 @@ fn run(command: Command, device: Choice) -> Result<ExitCode> {
         Command::Info(args) => info::run(&args, &*device.os()?),
         Command::Saxpy(args) => saxpy::run(&args, device),
         Command::Launch(args) => launch::run(&args, device),
+        Command::Run(args) => run::run(&args, device),
         Command::Inspect(args) => inspect::run(&args),
         Command::Decode(args) => decode::run(&args),
         Command::Reg(args) => reg::run(&args),

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use debian_packages::Package;
 
+use crate::toolchain::{cached, print_folder};
+
 const LIBRARIES: &str = "usr/lib/x86_64-linux-gnu";
 const PROGRAMS: &str = "usr/libexec/gcc/x86_64-linux-gnu/14";
 const GPU_FILES: &str = "usr/lib/gcc/x86_64-linux-gnu/14/accel/amdgcn-amdhsa";
@@ -19,8 +21,12 @@ fn unpack(name: &str) -> Result<PathBuf> {
 
 /// Prints a folder for `PATH` that holds the two commands under Debian's names.
 pub(crate) fn run() -> Result<()> {
+    print_folder(prepare())
+}
+
+fn prepare() -> Result<PathBuf> {
     let gpu = Package::binary("trixie", "gcc-14-offload-amdgcn").download()?;
-    let folder = crate::libc::cached(&format!("gcc-{}", gpu.version), |folder| {
+    cached(&format!("gcc-{}", gpu.version), |folder| {
         // The programs need Debian 13's glibc, so they are started through its loader.
         let glibc = unpack("libc6")?.join(LIBRARIES);
         let front_end = unpack("cpp-14-x86-64-linux-gnu")?.join(PROGRAMS);
@@ -40,9 +46,7 @@ pub(crate) fn run() -> Result<()> {
         symlink("/usr/bin/llvm-mc-22", folder.join("llvm/as"))?;
         symlink("/usr/bin/ld.lld-22", folder.join("llvm/ld"))?;
         write_launcher(&folder.join(GPU_DRIVER), &glibc, &driver, r#"-B"${0%/*}/llvm/""#)
-    })?;
-    println!("{}", folder.display());
-    Ok(())
+    })
 }
 
 fn write_launcher(script: &Path, glibc: &Path, driver: &Path, options: &str) -> Result<()> {

@@ -8,6 +8,8 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use debian_packages::{Package, cache_dir};
 
+use crate::toolchain::{cached, print_folder};
+
 const TRIPLE: &str = "amdgcn-amd-amdhsa";
 const TOOLS: &str =
     "it needs Debian's clang-22, lld-22, llvm-22, cmake, ninja-build and python3-yaml";
@@ -19,26 +21,15 @@ pub(crate) struct Args {
     libm: bool,
 }
 
-/// Prints the folder that holds the result, and nothing else, on stdout.
 pub(crate) fn run(args: &Args) -> Result<()> {
-    let download = Package::source("trixie", "llvm-toolchain-22").download()?;
-    let source = download.unpack(&["libc", "runtimes", "cmake", "llvm/cmake", "llvm/utils"])?;
-    let name = format!("libc{}-{}", if args.libm { "-libm" } else { "" }, download.version);
-    let prefix = cached(&name.replace(':', "_"), |prefix| build(&source, prefix, args.libm))?;
-    println!("{}", prefix.display());
-    Ok(())
+    print_folder(prepare(args.libm))
 }
 
-/// The cache's folder `name`, which appears only once `fill` has completed it.
-pub(crate) fn cached(name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
-    let folder = cache_dir()?.join(name);
-    if !folder.exists() {
-        let partial = tempfile::tempdir_in(cache_dir()?)?;
-        fill(partial.path())?;
-        // Another run may have finished first.
-        fs::rename(partial.path(), &folder).or_else(|e| folder.exists().then_some(()).ok_or(e))?;
-    }
-    Ok(folder)
+fn prepare(libm: bool) -> Result<PathBuf> {
+    let download = Package::source("trixie", "llvm-toolchain-22").download()?;
+    let source = download.unpack(&["libc", "runtimes", "cmake", "llvm/cmake", "llvm/utils"])?;
+    let name = format!("libc{}-{}", if libm { "-libm" } else { "" }, download.version);
+    cached(&name.replace(':', "_"), |prefix| build(&source, prefix, libm))
 }
 
 fn build(source: &Path, prefix: &Path, libm: bool) -> Result<()> {
@@ -51,6 +42,8 @@ fn build(source: &Path, prefix: &Path, libm: bool) -> Result<()> {
     configure.arg(format!("-DCMAKE_INSTALL_PREFIX={}", prefix.display()));
     configure.args(["-DCMAKE_BUILD_TYPE=Release", "-DLLVM_ENABLE_RUNTIMES=libc"]);
     configure.args(["-DLLVM_LIBC_FULL_BUILD=ON", "-DLLVM_INCLUDE_TESTS=OFF"]);
+    // By default it holds the version, which code that calls the internals would have to know.
+    configure.arg("-DLIBC_NAMESPACE=__llvm_libc");
     configure.args(
         ["RUNTIMES_TARGET", "DEFAULT_TARGET_TRIPLE"].map(|it| format!("-DLLVM_{it}={TRIPLE}")),
     );

@@ -5,6 +5,7 @@ mod codegen;
 mod gcc;
 mod kernels;
 mod libc;
+mod toolchain;
 
 use clap::Parser;
 

@@ -4,3 +4,4 @@ mod decode;
 mod info;
 mod inspect;
 mod reg;
+mod run;

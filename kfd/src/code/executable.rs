@@ -11,7 +11,10 @@ use kfd_elf_loader::{CodeObject, KernelKind, Name, NotFound};
 
 use super::symbols::Image;
 use crate::error::error;
-use crate::{ArgumentList, Buffer, ComputeQueue, Device, Element, Error, Grid, Kernel, Result};
+use crate::{
+    ArgumentList, Buffer, CodeLocation, ComputeQueue, Device, Element, Error, GpuAddr, Grid,
+    Kernel, Result,
+};
 
 /// Settings for [`Device::load_with`].
 #[derive(Clone, Copy, Debug, Default)]
@@ -155,6 +158,11 @@ impl Executable {
             }
         }
         Err(self.not_found(NotFound::global(name, self.global_names())))
+    }
+
+    /// Names the function that holds the instruction at `pc`, if this code has one there.
+    pub fn locate(&self, pc: GpuAddr) -> CodeLocation {
+        super::symbols::locate(self.images.iter().map(|image| image.symbols.clone()), pc)
     }
 
     fn not_found(&self, miss: NotFound<'_>) -> Error {

@@ -125,13 +125,17 @@ impl CodeMap {
     }
 
     pub(crate) fn locate(&self, pc: GpuAddr) -> CodeLocation {
-        let found = self.0.iter().filter_map(Weak::upgrade).find_map(|symbols| {
-            let offset = pc.checked_offset_from(symbols.base)?;
-            let function =
-                symbols.functions.iter().find(|it| offset.wrapping_sub(it.offset) < it.size)?;
-            Some((Name::new(&function.name).to_string(), offset - function.offset))
-        });
-        let (function, offset) = found.unzip();
-        CodeLocation { pc, function, offset: offset.unwrap_or(0) }
+        locate(self.0.iter().filter_map(Weak::upgrade), pc)
     }
+}
+
+pub(crate) fn locate(mut code: impl Iterator<Item = Arc<Symbols>>, pc: GpuAddr) -> CodeLocation {
+    let found = code.find_map(|symbols| {
+        let offset = pc.checked_offset_from(symbols.base)?;
+        let function =
+            symbols.functions.iter().find(|it| offset.wrapping_sub(it.offset) < it.size)?;
+        Some((Name::new(&function.name).to_string(), offset - function.offset))
+    });
+    let (function, offset) = found.unzip();
+    CodeLocation { pc, function, offset: offset.unwrap_or(0) }
 }

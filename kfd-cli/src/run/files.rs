@@ -1,0 +1,99 @@
+//! The file system that the program gets, and the copies into and out of `--memfs`.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{Read, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow};
+use kfd_hostcall::Host;
+use kfd_hostcall::fs::{Errno, FileSystem, HostFs, MemFs};
+
+use crate::number;
+use crate::object_file::printable;
+use crate::replacement::Replacement;
+
+#[derive(clap::Args)]
+#[group(id = "files")]
+#[command(next_help_heading = "Files")]
+pub(super) struct Args {
+    /// Confine the program to this directory, which is also its working directory
+    #[arg(long, conflicts_with = "memfs")]
+    dir: Option<PathBuf>,
+    /// Give the program files in memory, and none of the host's
+    #[arg(long)]
+    memfs: bool,
+    /// The most that the files in memory may hold
+    #[arg(long, value_name = "BYTES", requires = "memfs", default_value_t = 256 << 20, value_parser = number::parse::<u64>)]
+    memfs_size: u64,
+    /// Copy a host file into memory before the run
+    #[arg(long, value_name = "FILE[:NAME]", requires = "memfs")]
+    copy_in: Vec<OsString>,
+    /// Copy a file out of memory after the run, however that ended
+    #[arg(long, value_name = "NAME[:FILE]", requires = "memfs")]
+    copy_out: Vec<OsString>,
+}
+
+impl Args {
+    /// The host for the program, and its files if they are in memory.
+    pub(super) fn open(&self) -> Result<(Host, Option<MemFs>)> {
+        if let Some(directory) = &self.dir {
+            let files = HostFs::confined(directory).with_context(|| {
+                format!("cannot confine the program to {}", printable(directory))
+            })?;
+            return Ok((Host::inherit(files), None));
+        }
+        if !self.memfs {
+            return Ok((Host::inherit(HostFs::unconfined()), None));
+        }
+        // A result that has nowhere to go is better found before the run.
+        for copy in &self.copy_out {
+            Replacement::begin(source_and_destination(copy).1)?;
+        }
+        let mut files = MemFs::new(self.memfs_size);
+        files.mkdir(b"/tmp", 0o777).map_err(|errno| self.explain(errno))?;
+        for (from, to) in self.copy_in.iter().map(|copy| source_and_destination(copy)) {
+            self.copy_file_in(&files, from, to)
+                .with_context(|| format!("cannot copy {} in", printable(from)))?;
+        }
+        Ok((Host::inherit(files.clone()), Some(files)))
+    }
+
+    fn copy_file_in(&self, files: &MemFs, from: &Path, to: &Path) -> Result<()> {
+        let mut bytes = Vec::new();
+        // One byte more than the room shows that it does not fit.
+        File::open(from)?.take(self.memfs_size - files.used() + 1).read_to_end(&mut bytes)?;
+        files.insert(to.as_os_str().as_bytes(), &bytes).map_err(|errno| self.explain(errno))
+    }
+
+    fn explain(&self, errno: Errno) -> anyhow::Error {
+        match errno {
+            Errno::NOSPC => anyhow!("{} bytes are too few; raise --memfs-size", self.memfs_size),
+            other => other.into(),
+        }
+    }
+
+    /// Copies out all that can be, and returns why the rest could not.
+    pub(super) fn copy_files_out(&self, files: &MemFs) -> Vec<anyhow::Error> {
+        let copy = |(from, to): (&Path, &Path)| {
+            let bytes = files
+                .contents(from.as_os_str().as_bytes())
+                .with_context(|| format!("cannot copy {} out", printable(from)))?;
+            let mut replacement = Replacement::begin(to)?;
+            replacement.write(&|mut file| file.write_all(&bytes))?;
+            replacement.commit()
+        };
+        self.copy_out.iter().filter_map(|it| copy(source_and_destination(it)).err()).collect()
+    }
+}
+
+/// Splits `FROM:TO` at its last colon. A lone name is both.
+fn source_and_destination(copy: &OsStr) -> (&Path, &Path) {
+    let bytes = copy.as_bytes();
+    let (from, to) = match bytes.iter().rposition(|&byte| byte == b':') {
+        Some(colon) => (&bytes[..colon], &bytes[colon + 1..]),
+        None => (bytes, bytes),
+    };
+    (OsStr::from_bytes(from).as_ref(), OsStr::from_bytes(to).as_ref())
+}
