@@ -14,6 +14,12 @@ const PACKET_BYTES: usize = 4 * PACKET_WORDS;
 /// A blob's first packet starts with its length.
 const LENGTH_BYTES: usize = 8;
 
+/// LLVM 22's `ftell` sends the opcode of `fseek`, and leaves the packet's third word, where `whence`
+/// would be, as it finds it. The server keeps a value there that no `fseek` would send.
+fn mark_whence_unset(packet: &[AtomicU32]) {
+    memory::write_u64(&packet[4..], u64::from_le_bytes(*b"no seek!"));
+}
+
 /// What one lane sends or receives in one turn.
 pub type Packet = [u64; 8];
 
@@ -30,6 +36,7 @@ pub(super) struct Channel<'m> {
 
 impl<'m> Channel<'m> {
     pub(super) fn new(layout: Layout, words: &'m [AtomicU32], data_limit: usize) -> Self {
+        words[layout.packets(0).start..].chunks(PACKET_WORDS).for_each(mark_whence_unset);
         Self {
             words,
             layout,
@@ -104,7 +111,8 @@ impl<'m> Port<'m> {
         self.packets().map(read).collect()
     }
 
-    /// Sends a packet to each lane. Words and lanes beyond those given get zeros.
+    /// Sends a packet to each lane. Lanes beyond those given get zeros, and words beyond those
+    /// given are unspecified.
     pub async fn send<const WORDS: usize>(
         &mut self,
         packets: impl IntoIterator<Item = [u64; WORDS]>,
@@ -113,7 +121,8 @@ impl<'m> Port<'m> {
         self.await_turn().await;
         let mut packets = packets.into_iter();
         for words in self.packets() {
-            let values = packets.next().into_iter().flatten().chain(core::iter::repeat(0));
+            mark_whence_unset(words);
+            let values = packets.next().unwrap_or([0; WORDS]);
             words.chunks(2).zip(values).for_each(|(pair, value)| memory::write_u64(pair, value));
         }
         self.end_turn();
@@ -164,6 +173,7 @@ impl<'m> Port<'m> {
         loop {
             for (words, blob) in self.packets().zip(&mut unsent) {
                 let (piece, rest) = blob.split_at(blob.len().min(PACKET_BYTES - skip));
+                mark_whence_unset(words);
                 memory::write_bytes(&words[skip / 4..], piece);
                 *blob = rest;
             }
@@ -218,6 +228,7 @@ impl<'m> Port<'m> {
 impl Drop for Port<'_> {
     fn drop(&mut self) {
         if self.has_received {
+            self.packets().for_each(mark_whence_unset);
             self.end_turn();
         }
         self.channel.held_bytes.set(self.channel.held_bytes.get() - self.held_bytes);

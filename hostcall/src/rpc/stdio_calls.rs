@@ -88,7 +88,7 @@ pub(super) async fn printf(port: &mut Port<'_>, host: &RefCell<Host>) -> Result<
         let text = formats[lane].render(&arguments[lane], &strings[lane], limit)?;
         host.borrow_mut().write(descriptors[lane], &text).ok().filter(|&all| all == text.len())
     };
-    port.send((0..formats.len()).map(|lane| [print(lane).map_or(FAILED, |it| it as u64)])).await;
+    port.send((0..formats.len()).map(|lane| [print(lane).map_or(FAILED, |it| it as u64), 0])).await;
     Ok(())
 }
 
@@ -199,6 +199,8 @@ fn control_stream(opcode: u32, packet: Packet, stream: &mut Stream) -> Result<u6
         opcode::FEOF => return Ok(stream.at_end.into()),
         opcode::FERROR => return Ok(stream.failed.into()),
         opcode::FTELL => return stream.position(),
+        // LLVM 22's `ftell`, which left the port's mark or the end of a line in `whence`.
+        opcode::FSEEK if i16::try_from(whence as i64).is_err() => return stream.position(),
         opcode::FSEEK => _ = stream.seek(SeekFrom::from_whence(offset as i64, whence as i32)?)?,
         opcode::CLEARERR => (stream.at_end, stream.failed) = (false, false),
         _ => stream.give_back_unread(),

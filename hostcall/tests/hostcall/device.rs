@@ -103,10 +103,11 @@ impl Wave<'_> {
     pub(crate) fn send_bytes(&mut self, lanes: &[impl AsRef<[u8]>]) -> &mut Self {
         self.wait();
         for (words, bytes) in self.packets().zip(lanes) {
-            let mut packet = [0xee; 64];
-            packet[..bytes.as_ref().len()].copy_from_slice(bytes.as_ref());
-            for (word, chunk) in words.iter().zip(packet.as_chunks().0) {
-                word.store(u32::from_le_bytes(*chunk), SeqCst);
+            // As on the device, the rest of the packet stays as it was.
+            for (word, chunk) in words.iter().zip(bytes.as_ref().chunks(4)) {
+                let mut value = word.load(SeqCst).to_le_bytes();
+                value[..chunk.len()].copy_from_slice(chunk);
+                word.store(u32::from_le_bytes(value), SeqCst);
             }
         }
         self.flag(1).fetch_xor(1, SeqCst);

@@ -185,7 +185,7 @@ fn an_embedders_opcode_is_served_and_may_replace_a_built_in_one() {
             Ok(())
         });
         let replies = device.start(2, opcode, 0b110).send_blobs(&["ab", "cde"]).receive();
-        assert_eq!(replies, [[2, 6, 0, 0, 0, 0, 0, 0], [3, 6, 0, 0, 0, 0, 0, 0]]);
+        assert_eq!([&replies[0][..2], &replies[1][..2]], [[2, 6], [3, 6]]);
     }
     device.start(2, 0x7700_0002, 1).send(&[]);
     assert_eq!(device.poll(), Err(Error::UnknownOpcode { opcode: 0x7700_0002 }));
@@ -258,4 +258,23 @@ fn stdin_is_found_when_its_unaligned_address_makes_it_look_like_stderr() {
     assert_eq!([14, 15, 18].map(|number| device.call(number).send(&[stdin]).result()), [1, 0, 4]);
     device.call(16).send(&[stdin]).receive();
     assert_eq!(device.call(14).send(&[stdin]).result(), 0);
+}
+
+#[test]
+fn llvm_22s_ftell_gives_the_position_though_it_sends_the_opcode_of_fseek() {
+    let (device, files) = recorded();
+    let ftell = || device.call(17).send(&[1]).result();
+    let lines: Vec<_> = (0..140).map(|length| "x".repeat(length) + "\n").collect();
+    files.insert(b"stdin", lines.concat().as_bytes()).unwrap();
+    let mut position = 0;
+    for line in lines {
+        assert_eq!(ftell(), position);
+        device.call(7).send(&[200, 1]).receive_blobs();
+        position += line.len() as i64;
+    }
+    assert_eq!(device.call(17).send(&[1, 5, 0]).result(), 0);
+    assert_eq!(ftell(), 5);
+    device.call(0).send(&[0; 8]);
+    assert_eq!(ftell(), 5);
+    assert_eq!(device.call(17).send(&[1, 0, 7]).result(), -1, "7 is no whence");
 }
