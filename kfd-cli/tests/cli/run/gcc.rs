@@ -68,7 +68,7 @@ impl Gcc {
     fn check_plain_programs(self) {
         self.assert_equals_host("output", false, &[""]);
         let program = self.build("endings", false);
-        assert_endings(&program, self.target);
+        assert_endings(&program, self.target, "GCN Kernel Aborted\n");
         program.run(self.target, "--threads 2", &["exit"]).expect(125, "", &["one thread"]);
     }
 

@@ -122,7 +122,7 @@ fn what_is_no_program_or_cannot_be_launched_is_explained() {
     run("gfx1100", "", kernel).expect(125, "", &["_start", "main", "kfd launch"]);
     run("gfx1100", "", "absent\x1b").expect(125, "", &["absent\\", "No such file"]);
     run("gfx1030", "", DOORBELL).expect(125, "", &["gfx1030", "gfx1100"]);
-    run("gfx1100", "--threads 64 --threads-y 17", EXERCISE).expect(125, "", &["1088", "1024"]);
+    run("gfx1100", "--threads 64 --threads-y 17", EXERCISE).expect(125, "", &["64x17x1", "1024"]);
     for options in
         ["--threads 0", "--timeout -1", "--timeout nan", "--copy-in x", "--memfs --dir ."]
     {

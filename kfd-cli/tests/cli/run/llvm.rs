@@ -47,7 +47,7 @@ fn the_lines_of_256_threads_equal_the_hosts() {
 #[test]
 #[ignore = "needs clang-22 and KFD_LIBC"]
 fn each_way_to_end_gives_its_status() {
-    assert_endings(&build("endings", "gfx1100"), "gfx1100");
+    assert_endings(&build("endings", "gfx1100"), "gfx1100", "");
 }
 
 #[test]

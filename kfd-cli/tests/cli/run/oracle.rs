@@ -62,10 +62,10 @@ pub(super) fn assert_equals_host(name: &str, program: &Built, target: &str, opti
     }
 }
 
-/// Checks `endings.c`.
-pub(super) fn assert_endings(program: &Built, target: &str) {
+/// Checks `endings.c`, whose C library prints `last_words` when it aborts.
+pub(super) fn assert_endings(program: &Built, target: &str, last_words: &str) {
     program.run(target, "", &["return"]).expect(255, "so far\n", &[]);
     program.run(target, "", &["exit"]).expect(42, "so far\n", &[]);
-    program.run(target, "", &["abort"]).expect(134, "so far\n", &["abort"]);
+    program.run(target, "", &["abort"]).expect(134, &format!("so far\n{last_words}"), &["abort"]);
     program.run(target, "", &["fault"]).expect(139, "so far\n", &["store_to", "+0x", "0x2000"]);
 }
