@@ -238,6 +238,16 @@ impl Sim {
         self.with(|machine| machine.drops_interrupts.store(drop, SeqCst));
     }
 
+    /// Breaks the GPUs' caches: from now on, the packets' action that prevents `hazard` does nothing.
+    ///
+    /// This shows that a test of that action can fail. It takes the four `Stale…` causes and
+    /// [`Cause::MissingRelease`]; any other has no effect.
+    pub fn ignore_cache_action(&self, hazard: Cause) {
+        self.with(|machine| {
+            machine.devices.iter().for_each(|device| lock(&device.ignored_actions).push(hazard));
+        });
+    }
+
     /// Resets a GPU: hardware exception events fire, and the process's queues there stop for good.
     ///
     /// # Errors

@@ -6,7 +6,9 @@ use kfd_pm4::layout::acquire_mem::CoherControl;
 use kfd_pm4::{GcrControl, ReleaseEvent};
 
 use super::Device;
+use crate::Cause;
 use crate::hazards::Level;
+use crate::sync::lock;
 
 pub(super) const EVERYWHERE: Range<u64> = 0..u64::MAX;
 
@@ -75,17 +77,21 @@ impl CacheActions {
     }
 
     pub(super) fn apply(&self, device: &Device) {
-        if let Some(range) = &self.write_back {
+        let ignored = lock(&device.ignored_actions);
+        let works = |prevented: Cause| !ignored.contains(&prevented);
+        if let Some(range) = self.write_back.as_ref().filter(|_| works(Cause::MissingRelease)) {
             device.unreleased.write_back(range);
         }
-        for (level, range) in
-            [(Level::L2, &self.l2), (Level::Vector, &self.vector), (Level::Scalar, &self.scalar)]
-        {
-            if let Some(range) = range {
+        for (level, range, prevented) in [
+            (Level::L2, &self.l2, Cause::StaleL2),
+            (Level::Vector, &self.vector, Cause::StaleVectorCache),
+            (Level::Scalar, &self.scalar, Cause::StaleScalarCache),
+        ] {
+            if let Some(range) = range.as_ref().filter(|_| works(prevented)) {
                 device.caches.invalidate_range(level, range);
             }
         }
-        if self.instructions {
+        if self.instructions && works(Cause::StaleInstructionCache) {
             device.invalidate_instructions();
         }
     }

@@ -62,6 +62,8 @@ pub(crate) struct Device {
     /// The process's queues have stopped for good, after a fault or a reset.
     pub(crate) evicted: AtomicBool,
     pub(crate) foreign_sdma_queues: AtomicU32,
+    /// The hazards whose cache action has been broken on request.
+    pub(crate) ignored_actions: Mutex<Vec<Cause>>,
     pub(crate) caches: Caches,
     races: Races,
     unreleased: Unreleased,
@@ -82,6 +84,7 @@ impl Device {
             trap_handler: Mutex::new(None),
             evicted: false.into(),
             foreign_sdma_queues: 0.into(),
+            ignored_actions: Mutex::default(),
             caches: Caches::default(),
             races: Races::default(),
             unreleased: Unreleased::default(),
