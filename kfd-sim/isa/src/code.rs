@@ -13,8 +13,8 @@ use crate::instruction::{Footprint, Instruction, MAX_DWORDS, Op};
 /// Code is fetched up to the end of an instruction cache line, and no further until needed.
 const LINE_BYTES: u64 = 64;
 const MAX_BLOCK_INSTRUCTIONS: u32 = 256;
-/// Past this many dwords of code (about 60 bytes each, decoded), the cache starts afresh.
-const MAX_CACHED_DWORDS: usize = 1 << 20;
+/// Past this many dwords of code (some 200 bytes each, decoded), the cache starts afresh.
+const MAX_CACHED_DWORDS: usize = 1 << 19;
 const RECENT_BLOCKS: usize = 1024;
 
 /// Instructions that run one after another. Only the last can branch or wait.

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use kfd_sim_isa::{
     Access, Atomic, Bus, BusError, CacheControl, Chip, CodeCache, Dispatch, Hazard, Progress,
-    Registers, Scope, Site, Workgroup,
+    Registers, Scope, Site, WaveSync, Workgroup,
 };
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -21,7 +21,8 @@ pub(crate) struct Gpu {
     /// How many loads and stores there were, and the last one's scope.
     pub(crate) accesses: (usize, Scope),
     pub(crate) code: CodeCache,
-    pub(crate) instructions: u64,
+    /// The one global barrier: its counter, and the tickets that wait.
+    barrier: (u32, Vec<u64>),
 }
 
 impl Gpu {
@@ -34,7 +35,7 @@ impl Gpu {
             cache_controls: Vec::new(),
             accesses: (0, Scope::ComputeUnit),
             code: CodeCache::default(),
-            instructions: 0,
+            barrier: (0, Vec::new()),
         }
     }
 
@@ -78,7 +79,6 @@ impl Gpu {
             match group.run(self, &mut code, 20_000) {
                 Progress::Running | Progress::Waiting => {}
                 Progress::Finished => {
-                    self.instructions += group.instructions();
                     let Some(next) = waiting.next() else { continue };
                     group.start(&dispatch, [next, 0, 0], registers.block, slot);
                 }
@@ -150,6 +150,21 @@ impl Bus for Gpu {
 
     fn clock(&mut self) -> u64 {
         self.accesses.0 as u64
+    }
+
+    fn global_wave_sync(&mut self, _: u32, operation: WaveSync) -> Result<bool, BusError> {
+        let (counter, waiting) = &mut self.barrier;
+        match operation {
+            WaveSync::Init(value) => *counter = value,
+            WaveSync::Arrive { reload, .. } if *counter == 0 => self.barrier = (reload, Vec::new()),
+            WaveSync::Arrive { ticket, .. } => {
+                *counter -= 1;
+                waiting.push(ticket);
+                return Ok(false);
+            }
+            WaveSync::Released { ticket } => return Ok(!waiting.contains(&ticket)),
+        }
+        Ok(true)
     }
 
     fn hazard(&mut self, hazard: &Hazard, site: &Site) -> Result<(), BusError> {

@@ -125,3 +125,23 @@ fn barriers_stacks_and_spin_waits_work_on_every_generation() {
         }
     }
 }
+
+#[test]
+#[ignore = "needs clang-22 and ld.lld-22"]
+fn a_global_barrier_holds_every_workgroup_until_the_last_arrives() {
+    let source = r"
+        __attribute__((amdgpu_kernel)) void run(volatile unsigned *out) {
+            unsigned g = __builtin_amdgcn_workgroup_id_x();
+            if (g == 0) __builtin_amdgcn_ds_gws_init(2, 0);
+            out[g] = 1 << g;
+            __builtin_amdgcn_ds_gws_barrier(2, 0);
+            out[3 + g] = out[0] + out[1] + out[2];
+        }";
+    for target in ["gfx900", "gfx90a", "gfx1100"] {
+        let mut gpu = Gpu::new(target);
+        let out = gpu.upload(&[0u32; 6]);
+        let registers = Compiled::new(target, "-O2", source).load(&mut gpu, 1, &[out]);
+        gpu.run_cleanly(&registers, 3);
+        assert_eq!(gpu.download::<u32>(out, 6), [1, 2, 4, 7, 7, 7], "{target}");
+    }
+}
