@@ -59,6 +59,9 @@ pub enum Error {
     /// GCC's output ring holds something that no program writes.
     #[error("the output ring is corrupt ({what} is {value}); the program wrote over it")]
     CorruptOutput { what: &'static str, value: u32 },
+    /// Text from GCC's output ring could not be written, and the ring cannot tell the program.
+    #[error("cannot write the program's output: {0}")]
+    OutputLost(crate::fs::Errno),
     /// A GCC program ended with no result.
     #[error("the program ended without returning from main or calling exit")]
     NoResult,

@@ -90,7 +90,7 @@ impl<'m> Server<'m> {
     ///
     /// # Errors
     ///
-    /// [`Error::CorruptOutput`] if the program wrote over the ring.
+    /// [`Error::CorruptOutput`] if the program wrote over the ring, or [`Error::OutputLost`].
     pub fn poll(&mut self) -> Result<Status, Error> {
         let printed = self.output.print(&mut self.host, false)?;
         let answered = self.mailbox.answer(&mut self.host);

@@ -3,6 +3,7 @@
 use alloc::{format, vec::Vec};
 use core::sync::atomic::{AtomicU32, Ordering};
 
+use crate::fs::Errno;
 use crate::host::STDOUT;
 use crate::printf::{Format, Packing};
 use crate::{Error, Exit, Host, memory, strings::until_nul};
@@ -78,11 +79,22 @@ impl<'m> OutputRing<'m> {
         }
         if self.consumed != start {
             self.words[CONSUMED].store(self.consumed, Ordering::Release);
-            // The ring has no way to tell the program of a failed write.
-            _ = host.write(STDOUT, &text);
+            write_all(host, &text)?;
         }
         outcome.map(|()| self.consumed != start)
     }
+}
+
+fn write_all(host: &mut Host, mut text: &[u8]) -> Result<(), Error> {
+    while !text.is_empty() {
+        match host.write(STDOUT, text) {
+            Ok(count) => text = &text[count..],
+            // The host has ended the program.
+            Err(Errno::PIPE) => break,
+            Err(errno) => return Err(Error::OutputLost(errno)),
+        }
+    }
+    Ok(())
 }
 
 fn append_slot(slot: &[AtomicU32], text: &mut Vec<u8>) -> Result<(), Error> {

@@ -3,7 +3,7 @@
 
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
-use kfd_hostcall::fs::MemFs;
+use kfd_hostcall::fs::{Errno, MemFs};
 use kfd_hostcall::{Error, Exit, Status, gcc};
 
 use crate::device::{recorded_host, text_of};
@@ -108,4 +108,14 @@ fn the_result_word_tells_return_exit_and_abort_apart() {
         program.block[0].store(word, SeqCst);
         assert_eq!(program.server.result(), Ok(exit));
     }
+}
+
+#[test]
+fn output_that_cannot_be_written_is_an_error() {
+    let mut program = Program::new();
+    let room = (1 << 20) - program.files.used() as usize;
+    program.files.insert(b"filler", &vec![0; room - 512 - 3]).unwrap();
+    program.print(3, b"too long", b"");
+    assert_eq!(program.server.poll(), Err(Error::OutputLost(Errno::NOSPC)));
+    assert_eq!(program.output(), "too");
 }

@@ -61,9 +61,12 @@ impl Args {
     }
 
     fn copy_file_in(&self, files: &MemFs, from: &Path, to: &Path) -> Result<()> {
-        let mut bytes = Vec::new();
-        // One byte more than the room shows that it does not fit.
-        File::open(from)?.take(self.memfs_size - files.used() + 1).read_to_end(&mut bytes)?;
+        let (file, room) = (File::open(from)?, self.memfs_size - files.used());
+        let (stated, mut bytes) = (file.metadata()?.len(), Vec::new());
+        // A pipe states no size, so one byte more than the room shows that it does not fit.
+        if stated > room || file.take(room + 1).read_to_end(&mut bytes)? as u64 > room {
+            return Err(self.explain(Errno::NOSPC));
+        }
         files.insert(to.as_os_str().as_bytes(), &bytes).map_err(|errno| self.explain(errno))
     }
 

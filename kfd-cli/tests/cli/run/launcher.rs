@@ -70,12 +70,28 @@ fn exit_abort_and_faults_keep_the_output_and_give_their_status() {
 
 #[test]
 fn a_time_out_stops_a_program_that_spins_or_waits_for_input() {
-    exercise(anywhere(), "--timeout 1.5", &["spin"]).expect(124, "spin\n", &["1.5 s"]);
+    // A busy machine may not get as far as the output within the shorter limits.
+    let spin = |limit| exercise(anywhere(), &format!("--timeout {limit}"), &["spin"]);
+    let printed = [0.3, 3.0, 30.0].into_iter().map(spin).find(|it| !it.stdout.is_empty());
+    printed.unwrap().expect(124, "spin\n", &["timed out after"]);
+
     let mut command = kfd_run("gfx1100", anywhere(), "--timeout 0.2", EXERCISE);
-    let mut child =
-        command.arg("echo").stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
+    let mut child = command
+        .arg("echo")
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
     let _silent = child.stdin.take();
     assert_eq!(child.wait().unwrap().code(), Some(124));
+}
+
+#[test]
+fn a_time_out_also_stops_a_launcher_that_is_stuck_on_a_pipe() {
+    let directory = tempfile::tempdir().unwrap();
+    rustix::fs::mkfifoat(rustix::fs::CWD, directory.path().join("pipe"), 0o600.into()).unwrap();
+    exercise(directory.path(), "--timeout 0.3", &["copy", "pipe", "copy"]).expect(124, "", &[]);
 }
 
 /// Starts the program, and waits for it to print `what`.

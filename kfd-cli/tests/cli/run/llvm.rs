@@ -59,6 +59,23 @@ fn ten_megabytes_are_copied_unchanged() {
     });
 }
 
+#[test]
+#[ignore = "needs clang-22"]
+fn other_versions_of_the_protocol_are_refused_by_name() {
+    let cases = [
+        ("-DCLIENT=__llvm_libc_rpc_client[8] -DEND=int", "LLVM 19"),
+        ("-DCLIENT=__llvm_rpc_client[552] -DEND=int", "LLVM 20 or 21"),
+        ("-DCLIENT=__llvm_rpc_client[600] -DEND=void", "600 bytes"),
+        ("-DCLIENT=another[1] -DEND=void", "no `__llvm_rpc_client`"),
+    ];
+    for (macros, message) in cases {
+        let mut clang = Command::new("clang-22");
+        clang.args(["--target=amdgcn-amd-amdhsa", "-mcpu=gfx1100", "-nogpulib", "-std=c23"]);
+        let program = Built::by(clang.args(macros.split(' ')).arg(source("foreign")));
+        program.run("gfx1100", "", &[]).expect(125, "", &[message]);
+    }
+}
+
 /// With the arguments, environment and grids of their CMakeLists.txt, but fewer blocks for malloc.
 #[test]
 #[ignore = "needs clang-22 and KFD_LIBC"]
