@@ -1,5 +1,6 @@
 //! Contributor tasks, run as `cargo xtask TASK`.
 
+mod clients;
 mod code_objects;
 mod codegen;
 mod gcc;
@@ -13,6 +14,8 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Runs tinygrad, rocminfo and our device tests under `kfd sim`.
+    Clients(clients::Args),
     /// Holds the loader against LLVM's tools, on other people's libraries too.
     CodeObjects,
     /// Writes the generated Rust from AMD's and LLVM's own files.
@@ -27,6 +30,7 @@ enum Task {
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
+        Task::Clients(args) => clients::run(&args),
         Task::CodeObjects => code_objects::run(),
         Task::Codegen(args) => codegen::run(&args),
         Task::Kernels(args) => kernels::run(&args),

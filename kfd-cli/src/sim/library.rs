@@ -1,6 +1,8 @@
 //! Finds the library to preload.
 
 use std::env;
+use std::fs::File;
+use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -30,6 +32,16 @@ pub(super) fn find() -> Result<PathBuf> {
 
 const REMEDY: &str = "run `cargo build --release -p kfd-sim-preload` in kfd's source, then copy \
     target/release/libkfd_sim_preload.so beside the kfd command or name it in KFD_SIM_LIBRARY";
+
+/// The loader would only warn of a file that it cannot load, and run the program on the real machine.
+pub(super) fn check(library: &Path) -> Result<()> {
+    let mut magic = [0; 4];
+    let read = File::open(library)
+        .with_context(|| format!("cannot open {library:?}"))?
+        .read_exact(&mut magic);
+    ensure!(read.is_ok() && &magic == b"\x7fELF", "{library:?} is not a shared library; {REMEDY}");
+    Ok(())
+}
 
 /// A path to `library` that fits in `LD_PRELOAD`, where nothing can be quoted.
 pub(super) fn spell(library: PathBuf, scratch: &Path) -> Result<PathBuf> {

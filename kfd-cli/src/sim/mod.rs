@@ -14,6 +14,7 @@ use std::{env, fmt};
 use anyhow::{Context, Result};
 use kfd_sim::session::{self, Mark, Session, Settings, parse_driver, parse_gpu, parse_hazard};
 
+use crate::number;
 use folder::Folder;
 
 const TIMED_OUT: u8 = 124;
@@ -47,19 +48,15 @@ pub(crate) struct Args {
     #[arg(long, value_name = "RELEASE", default_value = "latest")]
     #[arg(value_parser = |text: &str| parse_driver(text).map(|_| text.to_owned()))]
     driver: String,
-    /// How many threads run workgroups [default: one for each core].
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256))]
+    /// How many threads run workgroups, at most 256 [default: one for each core].
+    #[arg(long, value_name = "N", value_parser = number::parse::<u16>)]
     threads: Option<u16>,
     /// Kills the program after this long.
-    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    #[arg(long, value_name = "SECONDS", value_parser = number::seconds)]
     timeout: Option<Duration>,
     /// The program and its arguments.
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
-}
-
-fn seconds(text: &str) -> Result<Duration> {
-    Ok(Duration::try_from_secs_f64(text.parse()?)?)
 }
 
 /// Returns the exit status.
@@ -78,6 +75,7 @@ fn say(message: fmt::Arguments<'_>) {
 
 fn launch(args: &Args) -> Result<u8> {
     let library = library::find()?;
+    library::check(&library)?;
     let signals = supervise::Signals::hold();
     let folder = Folder::create()?;
     let session = Session(folder.path().to_owned());

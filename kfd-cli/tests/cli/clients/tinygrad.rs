@@ -1,0 +1,84 @@
+//! tinygrad's own tests, and a network that must train as it does on tinygrad's CPU back end.
+
+use std::path::Path;
+use std::process::Command;
+use std::sync::LazyLock;
+
+use serde_json::Value;
+
+use super::named_by;
+use crate::sim::{Ended, sim};
+
+const TRAIN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/clients/train.py");
+
+/// Without `KFD+`, a failure would send tinygrad on to its PCI and USB drivers.
+const GPU: &str = "KFD+AMD:LLVM";
+
+/// The back ends order their sums differently, and approximate `exp` and `log` differently.
+const TOLERANCE: f64 = 1e-5;
+
+fn on_gpu(target: &str) -> Command {
+    let mut command = sim(&format!("--gpu {target} --strict --timeout 600"));
+    command.arg("python3");
+    command
+}
+
+fn run(mut python: Command, device: &str, script: &Path) -> Ended {
+    let llvm = Ended::of(Command::new("llvm-config-22").arg("--libfiles")).expect(0, &[]).stdout;
+    python.arg(script).env("PYTHONPATH", named_by("KFD_TINYGRAD")).env("DEV", device);
+    // Its cache of compiled kernels would go in the user's home.
+    python.env("CC", "clang-22").env("LLVM_PATH", llvm.trim()).env("CACHELEVEL", "0");
+    let ended = Ended::of(&mut python).expect(0, &[]);
+    assert!(!ended.stderr.contains("kfd sim:"), "{}", ended.stderr);
+    ended
+}
+
+fn passes_test_tiny(target: &str) {
+    let tests = named_by("KFD_TINYGRAD").join("test/test_tiny.py");
+    // It skips two tests of OpenCL images.
+    run(on_gpu(target), GPU, &tests).expect(0, &["Ran 21 tests", "OK (skipped=2)"]);
+}
+
+fn train(python: Command, device: &str) -> Value {
+    serde_json::from_str(&run(python, device, Path::new(TRAIN)).stdout).unwrap()
+}
+
+fn numbers(list: &Value) -> Vec<f64> {
+    list.as_array().unwrap().iter().map(|number| number.as_f64().unwrap()).collect()
+}
+
+fn trains_as_the_cpu_does(target: &str) {
+    static CPU: LazyLock<Value> = LazyLock::new(|| train(Command::new("python3"), "CPU:LLVM"));
+    let (gpu, cpu) = (train(on_gpu(target), GPU), &*CPU);
+    assert_eq!([&gpu["device"], &cpu["device"]], ["AMD", "CPU"]);
+    let losses = numbers(&cpu["losses"]);
+    assert!(losses[losses.len() - 1] < 0.6 * losses[0], "nothing was learnt: {losses:?}");
+    for (what, count) in [("losses", 6), ("weights", 640)] {
+        let (found, expected) = (numbers(&gpu[what]), numbers(&cpu[what]));
+        assert_eq!([found.len(), expected.len()], [count; 2]);
+        let errors = found.iter().zip(expected).map(|(found, expected)| (found - expected).abs());
+        let worst = errors.fold(0.0, f64::max);
+        println!("{target}: the {what} differ by at most {worst:.1e}");
+        assert!(worst <= TOLERANCE);
+    }
+}
+
+macro_rules! on_each {
+    ($($target:ident),*) => {$(
+        mod $target {
+            #[test]
+            #[ignore = "needs tinygrad, Python and LLVM 22"]
+            fn passes_test_tiny() {
+                super::passes_test_tiny(stringify!($target));
+            }
+
+            #[test]
+            #[ignore = "needs tinygrad, Python and LLVM 22"]
+            fn trains_as_the_cpu_does() {
+                super::trains_as_the_cpu_does(stringify!($target));
+            }
+        }
+    )*};
+}
+
+on_each!(gfx1100, gfx1201);

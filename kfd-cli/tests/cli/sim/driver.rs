@@ -1,0 +1,242 @@
+//! Descriptors, mappings, threads, `fork` and `exec`, against what the real driver and kernel do.
+
+use std::ffi::c_int;
+use std::process::{self, Command};
+use std::sync::Barrier;
+use std::{env, fs, ptr, thread};
+
+use kfd_abi::ioctl::*;
+
+use super::client::{Client, PAGE, READ_WRITE, anonymous, errno, inside, ioctl, map, open};
+
+fn version(fd: c_int) -> Result<(u32, u32), c_int> {
+    ioctl(fd, kfd_ioctl_get_version_args::default()).map(|it| (it.major_version, it.minor_version))
+}
+
+fn free_vram(client: Client) -> u64 {
+    let args = kfd_ioctl_get_available_memory_args { gpu_id: client.gpu_id, ..Default::default() };
+    ioctl(client.kfd, args).unwrap().available
+}
+
+/// Runs `body` in a forked child, and says whether it returned.
+fn in_child(body: impl FnOnce() + std::panic::UnwindSafe) -> bool {
+    let mut status = 0;
+    // SAFETY: glibc keeps its heap usable in a child, which never returns to the harness.
+    unsafe {
+        match libc::fork() {
+            0 => libc::_exit(std::panic::catch_unwind(body).is_err().into()),
+            child => libc::waitpid(child, &mut status, 0) == child && status == 0,
+        }
+    }
+}
+
+#[test]
+fn a_packet_runs_and_the_trace_decodes_it() {
+    let ended = inside("--strict --trace", || Client::open().round_trip());
+    ended.expect(0, &["kfd sim: AMDKFD_IOC_CREATE_QUEUE", "ring_size: 1000", "FENCE"]);
+}
+
+#[test]
+fn descriptors_behave_as_the_kernels_do() {
+    let body = || {
+        // SAFETY: each call gets a descriptor of this test's own, or a C string.
+        unsafe {
+            let lowest = libc::dup(1);
+            libc::close(lowest);
+            let (plain, closing) = (open(c"/dev/kfd", 0), open(c"/dev/kfd", libc::O_CLOEXEC));
+            assert_eq!(plain, lowest);
+            assert_eq!(
+                [plain, closing].map(|fd| libc::fcntl(fd, libc::F_GETFD)),
+                [0, libc::FD_CLOEXEC]
+            );
+            assert_eq!(
+                (libc::ioctl(plain, libc::FIOCLEX), libc::fcntl(plain, libc::F_GETFD)),
+                (0, libc::FD_CLOEXEC)
+            );
+
+            let copy = libc::dup(plain);
+            libc::close(plain);
+            assert_eq!((version(copy), version(plain)), (Ok((1, 17)), Err(libc::EBADF)));
+            assert_eq!(
+                version(libc::fileno(libc::fopen(c"/dev/kfd".as_ptr(), c"w".as_ptr()))),
+                Ok((1, 17))
+            );
+            assert_eq!(version(open(c"/dev/null", 0)), Err(libc::ENOTTY));
+
+            let directory = libc::open(c"/dev/dri".as_ptr(), libc::O_DIRECTORY);
+            let render = libc::openat(directory, c"renderD128".as_ptr(), libc::O_RDWR);
+            assert_eq!(
+                ioctl(render, kfd_abi::drm::drm_version::default()).unwrap().version_major,
+                3
+            );
+        }
+        let resolved = fs::canonicalize("/sys/dev/char/226:128").unwrap();
+        assert_eq!(resolved.to_str(), Some("/sys/class/drm/renderD128"));
+    };
+    inside("--strict --driver 6.12", body).expect(0, &[]);
+}
+
+#[test]
+fn a_refusal_is_explained() {
+    let body = || {
+        let client = Client::open();
+        let again = kfd_ioctl_acquire_vm_args {
+            drm_fd: open(c"/dev/dri/renderD128", 0) as u32,
+            gpu_id: client.gpu_id,
+        };
+        assert_eq!(ioctl(client.kfd, again).err(), Some(libc::EBUSY));
+    };
+    inside("--strict", body).expect(0, &["ACQUIRE_VM gives EBUSY"]);
+}
+
+#[test]
+fn memory_is_held_by_mappings_and_dma_bufs_however_they_go() {
+    let body = || {
+        const LEN: usize = 2 << 20;
+        let client = Client::open();
+        let at_first = free_vram(client);
+        let buffer =
+            client.allocate(LEN, KFD_IOC_ALLOC_MEM_FLAGS_VRAM | KFD_IOC_ALLOC_MEM_FLAGS_PUBLIC);
+        let export = kfd_ioctl_export_dmabuf_args { handle: buffer.handle, ..Default::default() };
+        let dma_buf = ioctl(client.kfd, export).unwrap().dmabuf_fd as c_int;
+        assert_eq!(
+            map(LEN, libc::MAP_PRIVATE, client.render, buffer.mmap_offset),
+            Err(libc::EINVAL)
+        );
+        let first = map(LEN, libc::MAP_SHARED, client.render, buffer.mmap_offset).unwrap();
+        let second = map(LEN, libc::MAP_SHARED, dma_buf, 0).unwrap();
+        ioctl(client.kfd, kfd_ioctl_free_memory_of_gpu_args { handle: buffer.handle }).unwrap();
+        // SAFETY: the mappings and the descriptor are this test's own.
+        unsafe {
+            first.write_volatile(9);
+            assert_eq!(second.read_volatile(), 9);
+            libc::close(dma_buf);
+            libc::munmap(first.cast(), LEN);
+            assert!(free_vram(client) < at_first);
+            let over = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED;
+            libc::mmap(second.cast(), LEN, READ_WRITE, over, -1, 0);
+        }
+        assert_eq!(free_vram(client), at_first);
+    };
+    inside("--strict", body).expect(0, &[]);
+}
+
+#[test]
+fn threads_that_open_at_once_share_one_driver() {
+    let body = || {
+        let start = Barrier::new(8);
+        let create = || {
+            start.wait();
+            let event = kfd_ioctl_create_event_args {
+                event_type: KFD_IOC_EVENT_MEMORY,
+                ..Default::default()
+            };
+            ioctl(open(c"/dev/kfd", 0), event).unwrap().event_id
+        };
+        let mut ids = thread::scope(|scope| {
+            [(); 8].map(|()| scope.spawn(create)).map(|it| it.join().unwrap())
+        });
+        ids.sort();
+        assert!(ids.windows(2).all(|pair| pair[1] == pair[0] + 1), "{ids:?}");
+    };
+    inside("--strict", body).expect(0, &[]);
+}
+
+#[test]
+fn the_models_threads_take_none_of_the_programs_signals() {
+    let body = || {
+        Client::open().round_trip();
+        let statuses = fs::read_dir("/proc/self/task")
+            .unwrap()
+            .map(|task| task.unwrap().path().join("status"));
+        let statuses = statuses.map(|path| fs::read_to_string(path).unwrap());
+        let blocks_sigint = |status: &str| {
+            let mask = status.lines().find_map(|line| line.strip_prefix("SigBlk:\t")).unwrap();
+            u64::from_str_radix(mask, 16).unwrap() >> (libc::SIGINT - 1) & 1 == 1
+        };
+        let (model, program): (Vec<_>, Vec<_>) =
+            statuses.partition(|it| it.starts_with("Name:\tkfd-sim"));
+        assert!(!model.is_empty() && model.iter().all(|it| blocks_sigint(it)));
+        assert!(!program.iter().any(|it| blocks_sigint(it)));
+    };
+    inside("--strict --threads 1", body).expect(0, &[]);
+}
+
+#[test]
+fn a_child_forked_under_load_starts_afresh_and_spares_its_parent() {
+    let body = || {
+        let parent = Client::open();
+        for _ in 0..2 {
+            thread::spawn(move || {
+                loop {
+                    free_vram(parent);
+                    // SAFETY: the mapping is new.
+                    unsafe { libc::munmap(anonymous(PAGE).cast(), PAGE) };
+                }
+            });
+        }
+        for _ in 0..10 {
+            assert!(in_child(|| {
+                // SAFETY: the mapping is new.
+                assert_eq!(unsafe { libc::munmap(anonymous(PAGE).cast(), PAGE) }, 0);
+                assert_eq!(version(parent.kfd), Err(libc::EBADF));
+                Client::open().round_trip();
+                assert_eq!(version(parent.kfd), Err(libc::EBADF));
+            }));
+        }
+        parent.round_trip();
+    };
+    inside("--strict", body).expect(0, &[]);
+}
+
+#[test]
+fn a_program_started_by_the_client_gets_a_driver_of_its_own() {
+    let body = || {
+        let client = Client::open();
+        client.round_trip();
+        if let Ok(inherited) = env::var("INHERITED") {
+            return assert_eq!(version(inherited.parse().unwrap()), Err(libc::EBADF));
+        }
+        let mut again = Command::new(env::current_exe().unwrap());
+        again.args(env::args_os().skip(1)).env("INHERITED", client.kfd.to_string());
+        assert!(again.status().unwrap().success());
+    };
+    assert_eq!(inside("--strict", body).expect(0, &[]).stdout.matches("the body runs").count(), 2);
+}
+
+#[test]
+fn a_fault_decides_the_status_only_of_a_program_that_fails() {
+    let body = || {
+        let client = Client::open();
+        client.await_event(KFD_IOC_EVENT_MEMORY, || client.store_seven(0xdead_0000, 16));
+        // The second run has two GPUs.
+        process::exit(fs::exists("/dev/dri/renderD129").unwrap().into());
+    };
+    inside("", body).expect(0, &["page-fault", "0xdead0000"]);
+    inside("--gpu gfx1100 --gpu gfx1100", body).expect(139, &["page-fault"]);
+}
+
+#[test]
+fn a_hazard_ends_even_a_program_that_waits_for_ever_when_strict() {
+    let body = || {
+        let client = Client::open();
+        client.store_seven(client.page().as_ptr() as u64, 2 * PAGE as u64);
+        loop {
+            thread::park();
+        }
+    };
+    inside("--strict", body).expect(139, &["hazard (ring-overrun)"]);
+}
+
+#[test]
+fn a_call_that_is_not_modelled_is_named_and_fails_a_strict_run() {
+    let body = || {
+        // SAFETY: the driver reads no argument of a call that it lacks.
+        let result = unsafe {
+            libc::ioctl(open(c"/dev/kfd", 0), AMDKFD_IOC_DBG_TRAP.into(), ptr::null::<u8>())
+        };
+        assert_eq!((result, errno()), (-1, libc::EOPNOTSUPP));
+    };
+    inside("", body).expect(0, &["not modelled: AMDKFD_IOC_DBG_TRAP"]);
+    inside("--strict", body).expect(125, &["not modelled"]);
+}
