@@ -20,6 +20,9 @@ use folder::Folder;
 const TIMED_OUT: u8 = 124;
 const LAUNCHER_FAILED: u8 = 125;
 
+/// How many of the last refused calls are explained when the program fails.
+const REFUSALS_SHOWN: usize = 10;
+
 /// Runs any KFD client on the software GPU.
 ///
 /// The program must reach the driver through a dynamically linked glibc. Static programs, and those
@@ -103,18 +106,31 @@ fn launch(args: &Args) -> Result<u8> {
     let ended = signals
         .supervise(command, args.timeout)
         .with_context(|| format!("cannot run {program:?}"))?;
-    let Some(ended) = ended else {
+    let status = ended
+        .map(|ended| ended.code().or(ended.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8);
+    if status != Some(0) {
+        explain_failure(&session, program);
+    }
+    let Some(status) = status else {
         say(format_args!("{program:?} was killed after {:?}", args.timeout.unwrap_or_default()));
         return Ok(TIMED_OUT);
     };
-    let status = ended.code().or(ended.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8;
-    if status != 0 && !session.has(Mark::Opened) {
+    Ok(verdict(&session, status, args.strict))
+}
+
+fn explain_failure(session: &Session, program: &OsStr) {
+    if !session.has(Mark::Opened) {
         say(format_args!(
             "{program:?} failed without opening the software GPU, which programs that are static \
              or make raw system calls do not see"
         ));
     }
-    Ok(verdict(&session, status, args.strict))
+    let refusals = session.refusals();
+    let earlier = refusals.lines().count().saturating_sub(REFUSALS_SHOWN);
+    if earlier > 0 {
+        say(format_args!("{earlier} earlier refusals are left out; --trace shows all"));
+    }
+    refusals.lines().skip(earlier).for_each(|why| say(format_args!("refused: {why}")));
 }
 
 /// A program may provoke a fault or probe for a call on purpose. If it then succeeds, that stands.

@@ -132,11 +132,14 @@ fn build(session: &Session) -> io::Result<Arc<Sim>> {
 }
 
 fn announce(session: &Session, report: &Report, strict: bool) {
+    // Sound clients meet refusals too, so these wait until the program is known to have failed.
+    if report.cause == Cause::CallRefused {
+        return session.note_refusal(&report.message);
+    }
     say(format_args!("{report}"));
     let mark = match report.class() {
         Class::Hazard if strict => Mark::Hazard,
         Class::Hazard => return,
-        _ if report.cause == Cause::CallRefused => return,
         Class::NotModelled if report.errno.is_some() => Mark::CallNotModelled,
         Class::NotModelled => Mark::NotModelled,
         _ => Mark::Fault,

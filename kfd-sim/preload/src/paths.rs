@@ -80,19 +80,23 @@ fn relocate<T: Outcome>(
         .iter()
         .all(|it| path.extend_from_slice(it).is_ok());
     let root = path.len();
+    let mut has_entered = false;
     for part in parts(bytes) {
         if part == b".." {
+            has_entered |= session::is_shown(&path[root..]);
             path.truncate(root + path[root..].iter().rposition(|&byte| byte == b'/').unwrap_or(0));
         } else {
             fits &= path.push(b'/').is_ok() && path.extend_from_slice(part).is_ok();
         }
     }
-    if !session::is_shown(&path[root..]) {
+    let is_shown = session::is_shown(&path[root..]);
+    // The host may lack a directory that the path only passes through.
+    if !is_shown && !has_entered {
         return call(original, false);
     }
-    let end: &[u8] = if bytes.ends_with(b"/") { b"/\0" } else { b"\0" };
+    let end: &[u8] = if bytes.ends_with(b"/") || path.len() == root { b"/\0" } else { b"\0" };
     if fits && path.extend_from_slice(end).is_ok() {
-        call(path.as_ptr().cast(), true)
+        call(path[if is_shown { 0 } else { root }..].as_ptr().cast(), is_shown)
     } else {
         fail(libc::ENAMETOOLONG)
     }

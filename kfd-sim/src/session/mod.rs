@@ -7,7 +7,7 @@ mod files;
 mod settings;
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
 use std::ops::Range;
 use std::path::PathBuf;
 
@@ -20,6 +20,7 @@ use crate::{Builder, Sim, driver};
 pub const VARIABLE: &std::ffi::CStr = c"KFD_SIM_SESSION";
 
 const SETTINGS: &str = "settings";
+const REFUSALS: &str = "refusals";
 
 /// Something that happened in one of the program's processes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,6 +68,17 @@ impl Session {
     /// Leaves a mark. A process that has changed its user cannot, and then only prints its report.
     pub fn mark(&self, mark: Mark) {
         let _ = File::create(self.0.join(format!("{mark:?}")));
+    }
+
+    /// Keeps the reason why the driver refused a call.
+    pub fn note_refusal(&self, why: &str) {
+        let log = File::options().append(true).create(true).open(self.0.join(REFUSALS));
+        let _ = log.and_then(|mut log| log.write_all(format!("{why}\n").as_bytes()));
+    }
+
+    /// Those reasons, one a line, oldest first.
+    pub fn refusals(&self) -> String {
+        fs::read_to_string(self.0.join(REFUSALS)).unwrap_or_default()
     }
 
     /// Whether any process has left `mark`.

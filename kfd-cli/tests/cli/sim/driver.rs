@@ -9,6 +9,13 @@ use kfd_abi::ioctl::*;
 
 use super::client::{Client, PAGE, READ_WRITE, anonymous, errno, inside, ioctl, map, open};
 
+const TWO_GPUS: &str = "--gpu gfx1100 --gpu gfx1100";
+
+/// Lets one body end in two ways.
+fn gpus() -> i32 {
+    fs::read_dir("/dev/dri").unwrap().count() as i32
+}
+
 fn version(fd: c_int) -> Result<(u32, u32), c_int> {
     ioctl(fd, kfd_ioctl_get_version_args::default()).map(|it| (it.major_version, it.minor_version))
 }
@@ -77,7 +84,7 @@ fn descriptors_behave_as_the_kernels_do() {
 }
 
 #[test]
-fn a_refusal_is_explained() {
+fn a_refusal_is_explained_if_the_program_fails() {
     let body = || {
         let client = Client::open();
         let again = kfd_ioctl_acquire_vm_args {
@@ -85,8 +92,10 @@ fn a_refusal_is_explained() {
             gpu_id: client.gpu_id,
         };
         assert_eq!(ioctl(client.kfd, again).err(), Some(libc::EBUSY));
+        process::exit(gpus() - 1);
     };
-    inside("--strict", body).expect(0, &["ACQUIRE_VM gives EBUSY"]);
+    assert_eq!(inside("--strict", body).expect(0, &[]).stderr, "");
+    inside(TWO_GPUS, body).expect(1, &["refused: AMDKFD_IOC_ACQUIRE_VM gives EBUSY"]);
 }
 
 #[test]
@@ -209,11 +218,10 @@ fn a_fault_decides_the_status_only_of_a_program_that_fails() {
     let body = || {
         let client = Client::open();
         client.await_event(KFD_IOC_EVENT_MEMORY, || client.store_seven(0xdead_0000, 16));
-        // The second run has two GPUs.
-        process::exit(fs::exists("/dev/dri/renderD129").unwrap().into());
+        process::exit(gpus() - 1);
     };
     inside("", body).expect(0, &["page-fault", "0xdead0000"]);
-    inside("--gpu gfx1100 --gpu gfx1100", body).expect(139, &["page-fault"]);
+    inside(TWO_GPUS, body).expect(139, &["page-fault"]);
 }
 
 #[test]

@@ -111,7 +111,7 @@ fn other_preloaded_libraries_stay() {
 #[test]
 fn a_signal_reaches_the_program_and_no_file_is_left() {
     let temporary = tempfile::tempdir().unwrap();
-    let script = "trap 'exit 42' TERM; echo; while :; do sleep 0.01; done";
+    let script = ": </dev/kfd; trap 'exit 42' TERM; echo; while :; do sleep 0.01; done";
     let mut child = start(sim("--timeout 60").env("TMPDIR", temporary.path()), script);
     assert!(!is_empty(temporary.path()));
     // SAFETY: it is our own child.
