@@ -273,7 +273,11 @@ impl CommandProcessor {
         let interrupts =
             !matches!(packet.control.int_sel(), IntSel::NONE | IntSel::SEND_DATA_AND_WRITE_CONFIRM);
         // In the middle of a submission, a plain write is a barrier and not news for the host.
-        let tells_host = interrupts || (ends_submission && data != DataSel::NONE);
+        // Nor is an interrupt that writes nothing and names no event, as before tinygrad's timestamps.
+        let tells_host = match data {
+            DataSel::NONE => interrupts && packet.context != 0,
+            _ => interrupts || ends_submission,
+        };
         if let Some((address, writer)) =
             tells_host.then(|| device.unreleased.visible_to_host(turn.queue.id, tick)).flatten()
         {

@@ -57,7 +57,8 @@ impl KernelCache {
         }
         let found = look_up(port, entry);
         let descriptor_address = found.as_ref().map(|(address, _)| *address);
-        let nameless = || Kernel { name: format!("at {entry:#x}").into(), descriptor: None };
+        let nameless =
+            || Kernel { name: format!("<unnamed at {entry:#x}>").into(), descriptor: None };
         let kernel = found.map_or_else(nameless, |(_, kernel)| kernel);
         if self.0.len() >= MAX_CACHED_KERNELS {
             self.0.clear();

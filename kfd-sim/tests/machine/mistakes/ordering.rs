@@ -139,6 +139,14 @@ fn telling_the_host_without_a_write_back() {
 }
 
 #[test]
+fn an_interrupt_that_names_no_event_needs_no_write_back() {
+    let mut bench = Bench::new(Target::GFX1100, CACHED);
+    let drain = pm4(0x49, &[0x514, 2 << 24, 0, 0, 0, 0, 0]);
+    bench.queue.run(&[bench.launch("scale").packets(), drain].concat());
+    assert_eq!(bench.client.sim.problems(), []);
+}
+
+#[test]
 fn a_download_after_a_barrier_that_wrote_nothing_back() {
     let mut bench = Bench::new(Target::GFX906, VRAM);
     let host = bench.client.buffer(4096, UNCACHED).address;
