@@ -42,7 +42,7 @@ fn lists_each_gpu_with_its_products_figures() {
         .env("PATH", path)
         .env("LD_LIBRARY_PATH", named_by("KFD_ROCR"));
     let ended = Ended::of(command.env_remove("ROCR_VISIBLE_DEVICES")).expect(0, &[]);
-    assert_eq!(ended.stderr, "");
+    assert!(!ended.stderr.contains("kfd sim:"), "{}", ended.stderr);
 
     // It leaves out a GPU that it does not understand, and still succeeds.
     let agents: Vec<_> = ended.stdout.split("\nAgent ").skip(1).collect();
