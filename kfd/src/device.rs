@@ -2,7 +2,6 @@
 
 use alloc::sync::Arc;
 use core::fmt;
-use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
@@ -20,14 +19,13 @@ use crate::{
     Result, SdmaQueue, SharedBuffer, Word,
 };
 
-const NO_TIMEOUT: u64 = u64::MAX;
+pub(crate) const NO_TIMEOUT: u64 = u64::MAX;
 
 pub(crate) struct DeviceState {
     /// The queue and staging memory for the host's copies, made on first use.
     pub(crate) mover: Mutex<Option<Mover>>,
     pub(crate) process: Arc<Process>,
     index: usize,
-    timeout_nanos: AtomicU64,
 }
 
 /// One GPU. Clones are the same device, and threads may share it.
@@ -42,12 +40,8 @@ impl Device {
             return Ok(Self(state));
         }
         process.gpu(index).install_trap_handler(&process.link)?;
-        let state = Arc::new(DeviceState {
-            mover: Mutex::default(),
-            process: process.clone(),
-            index,
-            timeout_nanos: AtomicU64::new(NO_TIMEOUT),
-        });
+        let state =
+            Arc::new(DeviceState { mover: Mutex::default(), process: process.clone(), index });
         devices[index] = Arc::downgrade(&state);
         Ok(Self(state))
     }
@@ -131,7 +125,7 @@ impl Device {
 
     /// How long copying into or out of a buffer may block, at each step. New queues inherit it.
     pub fn timeout(&self) -> Option<Duration> {
-        Some(self.0.timeout_nanos.load(Relaxed))
+        Some(self.0.process.timeouts[self.index()].load(Relaxed))
             .filter(|&it| it != NO_TIMEOUT)
             .map(Duration::from_nanos)
     }
@@ -139,7 +133,7 @@ impl Device {
     /// Sets [`timeout`](Self::timeout) for every handle to the device. By default there is none.
     pub fn set_timeout(&self, timeout: Option<Duration>) {
         let nanos = timeout.and_then(|timeout| timeout.as_nanos().try_into().ok());
-        self.0.timeout_nanos.store(nanos.unwrap_or(NO_TIMEOUT), Relaxed);
+        self.0.process.timeouts[self.index()].store(nanos.unwrap_or(NO_TIMEOUT), Relaxed);
     }
 
     /// A buffer of `len` elements in VRAM, holding whatever this process last left there. Small

@@ -1,5 +1,6 @@
 //! Typed memory that the host reaches by copying.
 
+use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::marker::PhantomData;
 use core::ops::RangeBounds;
@@ -139,9 +140,10 @@ impl<T: Element> Buffer<T> {
     /// slices, argument lists and batches too), and `device` is not its owner.
     pub fn unmap_from(&mut self, device: &Device) -> Result<()> {
         let allocation = &self.region.allocation;
-        let alone =
-            alloc::sync::Arc::strong_count(allocation) == 1 && allocation.block().is_whole();
-        if !alone || device == self.device() {
+        let alone = Arc::strong_count(allocation) == 1 && allocation.block().is_whole();
+        let is_peer =
+            device != self.device() && Arc::ptr_eq(&device.0.process, &self.device().0.process);
+        if !(alone && is_peer) {
             return Err(error!(
                 Invalid,
                 "only a dedicated buffer with no other handle can be unmapped, and only from a peer"

@@ -19,7 +19,7 @@ use self::driver::{Driver, Gpu};
 use self::faults::Ledger;
 use self::link::Link;
 use crate::code::symbols::CodeMap;
-use crate::device::DeviceState;
+use crate::device::{DeviceState, NO_TIMEOUT};
 use crate::lock::Mutex;
 use crate::memory::reclaim::Pools;
 use crate::sync::event::Event;
@@ -32,8 +32,16 @@ const SIGNAL_EVENTS: usize = 8;
 #[derive(Default)]
 struct Timelines {
     all: Vec<Arc<Timeline>>,
-    /// Each with its GPU: a use record's pass implies that the memory is mapped there.
-    idle: Vec<(usize, Arc<Timeline>)>,
+    idle: Vec<IdleTimeline>,
+}
+
+/// A use record's pass for a timeline implies that the memory is mapped on its GPU, and that its
+/// queue has waited for the other users. Both must hold for the next queue too.
+struct IdleTimeline {
+    timeline: Arc<Timeline>,
+    gpu: usize,
+    /// What the last queue had yet to wait for when it went.
+    unmet: Vec<Point>,
 }
 
 #[derive(Default)]
@@ -50,6 +58,8 @@ pub(crate) struct Process {
     pub(crate) ledger: Mutex<Ledger>,
     pub(crate) code: Mutex<CodeMap>,
     pub(crate) devices: Mutex<Box<[Weak<DeviceState>]>>,
+    /// Each device's, in nanoseconds. They outlast the handles to it.
+    pub(crate) timeouts: Box<[AtomicU64]>,
     timelines: Mutex<Timelines>,
     signal_events: Mutex<SignalEvents>,
     pub(crate) fault_count: AtomicU64,
@@ -67,6 +77,7 @@ impl Process {
     fn new(link: Link, driver: Arc<Driver>) -> Self {
         Self {
             devices: Mutex::new(driver.gpus.iter().map(|_| Weak::new()).collect()),
+            timeouts: driver.gpus.iter().map(|_| AtomicU64::new(NO_TIMEOUT)).collect(),
             driver,
             pools: Mutex::default(),
             ledger: Mutex::default(),
@@ -109,8 +120,10 @@ impl Process {
     /// A timeline with nothing pending, for a new queue on `gpu`.
     pub(crate) fn take_timeline(&self, gpu: usize) -> Result<Arc<Timeline>> {
         let mut timelines = self.timelines.lock(self.os());
-        if let Some(index) = timelines.idle.iter().position(|&(owner, _)| owner == gpu) {
-            return Ok(timelines.idle.swap_remove(index).1);
+        let fits =
+            |idle: &IdleTimeline| idle.gpu == gpu && idle.unmet.iter().all(Point::is_settled);
+        if let Some(index) = timelines.idle.iter().position(fits) {
+            return Ok(timelines.idle.swap_remove(index).timeline);
         }
         drop(timelines);
         let event = self.new_event()?;
@@ -121,8 +134,8 @@ impl Process {
         Ok(timeline)
     }
 
-    pub(crate) fn return_timeline(&self, gpu: usize, timeline: Arc<Timeline>) {
-        self.timelines.lock(self.os()).idle.push((gpu, timeline));
+    pub(crate) fn return_timeline(&self, gpu: usize, timeline: Arc<Timeline>, unmet: Vec<Point>) {
+        self.timelines.lock(self.os()).idle.push(IdleTimeline { timeline, gpu, unmet });
     }
 
     /// The latest submission of every queue that has unfinished work.

@@ -37,6 +37,8 @@ pub(crate) struct Channel {
     pub(crate) overlap: bool,
     /// Work on other queues that the next submission must wait for.
     pub(crate) waits: Vec<Point>,
+    /// The waits in the ring that may not be over.
+    sent_waits: Vec<Point>,
     code_epoch: u64,
     pub(crate) timeout: Option<Duration>,
     pub(crate) encoder: Encoder,
@@ -63,7 +65,7 @@ impl Channel {
         }
         let timeline = process.take_timeline(gpu)?;
         let (memory, registration, doorbell) = hardware::create(process, gpu, kind, options)
-            .inspect_err(|_| process.return_timeline(gpu, timeline.clone()))?;
+            .inspect_err(|_| process.return_timeline(gpu, timeline.clone(), Vec::new()))?;
         process.enrol_queue(&timeline, registration);
         let encoder = Encoder::new(node, kind, memory.pattern_word());
         let mut channel = Self {
@@ -74,6 +76,7 @@ impl Channel {
             last: timeline.submitted(),
             overlap: false,
             waits: Vec::new(),
+            sent_waits: Vec::new(),
             code_epoch: u64::MAX,
             timeout: options.timeout,
             encoder,
@@ -194,15 +197,25 @@ impl Channel {
     fn send_waits(&mut self) -> Result<()> {
         // A wait leaves the list only once it is in the ring, so a time-out loses none.
         while let Some(point) = self.waits.last().cloned() {
-            if !point.is_settled() && point.timeline.key() != self.timeline.key() {
-                point.timeline.memory().object.map_on(self.process().gpu(self.gpu))?;
-                self.depend(Awaited::Point(point.clone()))
-                    .inspect_err(|_| drop(self.waits.pop()))?;
-                let reached = Condition::AtLeast(u64::from(point.value as u32));
-                self.send(Command::Poll(point.timeline.address(point.value), reached))?;
+            let sent = self.send_wait(&point);
+            if sent.is_ok() || point.is_settled() {
+                self.waits.pop();
             }
-            self.waits.pop();
+            sent?;
         }
+        Ok(())
+    }
+
+    fn send_wait(&mut self, point: &Point) -> Result<()> {
+        if point.is_settled() || point.timeline.key() == self.timeline.key() {
+            return self.process().outcome(&point.timeline, point.value);
+        }
+        point.timeline.memory().object.map_on(self.process().gpu(self.gpu))?;
+        self.depend(Awaited::Point(point.clone()))?;
+        let reached = Condition::AtLeast(u64::from(point.value as u32));
+        self.send(Command::Poll(point.timeline.address(point.value), reached))?;
+        self.sent_waits.retain(|sent| !(sent.is_settled() || point.covers(sent)));
+        self.sent_waits.push(point.clone());
         Ok(())
     }
 
@@ -318,7 +331,8 @@ impl Drop for Channel {
             self.abort();
             // Destroying the queue may have discarded its last interrupt.
             let _ = self.timeline.event.wake_sleepers();
-            self.process().return_timeline(self.gpu, self.timeline.clone());
+            let unmet = self.waits.drain(..).chain(self.sent_waits.drain(..)).collect();
+            self.process().return_timeline(self.gpu, self.timeline.clone(), unmet);
         }
     }
 }

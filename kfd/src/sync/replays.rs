@@ -51,6 +51,11 @@ impl Replays {
         self.latest.store(value, Release);
     }
 
+    /// The latest replay that really was submitted.
+    pub(crate) fn latest_point(&self) -> Point {
+        Point::at_most(&self.timeline, self.latest.load(Acquire))
+    }
+
     /// Whether the GPU is done with every replay so far.
     #[inline]
     pub(crate) fn is_idle(&self) -> bool {
@@ -94,7 +99,8 @@ impl Replays {
         rivals.batches.retain(|batch| !(batch.retired.load(Acquire) && batch.is_idle()));
         let submissions = rivals.submissions.iter().map(|point| (&point.timeline, point.value));
         let all = submissions.chain(rivals.batches.iter().map(|batch| batch.latest()));
-        wait_for.extend(all.map(|(timeline, value)| Point::at_most(timeline, value)));
+        let points = all.map(|(timeline, value)| Point::at_most(timeline, value));
+        wait_for.extend(points.filter(|point| !point.is_settled()));
         let any = !(rivals.submissions.is_empty() && rivals.batches.is_empty());
         self.has_rivals.store(any, Release);
     }

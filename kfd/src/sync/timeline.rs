@@ -29,6 +29,8 @@ pub(crate) struct Timeline {
     broken_from: AtomicU64,
     /// Some values were settled by the host and not reached by the GPU.
     has_losses: AtomicBool,
+    /// The last submission of the latest queue that broke.
+    last_lost: AtomicU64,
 }
 
 impl Timeline {
@@ -45,6 +47,7 @@ impl Timeline {
             submitted: AtomicU64::new(0),
             broken_from: AtomicU64::new(u64::MAX),
             has_losses: AtomicBool::new(false),
+            last_lost: AtomicU64::new(u64::MAX),
         };
         (0..EPOCHS as u64).for_each(|epoch| timeline.word(epoch << 32).store(0, Release));
         timeline
@@ -125,6 +128,11 @@ impl Timeline {
         self.has_losses.load(Acquire)
     }
 
+    /// Whether nothing has been submitted since a queue broke.
+    pub(crate) fn ends_in_loss(&self) -> bool {
+        self.last_lost.load(Acquire) == self.submitted()
+    }
+
     /// Gives up on all unfinished work, and returns the first value lost. The hardware queue must
     /// have been stopped.
     pub(crate) fn break_off(&self) -> u64 {
@@ -137,6 +145,9 @@ impl Timeline {
     /// Settles everything submitted, for the next queue. The hardware queue must be gone.
     pub(crate) fn mend(&self) {
         let (completed, submitted) = (self.completed(), self.submitted());
+        if self.is_broken() {
+            self.last_lost.store(submitted, Release);
+        }
         if completed >> 32 != submitted >> 32 {
             self.word(completed).store(completed | u64::from(u32::MAX), Release);
         }
@@ -170,5 +181,10 @@ impl Point {
 
     pub(crate) fn is_settled(&self) -> bool {
         self.timeline.is_settled(self.value)
+    }
+
+    /// Whether reaching this point means that `other` has been reached.
+    pub(crate) fn covers(&self, other: &Self) -> bool {
+        self.timeline.key() == other.timeline.key() && self.value >= other.value
     }
 }

@@ -51,11 +51,18 @@ impl Latest {
 struct Link {
     replays: Arc<Replays>,
     access: Access,
+    /// What the replays up to this value wrote does not matter: they came before the link, or were
+    /// lost and then overwritten.
+    void_until: u64,
     /// Where the batch keeps the memory.
     index: usize,
 }
 
 impl Link {
+    fn has_written(&self) -> bool {
+        self.access == Access::Write && self.replays.latest().1 > self.void_until
+    }
+
     fn conflicts_with(&self, access: Access) -> bool {
         self.access == Access::Write || access == Access::Write
     }
@@ -121,7 +128,7 @@ impl Uses {
             }
         }
         if access == Access::Write {
-            self.forget_lost_writes(&users);
+            self.forget_lost_writes(&mut users);
         }
         clear &= !users
             .links
@@ -205,19 +212,34 @@ impl Uses {
 
     /// The latest writes on timelines that have lost work. The fault log says which were lost.
     pub(crate) fn doubtful_writes(&self, os: &dyn Os) -> Vec<Point> {
-        self.conflicts(&self.users.lock(os), Access::Read, &|timeline, _| timeline.has_losses())
+        let users = self.users.lock(os);
+        let direct =
+            self.entries(&users).map(|(timeline, latest)| (timeline, latest.before(Access::Read)));
+        let links = users.links.iter().filter(|link| link.has_written());
+        direct
+            .chain(links.map(|link| link.replays.latest()))
+            .filter(|(timeline, _)| timeline.has_losses())
+            .map(|(timeline, value)| Point::at_most(timeline, value))
+            .collect()
     }
 
     /// The host has written the memory, so writes that a fault cut short no longer matter.
     pub(crate) fn overwritten(&self, os: &dyn Os) {
-        self.forget_lost_writes(&self.users.lock(os));
+        self.forget_lost_writes(&mut self.users.lock(os));
     }
 
-    fn forget_lost_writes(&self, users: &Users) {
+    fn forget_lost_writes(&self, users: &mut Users) {
+        for link in users.links.iter_mut().filter(|link| link.replays.latest().0.has_losses()) {
+            let replay = link.replays.latest_point();
+            if replay.is_settled() {
+                link.void_until = replay.value;
+            }
+        }
         for (timeline, latest) in self.entries(users).filter(|(timeline, _)| timeline.has_losses())
         {
             let value = latest.write.load(Acquire);
-            if timeline.is_settled(value) {
+            // A refused launch leaves a value that was never submitted, and stands for the last one.
+            if timeline.is_settled(value) || timeline.ends_in_loss() {
                 // Its queue may be recording a new write just now, which must stay.
                 let _ = latest.write.compare_exchange(value, 0, Release, Relaxed);
             }
@@ -240,7 +262,9 @@ impl Uses {
     ) {
         let mut users = self.users.lock(os);
         self.revoke_passes(access);
-        users.links.retain(|link| !Arc::ptr_eq(&link.replays, replays));
+        let earlier = users.links.extract_if(.., |link| Arc::ptr_eq(&link.replays, replays)).last();
+        let earlier = earlier.filter(|link| link.access == Access::Write);
+        let void_until = earlier.map_or(replays.latest_point().value, |link| link.void_until);
         if ordered {
             for point in self.unsettled(&users, access) {
                 replays.wait_once_for(os, &point.timeline, point.value);
@@ -250,7 +274,7 @@ impl Uses {
                 link.replays.always_wait_for(os, replays);
             }
         }
-        users.links.push(Link { replays: replays.clone(), access, index });
+        users.links.push(Link { replays: replays.clone(), access, void_until, index });
     }
 
     /// Ends a link. The batch's latest replay stays on record.
@@ -259,7 +283,8 @@ impl Uses {
         let found = users.links.iter().position(|link| Arc::ptr_eq(&link.replays, replays));
         if let Some(link) = found.map(|index| users.links.swap_remove(index)) {
             let (timeline, value) = replays.latest();
-            self.raise(&mut users, timeline, value, link.access);
+            let access = if link.has_written() { Access::Write } else { Access::Read };
+            self.raise(&mut users, timeline, value, access);
         }
     }
 }
