@@ -48,3 +48,8 @@ pub use crate::queue::options::QueueOptions;
 pub use crate::queue::{Compute, ComputeQueue, Engine, Queue, Sdma, SdmaQueue};
 pub use crate::sync::fence::Fence;
 pub use crate::sync::signal::{Condition, Signal, SignalUpdate};
+
+/// Runs the guide's examples.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/runtime.md")]
+struct Guide;
