@@ -4,6 +4,8 @@ mod argument_ring;
 pub(crate) mod channel;
 pub(crate) mod commands;
 pub(crate) mod encoder;
+#[cfg(test)]
+mod epoch_tests;
 mod frame;
 pub(crate) mod hardware;
 mod launch;

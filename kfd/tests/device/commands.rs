@@ -1,0 +1,254 @@
+//! Everything but launches, on both engines: copies, fills, writes, atomics, polls, timestamps and
+//! raw packets.
+
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use kfd::abi::packet::{Compare, Cursor, Encode};
+use kfd::pm4::layout::copy_data::{CountSel, SrcSel};
+use kfd::pm4::layout::release_mem::DataSel;
+use kfd::{Atomic, Compute, Condition, Memory, Sdma, Target, pm4, sdma};
+
+use crate::harness::*;
+use crate::memory::noise;
+
+pub(crate) const CASES: &[Case] = &[
+    case!(copies_and_fills_change_only_their_bytes::<Compute>),
+    case!(copies_and_fills_change_only_their_bytes::<Sdma>),
+    case!(transfers_longer_than_one_packet_arrive::<Compute>).on(FEW),
+    case!(transfers_longer_than_one_packet_arrive::<Sdma>).on(FEW),
+    case!(commands_and_kernels_see_each_others_writes),
+    case!(writes_reach_every_kind_of_memory::<Compute>),
+    case!(writes_reach_every_kind_of_memory::<Sdma>),
+    case!(atomics_act_on_all_64_bits),
+    case!(a_poll_waits_for_the_host::<Compute>),
+    case!(a_poll_waits_for_the_host::<Sdma>),
+    case!(a_timestamp_follows_the_work_before_it::<Compute>),
+    case!(a_timestamp_follows_the_work_before_it::<Sdma>),
+    case!(wrong_operands_are_named).once(),
+    case!(raw_pm4_packets_run),
+    case!(a_raw_wait_compares_64_bits),
+    case!(raw_sdma_packets_run),
+];
+
+fn copies_and_fills_change_only_their_bytes<E: AnyEngine>(rig: &Rig) -> Outcome {
+    let (mut queue, mut random) = (rig.small_queue::<E>()?, fastrand::Rng::with_seed(5));
+    let mut model = noise(6, 2048);
+    let buffer = rig.gpu.upload(&model)?;
+    let mut batch = queue.batch();
+    for round in 0..120 {
+        let (len, half) = (random.usize(..[9, 500][round % 2]), 1024 * random.usize(..2));
+        let (to, from) = (half + random.usize(..500), 1024 - half + random.usize(..500));
+        let (pair, is_recorded) = ([random.u8(..), random.u8(..)], round >= 60);
+        let mut target = buffer.slice(to..to + len)?;
+        if random.bool() {
+            let source = buffer.slice(from..from + len)?;
+            match is_recorded {
+                true => batch.copy(&mut target, &source)?,
+                false => drop(queue.copy(&mut target, &source)?),
+            }
+            model.copy_within(from..from + len, to);
+        } else {
+            let mut target = target.slice(..len / 2 * 2)?.cast::<[u8; 2]>()?;
+            match is_recorded {
+                true => batch.fill(&mut target, pair)?,
+                false => drop(queue.fill(&mut target, pair)?),
+            }
+            model[to..][..len / 2 * 2].copy_from_slice(&pair.repeat(len / 2));
+        }
+    }
+    queue.submit(&mut batch)?;
+    assert!(buffer.to_vec()? == model);
+    Ok(())
+}
+
+fn transfers_longer_than_one_packet_arrive<E: AnyEngine>(rig: &Rig) -> Outcome {
+    let (mut queue, bytes) = (rig.queue::<E>()?, noise(7, 4099).repeat(1100));
+    let (mut host, mut device) =
+        (rig.gpu.upload_in(&bytes, Memory::gtt())?, rig.gpu.alloc(bytes.len())?);
+    queue.copy(&mut device, &host)?;
+    queue.fill(&mut host, 0xa5)?;
+    assert!(host.to_vec()? == vec![0xa5; bytes.len()]);
+    queue.copy(&mut host, &device)?;
+    assert!(host.to_vec()? == bytes);
+    Ok(())
+}
+
+fn commands_and_kernels_see_each_others_writes(rig: &Rig) -> Outcome {
+    let (kernels, mut queue) = (rig.basics()?, rig.queue::<Compute>()?);
+    for memory in [Memory::vram(), Memory::gtt()] {
+        let (mut one, mut two) = (rig.gpu.alloc_in(4, memory)?, rig.gpu.alloc_in(4, memory)?);
+        let mut batch = queue.batch();
+        batch.fill(&mut one, 1)?;
+        kernels.bump(&mut batch, &one, 1)?;
+        batch.write(&one, 1, &[10])?;
+        kernels.bump(&mut batch, &one, 0)?;
+        batch.atomic(&one.cast()?, 1, Atomic::Add(1 << 32))?;
+        batch.copy(&mut two, &one)?;
+        kernels.step(&mut batch, (&one, &two), 2)?;
+        batch.poll(&one, 0, Condition::Equal(38))?;
+        batch.copy(&mut two, &one)?;
+        queue.submit(&mut batch)?;
+        queue.submit(&mut batch)?;
+        assert_eq!(two.to_vec()?, [38, 92, 38, 41]);
+    }
+    Ok(())
+}
+
+fn writes_reach_every_kind_of_memory<E: AnyEngine>(rig: &Rig) -> Outcome {
+    let mut queue = rig.queue::<E>()?;
+    for memory in [Memory::vram(), Memory::gtt(), Memory::pinned()] {
+        let (out, mut batch) = (rig.gpu.zeroed_in::<u32>(602, memory)?, queue.batch());
+        batch.write(&out, 1, &counting(600))?;
+        batch.write(&out, 1, &[7])?;
+        batch.atomic(&out.cast()?, 0, Atomic::Add(3))?;
+        queue.submit(&mut batch)?;
+        assert_eq!(out.to_vec()?, [&[3, 7], &counting(600)[1..], &[0]].concat());
+    }
+    Ok(())
+}
+
+fn atomics_act_on_all_64_bits(rig: &Rig) -> Outcome {
+    let (old, new) = (0x8000_00f0_ffff_ffffu64, 0x0000_0033_0000_0001);
+    let table = [
+        (Atomic::Add(new), old + new),
+        (Atomic::Swap(new), new),
+        (Atomic::CompareSwap { expected: old, new }, new),
+        (Atomic::CompareSwap { expected: old ^ 1 << 40, new }, old),
+        (Atomic::Min(new), new),
+        (Atomic::Max(new), old),
+        (Atomic::And(new), old & new),
+        (Atomic::Or(new), old | new),
+        (Atomic::Xor(new), old ^ new),
+    ];
+    let (words, mut queue) = (rig.gpu.upload(&[old; 9])?, rig.queue::<Compute>()?);
+    let mut batch = queue.batch();
+    for (index, (atomic, _)) in table.into_iter().enumerate() {
+        batch.overlap().atomic(&words, index, atomic)?;
+    }
+    queue.submit(&mut batch)?;
+    assert_eq!(words.to_vec()?, table.map(|(_, expected)| expected));
+    Ok(())
+}
+
+fn a_poll_waits_for_the_host<E: AnyEngine>(rig: &Rig) -> Outcome {
+    let (mut queue, words) = (rig.queue::<E>()?, rig.gpu.shared::<u32>(3)?);
+    let mut batch = queue.batch();
+    batch.poll(&words, 0, Condition::Greater(1 << 31))?;
+    batch.copy(&mut words.slice(2..)?, &words.slice(1..2)?)?;
+    let done = queue.submit(&mut batch)?;
+    assert_refused!(done.wait_timeout(BRIEF), Timeout);
+    words.atomics()?[1].store(9, Release);
+    words.atomics()?[0].store(u32::MAX, Release);
+    done.wait()?;
+    assert_eq!(load(&words, 2)?, 9);
+    Ok(())
+}
+
+fn a_timestamp_follows_the_work_before_it<E: AnyEngine>(rig: &Rig) -> Outcome {
+    let (mut queue, go) = (rig.queue::<E>()?, rig.context.signal(0)?);
+    let (stamps, mut batch) = (rig.gpu.shared::<u64>(5)?, queue.batch());
+    batch.timestamp(&stamps, 0)?;
+    batch.wait_signal(&go, Condition::Equal(1))?;
+    batch.overlap().timestamp(&stamps, 4)?;
+    let before = rig.gpu.clocks()?.gpu_ticks;
+    let done = queue.submit(&mut batch)?;
+    std::thread::sleep(BRIEF);
+    let released = rig.gpu.clocks()?.gpu_ticks;
+    go.store(1)?;
+    done.wait()?;
+    let [first, second] = [0, 4].map(|index| stamps.atomics().unwrap()[index].load(Acquire));
+    assert!([before, first, second].is_sorted() && second >= released);
+    assert!(second <= rig.gpu.clocks()?.gpu_ticks);
+    Ok(())
+}
+
+fn wrong_operands_are_named(rig: &Rig) -> Outcome {
+    let (mut queue, mut words) = (rig.queue::<Compute>()?, rig.gpu.zeroed::<u32>(8)?);
+    let (mut batch, signal) = (queue.batch(), rig.context.signal(0)?);
+    assert_refused!(queue.copy(&mut words.slice(..2)?, &words.slice(5..)?), Invalid, "3 elements");
+    assert_refused!(queue.copy(&mut words.slice(..4)?, &words.slice(3..7)?), Invalid, "overlap");
+    assert_refused!(queue.fill(&mut words.cast()?, 1u64), Invalid, "element of 8");
+    let mut fixed = rig.gpu.alloc_in::<u32>(8, Memory::gtt().read_only())?;
+    assert_refused!(queue.copy(&mut fixed, &words), Invalid, "read-only");
+    assert_refused!(queue.wait_signal(&signal, Condition::Equal(1 << 32)), Invalid, "32 bits");
+    assert_refused!(batch.write(&words.cast::<u8>()?, 1, &[0; 4]), Invalid, "aligned to 4");
+    assert_refused!(batch.poll(&words, 8, Condition::Equal(0)), OutOfBounds);
+    assert_refused!(batch.when(&words, 8, |_| Ok(())), OutOfBounds);
+    assert_refused!(batch.timestamp(&words.cast()?, 4), OutOfBounds);
+    // SAFETY: it is refused, so nothing runs.
+    assert_refused!(unsafe { batch.raw(&[0; 16_001]) }, Invalid, "16001 dwords");
+    assert_eq!(batch.dwords(), 0);
+    assert_refused!(rig.queue::<Compute>()?.submit(&mut batch), Invalid, "another queue");
+    queue.fill(&mut words, 2)?;
+    assert_eq!(words.to_vec()?, [2; 8]);
+
+    let mut batch = rig.queue::<Sdma>()?.batch();
+    assert_refused!(batch.atomic(&words.cast()?, 0, Atomic::Or(1)), Unsupported, "only atomic");
+    Ok(())
+}
+
+pub(crate) fn encoded(target: Target, packet: &impl Encode) -> Outcome<Vec<u32>> {
+    let mut dwords = vec![0; packet.dwords()];
+    Cursor::new(&mut dwords).push(target, packet)?;
+    Ok(dwords)
+}
+
+fn raw_pm4_packets_run(rig: &Rig) -> Outcome {
+    let (target, mut queue) = (rig.gpu.target(), rig.queue::<Compute>()?);
+    let mut out = rig
+        .gpu
+        .upload_in(&[0, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0u32], Memory::gtt().coherent().uncached())?;
+    let start = out.address();
+    let at = |index: u64| start.wrapping_add(4 * index);
+    let write = |index, value| encoded(target, &pm4::WriteData::new(at(index), &[value]));
+    let guard = |index| encoded(target, &pm4::CondExec::new(at(index), write(0, 0)?.len() as u32)?);
+    let if_one = |poll, to| pm4::CondWrite::new(at(poll), Compare::EQUAL, 1, at(to), 40);
+    let copy =
+        |to, from, source| pm4::CopyData::new(at(to), from, source, CountSel::BITS_64_OF_DATA);
+    let release = pm4::ReleaseEvent::write_back(target)?;
+    let packets = [
+        [guard(0)?, write(2, 20)?, guard(1)?, write(3, 30)?].concat(),
+        [encoded(target, &if_one(0, 4))?, encoded(target, &if_one(1, 5))?].concat(),
+        encoded(target, &copy(6, SrcSel::TC_L2, at(2).get()))?,
+        encoded(target, &copy(10, SrcSel::GPU_CLOCK_COUNT, 0))?,
+        encoded(
+            target,
+            &pm4::ReleaseMem::new(release, DataSel::SEND_64_BIT_DATA, at(8), 9 << 32 | 8),
+        )?,
+    ];
+    let mut batch = queue.batch();
+    batch.declare(&mut out)?;
+    for packets in packets {
+        // SAFETY: they are whole packets, and touch only `out`.
+        unsafe { batch.raw(&packets) }?;
+    }
+    queue.submit(&mut batch)?;
+    assert_eq!(out.to_vec()?[..10], [0, 1, 0, 30, 0, 40, 0, 30, 8, 9]);
+    assert!((1..=rig.gpu.clocks()?.gpu_ticks).contains(&out.cast::<u64>()?.to_vec()?[5]));
+    Ok(())
+}
+
+fn a_raw_wait_compares_64_bits(rig: &Rig) -> Outcome {
+    need(rig.gpu.node().architecture().pm4.wait64, "WAIT_REG_MEM64")?;
+    let (target, mut queue) = (rig.gpu.target(), rig.queue::<Compute>()?);
+    let (word, mut batch) = (rig.gpu.shared::<u64>(1)?, queue.batch());
+    let wait = pm4::WaitRegMem::new64(target, word.address(), Compare::EQUAL, 1 << 32)?;
+    batch.declare(&word)?;
+    // SAFETY: it is a whole packet, and reads only `word`.
+    unsafe { batch.raw(&encoded(target, &wait)?) }?;
+    let done = queue.submit(&mut batch)?;
+    assert_refused!(done.wait_timeout(BRIEF), Timeout);
+    word.atomics()?[0].store(1 << 32, Release);
+    Ok(done.wait()?)
+}
+
+fn raw_sdma_packets_run(rig: &Rig) -> Outcome {
+    let (mut queue, mut out) = (rig.queue::<Sdma>()?, rig.gpu.zeroed::<u32>(3)?);
+    let (mut batch, write) = (queue.batch(), sdma::WriteLinear::new(out.address(), &[1, 2]));
+    batch.declare(&mut out)?;
+    // SAFETY: it is a whole packet, and writes only `out`.
+    unsafe { batch.raw(&encoded(rig.gpu.target(), &write)?) }?;
+    queue.submit(&mut batch)?;
+    assert_eq!(out.to_vec()?, [1, 2, 0]);
+    Ok(())
+}

@@ -1,0 +1,123 @@
+//! Turns cases into trials, and runs them.
+
+mod case;
+mod kernels;
+mod rig;
+mod threads;
+
+use std::process::{Command, ExitCode};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use kfd::Target;
+use libtest_mimic::{Arguments, Completion, Failed, Trial};
+
+pub(crate) use self::case::{Case, FEW, Outcome, Stop, assert_refused, case, need};
+pub(crate) use self::kernels::{
+    BASICS, BASICS_WAVE64, Basics, Gate, counting, ids_of, recursed, stacked, stepped,
+};
+pub(crate) use self::rig::{AnyEngine, BRIEF, PATIENCE, Rig};
+pub(crate) use self::threads::{await_word, load, on_threads};
+
+/// Set in the child process that runs one case.
+const IS_CHILD: &str = "KFD_SUITE_CHILD";
+/// How a child says that its case does not apply; the reason follows.
+const SKIP_MARK: &str = "the case was skipped: ";
+const HANG: Duration = Duration::from_secs(300);
+
+#[derive(Clone, Copy)]
+enum Place {
+    Real(usize),
+    Simulated(Target),
+}
+
+fn chosen_place() -> Option<Place> {
+    let text = std::env::var("KFD_DEVICE").unwrap_or_default();
+    match text.strip_prefix("sim:") {
+        Some(target) => Some(Place::Simulated(target.parse().expect("KFD_DEVICE names a target"))),
+        None if text.is_empty() || text == "sim" => None,
+        None => Some(Place::Real(text.parse().expect("KFD_DEVICE is a number, sim or sim:TARGET"))),
+    }
+}
+
+pub(crate) fn main(modules: &[&'static [Case]]) -> ExitCode {
+    let (mut arguments, chosen) = (Arguments::from_args(), chosen_place());
+    if matches!(chosen, Some(Place::Real(_))) {
+        // Cases would otherwise compete for queues, and see each other's traps.
+        arguments.test_threads = Some(1);
+    }
+    let mut trials = Vec::new();
+    for case in modules.iter().copied().flatten() {
+        let places = match chosen {
+            Some(place) => vec![place],
+            None => case.targets.iter().copied().map(Place::Simulated).collect(),
+        };
+        trials.extend(places.into_iter().map(|place| trial(case, place)));
+    }
+    libtest_mimic::run(&arguments, trials).exit_code()
+}
+
+fn trial(case: &'static Case, place: Place) -> Trial {
+    let path = case.name.trim_start_matches("device::");
+    let name = match place {
+        Place::Real(index) => format!("{path}::gpu{index}"),
+        Place::Simulated(target) => format!("{path}::{target}"),
+    };
+    Trial::ignorable_test(name.clone(), move || {
+        let _watchdog = watchdog(name.clone());
+        match run(case, place, &name) {
+            Ok(()) => Ok(Completion::Completed),
+            Err(Stop::Skipped(reason)) => {
+                if std::env::var_os(IS_CHILD).is_some() {
+                    eprintln!("{SKIP_MARK}{reason}");
+                }
+                Ok(Completion::ignored_with(reason))
+            }
+            Err(Stop::Failed(message)) => Err(Failed::from(message)),
+        }
+    })
+    .with_ignored_flag(case.is_ignored)
+}
+
+/// Ends the process unless the result is dropped in time, since a hung thread cannot be stopped.
+fn watchdog(name: String) -> mpsc::Sender<()> {
+    let (sender, receiver) = mpsc::channel();
+    std::thread::spawn(move || {
+        if receiver.recv_timeout(HANG) == Err(RecvTimeoutError::Timeout) {
+            eprintln!("\n{name} has hung for {HANG:?}");
+            std::process::abort();
+        }
+    });
+    sender
+}
+
+fn run(case: &Case, place: Place, name: &str) -> Outcome {
+    let is_real = matches!(place, Place::Real(_));
+    need(!is_real || case.machine.is_none(), "the software GPU")?;
+    // A real driver keeps its state, and its faults, for as long as the process lives.
+    let alone = case.needs_process || is_real && !case.provokes.is_empty();
+    if alone && std::env::var_os(IS_CHILD).is_none() {
+        return run_in_child(case, name);
+    }
+    match place {
+        Place::Real(index) => (case.run)(&Rig::real(index)?),
+        Place::Simulated(target) => {
+            let builder = case.machine.unwrap_or(case::typical)(target);
+            Rig::simulate(builder, case.provokes, case.leaks, case.run)
+        }
+    }
+}
+
+fn run_in_child(case: &Case, name: &str) -> Outcome {
+    let output = Command::new(std::env::current_exe()?)
+        .args([name, "--exact", "--include-ignored", "--test-threads=1"])
+        .env(IS_CHILD, "1")
+        .envs(case.environment)
+        .output()?;
+    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    match text.split_once(SKIP_MARK) {
+        Some((_, reason)) => Err(Stop::Skipped(reason.trim().to_owned())),
+        None if output.status.success() && text.contains(" 1 passed") => Ok(()),
+        None => Err(Stop::Failed(format!("its process ended with {}:\n{text}", output.status))),
+    }
+}

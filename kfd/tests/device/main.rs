@@ -1,0 +1,50 @@
+//! The device suite: every behaviour of the runtime, on software GPUs or on a real one.
+//!
+//! | `KFD_DEVICE` | Runs on |
+//! | --- | --- |
+//! | unset, or `sim` | the strict software GPU, for each target that a case lists |
+//! | `sim:TARGET` | the same, every case on that one target |
+//! | a number | that real GPU, one case at a time |
+//!
+//! A case that needs what its GPU lacks is shown as ignored.
+
+mod arguments;
+mod batches;
+mod code;
+mod commands;
+mod faults;
+mod foreign;
+mod fork;
+mod harness;
+mod injection;
+mod launches;
+mod lifetimes;
+mod machines;
+mod memory;
+mod pitfalls;
+mod queues;
+mod scale;
+mod signals;
+mod wakeups;
+
+fn main() -> std::process::ExitCode {
+    harness::main(&[
+        arguments::CASES,
+        batches::CASES,
+        code::CASES,
+        commands::CASES,
+        faults::CASES,
+        foreign::CASES,
+        fork::CASES,
+        injection::CASES,
+        launches::CASES,
+        lifetimes::CASES,
+        machines::CASES,
+        memory::CASES,
+        pitfalls::CASES,
+        queues::CASES,
+        scale::CASES,
+        signals::CASES,
+        wakeups::CASES,
+    ])
+}
