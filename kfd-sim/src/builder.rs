@@ -9,6 +9,7 @@ use kfd_hal::Errno;
 
 use crate::memory::PAGE;
 use crate::node::Node;
+use crate::session::Host;
 use crate::{Cause, Report, Sim};
 
 /// The most GPUs in a machine, as in the driver.
@@ -154,7 +155,7 @@ pub(crate) struct Options {
     pub(crate) threads: usize,
     pub(crate) trace: Sink<str>,
     pub(crate) on_report: Sink<Report>,
-    pub(crate) on_thread_start: Option<fn()>,
+    pub(crate) host: Option<Host>,
 }
 
 impl fmt::Debug for Options {

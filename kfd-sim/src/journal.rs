@@ -15,12 +15,17 @@ impl Journal {
     /// Keeps `report` and returns `true`, unless it repeats an earlier one or there are too many.
     pub(crate) fn record(&self, report: &Report) -> bool {
         let mut reports = lock(&self.0);
-        let place = |report: &Report| (report.gpu, report.queue, report.pc);
+        // One wrong register of a dispatch would otherwise be reported at most of its instructions.
+        let by_kernel = matches!(report.cause, Cause::WrongRsrc3 | Cause::RegisterBeyondAllocation);
+        let is_same_place = |old: &Report| {
+            (old.gpu, old.queue) == (report.gpu, report.queue)
+                && if by_kernel { old.kernel == report.kernel } else { old.pc == report.pc }
+        };
         let is_call = report.errno.is_some();
         let mut alike = 0;
         for old in reports.iter().filter(|old| old.cause == report.cause) {
             let by_message = is_call || report.cause == Cause::NotModelled;
-            if place(old) == place(report) && (!by_message || old.message == report.message) {
+            if is_same_place(old) && (!by_message || old.message == report.message) {
                 return false;
             }
             alike += 1;
@@ -33,5 +38,24 @@ impl Journal {
 
     pub(crate) fn all(&self) -> Vec<Report> {
         lock(&self.0).clone()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wrong_allocation_is_reported_once_for_each_kernel() {
+        let journal = Journal::default();
+        let is_new = |cause, kernel: &str, pc| {
+            let place =
+                Report { kernel: Some(kernel.into()), pc: Some(pc), ..*Report::new(cause, "") };
+            journal.record(&place)
+        };
+        let places = [("a", 4), ("a", 8), ("a", 8), ("b", 256)];
+        let news = |cause| places.map(|(kernel, pc)| is_new(cause, kernel, pc));
+        assert_eq!(news(Cause::WrongRsrc3), [true, false, false, true]);
+        assert_eq!(news(Cause::StaleL2), [true, true, false, true]);
     }
 }

@@ -150,7 +150,7 @@ impl Sim {
 
     /// Every report so far, oldest first.
     ///
-    /// A cause is reported once for each queue and instruction, and 256 times at most.
+    /// A cause is reported once for each queue and instruction (or kernel), and 256 times at most.
     pub fn reports(&self) -> Vec<Report> {
         self.with(|machine| machine.journal.all())
     }

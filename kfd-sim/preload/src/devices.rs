@@ -9,13 +9,13 @@ use std::ptr::with_exposed_provenance_mut;
 use kfd_abi::Request;
 use kfd_abi::ioctl::{
     AMDKFD_IOC_ALLOC_MEMORY_OF_GPU, AMDKFD_IOC_AVAILABLE_MEMORY, AMDKFD_IOC_EXPORT_DMABUF,
-    AMDKFD_IOC_WAIT_EVENTS,
 };
 use kfd_hal::{Backing, Errno, Fd, Os, Placement, Protection};
 use kfd_sim::{Sim, session};
 
 use crate::hook::{errno, hooks, set_errno};
-use crate::model::{self, Inside, Model};
+use crate::inside::Inside;
+use crate::model::{self, Model};
 use crate::status::{Owner, owner};
 
 const PAGE: u64 = 4096;
@@ -53,18 +53,23 @@ unsafe fn control(fd: c_int, request: c_ulong, argument: *mut c_void) -> Option<
         return None;
     }
     let is = |known| Request::new(known).number() == Request::new(request).number();
-    let done = on_device(fd, |model, fd, inside| {
-        if is(AMDKFD_IOC_EXPORT_DMABUF) {
-            model.note_export();
-        } else if is(AMDKFD_IOC_ALLOC_MEMORY_OF_GPU) || is(AMDKFD_IOC_AVAILABLE_MEMORY) {
-            model.release_closed_exports();
+    loop {
+        let mut restarts = false;
+        let done = on_device(fd, |model, fd, inside| {
+            if is(AMDKFD_IOC_EXPORT_DMABUF) {
+                model.note_export();
+            } else if is(AMDKFD_IOC_ALLOC_MEMORY_OF_GPU) || is(AMDKFD_IOC_AVAILABLE_MEMORY) {
+                model.release_closed_exports();
+            }
+            // SAFETY: the program vouches for the request.
+            let done = unsafe { model.sim.ioctl(fd, request, argument) };
+            restarts = done == Err(Errno::EINTR) && inside.restarts();
+            done
+        });
+        if !restarts {
+            return done.map(|done| done.map_or(-1, |()| 0));
         }
-        // A wait may last for ever, so it must leave signals to their handlers.
-        let _inside = (!is(AMDKFD_IOC_WAIT_EVENTS)).then_some(inside);
-        // SAFETY: the program vouches for the request.
-        unsafe { model.sim.ioctl(fd, request, argument) }
-    });
-    done.map(|done| done.map_or(-1, |()| 0))
+    }
 }
 
 hooks! {
@@ -80,10 +85,12 @@ fn unmapping(address: *mut c_void, len: usize, call: impl Fn() -> c_long) -> c_l
     };
     let start = address.addr() as u64;
     let end = start.saturating_add((len as u64).div_ceil(PAGE).saturating_mul(PAGE));
-    let (mut result, mut error) = (-1, 0);
+    let (mut result, mut error) = (-1, errno());
     session::unmapping(&model.sim, start..end, || {
         result = call();
-        error = errno();
+        if result == -1 {
+            error = errno();
+        }
         result != -1
     });
     set_errno(error);

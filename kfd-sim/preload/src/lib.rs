@@ -8,6 +8,7 @@ mod devices;
 mod files;
 mod heap;
 mod hook;
+mod inside;
 mod model;
 mod paths;
 mod status;

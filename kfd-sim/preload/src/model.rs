@@ -1,22 +1,22 @@
 //! The process's driver and GPUs. They start when it first opens a device, and afresh after `fork`.
 
-use std::cell::Cell;
 use std::ffi::c_int;
 use std::fs::File;
 use std::io::Write;
-use std::mem::{ManuallyDrop, MaybeUninit};
+use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
-use std::{fmt, io, process, ptr, thread};
+use std::{fmt, io, process, thread};
 
 use kfd_hal::{OpenMode, Os, StateSlot};
 use kfd_sim::session::{self, DeviceNumber, Mark, Session};
 use kfd_sim::{Cause, Class, Report, Sim};
 
 use crate::hook::errno;
+use crate::inside::{self, Inside};
 use crate::paths;
 
 /// How long a program has to notice that the model stopped its GPU, and to say so in its own words.
@@ -30,42 +30,6 @@ pub(crate) struct Model {
 
 /// Holds a `Model`, with no lock that a fork could leave held.
 static MODEL: StateSlot = StateSlot::new();
-
-thread_local! {
-    static IS_INSIDE: Cell<bool> = const { Cell::new(false) };
-}
-
-/// While this lives, the thread runs the model as it would run the kernel: its calls pass the hooks
-/// by, and no signal handler interrupts it. A thread that it starts never takes a signal at all.
-pub(crate) struct Inside {
-    signals: libc::sigset_t,
-}
-
-impl Inside {
-    /// `None` if the thread is inside already.
-    pub(crate) fn enter() -> Option<Self> {
-        if IS_INSIDE.get() {
-            return None;
-        }
-        let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::zeroed());
-        // SAFETY: each set is filled in before it is read.
-        let signals = unsafe {
-            libc::sigfillset(all.as_mut_ptr());
-            libc::pthread_sigmask(libc::SIG_BLOCK, all.as_ptr(), before.as_mut_ptr());
-            before.assume_init()
-        };
-        IS_INSIDE.set(true);
-        Some(Self { signals })
-    }
-}
-
-impl Drop for Inside {
-    fn drop(&mut self) {
-        IS_INSIDE.set(false);
-        // SAFETY: the set is the thread's earlier one.
-        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.signals, ptr::null_mut()) };
-    }
-}
 
 /// This process's model, if it has started.
 pub(crate) fn running() -> Option<&'static Model> {
@@ -122,7 +86,7 @@ impl Model {
 
 fn build(session: &Session) -> io::Result<Arc<Sim>> {
     let settings = session.settings()?;
-    let mut builder = session::on_thread_start(settings.builder()?, || IS_INSIDE.set(true));
+    let mut builder = inside::HOST.serve(settings.builder()?);
     if settings.trace {
         builder = builder.trace(|line| say(format_args!("{line}")));
     }

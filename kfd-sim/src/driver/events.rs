@@ -239,6 +239,9 @@ pub(super) fn reset(machine: &Machine, args: &mut kfd_ioctl_reset_event_args) ->
     Ok(())
 }
 
+/// How often a wait looks for POSIX signals, where they are held back from it.
+const SIGNAL_CHECK_PERIOD: Duration = Duration::from_millis(50);
+
 /// One entry of a wait.
 struct Waiter {
     id: u32,
@@ -325,21 +328,39 @@ pub(super) fn wait(machine: &Machine, args: &mut kfd_ioctl_wait_events_args) -> 
         .iter()
         .try_for_each(|entry| Waiter::new(&mut state, entry).map(|new| waiters.push(new)));
     let mut outcome = joined.map(|()| false);
+    let host = machine.options().host;
     while let Ok(false) = outcome {
         outcome = is_complete(&mut state, &waiters, args.wait_for_all != 0);
         let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-        state = match (&outcome, left) {
-            (Ok(true) | Err(_), _) | (_, Some(Duration::ZERO)) => break,
-            (_, Some(left)) => {
-                changed.wait_timeout(state, left).unwrap_or_else(PoisonError::into_inner).0
-            }
-            (_, None) => changed.wait(state).unwrap_or_else(PoisonError::into_inner),
+        if !matches!(outcome, Ok(false)) || left == Some(Duration::ZERO) {
+            break;
+        }
+        if host.is_some_and(|host| (host.is_signal_pending)()) {
+            args.timeout = left.map_or(u32::MAX, |left| left.as_millis() as u32);
+            outcome = refuse(Errno::EINTR, "a signal arrived");
+            break;
+        }
+        state = match [left, host.map(|_| SIGNAL_CHECK_PERIOD)].into_iter().flatten().min() {
+            Some(nap) => changed.wait_timeout(state, nap).unwrap_or_else(PoisonError::into_inner).0,
+            None => changed.wait(state).unwrap_or_else(PoisonError::into_inner),
         };
     }
+    // `free_waiters` gives back what an interrupted wait consumed.
+    let is_interrupted = outcome.as_ref().is_err_and(|refusal| refusal.errno == Errno::EINTR);
+    let is_consumed = |waiter: &&Waiter| {
+        is_interrupted
+            && waiter.event(&mut state).is_some_and(|it| it.auto_reset && waiter.has_fired(it))
+    };
+    let consumed: Vec<_> = waiters.iter().filter(is_consumed).map(|waiter| waiter.id).collect();
     for waiter in waiters.iter().filter(|waiter| waiter.asleep_since.is_some()) {
         if let Some(event) = waiter.event(&mut state) {
             event.sleepers -= 1;
         }
+    }
+    if is_interrupted {
+        drop(state);
+        consumed.into_iter().for_each(|id| drop(machine.events.set(id)));
+        return outcome.map(drop);
     }
     args.wait_result = match outcome? {
         true => copy_results(&mut state, &waiters, args.events_ptr)

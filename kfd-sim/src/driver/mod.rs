@@ -69,6 +69,9 @@ impl From<Errno> for Refusal {
 impl Refusal {
     /// Logs the reason, and leaves what the caller gets to see.
     fn report(self, machine: &Machine, call: &str) -> Errno {
+        if self.errno == Errno::EINTR {
+            return self.errno;
+        }
         let mut report =
             Report::new(self.cause, format!("{call} gives {}: {}", self.errno, self.why));
         report.errno = Some(self.errno);

@@ -177,7 +177,7 @@ impl Scheduler {
 fn spawn(machine: &Arc<Machine>, is_first: bool) -> std::io::Result<JoinHandle<()>> {
     let machine = machine.clone();
     thread::Builder::new().name("kfd-sim".into()).spawn(move || {
-        machine.options().on_thread_start.inspect(|start| start());
+        machine.options().host.inspect(|host| (host.on_thread_start)());
         // Not even a defect of the model may leave a client waiting.
         if catch_unwind(AssertUnwindSafe(|| machine.scheduler.serve(&machine, is_first))).is_err() {
             for device in &machine.devices {

@@ -87,10 +87,21 @@ impl Session {
     }
 }
 
-/// Has each of the machine's threads call `start` before anything else.
-pub fn on_thread_start(mut builder: Builder, start: fn()) -> Builder {
-    builder.options.on_thread_start = Some(start);
-    builder
+/// What the preloaded library does for the machine.
+#[derive(Clone, Copy, Debug)]
+pub struct Host {
+    /// Each of the machine's threads calls this first.
+    pub on_thread_start: fn(),
+    /// Whether a POSIX signal awaits the calling thread, which then ends a wait with `EINTR`.
+    pub is_signal_pending: fn() -> bool,
+}
+
+impl Host {
+    /// Has the machine call on this host.
+    pub fn serve(self, mut builder: Builder) -> Builder {
+        builder.options.host = Some(self);
+        builder
+    }
 }
 
 /// Runs `call`, which unmaps or replaces `pages` without the machine's help and says whether it did.

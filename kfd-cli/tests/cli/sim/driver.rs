@@ -3,6 +3,8 @@
 use std::ffi::c_int;
 use std::process::{self, Command};
 use std::sync::Barrier;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicI32};
 use std::{env, fs, ptr, thread};
 
 use kfd_abi::ioctl::*;
@@ -23,6 +25,11 @@ fn version(fd: c_int) -> Result<(u32, u32), c_int> {
 fn free_vram(client: Client) -> u64 {
     let args = kfd_ioctl_get_available_memory_args { gpu_id: client.gpu_id, ..Default::default() };
     ioctl(client.kfd, args).unwrap().available
+}
+
+fn blocks_sigint(thread_status: &str) -> bool {
+    let mask = thread_status.lines().find_map(|line| line.strip_prefix("SigBlk:\t")).unwrap();
+    u64::from_str_radix(mask, 16).unwrap() >> (libc::SIGINT - 1) & 1 == 1
 }
 
 /// Runs `body` in a forked child, and says whether it returned.
@@ -159,16 +166,64 @@ fn the_models_threads_take_none_of_the_programs_signals() {
             .unwrap()
             .map(|task| task.unwrap().path().join("status"));
         let statuses = statuses.map(|path| fs::read_to_string(path).unwrap());
-        let blocks_sigint = |status: &str| {
-            let mask = status.lines().find_map(|line| line.strip_prefix("SigBlk:\t")).unwrap();
-            u64::from_str_radix(mask, 16).unwrap() >> (libc::SIGINT - 1) & 1 == 1
-        };
         let (model, program): (Vec<_>, Vec<_>) =
             statuses.partition(|it| it.starts_with("Name:\tkfd-sim"));
         assert!(!model.is_empty() && model.iter().all(|it| blocks_sigint(it)));
         assert!(!program.iter().any(|it| blocks_sigint(it)));
     };
     inside("--strict --threads 1", body).expect(0, &[]);
+}
+
+#[test]
+fn a_signal_interrupts_a_wait_unless_its_handler_asks_for_a_restart() {
+    static KFD: AtomicI32 = AtomicI32::new(0);
+    extern "C" fn set_second_event(_: c_int) {
+        ioctl(KFD.load(SeqCst), kfd_ioctl_set_event_args { event_id: 2, pad: 0 }).unwrap();
+    }
+    let body = || {
+        let kfd = Client::open().kfd;
+        KFD.store(kfd, SeqCst);
+        let signal_event = kfd_ioctl_create_event_args { auto_reset: 1, ..Default::default() };
+        let ids = [(); 2].map(|()| ioctl(kfd, signal_event).unwrap().event_id);
+        assert_eq!(ids, [1, 2]);
+        let mut entries = ids.map(|event_id| kfd_event_data { event_id, ..Default::default() });
+        let both = kfd_ioctl_wait_events_args {
+            events_ptr: entries.as_mut_ptr() as u64,
+            num_events: 2,
+            wait_for_all: 1,
+            timeout: u32::MAX,
+            wait_result: 0,
+        };
+        let wait_for_both = |sa_flags| {
+            ioctl(kfd, kfd_ioctl_set_event_args { event_id: 1, pad: 0 }).unwrap();
+            // SAFETY: the handler only makes an ioctl, and the waiter outlives the thread that signals it.
+            unsafe {
+                let sa_sigaction = set_second_event as *const () as usize;
+                let action = libc::sigaction { sa_sigaction, sa_flags, ..std::mem::zeroed() };
+                libc::sigaction(libc::SIGUSR1, &action, ptr::null_mut());
+                let (waiter, status) =
+                    (libc::pthread_self(), format!("/proc/self/task/{}/status", libc::gettid()));
+                let has_started = AtomicBool::new(false);
+                thread::scope(|scope| {
+                    scope.spawn(|| {
+                        // The library blocks signals for the length of a call.
+                        while !(has_started.load(SeqCst)
+                            && blocks_sigint(&fs::read_to_string(&status).unwrap()))
+                        {
+                            thread::yield_now();
+                        }
+                        libc::pthread_kill(waiter, libc::SIGUSR1);
+                    });
+                    has_started.store(true, SeqCst);
+                    ioctl(kfd, both).map(|done| done.wait_result)
+                })
+            }
+        };
+        // The restart succeeds only if the first event's signal was given back.
+        assert_eq!(wait_for_both(libc::SA_RESTART), Ok(KFD_IOC_WAIT_RESULT_COMPLETE));
+        assert_eq!(wait_for_both(0), Err(libc::EINTR));
+    };
+    inside("--strict --driver 6.12", body).expect(0, &[]);
 }
 
 #[test]
