@@ -150,7 +150,8 @@ impl Decoder {
             ),
             flags_to_exec: false,
             scale: fields.scale,
-            clamp: fields.clamp,
+            // Float dot products ignore the bit, and libraries that run on hardware set it.
+            clamp: fields.clamp && !matches!(kernel.sources[0], Kind::HalfPair | Kind::BrainPair),
             has_floats: kernel
                 .sources
                 .iter()
