@@ -9,15 +9,17 @@ use anyhow::{Context, Result, ensure};
 use super::manifest::{Job, Kind};
 
 const CLANG: &str = "clang-22";
+const BUNDLER: &str = "clang-offload-bundler-22";
 const OBJCOPY: &str = "llvm-objcopy-22";
 
 /// The contents of the job's output file.
 pub(super) fn build(job: &Job) -> Result<Vec<u8>> {
-    if job.kind != Kind::Bundle {
+    if !job.kind.holds_every_target() {
         return compile(job, &job.targets[0]);
     }
     let objects = job.targets.iter().map(|target| Ok((target.as_str(), compile(job, target)?)));
-    Ok(bundle(&objects.collect::<Result<Vec<_>>>()?))
+    let objects = objects.collect::<Result<Vec<_>>>()?;
+    if job.kind == Kind::Compressed { compressed_bundle(&objects) } else { Ok(bundle(&objects)) }
 }
 
 fn compile(job: &Job, target: &str) -> Result<Vec<u8>> {
@@ -36,7 +38,7 @@ fn compile(job: &Job, target: &str) -> Result<Vec<u8>> {
     let edit: &[&str] = match job.kind {
         Kind::Text => &["--output-target=binary", "--only-section=.text"],
         // The linker signs `.comment` with its distribution's package version.
-        Kind::Object | Kind::Bundle => &["--remove-section=.comment"],
+        Kind::Object | Kind::Bundle | Kind::Compressed => &["--remove-section=.comment"],
         Kind::Verbatim => return Ok(fs::read(output)?),
     };
     run(Command::new(OBJCOPY).args(edit).arg(&output))?;
@@ -67,6 +69,21 @@ fn run(command: &mut Command) -> Result<()> {
     ensure!(result.status.success(), "{command:?} failed:\n{messages}");
     eprint!("{messages}");
     Ok(())
+}
+
+fn compressed_bundle(objects: &[(&str, Vec<u8>)]) -> Result<Vec<u8>> {
+    let scratch = tempfile::tempdir()?;
+    let mut bundler = Command::new(BUNDLER);
+    bundler.current_dir(&scratch).args(["--type=o", "--compress", "--compression-level=17"]);
+    bundler.args(["--output=bundle", "--targets=host-x86_64-unknown-linux-gnu", "--input=host"]);
+    fs::write(scratch.path().join("host"), [])?;
+    for (target, object) in objects {
+        fs::write(scratch.path().join(target), object)?;
+        bundler.arg(format!("--targets=hipv4-amdgcn-amd-amdhsa--{target}"));
+        bundler.arg(format!("--input={target}"));
+    }
+    run(&mut bundler)?;
+    Ok(fs::read(scratch.path().join("bundle"))?)
 }
 
 /// A clang offload bundle. Clang pads each entry to a page; ours are copied before they run.

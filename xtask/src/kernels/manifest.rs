@@ -62,8 +62,16 @@ pub(super) enum Kind {
     Text,
     /// An offload bundle with a linked code object for each target.
     Bundle,
+    /// The same, compressed.
+    Compressed,
     /// Whatever clang writes when given the manifest's flags alone.
     Verbatim,
+}
+
+impl Kind {
+    pub(super) fn holds_every_target(self) -> bool {
+        matches!(self, Self::Bundle | Self::Compressed)
+    }
 }
 
 /// How to make one output file.
@@ -111,7 +119,7 @@ impl Build {
     fn jobs_for(&self, folder: &Path, source: &str) -> Result<Vec<Job>> {
         let targets = expand_targets(&self.targets);
         ensure!(!targets.is_empty(), "{} has no targets", self.output);
-        let targets_per_file = if self.kind == Kind::Bundle { targets.len() } else { 1 };
+        let targets_per_file = if self.kind.holds_every_target() { targets.len() } else { 1 };
         let stem = Path::new(source).file_stem().unwrap_or_default().to_string_lossy();
         let mut jobs = Vec::new();
         for (variant, variant_flags) in &self.variants {
