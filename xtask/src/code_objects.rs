@@ -33,7 +33,7 @@ pub(crate) fn run() -> Result<()> {
 }
 
 /// The library folder of each suite's package, joined as in `PATH`.
-fn debian_libraries(name: &str, suites: &[&str]) -> Result<OsString> {
+pub(crate) fn debian_libraries(name: &str, suites: &[&str]) -> Result<OsString> {
     let folder = |suite: &&str| {
         let root = Package::binary(suite, name).download()?.unpack(&["usr/lib/*"])?;
         Ok(root.join(format!("usr/lib/{}-linux-gnu", env::consts::ARCH)))
@@ -42,7 +42,7 @@ fn debian_libraries(name: &str, suites: &[&str]) -> Result<OsString> {
 }
 
 /// The folder with the wheel's libraries.
-fn bitsandbytes() -> Result<PathBuf> {
+pub(crate) fn bitsandbytes() -> Result<PathBuf> {
     let parent = cache_dir()?.join("pypi");
     let folder = parent.join(BITSANDBYTES);
     if !folder.exists() {

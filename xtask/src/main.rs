@@ -3,6 +3,7 @@
 mod clients;
 mod code_objects;
 mod codegen;
+mod differential;
 mod gcc;
 mod kernels;
 mod libc;
@@ -20,6 +21,9 @@ enum Task {
     CodeObjects,
     /// Writes the generated Rust from AMD's and LLVM's own files.
     Codegen(codegen::Args),
+    /// Compiles C afresh, and holds the GPU's results against the host's.
+    #[command(disable_help_flag = true)]
+    Differential(differential::Args),
     /// Compiles the GPU sources in kernels/.
     Kernels(kernels::Args),
     /// Builds LLVM's libc for the GPU into the cache, and prints its folder.
@@ -33,6 +37,7 @@ fn main() -> anyhow::Result<()> {
         Task::Clients(args) => clients::run(&args),
         Task::CodeObjects => code_objects::run(),
         Task::Codegen(args) => codegen::run(&args),
+        Task::Differential(args) => differential::run(&args),
         Task::Kernels(args) => kernels::run(&args),
         Task::Libc(args) => libc::run(&args),
         Task::Gcc => gcc::run(),
