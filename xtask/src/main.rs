@@ -7,6 +7,7 @@ mod differential;
 mod gcc;
 mod kernels;
 mod libc;
+mod run_figures;
 mod toolchain;
 
 use clap::Parser;
@@ -30,6 +31,8 @@ enum Task {
     Libc(libc::Args),
     /// Unpacks Debian 13's GCC 14 for amdgcn into the cache, and prints the folder of its commands.
     Gcc,
+    /// Prints the start-up cost and host-call rates of `kfd run`.
+    RunFigures(run_figures::Args),
 }
 
 fn main() -> anyhow::Result<()> {
@@ -41,5 +44,6 @@ fn main() -> anyhow::Result<()> {
         Task::Kernels(args) => kernels::run(&args),
         Task::Libc(args) => libc::run(&args),
         Task::Gcc => gcc::run(),
+        Task::RunFigures(args) => run_figures::run(&args),
     }
 }
