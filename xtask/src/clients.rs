@@ -7,7 +7,7 @@ use std::{env, fs, thread};
 use anyhow::{Context, Result, ensure};
 use debian_packages::{NotServed, Package};
 
-use crate::libc::cached;
+use crate::toolchain::cached;
 
 const TINYGRAD: &str = "0.14.0";
 
