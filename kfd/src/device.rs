@@ -136,6 +136,25 @@ impl Device {
         self.0.process.timeouts[self.index()].store(nanos.unwrap_or(NO_TIMEOUT), Relaxed);
     }
 
+    /// Sets whether loading code and copying into or out of VRAM may use a copy engine, as they do
+    /// by default. If not, they use a compute queue: a way round an SDMA engine that misbehaves.
+    ///
+    /// ```
+    /// # let sim = kfd_sim::Sim::new(kfd::Target::GFX1100)?;
+    /// # let gpu = kfd::Context::with_os(sim.clone())?.device(0)?;
+    /// let buffer = gpu.upload(&[1u32, 2])?;
+    /// assert_eq!(sim.statistics().sdma_bytes, 8);
+    /// gpu.set_sdma_transfers(false);
+    /// assert_eq!(buffer.to_vec()?, [1, 2]);
+    /// assert_eq!(sim.statistics().sdma_bytes, 8);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn set_sdma_transfers(&self, allowed: bool) {
+        if self.0.process.sdma_transfers[self.index()].swap(allowed, Relaxed) != allowed {
+            self.release_mover();
+        }
+    }
+
     /// A buffer of `len` elements in VRAM, holding whatever this process last left there. Small
     /// ones come from a pool, with no system call.
     ///

@@ -1,5 +1,7 @@
 //! The host's copies into and out of buffers.
 
+use core::sync::atomic::Ordering::Relaxed;
+
 use kfd_abi::GpuAddr;
 use kfd_hal::QueueKind;
 
@@ -26,9 +28,10 @@ impl Mover {
         let (process, gpu) = (&device.0.process, device.index());
         let open =
             |kind| Channel::new(process, gpu, kind, &QueueOptions::new().ring_bytes(16 << 10));
-        let channel = match open(QueueKind::Sdma) {
-            Err(Error::NoQueue(_) | Error::Unsupported(_)) => open(QueueKind::Compute),
-            result => result,
+        let channel = match process.sdma_transfers[gpu].load(Relaxed).then(|| open(QueueKind::Sdma))
+        {
+            None | Some(Err(Error::NoQueue(_) | Error::Unsupported(_))) => open(QueueKind::Compute),
+            Some(result) => result,
         }?;
         Ok(Self {
             channel,

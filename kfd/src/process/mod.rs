@@ -60,6 +60,8 @@ pub(crate) struct Process {
     pub(crate) devices: Mutex<Box<[Weak<DeviceState>]>>,
     /// Each device's, in nanoseconds. They outlast the handles to it.
     pub(crate) timeouts: Box<[AtomicU64]>,
+    /// Whether each device's mover may use a copy engine.
+    pub(crate) sdma_transfers: Box<[AtomicBool]>,
     timelines: Mutex<Timelines>,
     signal_events: Mutex<SignalEvents>,
     pub(crate) fault_count: AtomicU64,
@@ -78,6 +80,7 @@ impl Process {
         Self {
             devices: Mutex::new(driver.gpus.iter().map(|_| Weak::new()).collect()),
             timeouts: driver.gpus.iter().map(|_| AtomicU64::new(NO_TIMEOUT)).collect(),
+            sdma_transfers: driver.gpus.iter().map(|_| AtomicBool::new(true)).collect(),
             driver,
             pools: Mutex::default(),
             ledger: Mutex::default(),
