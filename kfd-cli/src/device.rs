@@ -11,7 +11,7 @@ use kfd_sim::{Class, Report, Sim};
 
 use crate::number;
 
-const DEFAULT_TARGET: Target = Target::GFX1100;
+pub(crate) const DEFAULT_TARGET: Target = Target::GFX1100;
 
 /// The value of `--device`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

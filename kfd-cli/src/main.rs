@@ -1,5 +1,6 @@
 //! The `kfd` command.
 
+mod bench;
 mod decode;
 mod device;
 mod info;
@@ -12,7 +13,9 @@ mod reg;
 mod replacement;
 mod run;
 mod saxpy;
+mod selftest;
 mod sim;
+mod toy;
 
 use std::process::ExitCode;
 
@@ -47,6 +50,12 @@ enum Command {
     Decode(decode::Args),
     Reg(reg::Args),
     Sim(sim::Args),
+    /// Checks a GPU feature by feature, and prints a report to paste into a bug.
+    Selftest(selftest::Args),
+    /// Measures a GPU's launch latency, launch rate and copy bandwidth.
+    Bench(bench::Args),
+    /// Draws a compute shader, in a window or into PNG files.
+    Toy(toy::Args),
 }
 
 fn run(command: Command, device: Choice) -> Result<ExitCode> {
@@ -58,6 +67,9 @@ fn run(command: Command, device: Choice) -> Result<ExitCode> {
         Command::Inspect(args) => inspect::run(&args),
         Command::Decode(args) => decode::run(&args),
         Command::Reg(args) => reg::run(&args),
+        Command::Selftest(args) => return selftest::run(&args, device),
+        Command::Bench(args) => bench::run(&args, device),
+        Command::Toy(args) => toy::run(&args, device),
         Command::Sim(args) => return Ok(sim::run(&args).into()),
     }
     .map(|()| ExitCode::SUCCESS)

@@ -11,3 +11,10 @@ pub(crate) fn print(text: &str) -> Result<()> {
         written => written.context("cannot write to standard output"),
     }
 }
+
+/// Keeps text from files from steering the terminal.
+pub(crate) fn escaped(text: &str) -> String {
+    let escape =
+        |c: char| if c.is_control() { c.escape_default().collect() } else { c.to_string() };
+    text.chars().map(escape).collect()
+}

@@ -33,7 +33,7 @@ pub(crate) fn run(args: &Args, os: &dyn Os) -> Result<()> {
         if args.json { format!("{:#}\n", json::report(&report)) } else { text::report(&report) };
     crate::output::print(&output)?;
     for warning in &report.warnings {
-        eprintln!("warning: {}", text::escaped(warning));
+        eprintln!("warning: {}", crate::output::escaped(warning));
     }
     if let Some(why) = &report.no_gpu {
         bail!("no AMD GPU can be used: {why}\nTry the software GPU: kfd --device sim info");

@@ -6,13 +6,7 @@ use kfd_hal::{Gpu, Link, RenderNode};
 
 use super::names;
 use super::report::{GpuReport, Report};
-
-/// Keeps text from files from steering the terminal.
-pub(super) fn escaped(text: &str) -> String {
-    let escape =
-        |c: char| if c.is_control() { c.escape_default().collect() } else { c.to_string() };
-    text.chars().map(escape).collect()
-}
+use crate::output::escaped;
 
 #[derive(Default)]
 struct Page {

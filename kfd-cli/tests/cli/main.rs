@@ -1,9 +1,14 @@
 //! Tests that run the `kfd` command.
 
+mod bench;
 mod clients;
+mod command;
 mod decode;
 mod info;
 mod inspect;
 mod reg;
 mod run;
+mod selftest;
 mod sim;
+mod toy;
+mod toy_window;

@@ -1,0 +1,70 @@
+//! Frames as PNG files.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::Args;
+use super::canvas::{Canvas, Size};
+use super::shader::{Painter, Shader};
+use crate::object_file::printable;
+use crate::replacement::Replacement;
+
+/// `path` with the frame's number before its extension. All numbers have one length, so they sort.
+fn numbered(path: &Path, frame: u32, frames: u32) -> PathBuf {
+    let digits = (frames - 1).to_string().len().max(4);
+    let mut name = path.file_stem().unwrap_or_default().to_owned();
+    name.push(format!("-{frame:0digits$}."));
+    name.push(path.extension().unwrap_or("png".as_ref()));
+    path.with_file_name(name)
+}
+
+fn encode(file: &File, size: Size, pixels: &[u32]) -> io::Result<()> {
+    let mut rgb = Vec::with_capacity(3 * pixels.len());
+    pixels.iter().for_each(|pixel| rgb.extend_from_slice(&pixel.to_be_bytes()[1..]));
+    let mut out = BufWriter::new(file);
+    let mut encoder = png::Encoder::new(&mut out, size.width.into(), size.height.into());
+    encoder.set_color(png::ColorType::Rgb);
+    let mut writer = encoder.write_header()?;
+    writer.write_image_data(&rgb)?;
+    writer.finish()?;
+    out.flush()
+}
+
+pub(super) fn write(
+    args: &Args,
+    path: &Path,
+    painter: &mut Painter<'_>,
+    shader: &Shader,
+) -> Result<()> {
+    let is_folder = path.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/");
+    ensure!(!is_folder, "{} is a folder; name a file in it, such as frame.png", printable(path));
+    let frames = args.frames.unwrap_or(1);
+    let path_of = |frame| if frames == 1 { path.into() } else { numbered(path, frame, frames) };
+    let mut canvas = Canvas::new(&painter.gpu.device, args.size)?;
+    // It hides itself unless standard error is a terminal.
+    let progress =
+        if frames == 1 { ProgressBar::hidden() } else { ProgressBar::new(frames.into()) };
+    progress.set_style(ProgressStyle::with_template("{wide_bar} {pos}/{len} frames, {eta} left")?);
+    progress.tick();
+    for frame in 0..frames {
+        let mut file = Replacement::begin(&path_of(frame))?;
+        painter.draw(shader, &mut canvas, args.time_after(f64::from(frame) / args.fps), frame)?;
+        let pixels = canvas.download()?;
+        file.write(&|file| encode(file, args.size, &pixels))?;
+        file.commit()?;
+        progress.inc(1);
+    }
+    progress.finish_and_clear();
+
+    let mut files = printable(&path_of(0)).to_string();
+    if frames > 1 {
+        files += &format!(" to {}", printable(&path_of(frames - 1)));
+    }
+    // Not on standard output, which may be the picture's own.
+    eprintln!("wrote {files}: {}, drawn on {}", args.size, painter.gpu.name());
+    Ok(())
+}
