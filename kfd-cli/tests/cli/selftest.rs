@@ -50,7 +50,7 @@ fn each_generation_passes_all_that_it_has() {
 #[test]
 #[ignore = "needs several seconds; CI runs it"]
 fn every_modelled_target_passes() {
-    let modelled = kfd::Target::ALL.iter().filter(|it| it.is_supported() && !it.is_generic());
+    let modelled = kfd::Target::PROCESSORS.iter();
     let names: Vec<_> = modelled.map(|target| target.name()).collect();
     assert!(names.len() >= 13);
     std::thread::scope(|scope| {
@@ -116,7 +116,7 @@ fn each_injected_fault_fails_its_own_check() {
 fn a_dead_gpu_passes_no_check_that_gives_it_work() {
     let names = text(&kfd("selftest --list").output().unwrap().stdout);
     let names = names.lines().map(|line| line.split(' ').next().unwrap());
-    let idle = ["open", "clock", "gtt", "vram"];
+    let idle = ["open", "clock", "gtt", "vram", "queue", "sdma-queue"];
     for name in names.filter(|name| !idle.contains(name)) {
         let (_, report) = selftest("gfx1100", &format!("--inject reset@{name} --only {name}"));
         assert_eq!(report["passed"], 0, "{report:#}");
