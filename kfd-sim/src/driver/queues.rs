@@ -203,8 +203,8 @@ pub(super) fn update(machine: &Machine, args: &mut kfd_ioctl_update_queue_args) 
     if record.sdma_engine.is_none() {
         check_xcc(machine, device, args.queue_percentage);
     }
-    record.queue.update(ring, args.ring_size, args.queue_percentage);
-    machine.scheduler.nudge();
+    let is_paused = record.queue.update(ring, args.ring_size, args.queue_percentage);
+    machine.scheduler.set_paused(machine, &record.queue, is_paused);
     Ok(())
 }
 

@@ -125,6 +125,7 @@ pub(crate) struct Queue {
     pub(super) has_eop_buffer: bool,
     /// It was destroyed, or met a packet that it cannot get past.
     pub(super) is_stopped: AtomicBool,
+    pub(super) is_paused: AtomicBool,
     /// The runtime has been told of an exception.
     pub(super) has_reported: AtomicBool,
     /// Held for reading during every turn, so that whoever holds it for writing knows none is on.
@@ -155,6 +156,7 @@ impl Queue {
             wave_sync: Mutex::new(None),
             has_eop_buffer: args.eop_buffer_address != 0,
             is_stopped: false.into(),
+            is_paused: false.into(),
             has_reported: false.into(),
             gate: RwLock::new(()),
             launches: Mutex::default(),
@@ -162,8 +164,11 @@ impl Queue {
         })
     }
 
-    pub(crate) fn update(&self, base: u64, bytes: u32, percentage: u32) {
-        lock(&self.front).0.place(base, bytes, percentage);
+    /// Returns whether the queue is now paused.
+    pub(crate) fn update(&self, base: u64, bytes: u32, percentage: u32) -> bool {
+        let (ring, _) = &mut *lock(&self.front);
+        ring.place(base, bytes, percentage);
+        ring.is_paused
     }
 
     /// Works through packets. Returns whether it got anywhere.

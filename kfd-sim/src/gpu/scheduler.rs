@@ -59,6 +59,16 @@ impl Scheduler {
         Ok(())
     }
 
+    /// Pausing a queue preempts it: when this returns, its waves are saved and touch no memory.
+    pub(crate) fn set_paused(&self, machine: &Machine, queue: &Queue, is_paused: bool) {
+        queue.is_paused.store(is_paused, SeqCst);
+        if is_paused {
+            drop(write(&queue.gate));
+            machine.devices[queue.gpu].races.end_queue(queue.id);
+        }
+        self.nudge();
+    }
+
     /// When it returns, the queue touches memory no more.
     pub(crate) fn remove(&self, machine: &Machine, queue: &Arc<Queue>) {
         queue.is_stopped.store(true, SeqCst);
@@ -115,7 +125,7 @@ impl Scheduler {
             let device = &machine.devices[queue.gpu];
             let _turn = read(&queue.gate);
             let may_run = || {
-                ![&self.is_stalled, &queue.is_stopped, &device.evicted]
+                ![&self.is_stalled, &queue.is_stopped, &queue.is_paused, &device.evicted]
                     .iter()
                     .any(|flag| flag.load(SeqCst))
             };
