@@ -13,6 +13,7 @@ const PRELOADING: &[Target] = &[Target::GFX90A, Target::GFX942, Target::GFX950];
 pub(crate) const CASES: &[Case] = &[
     case!(a_tuple_a_list_and_bytes_pass_the_same_values),
     case!(a_stored_pointer_is_followed),
+    case!(a_grid_changes_in_flight_where_arguments_fill_their_slot).on(FEW),
     case!(the_dispatch_packet_and_hidden_arguments_describe_the_launch),
     case!(opencl_local_pointers_get_lds_of_their_own),
     case!(preloaded_arguments_arrive_and_can_be_updated).on(PRELOADING),
@@ -54,6 +55,27 @@ fn a_tuple_a_list_and_bytes_pass_the_same_values(rig: &Rig) -> Outcome {
     // SAFETY: as above.
     unsafe { queue.launch(&mixed, grid, &*list.push(Indirect(&mut out))) }?;
     assert_eq!(out.to_vec()?, expected(404));
+    Ok(())
+}
+
+/// `mixed` takes 64 bytes and no hidden arguments, so only the packets change.
+fn a_grid_changes_in_flight_where_arguments_fill_their_slot(rig: &Rig) -> Outcome {
+    let (mixed, mut queue) = (rig.kernel(ARGUMENTS, "mixed")?, rig.queue::<Compute>()?);
+    let (mut out, go) = (rig.gpu.zeroed::<u64>(8)?, rig.context.signal(0)?);
+    let (mut batch, pair) = (queue.batch(), Pair { small: 0, ratio: 0.0, large: 0 });
+    let arguments = (&mut out, 9u8, 0.0f64, 0i16, Value(pair), false, GpuAddr::NULL);
+    batch.wait_signal(&go, kfd::Condition::Equal(1))?;
+    // SAFETY: at most one thread runs, and it writes eight words.
+    unsafe {
+        let launch = batch.launch(&mixed, Grid::new(0, 1), arguments)?;
+        for groups in [0, 0, 1] {
+            batch.set_grid(launch, Grid::new(groups, 1))?;
+            batch.set_grid(launch, Grid::new(groups, 1))?;
+            queue.submit(&mut batch)?;
+        }
+    }
+    go.store(1)?;
+    assert_eq!(out.to_vec()?, [9, 0, 0, 0, 0, 0, 0, 404]);
     Ok(())
 }
 

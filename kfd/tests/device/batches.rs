@@ -16,6 +16,7 @@ pub(crate) const CASES: &[Case] = &[
     case!(the_gpu_decides_nested_conditions_each_time),
     case!(a_condition_covers_more_than_one_packet_can_skip).once(),
     case!(a_batch_survives_scratch_growth),
+    case!(each_recorded_launch_has_its_own_stack_size),
     case!(replays_are_ordered_against_other_queues),
 ];
 
@@ -141,8 +142,8 @@ fn wrong_updates_are_named(rig: &Rig) -> Outcome {
         assert_refused!(batch.set_argument(launch, 2, 0u64), Arguments, "4 bytes", "8 bytes");
         assert_refused!(batch.set_argument(launch, 2, &data), Arguments, "a buffer was");
         assert_refused!(batch.set_argument(launch, 0, kfd::Lds(4)), Arguments, "Lds");
-        assert_refused!(batch.set_grid(launch, Grid::new(1, 32)), Geometry, "not its block");
-        assert_refused!(batch.set_grid(launch, Grid::new(1, 64).lds(1 << 20)), Geometry, "LDS");
+        assert_refused!(batch.set_grid(launch, Grid::new(1, 64)), Geometry, "not its block");
+        assert_refused!(batch.set_grid(launch, Grid::new(1, 32).lds(1 << 20)), Geometry, "LDS");
         assert_refused!(batch.set_argument(cleared, 2, 0u32), Invalid, "another batch");
         assert_refused!(other.set_grid(cleared, Grid::new(1, 64)), Invalid, "cleared");
     }
@@ -206,6 +207,24 @@ fn a_batch_survives_scratch_growth(rig: &Rig) -> Outcome {
     queue.submit(&mut batch)?;
     for (out, seed) in outputs.iter().zip(0..) {
         assert_eq!(out.to_vec()?, stacked(128, seed));
+    }
+    Ok(())
+}
+
+fn each_recorded_launch_has_its_own_stack_size(rig: &Rig) -> Outcome {
+    let (recurse, mut queue) = (rig.basics()?.code.kernel("recurse")?, rig.queue::<Compute>()?);
+    let (mut batch, mut outputs) = (queue.batch(), Vec::new());
+    for depth in [1, 40, 3] {
+        let (mut out, grid) = (rig.gpu.alloc::<u32>(128)?, Grid::new(2, 64));
+        // SAFETY: each thread writes one word of its own, and a frame is under 64 bytes.
+        unsafe {
+            batch.overlap().launch(&recurse, grid.stack(64 * depth + 64), (&mut out, depth))
+        }?;
+        outputs.push((out, depth));
+    }
+    queue.submit(&mut batch)?;
+    for (out, depth) in outputs {
+        assert_eq!(out.to_vec()?, recursed(128, depth));
     }
     Ok(())
 }

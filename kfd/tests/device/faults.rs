@@ -19,6 +19,8 @@ pub(crate) const CASES: &[Case] = &[
     case!(queues_that_wait_for_a_trapped_one_fail_too::<Sdma>).on(FEW).provokes(HALT),
     case!(a_fence_that_fails_before_the_next_submission_fails_that).once().provokes(HALT),
     case!(memory_of_a_trapped_batch_recovers_when_written).once().provokes(HALT),
+    case!(a_stopped_queues_other_waves_stop_too).on(FEW).provokes(HALT),
+    case!(an_impossible_address_stops_only_its_queue).provokes(HALT),
     case!(a_trap_wakes_eight_sleepers).on(FEW).provokes(HALT),
     case!(a_memory_fault_wakes_eight_sleepers_and_loses_the_gpu).provokes(&[Cause::PageFault]),
     case!(writing_read_only_memory_is_a_fault).on(FEW).provokes(&[Cause::ReadOnly]),
@@ -145,18 +147,46 @@ fn memory_of_a_trapped_batch_recovers_when_written(rig: &Rig) -> Outcome {
     batch.copy(&mut host, &device)?;
     batch.signal(&signal, SignalUpdate::Set(1))?;
     let fault = fault_of(queue.submit(&mut batch)?.wait());
-    drop(queue);
     for buffer in [&mut device, &mut host] {
         assert_eq!(fault_of(buffer.to_vec()), fault);
         buffer.write(0, &[7])?;
     }
     signal.store(0)?;
-    let mut kept = Some(batch);
+    let mut kept = Some((batch, queue));
     for _ in 0..2 {
         assert_eq!([device.to_vec()?, host.to_vec()?], [[7], [7]]);
         assert_refused!(signal.wait_timeout(Condition::Equal(1), BRIEF), Timeout);
         kept.take();
     }
+    Ok(())
+}
+
+fn an_impossible_address_stops_only_its_queue(rig: &Rig) -> Outcome {
+    let (kernels, mut queue) = (rig.basics()?, rig.queue::<Compute>()?);
+    let (mut out, hole) = (rig.gpu.alloc::<u32>(1)?, kfd::GpuAddr::new(0x5a5a << 48));
+    // SAFETY: it writes one word, and reads an address that no memory can have.
+    let done =
+        unsafe { queue.launch(&kernels.step, Grid::new(1, 1), (&mut out, hole, 0u32, 1u32)) }?;
+    let fault = fault_of(done.wait());
+    assert!(
+        fault.kind == FaultKind::BadAddress && fault.to_string().contains("step+0x"),
+        "{fault}"
+    );
+    Ok(kernels.nothing(&mut rig.queue::<Compute>()?, Grid::new(1, 1))?.wait()?)
+}
+
+/// Their memory counts as unused from then on.
+fn a_stopped_queues_other_waves_stop_too(rig: &Rig) -> Outcome {
+    let (kernels, mut queue) = (rig.basics()?, rig.queue::<Compute>()?);
+    let gate = Gate::new(&rig.gpu)?;
+    let spinning = kernels.spin(&mut queue, &gate)?;
+    gate.await_arrival()?;
+    kernels.trap(&mut *queue.overlap(), "aborts", &mut rig.gpu.alloc(1)?)?;
+    assert_eq!(fault_of(spinning.wait()).kind, FaultKind::Abort);
+    gate.open()?;
+    kernels.nothing(&mut rig.queue::<Compute>()?, Grid::new(1, 1))?.wait()?;
+    std::thread::sleep(BRIEF);
+    assert!(!gate.was_passed()?);
     Ok(())
 }
 

@@ -15,8 +15,7 @@ fn roomy(target: Target) -> kfd_sim::Builder {
 
 pub(crate) const CASES: &[Case] = &[
     case!(eight_threads_on_four_queues_finish_4_000_launches).on(FEW),
-    case!(eight_threads_on_four_queues_finish_100_000_launches).once().ignored(),
-    case!(memory_stays_flat_over_a_million_launches).once().alone().ignored(),
+    case!(after_100_000_launches_memory_stays_flat_up_to_a_million).once().alone().ignored(),
     case!(a_20_gb_buffer_works_across_4_gib_boundaries::<Compute>).on(FEW).machine(roomy),
     case!(a_20_gb_buffer_works_across_4_gib_boundaries::<Sdma>).on(FEW).machine(roomy),
     case!(a_transfer_longer_than_one_submission_arrives::<Compute>).on(&[Target::GFX900]).ignored(),
@@ -49,16 +48,12 @@ fn eight_threads_on_four_queues_finish_4_000_launches(rig: &Rig) -> Outcome {
     launch_from_eight_threads(rig, &four_queues(rig)?, 4_000)
 }
 
-fn eight_threads_on_four_queues_finish_100_000_launches(rig: &Rig) -> Outcome {
-    launch_from_eight_threads(rig, &four_queues(rig)?, 100_000)
-}
-
 fn resident_bytes() -> Outcome<usize> {
     let sizes = std::fs::read_to_string("/proc/self/statm")?;
     Ok(4096 * sizes.split(' ').nth(1).unwrap().parse::<usize>()?)
 }
 
-fn memory_stays_flat_over_a_million_launches(rig: &Rig) -> Outcome {
+fn after_100_000_launches_memory_stays_flat_up_to_a_million(rig: &Rig) -> Outcome {
     let queues = four_queues(rig)?;
     launch_from_eight_threads(rig, &queues, 100_000)?;
     let warm = resident_bytes()?;

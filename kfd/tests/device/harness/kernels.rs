@@ -70,7 +70,7 @@ impl Basics {
     ) -> Result<L::Ticket> {
         let n = to.len().min(from.len()) as u32;
         // SAFETY: it writes `n` elements of `to`, and reads as many of `from`.
-        unsafe { on.run(&self.step, Grid::covering(n, 64), (&mut to.slice(..)?, from, add, n)) }
+        unsafe { on.run(&self.step, Grid::covering(n, 32), (&mut to.slice(..)?, from, add, n)) }
     }
 
     /// [`step`](Self::step) in place.

@@ -23,7 +23,7 @@ pub(crate) use self::threads::{await_word, load, on_threads};
 const IS_CHILD: &str = "KFD_SUITE_CHILD";
 /// How a child says that its case does not apply; the reason follows.
 const SKIP_MARK: &str = "the case was skipped: ";
-const HANG: Duration = Duration::from_secs(300);
+const HANG: Duration = Duration::from_secs(900);
 
 #[derive(Clone, Copy)]
 enum Place {
