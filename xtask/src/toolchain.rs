@@ -13,6 +13,7 @@ const NOT_SERVED_STATUS: i32 = 3;
 pub(crate) fn cached(name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
     let folder = cache_dir()?.join(name);
     if !folder.exists() {
+        fs::create_dir_all(cache_dir()?)?;
         let partial = tempfile::tempdir_in(cache_dir()?)?;
         fill(partial.path())?;
         // Another run may have finished first.
