@@ -20,9 +20,13 @@ pub(super) fn measure(gpu: &Device, time: Duration, table: &mut Table) -> Result
     let mut bursts = |length: u32, overlap: bool| {
         Samples::of(time, || {
             for _ in 0..length {
-                let queue = if overlap { queue.overlap() } else { &mut queue };
                 // SAFETY: the kernel adds to the one word, atomically.
-                unsafe { queue.launch_prepared(&tick, (&mut counter,)) }?;
+                unsafe {
+                    match overlap {
+                        true => queue.overlap().launch_prepared(&tick, (&mut counter,)),
+                        false => queue.launch_prepared(&tick, (&mut counter,)),
+                    }
+                }?;
             }
             launched = launched.wrapping_add(length);
             queue.finish()
@@ -41,9 +45,13 @@ pub(super) fn measure(gpu: &Device, time: Duration, table: &mut Table) -> Result
     ] {
         let mut batch = queue.batch();
         for _ in 0..BURST {
-            let batch = if overlap { batch.overlap() } else { &mut batch };
             // SAFETY: as above.
-            unsafe { batch.launch_prepared(&tick, (&mut counter,)) }?;
+            unsafe {
+                match overlap {
+                    true => batch.overlap().launch_prepared(&tick, (&mut counter,)),
+                    false => batch.launch_prepared(&tick, (&mut counter,)),
+                }
+            }?;
         }
         let replays = Samples::of(time, || {
             launched = launched.wrapping_add(BURST);
