@@ -163,16 +163,15 @@ impl HiddenLayout {
     #[inline]
     pub fn fill(&self, kernarg: &mut [u8], values: &HiddenValues) -> Result<(), ArgumentError> {
         let (start, available) = (self.start as usize, kernarg.len());
-        if self.shape == Shape::Geometry
-            && let Some(block) = kernarg.get_mut(start..start + size_of::<Geometry>())
-        {
+        let too_small = |needed| ArgumentError::BufferTooSmall { needed, available };
+        if self.shape == Shape::Geometry {
+            let needed = start + size_of::<Geometry>();
+            let block = kernarg.get_mut(start..needed).ok_or(too_small(needed))?;
             block.copy_from_slice(values.geometry.as_bytes());
             return Ok(());
         }
         let needed = start + self.size as usize;
-        let block = kernarg
-            .get_mut(start..needed)
-            .ok_or(ArgumentError::BufferTooSmall { needed, available })?;
+        let block = kernarg.get_mut(start..needed).ok_or(too_small(needed))?;
         if self.shape != Shape::Empty {
             // Passing a copy keeps `values` in registers on the path above.
             self.fill_any(block, *values);

@@ -52,6 +52,11 @@ impl Device {
         self.0.process.link.check().map(|()| &*self.0.process)
     }
 
+    /// Tells live devices apart. It is neither 0 nor `usize::MAX`.
+    pub(crate) fn key(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
     pub(crate) fn gpu(&self) -> &Gpu {
         self.0.process.gpu(self.0.index)
     }

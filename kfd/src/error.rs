@@ -168,3 +168,24 @@ pub(crate) use error;
 pub(crate) fn with_message(kind: fn(String) -> Error, message: core::fmt::Arguments<'_>) -> Error {
     kind(alloc::fmt::format(message))
 }
+
+/// An [`Error`] on the launch path. The compiler cannot tell that an `Error` from a call is not the
+/// bit pattern of `Ok`, and so keeps the rest of a failed launch in play; of a box, it can.
+#[derive(Debug)]
+pub struct Failure(Box<Error>);
+
+impl From<Error> for Failure {
+    #[cold]
+    #[inline(never)]
+    fn from(error: Error) -> Self {
+        Self(Box::new(error))
+    }
+}
+
+impl From<Failure> for Error {
+    #[cold]
+    #[inline(never)]
+    fn from(failure: Failure) -> Self {
+        *failure.0
+    }
+}

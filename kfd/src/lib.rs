@@ -45,6 +45,7 @@ pub use crate::memory::options::Memory;
 pub use crate::memory::shared::{SharedBuffer, Word};
 pub use crate::memory::svm::{SvmAccess, SvmFlags, SvmLocation, SvmRange};
 pub use crate::queue::options::QueueOptions;
+pub use crate::queue::overlap::Overlap;
 pub use crate::queue::{Compute, ComputeQueue, Engine, Queue, Sdma, SdmaQueue};
 pub use crate::sync::fence::Fence;
 pub use crate::sync::signal::{Condition, Signal, SignalUpdate};

@@ -30,7 +30,7 @@ pub(crate) const fn header(opcode: u32, dwords: usize) -> Result<Header, EncodeE
         tri!(EncodeError::within("a packet's length in dwords", dwords as u64, min, max))
             - UNCOUNTED_DWORDS as u32
     };
-    let header = tri!(Header::new().with_shader(true).with_kind(TYPE_3));
+    let header = tri!(const { Header::new().with_shader(true).with_kind(TYPE_3) });
     tri!(header.with_it_opcode(opcode)).with_count(count)
 }
 

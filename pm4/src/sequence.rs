@@ -10,7 +10,9 @@ use zerocopy::transmute;
 use crate::header::{MAX_DWORDS, header};
 use crate::layout::release_mem::{self, DataSel, IntSel};
 use crate::layout::{acquire_mem, dma_data, nop, wait_reg_mem};
-use crate::packets::{AcquireMem, Caches, DmaData, ReleaseEvent, ReleaseMem, WaitRegMem, split};
+use crate::packets::{
+    AcquireMem, Caches, DmaData, ReleaseEvent, ReleaseMem, WaitRegMem, WriteData, split,
+};
 
 const ACQUIRE_DWORDS: usize = size_of::<acquire_mem::Layout>() / 4;
 const RELEASE_DWORDS: usize = size_of::<release_mem::Layout>() / 4;
@@ -272,6 +274,22 @@ impl Transfer {
             _ => Ok(()),
         }
     }
+}
+
+/// Appends a [`WriteData::new`] packet, which is the same on every GPU, at less cost than
+/// [`Cursor::push`] when there is little `data`.
+#[inline(always)]
+pub fn write(out: &mut Cursor<'_>, address: GpuAddr, data: &[u32]) -> Result<(), EncodeError> {
+    let layout = WriteData::new(address, data).layout(Target::GFX900)?;
+    let (fixed, payload) =
+        out.reserve(WriteData::FIXED_DWORDS + data.len())?.split_at_mut(WriteData::FIXED_DWORDS);
+    let dwords: [u32; WriteData::FIXED_DWORDS] = transmute!(layout);
+    fixed.copy_from_slice(&dwords);
+    match (payload, data) {
+        ([to], [from]) => *to = *from,
+        (payload, _) => payload.copy_from_slice(data),
+    }
+    Ok(())
 }
 
 /// Appends exactly `dwords` that do nothing, such as the rest of a ring before it wraps.

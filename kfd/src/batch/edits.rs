@@ -1,7 +1,7 @@
 //! Changes to recorded launches.
 //!
-//! A replay may be reading a launch's arguments, so they are changed in a copy. The next replay
-//! takes the changes along in the ring, where the GPU makes them after the earlier replays.
+//! A replay may be reading a launch's arguments and packets, so they are changed in a copy. The
+//! next replay takes the changes along in the ring, where the GPU makes them after earlier replays.
 
 use alloc::vec::Vec;
 use core::ops::Range;
@@ -10,102 +10,73 @@ use zerocopy::IntoBytes;
 
 use crate::memory::mapped::Mapped;
 
-const UNEDITED: u32 = u32::MAX;
+const UNEDITED: usize = usize::MAX;
 
-/// The dwords that have changed since the last replay; empty if none have.
-#[derive(Clone, Default)]
-pub(super) struct Changed(pub(super) Range<usize>);
-
-impl Changed {
-    #[inline(always)]
-    pub(super) fn add(&mut self, Range { start, end }: Range<usize>) {
-        self.0 = if self.0.is_empty() {
-            start..end
-        } else {
-            self.0.start.min(start)..self.0.end.max(end)
-        };
-    }
-}
-
-/// A launch that has been changed at some time.
-pub(super) struct Edit {
-    pub(super) slot: Mapped,
-    /// Its copy of the slot, in [`Edits::copies`].
-    pub(super) copy: Range<usize>,
-    pub(super) in_slot: Changed,
-    pub(super) in_stream: Changed,
-    is_pending: bool,
-}
-
-impl Edit {
-    /// Writes `bytes` at `offset` of the slot's copy.
-    #[inline(always)]
-    pub(super) fn write(&mut self, copy: &mut [u32], offset: usize, bytes: &[u8]) {
-        copy.as_mut_bytes()[offset..][..bytes.len()].copy_from_slice(bytes);
-        self.in_slot.add(offset / 4..(offset + bytes.len()).div_ceil(4));
-    }
+/// A launch's argument slot or its own packets, once either has been changed.
+struct Part {
+    at: Mapped,
+    /// In [`Edits::copies`].
+    copy: Range<usize>,
+    /// The dwords of `copy` that have changed since the last replay.
+    changed: Range<usize>,
 }
 
 #[derive(Default)]
 pub(crate) struct Edits {
-    /// For each launch, its index in `all`.
-    of_launch: Vec<u32>,
-    all: Vec<Edit>,
-    pending: Vec<u32>,
+    /// For each part's number, its index in `parts`.
+    index_of: Vec<usize>,
+    parts: Vec<Part>,
+    pending: Vec<usize>,
     copies: Vec<u32>,
 }
 
 impl Edits {
-    /// Makes room for editing every launch, so that no update allocates. Room that is never used
-    /// is never touched.
-    pub(super) fn reserve(&mut self, launches: usize, slot_bytes: usize) {
-        self.of_launch.reserve(launches - self.of_launch.len());
-        self.all.reserve(launches - self.all.len());
-        self.pending.reserve(launches - self.pending.len());
-        self.copies.reserve((slot_bytes / 4).saturating_sub(self.copies.len()));
+    /// Makes room for editing every part, so that no update allocates. Room that is never used is
+    /// never touched.
+    pub(super) fn reserve(&mut self, parts: usize, bytes: usize) {
+        self.index_of.reserve(parts - self.index_of.len());
+        self.parts.reserve(parts - self.parts.len());
+        self.pending.reserve(parts - self.pending.len());
+        self.copies.reserve((bytes / 4).saturating_sub(self.copies.len()));
     }
 
-    /// The edit of a launch with its copy of the slot, marked as pending.
+    /// The copy of a part, in which the dwords of `changing` are about to change.
     ///
     /// # Safety
     ///
-    /// `slot` is the launch's, has `slot_bytes`, and stays mapped while the batch lives.
+    /// `number` always names the `bytes` at `at`, which stay mapped while the batch lives.
     #[inline(always)]
     pub(super) unsafe fn open(
         &mut self,
-        launch: usize,
-        slot: Mapped,
-        slot_bytes: usize,
-    ) -> (&mut Edit, &mut [u32]) {
-        let index = match self.of_launch.get(launch) {
+        number: usize,
+        (at, bytes): (Mapped, usize),
+        changing: Range<usize>,
+    ) -> &mut [u32] {
+        let index = match self.index_of.get(number) {
             Some(&index) if index != UNEDITED => index,
             // SAFETY: the caller's promise.
-            _ => unsafe { self.begin(launch, slot, slot_bytes) },
+            _ => unsafe { self.begin(number, at, bytes) },
         };
-        let edit = &mut self.all[index as usize];
-        if !core::mem::replace(&mut edit.is_pending, true) {
+        let Part { copy, changed, .. } = &mut self.parts[index];
+        if Range::is_empty(changed) {
             self.pending.push(index);
+            *changed = changing;
+        } else {
+            *changed = changed.start.min(changing.start)..changed.end.max(changing.end);
         }
-        let copy = &mut self.copies[edit.copy.clone()];
-        (edit, copy)
+        &mut self.copies[copy.clone()]
     }
 
     #[cold]
-    unsafe fn begin(&mut self, launch: usize, slot: Mapped, slot_bytes: usize) -> u32 {
-        let copy = self.copies.len()..self.copies.len() + slot_bytes / 4;
+    unsafe fn begin(&mut self, number: usize, at: Mapped, bytes: usize) -> usize {
+        let copy = self.copies.len()..self.copies.len() + bytes / 4;
         self.copies.resize(copy.end, 0);
-        // SAFETY: `open`'s contract, and nothing writes a slot that has never been edited.
-        unsafe { slot.read(self.copies[copy.clone()].as_mut_bytes()) };
-        self.of_launch.resize(self.of_launch.len().max(launch + 1), UNEDITED);
-        self.of_launch[launch] = self.all.len() as u32;
-        self.all.push(Edit {
-            slot,
-            copy,
-            in_slot: Changed::default(),
-            in_stream: Changed::default(),
-            is_pending: false,
-        });
-        self.of_launch[launch]
+        // SAFETY: `open`'s contract, and nothing writes a part that has never been edited.
+        unsafe { at.read(self.copies[copy.clone()].as_mut_bytes()) };
+        self.index_of.resize(self.index_of.len().max(number + 1), UNEDITED);
+        self.index_of[number] = self.parts.len();
+        self.parts.push(Part { at, copy, changed: 0..0 });
+        self.index_of[number]
     }
 
     #[inline]
@@ -113,32 +84,21 @@ impl Edits {
         self.pending.is_empty()
     }
 
-    /// Each run of changed dwords, with where it goes. `stream` was uploaded at `uploaded`.
+    /// Each run of changed dwords, with where it goes.
     #[inline(always)]
-    pub(super) fn try_for_each<E>(
-        &self,
-        stream: &[u32],
-        uploaded: Mapped,
-        mut each: impl FnMut(Mapped, &[u32]) -> Result<(), E>,
-    ) -> Result<(), E> {
-        for edit in self.pending.iter().map(|&index| &self.all[index as usize]) {
-            let copy = &self.copies[edit.copy.clone()];
-            for (to, from, Changed(range)) in
-                [(edit.slot, copy, &edit.in_slot), (uploaded, stream, &edit.in_stream)]
-            {
-                if !range.is_empty() {
-                    each(to.add(range.start * 4), &from[range.clone()])?;
-                }
-            }
-        }
-        Ok(())
+    pub(super) fn changes(&self) -> impl Iterator<Item = (Mapped, &[u32])> {
+        self.pending.iter().map(|&index| {
+            let Part { at, copy, changed } = &self.parts[index];
+            (
+                at.add(4 * changed.start),
+                &self.copies[copy.start + changed.start..copy.start + changed.end],
+            )
+        })
     }
 
     /// The changes have been made, or are in the ring.
     pub(super) fn commit(&mut self) {
-        for index in self.pending.drain(..) {
-            let edit = &mut self.all[index as usize];
-            (edit.in_slot, edit.in_stream, edit.is_pending) = Default::default();
-        }
+        self.pending.iter().for_each(|&index| self.parts[index].changed = 0..0);
+        self.pending.clear();
     }
 }

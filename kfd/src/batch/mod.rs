@@ -1,11 +1,11 @@
 //! Commands that are recorded once and run many times.
 
+mod arena;
 mod edits;
 mod launches;
 mod recording;
 mod replay;
 mod retained;
-mod stream;
 
 use alloc::sync::Arc;
 use core::fmt;
@@ -15,10 +15,12 @@ use kfd_abi::packet::AtomicOp;
 use zerocopy::IntoBytes;
 
 use self::recording::Recording;
+use crate::code::plan::Plan;
 use crate::error::error;
 use crate::queue::channel::Channel;
 use crate::queue::commands::{self, Sink};
 use crate::queue::encoder::{Command, MAX_WRITE_DWORDS};
+use crate::queue::overlap::{Overlap, Overlaps};
 use crate::queue::{Engine, Profile};
 use crate::sync::uses::Access;
 use crate::{
@@ -92,7 +94,7 @@ impl<E: Engine> Batch<E> {
 
     /// The length of its packets so far.
     pub fn dwords(&self) -> usize {
-        self.recording.stream.len()
+        self.recording.stream.bytes() / 4
     }
 
     /// Forgets every command, and lets go of their memory.
@@ -103,9 +105,8 @@ impl<E: Engine> Batch<E> {
     /// Lets the next command start before the earlier ones have finished. Signals, timestamps and
     /// conditions ignore it.
     #[inline]
-    pub fn overlap(&mut self) -> &mut Self {
-        self.recording.overlap = true;
-        self
+    pub fn overlap(&mut self) -> Overlap<'_, Self> {
+        Overlap::new(self)
     }
 
     /// Keeps a buffer alive, and counts each submission as a use of it, for raw packets and stored
@@ -113,7 +114,7 @@ impl<E: Engine> Batch<E> {
     pub fn declare(&mut self, memory: impl MemoryArgument) -> Result<()> {
         let (region, access) = memory.describe_memory();
         self.recording.check()?;
-        self.recording.retained.hold(region, access).map(drop)
+        self.recording.retained.hold(region, access)
     }
 
     /// See [`Queue::copy`](crate::Queue::copy).
@@ -194,10 +195,6 @@ impl<E: Engine> Batch<E> {
 
     /// Stores the GPU's clock in element `index` once the earlier commands have finished.
     /// [`Device::info`](crate::Device::info) has its rate.
-    ///
-    /// # Errors
-    ///
-    /// A copy engine needs an address that is a multiple of 32: every fourth element.
     pub fn timestamp(&mut self, to: &impl Storage<u64>, index: usize) -> Result<()> {
         let word = to.region().element(index, size_of::<u64>())?;
         self.recording.push(&Command::Timestamp(word), &[(to.region(), Access::Write)])
@@ -247,8 +244,9 @@ impl Batch<Compute> {
         grid: Grid,
         arguments: impl Arguments,
     ) -> Result<LaunchId> {
-        let packed = self.recording.pack(kernel, &arguments)?;
-        self.recording.launch(kernel, &grid, packed)
+        let plan =
+            Plan::plain(&kernel.0, grid).map_or_else(|| Plan::new(&kernel.0, &grid, 0), Ok)?;
+        self.recording.launch(kernel, &plan, arguments)
     }
 
     /// As [`launch`](Self::launch), with the grid already checked.
@@ -260,14 +258,13 @@ impl Batch<Compute> {
     /// # Safety
     ///
     /// As [`launch`](Self::launch).
-    #[inline]
+    #[inline(always)]
     pub unsafe fn launch_prepared(
         &mut self,
         launch: &PreparedLaunch,
         arguments: impl Arguments,
     ) -> Result<LaunchId> {
-        let packed = self.recording.pack(&launch.kernel, &arguments)?;
-        self.recording.launch_prepared(launch, packed)
+        self.recording.launch(&launch.kernel, &launch.plan, arguments)
     }
 
     /// Changes argument `index` of a launch for later submissions. A replaced buffer is let go.
@@ -318,6 +315,13 @@ impl Batch<Compute> {
         let result = record(self);
         self.recording.leave_condition(outer);
         result
+    }
+}
+
+impl<E: Engine> Overlaps for Batch<E> {
+    #[inline(always)]
+    fn set_overlap(&mut self, overlap: bool) {
+        self.recording.overlap = overlap;
     }
 }
 

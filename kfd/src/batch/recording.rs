@@ -2,7 +2,7 @@
 
 use alloc::sync::Arc;
 use alloc::vec::Vec;
-use core::sync::atomic::AtomicU32;
+use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 use kfd_abi::GpuAddr;
@@ -12,14 +12,13 @@ use kfd_pm4::scratch::ScratchLayout;
 use kfd_pm4::sequence::{Acquire, Barrier, Stale};
 use kfd_pm4::{CondExec, CopyData, IndirectBuffer};
 
+use super::arena::Arena;
 use super::edits::Edits;
 use super::launches::Launches;
-use super::replay::Upload;
+use super::replay::Calls;
 use super::retained::Retained;
-use super::stream::Stream;
-use crate::error::error;
+use crate::error::{Failure, error};
 use crate::memory::allocation::Allocation;
-use crate::memory::mapped::Mapped;
 use crate::memory::region::Region;
 use crate::process::link::ForkWord;
 use crate::queue::Profile;
@@ -34,8 +33,8 @@ use crate::{Error, Memory, Result};
 const MAX_RAW_DWORDS: usize = 16_000;
 /// A condition, a barrier and an acquire.
 const MAX_PREAMBLE_DWORDS: usize = 32;
-const FIRST_CHUNK_BYTES: usize = 4 << 10;
-const LARGEST_CHUNK_BYTES: usize = 256 << 10;
+/// The largest that comes from a pool.
+const MAX_SLOT_CHUNK_BYTES: usize = 512 << 10;
 
 /// What the commands so far leave behind for the next.
 #[derive(Clone, Copy)]
@@ -53,24 +52,22 @@ impl Wake {
 }
 
 pub(crate) struct Recording {
-    pub(crate) stream: Stream,
+    pub(crate) stream: Arena,
     pub(crate) overlap: bool,
     pub(super) wake: Wake,
     /// The word that gates each command, inside [`Batch::when`](super::Batch::when).
     condition: Option<GpuAddr>,
     /// Made on first use, with the value that it last wrote.
     barrier: Option<(Barrier, u32)>,
-    /// Coherent memory for arguments and the batch's own words.
-    next_slot: Option<Mapped>,
-    slot_room: usize,
-    /// All that has been allocated of it.
-    pub(super) slot_bytes: usize,
+    /// Arguments and the batch's own words, each in a multiple of 64 bytes.
+    pub(super) slots: Arena,
     pub(super) launches: Launches,
     pub(super) edits: Edits,
-    pub(super) upload: Option<Upload>,
+    pub(super) calls: Calls,
     pub(super) awaited: Vec<Arc<Allocation>>,
     pub(super) retained: Retained,
-    pub(super) serial: u32,
+    /// Tells batches apart, for good.
+    pub(super) serial: u64,
     pub(super) max_body: usize,
     fork_word: ForkWord,
     pub(crate) profile: Arc<Profile>,
@@ -79,33 +76,31 @@ pub(crate) struct Recording {
 /// What [`Recording::leave_condition`] restores.
 pub(super) struct Outer {
     condition: Option<GpuAddr>,
-    serial: u32,
+    serial: u64,
 }
 
 impl Recording {
     pub(super) fn new(profile: &Arc<Profile>, timeline: &Arc<Timeline>, max_body: usize) -> Self {
-        static SERIALS: AtomicU32 = AtomicU32::new(0);
-        let max_piece = if profile.encoder.is_compute() {
-            IndirectBuffer::MAX_BUFFER_DWORDS as usize
-        } else {
-            max_body
+        static BATCHES: AtomicU64 = AtomicU64::new(0);
+        // A chunk is one indirect buffer, or one submission.
+        let max_chunk_dwords = match profile.encoder.is_compute() {
+            true => IndirectBuffer::MAX_BUFFER_DWORDS as usize,
+            false => max_body,
         };
         Self {
-            stream: Stream::new(max_piece),
+            stream: Arena::new(Memory::COMMANDS, 4 * max_chunk_dwords),
             overlap: false,
             // A submission starts with a barrier and an acquire.
             wake: Wake { busy: false, stale: None, scratch: Some(ScratchLayout::NONE) },
             condition: None,
             barrier: None,
-            next_slot: None,
-            slot_room: 0,
-            slot_bytes: 0,
+            slots: Arena::new(Memory::MAILBOX, MAX_SLOT_CHUNK_BYTES),
             launches: Launches::default(),
             edits: Edits::default(),
-            upload: None,
+            calls: Calls::default(),
             awaited: Vec::new(),
             retained: Retained::new(profile.device.clone(), Replays::new(timeline.clone())),
-            serial: SERIALS.fetch_add(1, Relaxed),
+            serial: BATCHES.fetch_add(1, Relaxed),
             max_body,
             fork_word: profile.device.0.process.link.fork_word,
             profile: profile.clone(),
@@ -117,40 +112,20 @@ impl Recording {
     }
 
     #[inline(always)]
-    pub(super) fn check(&self) -> Result<()> {
-        if self.fork_word.is_ours() { Ok(()) } else { Err(Error::Forked) }
-    }
-
-    /// `bytes`, a multiple of 64, that last as long as the batch.
-    #[inline(always)]
-    pub(super) fn slot(&mut self, bytes: usize) -> Result<Mapped> {
-        let slot = match self.next_slot {
-            Some(slot) if bytes <= self.slot_room => slot,
-            _ => self.new_chunk(bytes)?,
-        };
-        (self.next_slot, self.slot_room) = (Some(slot.add(bytes)), self.slot_room - bytes);
-        Ok(slot)
-    }
-
-    #[cold]
-    fn new_chunk(&mut self, least: usize) -> Result<Mapped> {
-        let bytes = (3 * self.slot_bytes).clamp(FIRST_CHUNK_BYTES, LARGEST_CHUNK_BYTES).max(least);
-        let chunk = Allocation::new(&self.profile.device, bytes, Memory::MAILBOX)?;
-        self.retained.keep(&chunk)?;
-        self.slot_room = chunk.block().bytes();
-        self.slot_bytes += self.slot_room;
-        Ok(chunk.block().start())
+    pub(super) fn check(&self) -> Result<(), Failure> {
+        if self.fork_word.is_ours() { Ok(()) } else { Err(Error::Forked.into()) }
     }
 
     fn word(&mut self) -> Result<GpuAddr> {
-        Ok(GpuAddr::new(self.slot(64)?.addr()))
+        Ok(GpuAddr::new(self.slots.take(64, &mut self.retained)?.addr()))
     }
 
     /// Stores zero, whatever the present condition.
     fn reset(&mut self, word: GpuAddr) -> Result<()> {
         let encoder = self.profile.encoder;
-        self.stream
-            .append(MAX_COMMAND_DWORDS, |out| encoder.encode(&Command::Write(word, &[0]), out))
+        Ok(self.stream.append(MAX_PREAMBLE_DWORDS, &mut self.retained, |out| {
+            encoder.encode(&Command::Write(word, &[0]), out)
+        })?)
     }
 
     /// The barrier, with a value that its word does not hold yet.
@@ -167,10 +142,8 @@ impl Recording {
         Ok(*self.barrier.insert((barrier, last + 1)))
     }
 
-    /// Whether the next launch can go straight into the stream.
-    #[inline(always)]
-    pub(super) fn needs_no_preamble(&self) -> bool {
-        self.overlap && self.wake.stale.is_none() && self.condition.is_none()
+    pub(super) fn is_conditional(&self) -> bool {
+        self.condition.is_some()
     }
 
     /// Records `body` as one command, after whatever must precede it. `acquires` says that it
@@ -192,7 +165,7 @@ impl Recording {
             Acquire::new(encoder.target, stale)?.write(&mut out)?;
         }
         let (preamble, condition) = (out.written(), self.condition);
-        self.stream.append(MAX_PREAMBLE_DWORDS + body.len(), |out| {
+        self.stream.append(MAX_PREAMBLE_DWORDS + body.len(), &mut self.retained, |out| {
             if let Some(word) = condition {
                 out.push(
                     encoder.target,
@@ -203,6 +176,7 @@ impl Recording {
             Ok(out.extend(body)?)
         })?;
         self.overlap = false;
+        self.launches.repeatable = 0;
         self.wake.stale = stale.filter(|_| !acquires);
         if waits {
             self.wake = Wake { busy: false, scratch: Some(ScratchLayout::NONE), ..self.wake };
@@ -212,7 +186,7 @@ impl Recording {
 
     pub(super) fn push_raw(&mut self, packets: &[u32]) -> Result<()> {
         self.check()?;
-        let most = MAX_RAW_DWORDS.min(self.stream.max_piece - MAX_PREAMBLE_DWORDS);
+        let most = MAX_RAW_DWORDS.min(self.stream.max_chunk_bytes() / 4 - MAX_PREAMBLE_DWORDS);
         if packets.len() > most {
             return Err(error!(
                 Invalid,
@@ -266,8 +240,7 @@ impl Sink for Recording {
         let mut body = [0; MAX_COMMAND_DWORDS];
         let mut out = Cursor::new(&mut body);
         self.profile.encoder.encode(command, &mut out)?;
-        uses.iter()
-            .try_for_each(|&(region, access)| self.retained.hold(region, access).map(drop))?;
+        uses.iter().try_for_each(|&(region, access)| self.retained.hold(region, access))?;
         self.overlap &= command.may_overlap();
         // An add follows no release of its own, so one must announce what the engine wrote.
         self.wake.busy |= !command.may_overlap();

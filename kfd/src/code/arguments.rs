@@ -3,6 +3,7 @@
 use kfd_abi::GpuAddr;
 use zerocopy::{Immutable, IntoBytes};
 
+use crate::error::Failure;
 use crate::memory::region::Region;
 use crate::sync::uses::Access;
 use crate::{Buffer, Element, Result, SharedBuffer, Word};
@@ -21,7 +22,7 @@ pub enum Item<'a> {
 }
 
 pub trait Visitor {
-    fn visit(&mut self, item: Item<'_>) -> Result<()>;
+    fn visit(&mut self, item: Item<'_>) -> Result<(), Failure>;
 }
 
 pub trait Describe {
@@ -35,7 +36,7 @@ pub trait DescribeAll {
     /// How many parameters they fill; `None` for an [`Item::Block`].
     fn parameters(&self) -> Option<usize>;
 
-    fn describe_all(&self, visitor: &mut impl Visitor) -> Result<()>;
+    fn describe_all(&self, visitor: &mut impl Visitor) -> Result<(), Failure>;
 }
 
 pub trait DescribeMemory {
@@ -165,7 +166,7 @@ impl DescribeAll for () {
     }
 
     #[inline(always)]
-    fn describe_all(&self, _: &mut impl Visitor) -> Result<()> {
+    fn describe_all(&self, _: &mut impl Visitor) -> Result<(), Failure> {
         Ok(())
     }
 }
@@ -181,7 +182,7 @@ macro_rules! tuples {
 
             #[inline(always)]
             #[allow(non_snake_case, reason = "each element is named after its type")]
-            fn describe_all(&self, visitor: &mut impl Visitor) -> Result<()> {
+            fn describe_all(&self, visitor: &mut impl Visitor) -> Result<(), Failure> {
                 let ($first, $($rest,)*) = self;
                 visitor.visit($first.describe())?;
                 $(visitor.visit($rest.describe())?;)*

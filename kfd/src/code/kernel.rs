@@ -24,17 +24,17 @@ const UNLISTED_BYTES: usize = 512;
 
 pub(crate) struct KernelState {
     pub(crate) program: Program,
-    /// `None` if the metadata does not list them.
-    pub(crate) parameters: Option<Box<[Parameter]>>,
+    /// Empty if the metadata does not list them.
+    pub(crate) parameters: Box<[Parameter]>,
     pub(crate) hidden: HiddenLayout,
     /// All that a launch keeps in argument memory, a multiple of [`SLOT_ALIGN`].
     pub(crate) slot_bytes: usize,
     pub(crate) explicit_bytes: usize,
     /// Where in the slot the dispatch packet goes, if the kernel reads one.
     pub(crate) packet_offset: Option<usize>,
-    /// It needs nothing but its arguments and a valid grid, and so takes the shortest path.
-    pub(crate) is_plain: bool,
-    pub(crate) fixed_private_size: u32,
+    /// Its device's key if it is *plain*, and 0 if not. A plain kernel needs nothing but its
+    /// arguments and a valid grid, and so takes the shortest path.
+    pub(crate) plain_key: usize,
     pub(crate) image: Arc<Allocation>,
     device: Device,
     pub(crate) descriptor_address: GpuAddr,
@@ -46,6 +46,10 @@ pub(crate) struct KernelState {
 impl KernelState {
     pub(crate) fn entry(&self) -> &KernelEntry {
         &self.source.symbols.kernels[self.index]
+    }
+
+    pub(crate) fn lists_parameters(&self) -> bool {
+        self.entry().slots.is_some()
     }
 
     pub(crate) fn name(&self) -> Name<'_> {
@@ -121,17 +125,13 @@ impl Kernel {
             && per_queue.iter().all(|&kind| entry.hidden.offset_of(kind).is_none());
         Ok(Self(Arc::new(KernelState {
             program,
-            parameters: entry
-                .slots
-                .as_ref()
-                .map(|slots| slots.iter().map(Parameter::new).collect()),
+            parameters: entry.slots().iter().map(Parameter::new).collect(),
             hidden: entry.hidden,
             slot_bytes: packet_offset
                 .map_or(argument_bytes, |at| at + size_of::<hsa_kernel_dispatch_packet_t>()),
             explicit_bytes,
             packet_offset,
-            is_plain,
-            fixed_private_size: entry.descriptor.private_segment_fixed_size,
+            plain_key: if is_plain { device.key() } else { 0 },
             image,
             device,
             descriptor_address,
@@ -194,7 +194,7 @@ impl Kernel {
     ///
     /// [`Error::Geometry`].
     pub fn prepare(&self, grid: Grid) -> Result<PreparedLaunch> {
-        Ok(PreparedLaunch { plan: Plan::new(&self.0, &grid, 0)?, kernel: self.clone(), grid })
+        Ok(PreparedLaunch { plan: Plan::new(&self.0, &grid, 0)?, kernel: self.clone() })
     }
 }
 

@@ -4,7 +4,7 @@ use kfd_elf_loader::{ArgumentError, ArgumentKind, ArgumentValue, Slot};
 
 use super::arguments::{Item, Visitor};
 use super::kernel::KernelState;
-use crate::error::error;
+use crate::error::{Failure, error};
 use crate::memory::mapped::Mapped;
 use crate::memory::region::Region;
 use crate::sync::uses::Access;
@@ -46,9 +46,9 @@ impl Parameter {
 /// Whoever must know what memory a launch uses.
 pub(crate) trait Users {
     /// Called once for each pointer parameter in turn, with its buffer if it was given one.
-    fn pointer(&mut self, memory: Option<(&Region, Access)>) -> Result<()>;
+    fn pointer(&mut self, memory: Option<(&Region, Access)>) -> Result<(), Failure>;
 
-    fn indirect(&mut self, region: &Region, access: Access) -> Result<()>;
+    fn indirect(&mut self, region: &Region, access: Access) -> Result<(), Failure>;
 }
 
 /// A launch's explicit arguments, in place.
@@ -76,10 +76,14 @@ pub(crate) unsafe fn pack(
     arguments: &impl Arguments,
     slot: Mapped,
     users: &mut impl Users,
-) -> Result<Packed> {
-    let parameters = match (arguments.parameters(), kernel.parameters.as_deref()) {
-        (Some(given), Some(parameters)) if given == parameters.len() => parameters,
-        (Some(given), _) => return Err(kernel.wrong_count(given)),
+) -> Result<Packed, Failure> {
+    let parameters = match (arguments.parameters(), &*kernel.parameters) {
+        (Some(given), parameters)
+            if given == parameters.len() && (given != 0 || kernel.lists_parameters()) =>
+        {
+            parameters
+        }
+        (Some(given), _) => return Err(kernel.wrong_count(given).into()),
         (None, _) => &[],
     };
     let mut packer = Packer { kernel, parameters, next: 0, packed: Packed { slot, lds: 0 }, users };
@@ -94,10 +98,10 @@ impl<U: Users> Packer<'_, U> {
         fits: impl FnOnce(Parameter) -> bool,
         item: Item<'_>,
         bytes: &[u8],
-    ) -> Result<()> {
+    ) -> Result<(), Failure> {
         let parameter = self.parameters[self.next];
         if !fits(parameter) {
-            return Err(self.kernel.mismatch(self.next, item.given()));
+            return Err(self.kernel.mismatch(self.next, item.given()).into());
         }
         self.next += 1;
         // SAFETY: `pack`'s contract; the loader has checked that each parameter lies inside the
@@ -106,8 +110,8 @@ impl<U: Users> Packer<'_, U> {
         Ok(())
     }
 
-    #[cold]
-    fn put_lds(&mut self, bytes: u32) -> Result<()> {
+    #[inline(always)]
+    fn put_lds(&mut self, bytes: u32) -> Result<(), Failure> {
         let (index, fixed) = (self.next, self.kernel.entry().descriptor.group_segment_fixed_size);
         let slot = self.kernel.entry().slots()[index];
         slot.check(index, &ArgumentValue::Lds(bytes))
@@ -124,29 +128,30 @@ impl<U: Users> Packer<'_, U> {
         )
     }
 
-    #[cold]
-    fn put_block(&mut self, bytes: &[u8]) -> Result<()> {
+    #[inline(always)]
+    fn put_block(&mut self, bytes: &[u8]) -> Result<(), Failure> {
         let (kernel, given) = (self.kernel, bytes.len());
         let room = kernel.explicit_bytes;
-        let fits = match kernel.parameters {
+        let fits = match kernel.lists_parameters() {
             // A struct of the arguments may end in padding.
-            Some(_) => (room..=room.next_multiple_of(16)).contains(&given),
-            None => given <= room,
+            true => (room..=room.next_multiple_of(16)).contains(&given),
+            false => given <= room,
         };
         if !fits {
-            let limit = if kernel.parameters.is_some() { "" } else { "at most " };
+            let limit = if kernel.lists_parameters() { "" } else { "at most " };
             return Err(error!(
                 Arguments,
                 "{} takes {limit}{room} bytes of arguments, but {given} were given",
                 kernel.name()
-            ));
+            )
+            .into());
         }
         // SAFETY: `pack`'s contract, and the explicit arguments lie inside the slot.
         unsafe {
             self.packed.slot.as_ptr::<u8>().write_bytes(0, room);
             self.packed.slot.write(&bytes[..given.min(room)]);
         }
-        let parameters = kernel.parameters.iter().flatten();
+        let parameters = kernel.parameters.iter();
         parameters
             .filter(|parameter| parameter.is_pointer())
             .try_for_each(|_| self.users.pointer(None))
@@ -155,7 +160,7 @@ impl<U: Users> Packer<'_, U> {
 
 impl<U: Users> Visitor for Packer<'_, U> {
     #[inline(always)]
-    fn visit(&mut self, item: Item<'_>) -> Result<()> {
+    fn visit(&mut self, item: Item<'_>) -> Result<(), Failure> {
         match item {
             Item::Value(bytes) => self.put(|parameter| parameter.takes(bytes), item, bytes),
             Item::Address(address) => {
@@ -217,7 +222,7 @@ impl KernelState {
     #[cold]
     pub(crate) fn wrong_count(&self, given: usize) -> Error {
         let (name, slots) = (self.name(), self.entry().slots());
-        if self.parameters.is_none() {
+        if !self.lists_parameters() {
             return error!(
                 Arguments,
                 "the code object does not list the parameters of {name}; pass their bytes whole"

@@ -1,5 +1,6 @@
 //! A grid that has been checked against a kernel, and the rest of what a dispatch needs.
 
+use alloc::borrow::Cow;
 use core::sync::atomic::Ordering::Relaxed;
 
 use kfd_abi::GpuAddr;
@@ -24,37 +25,51 @@ pub(crate) struct Plan {
     /// For an empty grid, that of one workgroup.
     pub(crate) geometry: Geometry,
     pub(crate) hidden: HiddenValues,
-    pub(crate) is_empty: bool,
+    /// The kernel's, or 0 if the grid is empty.
+    pub(crate) plain_key: usize,
+    /// Equal for whole grids with the same block; 0 for a part or an empty grid.
+    pub(crate) block_key: u64,
     /// Bytes of scratch for each thread.
     pub(crate) private_size: u32,
-    groups: [u32; 3],
-    block: [u32; 3],
+    pub(crate) grid: Grid,
 }
 
 impl Plan {
-    /// The plan for a whole, valid grid with at least one workgroup; `None` for any other.
+    /// The plan for a plain kernel on a whole, valid grid. Inline, constant dimensions fold away.
     #[inline(always)]
-    pub(crate) fn usual(kernel: &KernelState, grid: &Grid) -> Option<Self> {
-        if grid.part.is_some() {
-            return None;
-        }
+    pub(crate) fn plain(kernel: &KernelState, grid: Grid) -> Option<Self> {
         let asked = dispatch::Grid::new(grid.groups, grid.block).with_dynamic_lds(grid.lds);
-        Some(Self::of(kernel, grid, kernel.program.geometry(&asked).ok()?, grid.lds))
+        let geometry = kernel.program.geometry(&asked).ok()?;
+        (kernel.plain_key != 0 && grid.part.is_none())
+            .then(|| Self::of(kernel, grid, geometry, grid.lds))
     }
 
     #[inline(always)]
-    fn of(kernel: &KernelState, grid: &Grid, geometry: Geometry, dynamic_lds: u32) -> Self {
+    fn of(kernel: &KernelState, grid: Grid, geometry: Geometry, dynamic_lds: u32) -> Self {
         let hidden = HiddenValues::new(grid.groups, grid.block.map(|threads| threads as u16));
-        let Grid { groups, block, .. } = *grid;
         let hidden = hidden.dynamic_lds_size(dynamic_lds);
-        Self {
-            geometry,
-            hidden,
-            is_empty: false,
-            private_size: kernel.fixed_private_size,
-            groups,
-            block,
-        }
+        let [x, y, z] = grid.block.map(u64::from);
+        let block_key = if grid.part.is_none() { x | y << 16 | z << 32 } else { 0 };
+        Self { geometry, hidden, plain_key: kernel.plain_key, block_key, private_size: 0, grid }
+    }
+
+    /// The workgroups that run.
+    fn groups_run(&self) -> u64 {
+        let count = self.grid.part.map_or(self.grid.groups, |(_, count)| count);
+        count.iter().fold(1, |all, &groups| all.saturating_mul(groups.into()))
+    }
+
+    /// This plan with the LDS that the launch's arguments add.
+    pub(crate) fn with_argument_lds(
+        &self,
+        kernel: &KernelState,
+        bytes: u32,
+    ) -> Result<Cow<'_, Self>> {
+        Ok(if bytes == 0 {
+            Cow::Borrowed(self)
+        } else {
+            Cow::Owned(Self::new(kernel, &self.grid, bytes)?)
+        })
     }
 
     /// `argument_lds` is what the launch's arguments add.
@@ -77,7 +92,7 @@ impl Plan {
                 ));
             }
         }
-        let (lds, is_empty) = (grid.lds.saturating_add(argument_lds), count.contains(&0));
+        let lds = grid.lds.saturating_add(argument_lds);
         let check = |start, groups: [u32; 3]| {
             let asked = dispatch::Grid::new(groups.map(|groups| groups.max(1)), grid.block);
             kernel
@@ -86,8 +101,16 @@ impl Plan {
                 .map_err(|error| kernel.refuse(error))
         };
         // The kernel computes its ids from the whole grid, so that must be valid too.
-        check([0; 3], grid.groups)?;
-        let mut plan = Self { is_empty, ..Self::of(kernel, grid, check(start, count)?, lds) };
+        if grid.part.is_some() {
+            check([0; 3], grid.groups)?;
+        }
+        let mut plan = Self::of(kernel, *grid, check(start, count)?, lds);
+        if count.contains(&0) {
+            (plan.plain_key, plan.block_key) = (0, 0);
+        }
+        if kernel.program.uses_scratch() {
+            plan.private_size = entry.descriptor.private_segment_fixed_size;
+        }
         if entry.descriptor.properties().uses_dynamic_stack() {
             plan.private_size = plan.private_size.saturating_add(grid.stack);
         }
@@ -112,7 +135,6 @@ impl Plan {
 #[derive(Clone)]
 pub struct PreparedLaunch {
     pub(crate) kernel: Kernel,
-    pub(crate) grid: Grid,
     pub(crate) plan: Plan,
 }
 
@@ -120,7 +142,7 @@ impl core::fmt::Debug for PreparedLaunch {
     fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
         f.debug_struct("PreparedLaunch")
             .field("kernel", &self.kernel)
-            .field("grid", &self.grid)
+            .field("grid", &self.plan.grid)
             .finish()
     }
 }
@@ -143,12 +165,12 @@ impl<'a> Dispatch<'a> {
         plan: &'a Plan,
         slot: Mapped,
     ) -> Result<Self> {
+        kernel.check_device(&profile.device)?;
         let mut program = &kernel.program;
-        if profile.cooperative && !plan.is_empty {
+        if profile.cooperative {
             program = &kernel.cooperative_program;
             let most = kernel.resident_groups(&plan.geometry, profile.compute_units.load(Relaxed));
-            let groups =
-                plan.groups.iter().fold(1u64, |all, &groups| all.saturating_mul(groups.into()));
+            let groups = plan.groups_run();
             if groups > most.into() {
                 return Err(error!(
                     Geometry,
@@ -200,7 +222,7 @@ impl<'a> Dispatch<'a> {
 
     /// What the command processor would have read from an AQL queue.
     fn packet(&self) -> hsa_kernel_dispatch_packet_t {
-        let Plan { groups, block, .. } = *self.plan;
+        let Grid { groups, block, .. } = self.plan.grid;
         let [grid_size_x, grid_size_y, grid_size_z] =
             [0, 1, 2].map(|axis| groups[axis] * block[axis]);
         let [workgroup_size_x, workgroup_size_y, workgroup_size_z] =
@@ -234,7 +256,7 @@ impl<'a> Dispatch<'a> {
 
     /// An empty grid is padding of the same length, so that a batch can change it later.
     pub(crate) fn write_launch(&self, out: &mut Cursor<'_>, preload: &Preload) -> Result<()> {
-        if self.plan.is_empty {
+        if self.plan.groups_run() == 0 {
             return Ok(kfd_pm4::sequence::pad(out, self.program.launch_dwords())?);
         }
         let mut bindings = Bindings::new(self.address(0));

@@ -4,7 +4,6 @@ use alloc::boxed::Box;
 use alloc::string::ToString;
 use alloc::sync::{Arc, Weak};
 use alloc::vec::Vec;
-use core::sync::atomic::Ordering::Release;
 
 use kfd_abi::{GpuAddr, KernelDescriptor};
 use kfd_elf_loader::{CodeObject, HiddenLayout, KernelKind, Name, Slot, Symbol};
@@ -106,7 +105,7 @@ impl Image {
             functions: object.functions().map(SymbolEntry::from).collect(),
         });
         let process = device.process()?;
-        process.code_epoch.fetch_add(1, Release);
+        process.announce_code();
         process.code.lock(process.os()).add(&symbols);
         Ok(Self { memory: whole.allocation, symbols, region })
     }

@@ -3,7 +3,7 @@
 use alloc::sync::Arc;
 use core::mem::ManuallyDrop;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicBool, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicU64};
 use core::time::Duration;
 
 use super::heap::Block;
@@ -16,8 +16,8 @@ use crate::{Device, Memory, Result};
 /// What buffers, signals, code, scratch and batches are made of. Dropping it defers the free.
 pub(crate) struct Allocation {
     pub(crate) uses: Uses,
-    /// Where the batch that last looked keeps it. Only a hint.
-    pub(crate) batch_index: AtomicUsize,
+    /// Where and how the batch that last named it keeps it; 0 for none.
+    pub(crate) batch_tag: AtomicU64,
     pub(crate) device: Device,
     block: ManuallyDrop<Block>,
     /// Its address was given out, so work may use it without saying so.
@@ -33,7 +33,7 @@ impl Allocation {
     pub(crate) fn of(device: &Device, block: Block) -> Arc<Self> {
         Arc::new(Self {
             uses: Uses::default(),
-            batch_index: AtomicUsize::new(0),
+            batch_tag: AtomicU64::new(0),
             device: device.clone(),
             block: ManuallyDrop::new(block),
             exposed: AtomicBool::new(false),

@@ -13,6 +13,9 @@ unsafe impl Send for Mapped {}
 unsafe impl Sync for Mapped {}
 
 impl Mapped {
+    /// The start of no bytes.
+    pub(crate) const DANGLING: Self = Self(NonNull::<u64>::dangling().cast());
+
     pub(crate) const fn new(start: NonNull<u8>) -> Self {
         Self(start)
     }
@@ -36,6 +39,10 @@ impl Mapped {
     pub(crate) fn add(self, bytes: usize) -> Self {
         // SAFETY: every offset lies inside the mapping, which does not wrap round to zero.
         Self(unsafe { NonNull::new_unchecked(self.0.as_ptr().wrapping_add(bytes)) })
+    }
+
+    pub(crate) fn back(self, bytes: usize) -> Self {
+        self.add(bytes.wrapping_neg())
     }
 
     /// # Safety

@@ -11,6 +11,7 @@ pub(crate) mod startup;
 use alloc::boxed::Box;
 use alloc::sync::{Arc, Weak};
 use alloc::vec::Vec;
+use core::sync::atomic::Ordering::Release;
 use core::sync::atomic::{AtomicBool, AtomicU64};
 
 use kfd_hal::Os;
@@ -67,8 +68,6 @@ pub(crate) struct Process {
     pub(crate) fault_count: AtomicU64,
     /// Some timeline has lost work, by a fault or an abort.
     pub(crate) has_losses: AtomicBool,
-    /// Counts code uploads, so that queues know when to invalidate instruction caches.
-    pub(crate) code_epoch: AtomicU64,
     #[cfg(feature = "std")]
     pub(crate) reactor: crate::completion::reactor::Handle,
     // Last: it keeps the `Os` alive for the fields above.
@@ -89,7 +88,6 @@ impl Process {
             signal_events: Mutex::default(),
             fault_count: AtomicU64::new(0),
             has_losses: AtomicBool::new(false),
-            code_epoch: AtomicU64::new(0),
             #[cfg(feature = "std")]
             reactor: Default::default(),
             link,
@@ -139,6 +137,12 @@ impl Process {
 
     pub(crate) fn return_timeline(&self, gpu: usize, timeline: Arc<Timeline>, unmet: Vec<Point>) {
         self.timelines.lock(self.os()).idle.push(IdleTimeline { timeline, gpu, unmet });
+    }
+
+    /// Makes every queue invalidate its instruction caches before its next submission.
+    pub(crate) fn announce_code(&self) {
+        let timelines = self.timelines.lock(self.os());
+        timelines.all.iter().for_each(|timeline| timeline.attention.store(true, Release));
     }
 
     /// The latest submission of every queue that has unfinished work.

@@ -1,7 +1,7 @@
 //! Memory for the arguments of launches in flight.
 
 use super::channel::Channel;
-use crate::error::error;
+use crate::error::{Failure, error};
 use crate::memory::mapped::Mapped;
 use crate::memory::object::Object;
 use crate::{Error, Result};
@@ -16,18 +16,41 @@ pub(crate) struct ArgumentRing {
     chunk: usize,
     /// The last submission that may use each chunk.
     used_until: [u64; CHUNKS],
-    memory: Object,
+    start: Mapped,
+    chunk_bytes: usize,
+    _memory: Option<Object>,
 }
 
 impl ArgumentRing {
     pub(crate) fn new(memory: Object) -> Self {
-        let (next, left) = (memory.start(), memory.bytes() / CHUNKS);
-        Self { next, left, chunk: 0, used_until: [0; CHUNKS], memory }
+        let (start, chunk_bytes) = (memory.start(), memory.bytes() / CHUNKS);
+        Self {
+            next: start,
+            left: chunk_bytes,
+            start,
+            chunk_bytes,
+            _memory: Some(memory),
+            ..Self::none()
+        }
+    }
+
+    /// For a queue that launches nothing.
+    pub(crate) fn none() -> Self {
+        let start = Mapped::DANGLING;
+        Self {
+            next: start,
+            left: 0,
+            chunk: 0,
+            used_until: [0; CHUNKS],
+            start,
+            chunk_bytes: 0,
+            _memory: None,
+        }
     }
 
     /// A slot for the channel's next submission. `bytes` is a multiple of 64.
     #[inline(always)]
-    pub(crate) fn take(&mut self, bytes: usize, channel: &Channel) -> Result<Mapped> {
+    pub(crate) fn take(&mut self, bytes: usize, channel: &Channel) -> Result<Mapped, Failure> {
         if bytes > self.left {
             self.next_chunk(bytes, channel)?;
         }
@@ -38,7 +61,7 @@ impl ArgumentRing {
 
     #[cold]
     fn next_chunk(&mut self, bytes: usize, channel: &Channel) -> Result<(), Error> {
-        let chunk_bytes = self.memory.bytes() / CHUNKS;
+        let chunk_bytes = self.chunk_bytes;
         if bytes > chunk_bytes {
             return Err(error!(
                 Arguments,
@@ -49,7 +72,7 @@ impl ArgumentRing {
         self.used_until[self.chunk] = channel.last();
         let chunk = (self.chunk + 1) % CHUNKS;
         channel.wait_until(self.used_until[chunk], "argument memory")?;
-        self.next = self.memory.start().add(chunk * chunk_bytes);
+        self.next = self.start.add(chunk * chunk_bytes);
         (self.chunk, self.left) = (chunk, chunk_bytes);
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use alloc::sync::Arc;
 use alloc::vec::Vec;
-use core::sync::atomic::Ordering::Acquire;
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use core::time::Duration;
 
 use kfd_abi::packet::Cursor;
@@ -13,21 +13,21 @@ use super::frame::Frame;
 use super::hardware::{self, QueueMemory};
 use super::options::QueueOptions;
 use super::ring::Ring;
-use crate::error::error;
+use crate::error::{Failure, error};
 use crate::memory::allocation::Allocation;
 use crate::memory::region::Region;
 use crate::process::Process;
 use crate::process::faults::Awaited;
 use crate::process::link::ForkWord;
 use crate::sync::fence::Track;
-use crate::sync::timeline::{Point, Timeline};
+use crate::sync::timeline::{Point, Stamp, Timeline};
 use crate::sync::uses::Access;
 use crate::{Condition, Error, Fence, Result};
 
 /// A queue with no timeout that finishes nothing for this long while being dropped is stuck.
 const STUCK_AFTER: Duration = Duration::from_secs(10);
 
-/// A submission is: [`ready`](Self::ready), any [`record`](Self::record)s, then one `submit`.
+/// A submission is: [`ready`](Self::ready), any uses for the [`recorder`](Self::recorder), then one `submit`.
 pub(crate) struct Channel {
     ring: Ring,
     frame: Frame,
@@ -39,12 +39,12 @@ pub(crate) struct Channel {
     pub(crate) waits: Vec<Point>,
     /// The waits in the ring that may not be over.
     sent_waits: Vec<Point>,
-    code_epoch: u64,
     pub(crate) timeout: Option<Duration>,
     pub(crate) encoder: Encoder,
     pub(crate) memory: QueueMemory,
     gpu: usize,
-    // These two are also in `track`; copies spare each launch some loads.
+    // These three are also in `track`; copies spare each launch some loads.
+    stamp: Stamp,
     fork_word: ForkWord,
     timeline: Arc<Timeline>,
     track: Arc<Track>,
@@ -77,7 +77,7 @@ impl Channel {
             overlap: false,
             waits: Vec::new(),
             sent_waits: Vec::new(),
-            code_epoch: u64::MAX,
+            stamp: timeline.stamp(),
             timeout: options.timeout,
             encoder,
             memory,
@@ -129,15 +129,19 @@ impl Channel {
 
     /// Begins a submission.
     #[inline(always)]
-    pub(crate) fn ready(&mut self) -> Result<()> {
+    pub(crate) fn ready(&mut self) -> Result<(), Failure> {
         let usual = self.fork_word.is_ours()
-            && !self.timeline.is_broken()
-            && self.last as u32 != u32::MAX
-            && self.code_epoch == self.process().code_epoch.load(Acquire);
-        if usual { Ok(()) } else { self.catch_up() }
+            && !self.timeline.attention.load(Acquire)
+            && self.last as u32 != u32::MAX;
+        if usual { Ok(()) } else { Ok(self.attend()?) }
     }
 
     #[cold]
+    fn attend(&mut self) -> Result<()> {
+        self.timeline.attention.swap(false, AcqRel);
+        self.catch_up().inspect_err(|_| self.timeline.attention.store(true, Release))
+    }
+
     fn catch_up(&mut self) -> Result<()> {
         self.check()?;
         if self.last as u32 == u32::MAX {
@@ -148,34 +152,17 @@ impl Channel {
             self.frame = Frame::new(&self.encoder, &self.timeline, zero)?;
             self.last = zero;
         }
-        let code_epoch = self.process().code_epoch.load(Acquire);
-        if self.code_epoch != code_epoch && self.encoder.is_compute() {
-            self.send(Command::ForgetCode)?;
-        }
-        self.code_epoch = code_epoch;
-        Ok(())
+        if self.encoder.is_compute() { self.send(Command::ForgetCode) } else { Ok(()) }
     }
 
-    /// Notes that the coming submission uses a buffer, and orders it after other queues' uses.
+    /// For noting what the coming submission uses.
     #[inline(always)]
-    pub(crate) fn record(&mut self, region: &Region, access: Access) -> Result<()> {
-        match region.allocation.uses.try_record(&self.timeline, self.last + 1, access) {
-            true => Ok(()),
-            false => self.record_slowly(&region.allocation, access, region.ordered),
-        }
-    }
-
-    /// Notes that the coming submission needs memory to stay, and no more.
-    #[inline(always)]
-    pub(crate) fn keep(&mut self, allocation: &Allocation) -> Result<()> {
-        match allocation.uses.try_record(&self.timeline, self.last + 1, Access::Read) {
-            true => Ok(()),
-            false => self.record_slowly(allocation, Access::Read, false),
-        }
+    pub(crate) fn recorder(&mut self) -> Recorder<'_> {
+        Recorder { stamp: self.stamp, value: self.last + 1, channel: self }
     }
 
     #[cold]
-    pub(crate) fn record_slowly(
+    fn record_slowly(
         &mut self,
         allocation: &Allocation,
         access: Access,
@@ -241,6 +228,7 @@ impl Channel {
     }
 
     /// Ends a submission with packets of at most [`Self::max_body`] dwords in all.
+    #[inline(never)]
     pub(crate) fn submit_packets(&mut self, parts: &[&[u32]]) -> Result<Fence> {
         let dwords: usize = parts.iter().map(|part| part.len()).sum();
         let padding = self.encoder.padding(dwords + self.frame.dwords());
@@ -321,6 +309,38 @@ impl Channel {
     pub(crate) fn skip_to(&mut self, value: u64) {
         self.timeline.skip_to(value);
         self.last = value;
+    }
+}
+
+pub(crate) struct Recorder<'a> {
+    channel: &'a mut Channel,
+    stamp: Stamp,
+    value: u64,
+}
+
+impl Recorder<'_> {
+    /// Notes a use of a buffer, and orders the submission after other queues' uses.
+    #[inline(always)]
+    pub(crate) fn record(&mut self, region: &Region, access: Access) -> Result<(), Failure> {
+        match region.allocation.uses.try_record(self.stamp, self.value, access) {
+            true => Ok(()),
+            false => Ok(self.channel.record_slowly(&region.allocation, access, region.ordered)?),
+        }
+    }
+
+    /// Notes that the submission needs memory to stay, and no more. `check` runs at least the first
+    /// time.
+    #[inline(always)]
+    pub(crate) fn keep(
+        &mut self,
+        allocation: &Allocation,
+        check: impl FnOnce() -> Result<()>,
+    ) -> Result<(), Failure> {
+        match allocation.uses.try_record(self.stamp, self.value, Access::Read) {
+            true => Ok(()),
+            false => Ok(check()
+                .and_then(|()| self.channel.record_slowly(allocation, Access::Read, false))?),
+        }
     }
 }
 

@@ -4,23 +4,26 @@ use kfd_abi::GpuAddr;
 use kfd_pm4::dispatch::Bindings;
 use kfd_pm4::scratch::ScratchLayout;
 
-use super::channel::Channel;
+use super::channel::Recorder;
 use crate::code::kernel::KernelState;
 use crate::code::packer::{Packed, Users, pack};
 use crate::code::plan::{Dispatch, Plan};
-use crate::memory::mapped::Mapped;
+use crate::error::Failure;
 use crate::memory::region::Region;
 use crate::sync::uses::Access;
 use crate::{Arguments, ComputeQueue, Fence, Grid, Kernel, PreparedLaunch, Result};
 
-impl Users for Channel {
+impl Users for Recorder<'_> {
     #[inline(always)]
-    fn pointer(&mut self, memory: Option<(&Region, Access)>) -> Result<()> {
-        memory.map_or(Ok(()), |(region, access)| self.record(region, access))
+    fn pointer(&mut self, memory: Option<(&Region, Access)>) -> Result<(), Failure> {
+        match memory {
+            Some((region, access)) => self.record(region, access),
+            None => Ok(()),
+        }
     }
 
     #[inline(always)]
-    fn indirect(&mut self, region: &Region, access: Access) -> Result<()> {
+    fn indirect(&mut self, region: &Region, access: Access) -> Result<(), Failure> {
         self.record(region, access)
     }
 }
@@ -54,15 +57,17 @@ impl ComputeQueue {
     /// - stay inside the buffers passed or declared with [`Indirect`](crate::Indirect), its own
     ///   globals, its LDS and its stack, and any [SVM](crate::SvmRange) that outlives it;
     /// - write only to buffers given as `&mut`, and to [shared](crate::SharedBuffer) ones.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn launch(
         &mut self,
         kernel: &Kernel,
         grid: Grid,
         arguments: impl Arguments,
     ) -> Result<Fence> {
-        let packed = self.pack(&kernel.0, &arguments)?;
-        self.dispatch(&kernel.0, &grid, packed)
+        match Plan::plain(&kernel.0, grid) {
+            Some(ref plan) => self.launch_planned(&kernel.0, plan, arguments),
+            None => self.launch_planned(&kernel.0, &Plan::new(&kernel.0, &{ grid }, 0)?, arguments),
+        }
     }
 
     /// As [`launch`](Self::launch), with the grid already checked.
@@ -74,84 +79,62 @@ impl ComputeQueue {
     /// # Safety
     ///
     /// As [`launch`](Self::launch).
-    #[inline]
+    #[inline(always)]
     pub unsafe fn launch_prepared(
         &mut self,
         launch: &PreparedLaunch,
         arguments: impl Arguments,
     ) -> Result<Fence> {
-        let kernel = &*launch.kernel.0;
-        match self.pack(kernel, &arguments)? {
-            Packed { slot, lds: 0 } => self.dispatch_prepared(kernel, &launch.plan, slot),
-            packed => self.dispatch(kernel, &launch.grid, packed),
-        }
-    }
-
-    #[inline(always)]
-    fn pack(&mut self, kernel: &KernelState, arguments: &impl Arguments) -> Result<Packed> {
-        self.channel.ready()?;
-        kernel.check_device(&self.profile.device)?;
-        let Some(ring) = &mut self.arguments else {
-            unreachable!("a compute queue has argument memory")
-        };
-        let slot = ring.take(kernel.slot_bytes, &self.channel)?;
-        self.channel.keep(&kernel.image)?;
-        // SAFETY: the slot has the kernel's `slot_bytes`, and is this launch's alone.
-        unsafe { pack(kernel, arguments, slot, &mut self.channel) }
+        self.launch_planned(&launch.kernel.0, &launch.plan, arguments)
     }
 
     #[inline(never)]
-    fn dispatch(&mut self, kernel: &KernelState, grid: &Grid, packed: Packed) -> Result<Fence> {
-        match Plan::usual(kernel, grid) {
-            Some(plan) if kernel.is_plain && packed.lds == 0 && !self.profile.cooperative => {
-                self.dispatch_plain(kernel, &plan, packed.slot)
-            }
-            _ => self.dispatch_any(kernel, &Plan::new(kernel, grid, packed.lds)?, packed.slot),
-        }
-    }
-
-    #[inline(never)]
-    fn dispatch_prepared(
+    fn launch_planned(
         &mut self,
         kernel: &KernelState,
         plan: &Plan,
-        slot: Mapped,
+        arguments: impl Arguments,
     ) -> Result<Fence> {
-        match kernel.is_plain && !plan.is_empty && !self.profile.cooperative {
-            true => self.dispatch_plain(kernel, plan, slot),
-            false => self.dispatch_any(kernel, plan, slot),
+        self.channel.ready()?;
+        let slot = self.arguments.take(kernel.slot_bytes, &self.channel)?;
+        let mut recorder = self.channel.recorder();
+        recorder.keep(&kernel.image, || kernel.check_device(&self.profile.device))?;
+        // SAFETY: the slot has the kernel's `slot_bytes`, and is this launch's alone.
+        let packed = unsafe { pack(kernel, &arguments, slot, &mut recorder) }?;
+        if plan.plain_key != self.plain_key || packed.lds != 0 {
+            return self.dispatch_any(kernel, plan, packed);
         }
-    }
 
-    /// For a kernel that needs nothing but its arguments.
-    #[inline(always)]
-    fn dispatch_plain(&mut self, kernel: &KernelState, plan: &Plan, slot: Mapped) -> Result<Fence> {
-        // SAFETY: as in `pack`.
+        // SAFETY: as above.
         unsafe { plan.write_hidden(kernel, slot) };
         let (program, bindings) = (&kernel.program, Bindings::new(GpuAddr::new(slot.addr())));
         self.channel.submit(
-            program.setup_dwords() + program.launch_dwords(),
+            // Once it is known to be small, no sum with it needs a check.
+            program.setup_dwords() + usize::from(program.launch_dwords() as u8),
             #[inline(always)]
             |out| {
-                let written = program.write_setup(out, &plan.geometry, &ScratchLayout::NONE);
-                let written =
-                    written.and_then(|()| program.write_launch(out, &plan.geometry, &bindings));
-                written.map_err(|error| kernel.refuse(error))
+                program
+                    .write_setup(out, &plan.geometry, &ScratchLayout::NONE)
+                    .map_err(|error| kernel.refuse(error))?;
+                program
+                    .write_launch(out, &plan.geometry, &bindings)
+                    .map_err(|error| kernel.refuse(error))
             },
         )
     }
 
     #[inline(never)]
-    fn dispatch_any(&mut self, kernel: &KernelState, plan: &Plan, slot: Mapped) -> Result<Fence> {
-        let mut dispatch = Dispatch::new(&self.profile, kernel, plan, slot)?;
+    fn dispatch_any(&mut self, kernel: &KernelState, plan: &Plan, packed: Packed) -> Result<Fence> {
+        let plan = &*plan.with_argument_lds(kernel, packed.lds)?;
+        let mut dispatch = Dispatch::new(&self.profile, kernel, plan, packed.slot)?;
         if let Some((memory, layout)) = self.profile.scratch_for(kernel, plan)? {
-            self.channel.keep(&memory)?;
+            self.channel.recorder().keep(&memory, || Ok(()))?;
             // Waves of two layouts would share slots.
             self.channel.overlap &= layout == self.scratch_layout;
             dispatch.scratch = layout;
         }
         dispatch.id = self.channel.last() + 1;
-        // SAFETY: as in `pack`.
+        // SAFETY: as in `launch_planned`.
         let preload = unsafe { dispatch.complete_slot() };
         let fence = self.channel.submit(dispatch.dwords(), |out| {
             dispatch.write_setup(out)?;

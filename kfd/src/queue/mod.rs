@@ -10,6 +10,7 @@ mod frame;
 pub(crate) mod hardware;
 mod launch;
 pub(crate) mod options;
+pub(crate) mod overlap;
 mod ring;
 pub(crate) mod scratch;
 
@@ -29,6 +30,7 @@ use self::argument_ring::ArgumentRing;
 use self::channel::Channel;
 use self::commands::Sink;
 use self::encoder::{Command, Encoder};
+use self::overlap::{Overlap, Overlaps};
 use self::scratch::ScratchPool;
 use crate::error::error;
 use crate::lock::Mutex;
@@ -82,6 +84,14 @@ pub(crate) struct Profile {
     pub(crate) scratch: Mutex<ScratchPool>,
 }
 
+impl Profile {
+    /// Equals [`Plan::plain_key`](crate::code::plan::Plan::plain_key) for the launches that can
+    /// take the shortest path on this queue, so that one comparison tells.
+    pub(crate) fn plain_key(&self) -> usize {
+        if self.cooperative { usize::MAX } else { self.device.key() }
+    }
+}
+
 /// Work that one engine of a GPU does in order.
 ///
 /// Each call is one submission: it returns at once with a [`Fence`], unless the ring is full.
@@ -98,7 +108,9 @@ pub(crate) struct Profile {
 pub struct Queue<E: Engine> {
     // First, so that it drains before the memory below goes.
     pub(crate) channel: Channel,
-    arguments: Option<ArgumentRing>,
+    arguments: ArgumentRing,
+    /// See [`Profile::plain_key`].
+    plain_key: usize,
     /// What the launches since the last barrier may be using.
     pub(crate) scratch_layout: ScratchLayout,
     pub(crate) profile: Arc<Profile>,
@@ -120,22 +132,24 @@ impl<E: Engine> Queue<E> {
             Err(Error::NoQueue(_)) if device.release_mover() => open(),
             result => result,
         }?;
-        let arguments = E::IS_COMPUTE
-            .then(|| process.allocate_object(gpu, options.argument_bytes, Memory::MAILBOX));
-        Ok(Self {
-            arguments: arguments.transpose()?.map(ArgumentRing::new),
-            scratch_layout: ScratchLayout::NONE,
-            profile: Arc::new(Profile {
-                device: device.clone(),
-                encoder: channel.encoder,
-                queue_struct: channel.memory.queue_struct(),
-                cooperative: options.cooperative,
-                compute_units: AtomicU32::new(device.node().compute_units_per_xcc()),
-                scratch: Mutex::default(),
-            }),
-            channel,
-            engine: PhantomData,
-        })
+        let arguments = match E::IS_COMPUTE {
+            true => ArgumentRing::new(process.allocate_object(
+                gpu,
+                options.argument_bytes,
+                Memory::MAILBOX,
+            )?),
+            false => ArgumentRing::none(),
+        };
+        let profile = Arc::new(Profile {
+            device: device.clone(),
+            encoder: channel.encoder,
+            queue_struct: channel.memory.queue_struct(),
+            cooperative: options.cooperative,
+            compute_units: AtomicU32::new(device.node().compute_units_per_xcc()),
+            scratch: Mutex::default(),
+        });
+        let (plain_key, scratch_layout) = (profile.plain_key(), ScratchLayout::NONE);
+        Ok(Self { channel, arguments, plain_key, scratch_layout, profile, engine: PhantomData })
     }
 
     /// Its device.
@@ -264,9 +278,8 @@ impl ComputeQueue {
     /// Lets the next launch, copy or fill start before the earlier ones have finished. Its fence
     /// still covers them all.
     #[inline]
-    pub fn overlap(&mut self) -> &mut Self {
-        self.channel.overlap = true;
-        self
+    pub fn overlap(&mut self) -> Overlap<'_, Self> {
+        Overlap::new(self)
     }
 
     /// Runs later kernels only on the compute units whose bits are set; bit 0 of `mask[0]` is the
@@ -312,6 +325,13 @@ impl ComputeQueue {
     }
 }
 
+impl Overlaps for ComputeQueue {
+    #[inline(always)]
+    fn set_overlap(&mut self, overlap: bool) {
+        self.channel.overlap = overlap;
+    }
+}
+
 impl<E: Engine> fmt::Debug for Queue<E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let name = if E::IS_COMPUTE { "ComputeQueue" } else { "SdmaQueue" };
@@ -330,7 +350,7 @@ impl Sink for Channel {
 
     fn push(&mut self, command: &Command<'_>, uses: &[(&Region, Access)]) -> Result<()> {
         self.ready()?;
-        uses.iter().try_for_each(|&(region, access)| self.record(region, access))?;
+        uses.iter().try_for_each(|&(region, access)| self.recorder().record(region, access))?;
         if let (Command::Await(..), [(signal, _)]) = (command, uses) {
             self.depend(Awaited::Signal(signal.allocation.clone()))?;
         }

@@ -17,6 +17,7 @@ struct Rivals {
     batches: Vec<Arc<Replays>>,
 }
 
+#[repr(align(64))]
 pub(crate) struct Replays {
     timeline: Arc<Timeline>,
     latest: AtomicU64,

@@ -16,6 +16,21 @@ use crate::memory::heap::Block;
 /// Words in use before the first is used again.
 const EPOCHS: usize = 32;
 
+/// All that recording a use needs to know of a timeline.
+#[derive(Clone, Copy)]
+pub(crate) struct Stamp {
+    pub(crate) key: usize,
+    lane: u8,
+}
+
+impl Stamp {
+    /// Spreads timelines over a use record's read passes.
+    #[inline(always)]
+    pub(crate) fn lane(self) -> usize {
+        usize::from(self.lane) % Timeline::LANES
+    }
+}
+
 /// Timelines are pooled: the next queue goes on counting where the last one stopped, so old
 /// fences and use records stay right.
 #[repr(align(64))]
@@ -31,6 +46,8 @@ pub(crate) struct Timeline {
     has_losses: AtomicBool,
     /// The last submission of the latest queue that broke.
     last_lost: AtomicU64,
+    /// The queue must not submit as usual: it is new, it is broken, or code has been loaded.
+    pub(crate) attention: AtomicBool,
 }
 
 impl Timeline {
@@ -48,6 +65,7 @@ impl Timeline {
             broken_from: AtomicU64::new(u64::MAX),
             has_losses: AtomicBool::new(false),
             last_lost: AtomicU64::new(u64::MAX),
+            attention: AtomicBool::new(true),
         };
         (0..EPOCHS as u64).for_each(|epoch| timeline.word(epoch << 32).store(0, Release));
         timeline
@@ -59,10 +77,8 @@ impl Timeline {
         core::ptr::from_ref(self).addr()
     }
 
-    /// Spreads timelines over a use record's read passes.
-    #[inline]
-    pub(crate) fn lane(&self) -> usize {
-        usize::from(self.lane) % Self::LANES
+    pub(crate) fn stamp(&self) -> Stamp {
+        Stamp { key: self.key(), lane: self.lane }
     }
 
     pub(crate) fn memory(&self) -> &Block {
@@ -139,6 +155,7 @@ impl Timeline {
         let first_lost = self.completed() + 1;
         self.has_losses.store(true, Release);
         self.broken_from.store(first_lost, Release);
+        self.attention.store(true, Release);
         first_lost
     }
 
@@ -153,6 +170,7 @@ impl Timeline {
         }
         self.word(submitted).store(submitted, Release);
         self.broken_from.store(u64::MAX, Release);
+        self.attention.store(true, Release);
     }
 
     /// Moves an idle timeline forward within its epoch.

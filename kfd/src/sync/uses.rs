@@ -8,7 +8,7 @@ use core::sync::atomic::{AtomicU64, AtomicUsize};
 use kfd_hal::Os;
 
 use super::replays::Replays;
-use super::timeline::{Point, Timeline};
+use super::timeline::{Point, Stamp, Timeline};
 use crate::lock::Mutex;
 
 /// Queues whose uses are recorded without the lock.
@@ -55,7 +55,7 @@ struct Link {
     /// lost and then overwritten.
     void_until: u64,
     /// Where the batch keeps the memory.
-    index: usize,
+    index: u32,
 }
 
 impl Link {
@@ -81,7 +81,7 @@ struct Users {
 pub(crate) struct Uses {
     /// A pass says that a timeline has nobody to wait for. It is the timeline's key plus the index
     /// of its inline entry, and a conflicting use by another timeline takes it away. Several
-    /// timelines can read at once, each at its own [`Timeline::lane`].
+    /// timelines can read at once, each at its own [`Stamp::lane`].
     read_passes: [AtomicUsize; Timeline::LANES],
     write_pass: AtomicUsize,
     inline: [Latest; INLINE],
@@ -91,12 +91,12 @@ pub(crate) struct Uses {
 impl Uses {
     /// Records a use if that needs no wait and no check, as on nearly every launch.
     #[inline(always)]
-    pub(crate) fn try_record(&self, timeline: &Timeline, value: u64, access: Access) -> bool {
+    pub(crate) fn try_record(&self, stamp: Stamp, value: u64, access: Access) -> bool {
         let pass = match access {
-            Access::Read => &self.read_passes[timeline.lane()],
+            Access::Read => &self.read_passes[stamp.lane()],
             Access::Write => &self.write_pass,
         };
-        let index = pass.load(Acquire) ^ timeline.key();
+        let index = pass.load(Acquire) ^ stamp.key;
         let Some(latest) = self.inline.get(index) else { return false };
         latest.any.store(value, Release);
         if access == Access::Write {
@@ -136,7 +136,7 @@ impl Uses {
             .any(|link| link.conflicts_with(access) && !link.replays.is_on(timeline));
         let index = self.raise(&mut users, timeline, value, access);
         if let Some(index) = index.filter(|_| clear) {
-            self.read_passes[timeline.lane()].store(timeline.key() | index, Release);
+            self.read_passes[timeline.stamp().lane()].store(timeline.key() | index, Release);
             if access == Access::Write {
                 self.write_pass.store(timeline.key() | index, Release);
             }
@@ -247,7 +247,7 @@ impl Uses {
     }
 
     /// The index with which `replays` was linked.
-    pub(crate) fn link_index(&self, os: &dyn Os, replays: &Arc<Replays>) -> Option<usize> {
+    pub(crate) fn link_index(&self, os: &dyn Os, replays: &Arc<Replays>) -> Option<u32> {
         let users = self.users.lock(os);
         users.links.iter().find(|link| Arc::ptr_eq(&link.replays, replays)).map(|link| link.index)
     }
@@ -258,7 +258,7 @@ impl Uses {
         os: &dyn Os,
         replays: &Arc<Replays>,
         (access, ordered): (Access, bool),
-        index: usize,
+        index: u32,
     ) {
         let mut users = self.users.lock(os);
         self.revoke_passes(access);

@@ -29,7 +29,7 @@ fn a_batch_replays_grows_and_clears(rig: &Rig) -> Outcome {
         // Four independent launches, after those before them.
         kernels.bump(&mut batch, &data.slice(..64)?, length)?;
         for start in [64, 128, 192] {
-            kernels.bump(batch.overlap(), &data.slice(start..start + 64)?, length)?;
+            kernels.bump(&mut *batch.overlap(), &data.slice(start..start + 64)?, length)?;
         }
         queue.submit(&mut batch)?;
         queue.submit(&mut batch)?;
@@ -197,10 +197,10 @@ fn a_batch_survives_scratch_growth(rig: &Rig) -> Outcome {
     let mut batch = queue.batch();
     let mut outputs = (0..5).map(|_| rig.gpu.alloc(128)).collect::<Result<Vec<_>, _>>()?;
     for (seed, words) in [16, 200, 16, 16].into_iter().enumerate() {
-        kernels.stack(batch.overlap(), words, &mut outputs[seed], seed as u32)?;
+        kernels.stack(&mut *batch.overlap(), words, &mut outputs[seed], seed as u32)?;
     }
     queue.submit(&mut batch)?;
-    kernels.stack(queue.overlap(), 2000, &mut outputs[4], 4)?;
+    kernels.stack(&mut *queue.overlap(), 2000, &mut outputs[4], 4)?;
     outputs[..4].iter_mut().try_for_each(|out| queue.fill(out, 0).map(drop))?;
     queue.finish()?;
     rig.context.trim()?;

@@ -83,7 +83,12 @@ fn wave64_code_runs_between_wave32_code(rig: &Rig) -> Outcome {
     let mut outputs = Vec::new();
     for seed in 0..6 {
         outputs.push(rig.gpu.alloc(256)?);
-        [&wide, &narrow][seed % 2].stack(queue.overlap(), 200, &mut outputs[seed], seed as u32)?;
+        [&wide, &narrow][seed % 2].stack(
+            &mut *queue.overlap(),
+            200,
+            &mut outputs[seed],
+            seed as u32,
+        )?;
     }
     for (out, seed) in outputs.iter().zip(0..) {
         assert_eq!(out.to_vec()?, stacked(256, seed));
@@ -114,7 +119,7 @@ fn parts_add_up_to_the_whole_grid(rig: &Rig) -> Outcome {
 
     let mut batch = queue.batch();
     kernels.ids(&mut batch, grid.part([0, 0, 0], (2, 2)), &mut out)?;
-    kernels.ids(batch.overlap(), grid.part([2, 0, 0], 3), &mut out)?;
+    kernels.ids(&mut *batch.overlap(), grid.part([2, 0, 0], 3), &mut out)?;
     queue.submit(&mut batch)?;
     assert_eq!(out.to_vec()?, ids_of(grid));
     Ok(())
@@ -196,7 +201,7 @@ fn scratch_grows_and_alternates_between_needs(rig: &Rig) -> Outcome {
     let (plain, mut outputs) = (rig.gpu.upload(&[1])?, Vec::new());
     for (words, seed) in [16, 200, 16, 2000, 200, 2000, 16].into_iter().zip(0..) {
         let mut out = rig.gpu.alloc(192)?;
-        kernels.stack(queue.overlap(), words, &mut out, seed)?;
+        kernels.stack(&mut *queue.overlap(), words, &mut out, seed)?;
         outputs.push(out);
         if seed % 3 == 2 {
             kernels.bump(&mut queue, &plain, seed)?;

@@ -72,7 +72,7 @@ impl Grid {
     }
 
     /// Threads in a workgroup.
-    #[inline]
+    #[inline(always)]
     pub(super) fn block_threads(&self, max: u32) -> Result<u32, DispatchError> {
         let [x, y, z] = self.block;
         match x.checked_mul(y).and_then(|threads| threads.checked_mul(z)) {
@@ -82,7 +82,7 @@ impl Grid {
     }
 
     /// Where the workgroups end in one dimension. The block must have been checked.
-    #[inline]
+    #[inline(always)]
     pub(super) fn end(&self, dimension: usize) -> Result<u32, DispatchError> {
         let (start, groups, block) =
             (self.start[dimension], self.groups[dimension], self.block[dimension]);

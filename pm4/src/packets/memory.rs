@@ -22,7 +22,8 @@ pub struct WriteData<'a> {
 }
 
 impl<'a> WriteData<'a> {
-    const FIXED_DWORDS: usize = size_of::<write_data::Layout>() / 4;
+    /// The length without the data.
+    pub const FIXED_DWORDS: usize = size_of::<write_data::Layout>() / 4;
 
     /// The most data in one packet.
     pub const MAX_DATA_DWORDS: usize = crate::header::MAX_DWORDS - Self::FIXED_DWORDS;
@@ -30,10 +31,12 @@ impl<'a> WriteData<'a> {
     /// Writes memory without keeping the data in the L2. Later packets see it.
     #[inline]
     pub const fn new(address: GpuAddr, data: &'a [u32]) -> Self {
-        let control = write_data::Control::new()
-            .with_dst_sel(write_data::DstSel::MEMORY)
-            .with_cache_policy(CachePolicy::NOA)
-            .with_wr_confirm(true);
+        let control = const {
+            write_data::Control::new()
+                .with_dst_sel(write_data::DstSel::MEMORY)
+                .with_cache_policy(CachePolicy::NOA)
+                .with_wr_confirm(true)
+        };
         Self { control, address, data }
     }
 

@@ -1,0 +1,119 @@
+//! What warm paths do not cost: allocations and calls of the `Os`.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::sync::Arc;
+
+use kfd::{ArgumentList, Context, Device, Grid, Kernel, QueueOptions, Target};
+use kfd_sim::Sim;
+
+thread_local! {
+    static ALLOCATIONS: Cell<u64> = const { Cell::new(0) };
+}
+
+struct Counting;
+
+// SAFETY: it is the system's allocator, with a count beside it.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        // SAFETY: the caller's promise.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, old: *mut u8, layout: Layout) {
+        // SAFETY: the caller's promise.
+        unsafe { System.dealloc(old, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+const ROOMY: QueueOptions = QueueOptions::new().ring_bytes(8 << 20).argument_bytes(8 << 20);
+
+fn open(target: Target) -> (Arc<Sim>, Device, Kernel) {
+    let sim = Sim::new(target).unwrap();
+    let gpu = Context::with_os(sim.clone()).unwrap().device(0).unwrap();
+    let saxpy =
+        gpu.load(include_bytes!("../generated/saxpy.hsaco")).unwrap().kernel("saxpy").unwrap();
+    (sim, gpu, saxpy)
+}
+
+/// This thread's allocations and everyone's `Os` calls during `work`.
+fn cost(sim: &Sim, work: impl FnOnce()) -> (u64, u64) {
+    let calls = sim.calls().total();
+    let allocations = ALLOCATIONS.get();
+    work();
+    (ALLOCATIONS.get() - allocations, sim.calls().total() - calls)
+}
+
+#[test]
+fn the_meter_sees_an_allocation_and_an_ioctl() {
+    let (sim, gpu, _) = open(Target::GFX1100);
+    assert_eq!(cost(&sim, || drop(std::hint::black_box(Box::new(1)))), (1, 0));
+    assert_eq!(cost(&sim, || drop(gpu.clocks())).1, 1);
+}
+
+#[test]
+fn ten_thousand_warm_launches_cost_no_allocation_and_no_os_call() {
+    for target in [Target::GFX1100, Target::GFX900] {
+        let (sim, gpu, saxpy) = open(target);
+        let (x, mut y) = (gpu.upload(&[1.0f32]).unwrap(), gpu.zeroed::<f32>(1).unwrap());
+        let (mut queue, grid) = (gpu.compute_queue_with(ROOMY).unwrap(), Grid::new(1, 1));
+        let (prepared, mut list) = (saxpy.prepare(grid).unwrap(), ArgumentList::new());
+        list.push(&mut y).push(&x).push(1.0f32).push(1u32);
+        // SAFETY: the kernel touches the one element of each buffer.
+        let mut launch = |round: u32| unsafe {
+            match round % 3 {
+                0 => queue.launch(&saxpy, grid, (&mut y, &x, 1.0f32, 1u32)),
+                1 => queue.launch_prepared(&prepared, (&mut y, &x, 1.0f32, 1u32)),
+                _ => queue.launch(&saxpy, grid, &list),
+            }
+        };
+        launch(0).unwrap();
+        assert_eq!(
+            cost(&sim, || (0..10_000).for_each(|round| drop(launch(round).unwrap()))),
+            (0, 0),
+            "{target}"
+        );
+        assert_eq!(y.to_vec().unwrap(), [10_001.0]);
+    }
+}
+
+#[test]
+fn an_updated_replay_costs_no_allocation_and_no_os_call() {
+    let (sim, gpu, saxpy) = open(Target::GFX1100);
+    let (x, mut y) = (gpu.upload(&[1.0f32]).unwrap(), gpu.zeroed::<f32>(1).unwrap());
+    let mut queue = gpu.compute_queue_with(ROOMY).unwrap();
+    let mut batch = queue.batch();
+    // SAFETY: the kernel touches the one element of each buffer, whatever the factor and the grid.
+    let mut record =
+        || unsafe { batch.launch(&saxpy, Grid::new(1, 1), (&mut y, &x, 0.0f32, 1u32)) };
+    let launches = [(); 10].map(|()| record().unwrap());
+    sim.stall();
+    queue.submit(&mut batch).unwrap();
+    let replays = || {
+        for (factor, launch) in (1..=100u8).zip(launches.into_iter().cycle()) {
+            // SAFETY: as above.
+            unsafe { batch.set_argument(launch, 2, f32::from(factor)) }.unwrap();
+            // SAFETY: as above.
+            unsafe { batch.set_grid(launch, Grid::new(u32::from(factor % 3 + 1), 1)) }.unwrap();
+            queue.submit(&mut batch).unwrap();
+        }
+    };
+    assert_eq!(cost(&sim, replays), (0, 0));
+    sim.resume();
+    // Each replay adds the ten latest factors.
+    let sum: i32 = (1..=100).flat_map(|latest| (latest - 9).max(1)..=latest).sum();
+    assert_eq!(y.to_vec().unwrap(), [sum as f32]);
+}
+
+#[test]
+fn a_warm_small_buffer_or_signal_costs_no_os_call() {
+    let (sim, gpu, _) = open(Target::GFX1100);
+    let context = gpu.context();
+    let make = || (gpu.alloc::<f32>(1000).unwrap(), context.signal(0).unwrap());
+    drop(make());
+    assert_eq!(cost(&sim, || (0..1000).for_each(|_| drop([make(), make(), make()]))).1, 0);
+}
