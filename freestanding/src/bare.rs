@@ -9,13 +9,14 @@ const SYS_EXIT_GROUP: usize = 231;
 
 // In assembly, as the compiler would turn the same loops in Rust back into calls of themselves.
 global_asm!(
-    ".globl _start, memcpy, memmove, memset, memcmp, bcmp, rust_eh_personality",
+    ".globl _start, memcpy, memmove, memset, memcmp, bcmp, strlen, rust_eh_personality",
     "_start: xor ebp, ebp; and rsp, -16; call {main}",
     "memmove: cmp rdi, rsi; jbe memcpy",
     "    mov rax, rdi; mov rcx, rdx; lea rdi, [rdi + rdx - 1]; lea rsi, [rsi + rdx - 1]",
     "    std; rep movsb; cld; ret",
     "memcpy: mov rax, rdi; mov rcx, rdx; rep movsb; ret",
     "memset: mov r8, rdi; mov eax, esi; mov rcx, rdx; rep stosb; mov rax, r8; ret",
+    "strlen: xor eax, eax; or rcx, -1; repne scasb; not rcx; lea rax, [rcx - 1]; ret",
     "bcmp:",
     "memcmp: xor eax, eax; mov rcx, rdx; repe cmpsb; je 2f",
     "    movzx eax, byte ptr [rsi - 1]; movzx ecx, byte ptr [rdi - 1]; sub ecx, eax; mov eax, ecx",

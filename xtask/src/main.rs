@@ -1,5 +1,6 @@
 //! Contributor tasks, run as `cargo xtask TASK`.
 
+mod bench;
 mod clients;
 mod code_objects;
 mod codegen;
@@ -18,6 +19,8 @@ use clap::Parser;
 enum Task {
     /// Runs tinygrad, rocminfo and our device tests under `kfd sim`.
     Clients(clients::Args),
+    /// Prints the host's costs and the software GPU's speed.
+    Bench(bench::Args),
     /// Holds the loader against LLVM's tools, on other people's libraries too.
     CodeObjects,
     /// Writes the generated Rust from AMD's and LLVM's own files.
@@ -38,6 +41,7 @@ enum Task {
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Clients(args) => clients::run(&args),
+        Task::Bench(args) => bench::run(&args),
         Task::CodeObjects => code_objects::run(),
         Task::Codegen(args) => codegen::run(&args),
         Task::Differential(args) => differential::run(&args),
