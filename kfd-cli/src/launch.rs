@@ -21,6 +21,9 @@ const LONGEST_STREAM: u64 = 1 << 30;
 /// In pages of their own, buffers are likelier to fault when a kernel overruns them.
 const MEMORY: Memory = Memory::vram().dedicated();
 
+/// A buffer, and the file that it goes to.
+type Output = (Buffer<u8>, Replacement);
+
 #[derive(clap::Args)]
 #[command(after_help = argument::HELP)]
 pub(crate) struct Args {
@@ -96,7 +99,7 @@ impl Args {
     }
 
     /// The arguments, and the buffers that go to files.
-    fn arguments(&self, gpu: &Device) -> Result<(ArgumentList, Vec<(Buffer<u8>, Replacement)>)> {
+    fn arguments(&self, gpu: &Device) -> Result<(ArgumentList, Vec<Output>)> {
         let (mut list, mut outputs) = (ArgumentList::new(), Vec::<(_, Replacement)>::new());
         for argument in &self.arguments {
             let (mut buffer, path) = match argument {

@@ -6,6 +6,7 @@ mod command;
 mod decode;
 mod info;
 mod inspect;
+mod launch;
 mod reg;
 mod run;
 mod selftest;

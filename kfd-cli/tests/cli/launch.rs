@@ -1,0 +1,227 @@
+//! `kfd launch`, `kfd saxpy` and `--device`.
+
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::Path;
+use std::process::Command;
+
+use tempfile::TempDir;
+
+/// A folder with the test kernels, built for gfx1030, and SAXPY for every GPU.
+struct Folder(TempDir);
+
+struct Outcome {
+    status: i32,
+    stdout: String,
+    stderr: String,
+}
+
+impl Outcome {
+    #[track_caller]
+    fn succeeds(&self) -> &Self {
+        assert_eq!(self.status, 0, "{}", self.stderr);
+        self
+    }
+
+    #[track_caller]
+    fn fails(&self, status: i32, words: &[&str]) {
+        assert_eq!((self.status, &*self.stdout), (status, ""), "{}", self.stderr);
+        assert!(
+            words.iter().all(|word| self.stderr.contains(word)),
+            "{words:?} not in: {}",
+            self.stderr
+        );
+    }
+}
+
+impl Folder {
+    fn new() -> Self {
+        let folder = Self(TempDir::new().unwrap());
+        folder.write("k", include_bytes!("../generated/launch.hsaco"));
+        folder.write("saxpy", include_bytes!("../../generated/saxpy.hsaco"));
+        folder.write("data", &[1, 0, 0, 0]);
+        folder
+    }
+
+    fn write(&self, name: &str, bytes: &[u8]) {
+        fs::write(self.0.path().join(name), bytes).unwrap();
+    }
+
+    fn read(&self, name: &str) -> Vec<u8> {
+        fs::read(self.0.path().join(name)).unwrap()
+    }
+
+    fn names(&self) -> Vec<String> {
+        let entries = fs::read_dir(self.0.path()).unwrap();
+        let mut names: Vec<_> =
+            entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        names.sort();
+        names
+    }
+
+    fn run(&self, command: &mut Command) -> Outcome {
+        let output = command.current_dir(self.0.path()).output().unwrap();
+        let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).into_owned();
+        Outcome {
+            status: output.status.code().unwrap(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
+    }
+
+    fn kfd(&self, words: &str) -> Outcome {
+        self.run(
+            Command::new(env!("CARGO_BIN_EXE_kfd")).args(words.split(' ')).env("KFD_DEVICE", "sim"),
+        )
+    }
+}
+
+fn bytes(values: impl IntoIterator<Item = i32>) -> Vec<u8> {
+    values.into_iter().flat_map(i32::to_le_bytes).collect()
+}
+
+#[test]
+fn saxpy_verifies_any_count_on_the_gpu_that_is_named() {
+    let folder = Folder::new();
+    assert_eq!(
+        folder.kfd("saxpy").succeeds().stdout,
+        "saxpy: verified 1048576 elements on gfx1100 (software GPU)\n"
+    );
+    for (target, count, decimal) in
+        [("gfx900", "0", 0), ("GFX942", "1", 1), ("gfx1013", "0x101", 257)]
+    {
+        let expected = format!(
+            "saxpy: verified {decimal} elements on {} (software GPU)\n",
+            target.to_lowercase()
+        );
+        assert_eq!(
+            folder.kfd(&format!("--device sim:{target} saxpy {count}")).succeeds().stdout,
+            expected
+        );
+    }
+    folder.kfd("saxpy 4294967296").fails(2, &["does not fit 32 bits"]);
+    folder.kfd("--device sim:gfx1 saxpy").fails(2, &["unknown GPU target", "gfx1201"]);
+    folder.kfd("--device sim:gfx803 saxpy").fails(1, &["gfx803"]);
+    folder.kfd("--device gpu saxpy").fails(2, &["sim:TARGET"]);
+}
+
+#[test]
+#[ignore = "needs a machine without /dev/kfd"]
+fn only_the_default_device_falls_back_to_the_software_gpu_and_says_so() {
+    assert!(!Path::new("/dev/kfd").exists());
+    let folder = Folder::new();
+    let kfd = |words: &[&str]| {
+        folder.run(Command::new(env!("CARGO_BIN_EXE_kfd")).args(words).env_remove("KFD_DEVICE"))
+    };
+    let notice = kfd(&["saxpy", "10"]).succeeds().stderr.clone();
+    assert!(notice.contains("software GPU") && notice.lines().count() == 1, "{notice}");
+    kfd(&["--device", "0", "saxpy"]).fails(1, &["/dev/kfd", "--device sim"]);
+}
+
+#[test]
+fn files_values_structs_lds_and_null_reach_the_kernel() {
+    let folder = Folder::new();
+    folder.write("in", &bytes(0..100));
+    let launch = "launch k reverse --strict --grid 1 --block 100 --lds 400 out:a:b:0x190 in:in bytes:feff0300";
+    assert_eq!(folder.kfd(&format!("{launch} null")).succeeds().stderr, "");
+    assert_eq!(folder.read("a:b"), bytes((0..100).rev().map(|value| (value - 2) << 3)));
+    folder.kfd(&format!("{launch} in:data")).succeeds();
+    assert_eq!(folder.read("a:b"), bytes((0..100).rev().map(|value| (value - 2) << 3 | 1)));
+}
+
+#[test]
+fn a_rewritten_file_keeps_its_link_and_its_permissions() {
+    let folder = Folder::new();
+    let [link, real] = ["link", "y"].map(|name| folder.0.path().join(name));
+    folder.write("y", &3.0f32.to_le_bytes());
+    fs::set_permissions(&real, fs::Permissions::from_mode(0o640)).unwrap();
+    symlink("y", &link).unwrap();
+    folder
+        .kfd("launch saxpy saxpy.kd --grid 1 --block 64 inout:link in:y f32:-0.5 u32:1")
+        .succeeds();
+    assert_eq!(folder.read("y"), 1.5f32.to_le_bytes());
+    assert!(link.is_symlink());
+    assert_eq!(fs::metadata(real).unwrap().permissions().mode() & 0o777, 0o640);
+    let piped =
+        folder.kfd("launch saxpy saxpy --grid 1 --block 1 out:/dev/stdout:4 in:y f32:0 u32:1");
+    assert_eq!(piped.succeeds().stdout, "\0\0\0\0");
+}
+
+#[test]
+fn each_mistake_names_both_sides_and_changes_no_file() {
+    let folder = Folder::new();
+    let before = folder.names();
+    let one = "--grid 1 --block 1";
+    let cases: [(&str, &[&str]); 15] = [
+        (&format!("k fail {one} inout:data"), &["fail takes 2 arguments", "1 was given"]),
+        (&format!("k fail {one} inout:data u64:0"), &["argument 1", "4 bytes", "8 bytes"]),
+        (&format!("k fail {one} u64:0 i32:0"), &["argument 0", "a pointer", "8 bytes"]),
+        (&format!("k fail {one} inout:data out:new:4"), &["argument 1", "4 bytes", "a buffer"]),
+        ("k fail --grid 1 --block 33,32 inout:data i32:0", &["33x32x1", "1024"]),
+        (&format!("k fail {one} --lds 65537 inout:data i32:0"), &["65537", "65536"]),
+        (&format!("k fail {one} --device sim:gfx1100 inout:data i32:0"), &["gfx1030", "gfx1100"]),
+        (&format!("k fial {one}"), &["fial", "fail"]),
+        (&format!("data fail {one}"), &["cannot load data"]),
+        (&format!("k fail {one} in:missing i32:0"), &["cannot read missing"]),
+        (&format!("k fail {one} out:no/folder:4 i32:0"), &["cannot write no/folder"]),
+        (&format!("saxpy saxpy {one} inout:data out:./data:4 f32:1 u32:1"), &["both be written"]),
+        (&format!("k fail {one} inout:data i32:0"), &["aborted at fail+0x"]),
+        (&format!("k fail {one} out:new:4 i32:1"), &["memory fault", "0x12345000", "kernel fail"]),
+        (&format!("k fail {one} --timeout 0.2 inout:data i32:2"), &["timed out after 200 ms"]),
+    ];
+    for (words, expected) in cases {
+        folder.kfd(&format!("launch {words}")).fails(1, expected);
+        assert_eq!(
+            (folder.names(), folder.read("data")),
+            (before.clone(), vec![1, 0, 0, 0]),
+            "{words}"
+        );
+    }
+    folder.kfd("launch k fail --grid 1,1,1,1 --block 1").fails(2, &["X,Y,Z"]);
+    folder.kfd(&format!("launch k fail {one} 7")).fails(2, &["u32:7"]);
+}
+
+#[test]
+fn a_hazard_is_a_warning_unless_strict() {
+    let folder = Folder::new();
+    let no_lds = "launch k reverse --grid 1 --block 1 out:out:4 in:data bytes:00000000 null";
+    folder
+        .kfd(&format!("{no_lds} --strict"))
+        .fails(1, &["software GPU stopped", "lds-beyond-size"]);
+    assert!(folder.kfd(no_lds).succeeds().stderr.starts_with("warning: hazard (lds-beyond-size)"));
+}
+
+/// The README's own compiler command builds a kernel, and the host's compiler the same C.
+#[test]
+#[ignore = "needs clang-22, lld-22 and cc"]
+fn a_kernel_compiled_as_the_readme_says_equals_the_same_c_on_the_host() {
+    const SOURCE: &str = r#"
+        static double walk(unsigned long long n) {
+          double length = 0;
+          for (; n != 1; n = n % 2 ? 3 * n + 1 : n / 2) length += 1.0 / (double)(n % 1009 + 1);
+          return length;
+        }
+        #ifdef __AMDGPU__
+        #include <gpuintrin.h>
+        __gpu_kernel void collatz(double *out, unsigned long long first) {
+          unsigned i = __gpu_block_id_x() * __gpu_num_threads_x() + __gpu_thread_id_x();
+          out[i] = walk(first + i);
+        }
+        #else
+        #include <stdio.h>
+        int main(void) {
+          FILE *file = fopen("host", "wb");
+          for (int i = 0; i < 1000; i++) fwrite(&(double){walk(5000000000ull + i)}, 8, 1, file);
+          return fclose(file);
+        }
+        #endif
+    "#;
+    let folder = Folder::new();
+    folder.write("kernel.c", SOURCE.as_bytes());
+    let readme = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../README.md")).unwrap();
+    let compile = readme.lines().find(|line| line.starts_with("clang-22 ")).unwrap();
+    let script = format!("{compile} && cc -O2 kernel.c -o oracle && ./oracle");
+    folder.run(Command::new("sh").args(["-c", &script])).succeeds();
+    folder.kfd("launch kernel.hsaco collatz --strict --grid 10 --block 100 out:gpu:8000 u64:5000000000").succeeds();
+    assert!(folder.read("gpu") == folder.read("host"));
+}
