@@ -109,15 +109,15 @@ impl Tally {
         self.launches += sweep.run(|Failure { build, kernel, error }| {
             self.failures.fetch_add(1, Relaxed);
             let (Build { target, flags, .. }, rounds) = (build, sweep.input_seeds.end);
-            let (what, which) = (kernel.as_deref().unwrap_or("the build"), rerun(kernel.as_deref()));
+            let (kernel, which) = (kernel.as_deref(), rerun(kernel.as_deref()));
+            let what = kernel.unwrap_or("the build");
             let place = match build.gpu {
                 Choice::Software(_) => format!("--target {target}"),
                 Choice::Real(index) => format!("--device {index}"),
             };
-            eprintln!(
-                "{what} on {target} with {flags}: {error:#}\n    \
-                 again: cargo xtask differential {which} {place} --flags '{flags}' --rounds {rounds}"
-            );
+            let again = format!("{which} {place} --flags '{flags}' --rounds {rounds}");
+            let failure = format!("{what} on {target} with {flags}: {error:#}");
+            eprintln!("{failure}\n    again: cargo xtask differential {again}");
         })?;
         Ok(())
     }

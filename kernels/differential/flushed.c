@@ -1,7 +1,8 @@
-// Arithmetic in a kernel built to flush denormals. The host flushes each operand and result by hand.
+// Arithmetic in a kernel built to flush denormals. The host flushes operands and results by hand.
 #include "harness.h"
 
-#define FLUSHED(s, smallest, x) (__builtin_fabs##s(x) < smallest ? __builtin_copysign##s(0, x) : (x))
+#define FLUSHED(s, smallest, x) \
+    (__builtin_fabs##s(x) < smallest ? __builtin_copysign##s(0, x) : (x))
 #define SINGLE(x) GPU_OR(x, FLUSHED(f, __FLT_MIN__, x))
 #define DOUBLE(x) GPU_OR(x, FLUSHED(, __DBL_MIN__, x))
 

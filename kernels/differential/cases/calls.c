@@ -9,7 +9,9 @@ NOINLINE u32 tree_sum(u32 depth, u32 seed) {
 
 NOINLINE u32 odd_step(u32 left, u32 value);
 NOINLINE u32 even_step(u32 left, u32 value) { return left ? odd_step(left - 1, value * 3) : value; }
-NOINLINE u32 odd_step(u32 left, u32 value) { return left ? even_step(left - 1, value + 7) : ~value; }
+NOINLINE u32 odd_step(u32 left, u32 value) {
+    return left ? even_step(left - 1, value + 7) : ~value;
+}
 
 CASE(recursion) { PUT(tree_sum(in->i % 5, in->j)), PUT(even_step(in->k & 7, in->i)); }
 

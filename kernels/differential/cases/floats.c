@@ -75,7 +75,8 @@ CASE(float_comparisons) {
     PUT(ORDERINGS(in->x, in->y)), PUT(ORDERINGS(in->p, in->q)), PUT(ORDERINGS(in->h[0], in->h[1]));
     PUT(ORDERINGS(in->z, 1000.f)), PUT(ORDERINGS(in->r, -3.5));
     PUT(CLASS(in->x)), PUT(CLASS(in->p));
-    PUT(!!__builtin_isinf(in->y)), PUT(!!__builtin_isnormal(in->q)), PUT(!!__builtin_signbit(in->r));
+    PUT(!!__builtin_isinf(in->y)), PUT(!!__builtin_isnormal(in->q));
+    PUT(!!__builtin_signbit(in->r));
 }
 
 CASE(mandelbrot) {

@@ -89,8 +89,9 @@ GROUP_CASE(data_parallel_moves) {
     ADD_FROM_BELOW(1), ADD_FROM_BELOW(2), ADD_FROM_BELOW(4), ADD_FROM_BELOW(8);
     PUT(sum);
     f32 whole = (i16)in->a;
-    whole += BITS_AS(f32, u32, GPU_OR(__builtin_amdgcn_update_dpp(0u, bits32(whole), 0x128, 15, 15, 1),
-                                      FROM(lane ^ 8, bits32(whole))));
+    whole += BITS_AS(f32, u32,
+                     GPU_OR(__builtin_amdgcn_update_dpp(0u, bits32(whole), 0x128, 15, 15, 1),
+                            FROM(lane ^ 8, bits32(whole))));
     PUT((i32)whole);
 }
 

@@ -23,7 +23,8 @@ INLINE u64 rank(u64 bits, u64 sign) { return bits & sign ? sign - (bits ^ sign) 
 
 #define HALF(name, ...) PUT_RANK(16, GPU_OR(__ocml_##name##_f16, __builtin_##name)(__VA_ARGS__));
 #define SINGLE(name, ...) PUT_RANK(32, GPU_OR(__ocml_##name##_f32, __builtin_##name)(__VA_ARGS__));
-#define DOUBLE(name, ...) PUT_RANK(64, GPU_OR(__ocml_##name##_f64, __builtin_##name##l)(__VA_ARGS__));
+#define DOUBLE(name, ...) \
+    PUT_RANK(64, GPU_OR(__ocml_##name##_f64, __builtin_##name##l)(__VA_ARGS__));
 
 #define OF_HALF(name) HALF(name, in->h[0])
 #define OF_HALVES(name) HALF(name, in->h[0], in->h[1])
