@@ -5,6 +5,7 @@ mod clients;
 mod code_objects;
 mod codegen;
 mod differential;
+mod fuzz;
 mod gcc;
 mod kernels;
 mod libc;
@@ -28,6 +29,8 @@ enum Task {
     /// Compiles C afresh, and holds the GPU's results against the host's.
     #[command(disable_help_flag = true)]
     Differential(differential::Args),
+    /// Runs the fuzz targets for a while.
+    Fuzz(fuzz::Args),
     /// Compiles the GPU sources in kernels/.
     Kernels(kernels::Args),
     /// Builds LLVM's libc for the GPU into the cache, and prints its folder.
@@ -45,6 +48,7 @@ fn main() -> anyhow::Result<()> {
         Task::CodeObjects => code_objects::run(),
         Task::Codegen(args) => codegen::run(&args),
         Task::Differential(args) => differential::run(&args),
+        Task::Fuzz(args) => fuzz::run(&args),
         Task::Kernels(args) => kernels::run(&args),
         Task::Libc(args) => libc::run(&args),
         Task::Gcc => gcc::run(),

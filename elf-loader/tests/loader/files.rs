@@ -1,4 +1,5 @@
 //! Clang's objects, and ways to wrap and edit them that share no code with the loader.
+//! The fuzz targets use them too.
 
 use kfd_abi::{GpuAddr, Target};
 use kfd_elf_loader::{CodeObject, DeviceIsa, Error, Kernel, select};
@@ -99,14 +100,22 @@ pub(crate) fn section(file: &[u8], name: &str) -> std::ops::Range<usize> {
 
 /// `file` with its metadata replaced by one note for each list of kernels.
 pub(crate) fn with_metadata(file: &[u8], notes: &[Vec<Value>]) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    for kernels in notes {
+    let encode = |kernels: &Vec<Value>| {
         let mut description = Vec::new();
         let root = map(&[
             ("vendor.extra", map(&[(".a", 1.5.into())])),
             ("amdhsa.kernels", kernels.clone().into()),
         ]);
         rmpv::encode::write_value(&mut description, &root).unwrap();
+        description
+    };
+    with_notes(file, notes.iter().map(encode))
+}
+
+/// `file` with its metadata replaced by these notes, which need not be MessagePack.
+pub(crate) fn with_notes(file: &[u8], notes: impl IntoIterator<Item = Vec<u8>>) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    for description in notes {
         bytes.extend([7, description.len() as u32, 32].map(u32::to_le_bytes).concat());
         bytes.extend(b"AMDGPU\0\0");
         bytes.extend(description);

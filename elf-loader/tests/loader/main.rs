@@ -4,6 +4,8 @@ mod allocation;
 mod arguments;
 #[cfg(feature = "compression")]
 mod compression;
+#[cfg(feature = "compression")]
+mod compressor;
 mod containers;
 mod files;
 mod limits;

@@ -39,7 +39,7 @@ fn damaged_files_give_errors_or_sound_objects() {
     let library =
         host_library(&[(".hip_fatbin", &bundled), (".data", &offload_binary("gfx1100", BARE))]);
     #[cfg(feature = "compression")]
-    let packed = [0, 1].map(|method| crate::compression::compressed(2, method, BARE, BARE.len()));
+    let packed = [0, 1].map(|method| crate::compressor::compressed(2, method, BARE, BARE.len()));
     #[cfg(not(feature = "compression"))]
     let packed: [Vec<u8>; 0] = [];
     let mut seeds = vec![POINTERS_V4, POINTERS_V5, OPENCL, MIXED, &bundled, &library];

@@ -1,0 +1,3 @@
+#![no_main]
+
+kfd_fuzz::target!(rings);
