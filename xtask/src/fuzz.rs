@@ -32,6 +32,9 @@ pub(crate) struct Args {
     /// How many targets run at once [default: one for each core]
     #[arg(long, short, value_name = "N")]
     jobs: Option<NonZero<usize>>,
+    /// Builds with clippy, and fails on a warning
+    #[arg(long)]
+    lint: bool,
     /// The targets to run [default: all]
     #[arg(value_name = "TARGET")]
     targets: Vec<String>,
@@ -40,7 +43,7 @@ pub(crate) struct Args {
 pub(crate) fn run(args: &Args) -> Result<()> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("fuzz");
     let targets = chosen_targets(&folder, &args.targets)?;
-    let programs = build(&folder, &targets)?;
+    let programs = build(&folder, &targets, args.lint)?;
 
     println!("{:<14}{:>8}{:>8}{:>12}  result", "target", "wall s", "CPU s", "executions");
     let waiting = Mutex::new(targets.iter());
@@ -74,17 +77,20 @@ fn chosen_targets(folder: &Path, wanted: &[String]) -> Result<Vec<String>> {
 }
 
 /// Returns the folder of the programs.
-fn build(folder: &Path, targets: &[String]) -> Result<PathBuf> {
+fn build(folder: &Path, targets: &[String], lint: bool) -> Result<PathBuf> {
     let host = Command::new("rustc").args(["--print", "host-tuple"]).output();
     let host = String::from_utf8(host.context("cannot run rustc")?.stdout)?;
+    // What `cargo clippy` sets. Running that too would check every dependency a second time.
+    let clippy = [("RUSTC_WORKSPACE_WRAPPER", "clippy-driver"), ("CLIPPY_ARGS", "-Dwarnings")];
     // Naming the target keeps the flags from build scripts and macros.
     let status = Command::new(env!("CARGO"))
         .current_dir(folder)
         .args(["build", "--release", "--target-dir", "target", "--target", host.trim()])
         .args(targets.iter().flat_map(|target| ["--bin", target]))
         .env("RUSTFLAGS", INSTRUMENTATION)
+        .envs(clippy.into_iter().filter(|_| lint))
         .status()?;
-    ensure!(status.success(), "the fuzz targets did not build; libFuzzer needs a C++ compiler");
+    ensure!(status.success(), "the fuzz targets did not build; see cargo's messages above");
     Ok(folder.join("target").join(host.trim()).join("release"))
 }
 
