@@ -86,7 +86,7 @@ fn new_code_in_old_memory_is_fetched_afresh(rig: &Rig) -> Outcome {
 fn a_miss_suggests_near_names(rig: &Rig) -> Outcome {
     let code = rig.gpu.load_with(GLOBALS, LoadOptions::new().skip_initializers())?;
     assert_eq!(code.kernel_names().map(|name| name.to_string()).collect::<Vec<_>>(), ["gather"]);
-    assert!(code.global_names().any(|name| name.to_string() == "table"));
+    assert!(code.global_names().any(|name| name == "table"));
     let gather = code.kernel("gather.kd")?;
     assert_eq!((gather.descriptor().wave_lanes() >= 32, gather.max_block_threads()), (true, 1024));
     assert_eq!(gather.parameters().map(<[_]>::len), Some(1));
