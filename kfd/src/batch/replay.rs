@@ -110,10 +110,8 @@ impl Recording {
     fn replay_in_ring(&self, channel: &mut Channel) -> Result<Fence> {
         for (start, bytes) in self.stream.chunks() {
             // SAFETY: the batch keeps the chunk, and only the host ever writes an SDMA batch's.
-            self.send(
-                channel,
-                &[unsafe { core::slice::from_raw_parts(start.as_ptr(), bytes / 4) }],
-            )?;
+            let packets = unsafe { core::slice::from_raw_parts(start.as_ptr(), bytes / 4) };
+            self.send(channel, &[packets])?;
         }
         Ok(channel.fence())
     }

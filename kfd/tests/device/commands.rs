@@ -73,6 +73,10 @@ fn transfers_longer_than_one_packet_arrive<E: AnyEngine>(rig: &Rig) -> Outcome {
     Ok(())
 }
 
+fn can_add(rig: &Rig, memory: Memory) -> bool {
+    memory == Memory::vram() || rig.gpu.has_host_atomics()
+}
+
 fn commands_and_kernels_see_each_others_writes(rig: &Rig) -> Outcome {
     let (kernels, mut queue) = (rig.basics()?, rig.queue::<Compute>()?);
     for memory in [Memory::vram(), Memory::gtt()] {
@@ -82,7 +86,10 @@ fn commands_and_kernels_see_each_others_writes(rig: &Rig) -> Outcome {
         kernels.bump(&mut batch, &one, 1)?;
         batch.write(&one, 1, &[10])?;
         kernels.bump(&mut batch, &one, 0)?;
-        batch.atomic(&one.cast()?, 1, Atomic::Add(1 << 32))?;
+        match can_add(rig, memory) {
+            true => batch.atomic(&one.cast()?, 1, Atomic::Add(1 << 32))?,
+            false => batch.write(&one, 3, &[13])?,
+        }
         batch.copy(&mut two, &one)?;
         kernels.step(&mut batch, (&one, &two), 2)?;
         batch.poll(&one, 0, Condition::Equal(38))?;
@@ -100,7 +107,10 @@ fn writes_reach_every_kind_of_memory<E: AnyEngine>(rig: &Rig) -> Outcome {
         let (out, mut batch) = (rig.gpu.zeroed_in::<u32>(602, memory)?, queue.batch());
         batch.write(&out, 1, &counting(600))?;
         batch.write(&out, 1, &[7])?;
-        batch.atomic(&out.cast()?, 0, Atomic::Add(3))?;
+        match can_add(rig, memory) {
+            true => batch.atomic(&out.cast()?, 0, Atomic::Add(3))?,
+            false => batch.write(&out, 0, &[3])?,
+        }
         queue.submit(&mut batch)?;
         assert_eq!(out.to_vec()?, [&[3, 7], &counting(600)[1..], &[0]].concat());
     }

@@ -1,6 +1,6 @@
 //! Queues: their options, their rings, and the order between them.
 
-use kfd::{Compute, Condition, Memory, QueueOptions, Sdma, SignalUpdate};
+use kfd::{Compute, Condition, Grid, Memory, QueueOptions, Sdma, SignalUpdate};
 
 use crate::harness::*;
 
@@ -18,6 +18,7 @@ pub(crate) const CASES: &[Case] = &[
     case!(reads_and_unordered_uses_do_not_wait).once(),
     case!(a_fence_holds_another_queue_back::<Compute>),
     case!(a_fence_holds_another_queue_back::<Sdma>),
+    case!(a_refused_command_does_not_hand_its_overlap_on).once(),
 ];
 
 fn queues_come_and_go_and_fences_outlive_them<E: AnyEngine>(rig: &Rig) -> Outcome {
@@ -178,5 +179,34 @@ fn a_fence_holds_another_queue_back<E: AnyEngine>(rig: &Rig) -> Outcome {
     go.store(1)?;
     later.wait()?;
     assert!(fence.is_done()? && done.load()? == 1);
+    Ok(())
+}
+
+fn a_refused_command_does_not_hand_its_overlap_on(rig: &Rig) -> Outcome {
+    let (kernels, mut queue) = (rig.basics()?, rig.queue::<Compute>()?);
+    let mut empty = rig.gpu.alloc::<u32>(0)?;
+    for way in 0..4 {
+        let (gate, mut out) = (Gate::new(&rig.gpu)?, rig.gpu.shared::<u32>(1)?);
+        let mut batch = queue.batch();
+        match way {
+            0 | 1 => drop(kernels.spin(&mut queue, &gate)?),
+            _ => kernels.spin(&mut batch, &gate).map(drop)?,
+        }
+        match way {
+            0 => assert_refused!(kernels.nothing(&mut *queue.overlap(), Grid::new(1, 0)), Geometry),
+            1 => drop(queue.overlap().fill(&mut empty, 0)?),
+            2 => assert_refused!(kernels.nothing(&mut *batch.overlap(), Grid::new(1, 0)), Geometry),
+            _ => assert_refused!(batch.overlap().write(&out, 1, &[0]), OutOfBounds),
+        }
+        match way {
+            0 | 1 => queue.fill(&mut out, 1)?,
+            _ => batch.fill(&mut out, 1).and_then(|()| queue.submit(&mut batch))?,
+        };
+        gate.await_arrival()?;
+        std::thread::sleep(BRIEF);
+        assert_eq!(load(&out, 0)?, 0, "way {way}");
+        gate.open()?;
+        queue.finish()?;
+    }
     Ok(())
 }
