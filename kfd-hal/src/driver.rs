@@ -154,6 +154,10 @@ impl<'os> Kfd<'os> {
     }
 
     /// Whether this process's GPUs retry page faults (`SET_XNACK_MODE`, as a query).
+    ///
+    /// # Errors
+    ///
+    /// `EPERM` if the kernel was built without SVM.
     pub fn xnack(self) -> Result<bool, IoctlError> {
         Ok(self.xnack_mode(-1)? > 0)
     }

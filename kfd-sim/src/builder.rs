@@ -150,6 +150,7 @@ type Sink<T> = Option<Arc<dyn Fn(&T) + Send + Sync>>;
 #[derive(Clone, Default)]
 pub(crate) struct Options {
     pub(crate) driver: Driver,
+    pub(crate) lacks_svm: bool,
     pub(crate) strict: bool,
     pub(crate) allowed: Vec<Cause>,
     pub(crate) threads: usize,
@@ -194,6 +195,13 @@ impl Builder {
     /// Chooses the driver.
     pub fn driver(mut self, driver: Driver) -> Self {
         self.options.driver = driver;
+        self
+    }
+
+    /// Models a kernel built without `CONFIG_HSA_AMD_SVM`: no GPU has shared virtual memory, and
+    /// the SVM and XNACK ioctls give `EPERM`.
+    pub fn without_svm(mut self) -> Self {
+        self.options.lacks_svm = true;
         self
     }
 
@@ -251,6 +259,7 @@ impl Builder {
                 std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
         }
         self.options.threads = self.options.threads.min(MAX_THREADS);
+        self.gpus.iter_mut().for_each(|gpu| gpu.svm &= !self.options.lacks_svm);
         let nodes = self.gpus.iter().enumerate().map(|(index, gpu)| Node::new(index, gpu));
         let nodes = nodes.map(|node| node.map(Arc::new)).collect::<Result<_, _>>()?;
         Sim::start(Config { nodes, options: self.options })

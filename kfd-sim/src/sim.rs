@@ -238,6 +238,12 @@ impl Sim {
         self.with(|machine| machine.drops_interrupts.store(drop, SeqCst));
     }
 
+    /// From now on, raises memory faults and resets at the worst moment: when a wait has its answer
+    /// but has not yet returned. An auto-reset event in that wait then loses them.
+    pub fn delay_faults(&self) {
+        self.with(|machine| machine.events.delay_faults());
+    }
+
     /// Breaks the GPUs' caches: from now on, the packets' action that prevents `hazard` does nothing.
     ///
     /// This shows that a test of that action can fail. It takes the four `Stale…` causes and

@@ -52,6 +52,8 @@ struct State {
     page: Option<Arc<Pages>>,
     slots: u64,
     created: u64,
+    /// While faults are held back: the kind of event and the data of each that is due.
+    late: Option<Vec<(u32, Vec<u8>)>>,
 }
 
 impl State {
@@ -74,6 +76,13 @@ impl State {
         let event = self.event(id)?;
         require!(event.kind == KFD_IOC_EVENT_SIGNAL, EINVAL, "event {id:#x} is not a signal event");
         Ok(event)
+    }
+
+    fn broadcast(&mut self, kind: u32, data: &[u8]) {
+        for event in self.others.objects.values_mut().filter(|event| event.kind == kind) {
+            event.data = data.to_vec();
+            event.set();
+        }
     }
 
     fn install(&mut self, page: Arc<Pages>, slots: u64) {
@@ -125,12 +134,15 @@ impl Events {
         }
     }
 
+    pub(crate) fn delay_faults(&self) {
+        lock(&self.state).late.get_or_insert_default();
+    }
+
     fn broadcast(&self, kind: u32, data: &[u8]) {
-        for event in
-            lock(&self.state).others.objects.values_mut().filter(|event| event.kind == kind)
-        {
-            event.data = data.to_vec();
-            event.set();
+        let mut state = lock(&self.state);
+        match &mut state.late {
+            Some(late) => late.push((kind, data.to_vec())),
+            None => state.broadcast(kind, data),
         }
         self.changed.notify_all();
     }
@@ -352,20 +364,23 @@ pub(super) fn wait(machine: &Machine, args: &mut kfd_ioctl_wait_events_args) -> 
             && waiter.event(&mut state).is_some_and(|it| it.auto_reset && waiter.has_fired(it))
     };
     let consumed: Vec<_> = waiters.iter().filter(is_consumed).map(|waiter| waiter.id).collect();
+    let result = outcome.and_then(|is_complete| match is_complete {
+        true => copy_results(&mut state, &waiters, args.events_ptr)
+            .map(|()| KFD_IOC_WAIT_RESULT_COMPLETE),
+        false => Ok(KFD_IOC_WAIT_RESULT_TIMEOUT),
+    });
+    // The wait has its answer, but counts as a sleeper until `free_waiters`.
+    for (kind, data) in state.late.as_mut().map(std::mem::take).unwrap_or_default() {
+        state.broadcast(kind, &data);
+        changed.notify_all();
+    }
     for waiter in waiters.iter().filter(|waiter| waiter.asleep_since.is_some()) {
         if let Some(event) = waiter.event(&mut state) {
             event.sleepers -= 1;
         }
     }
-    if is_interrupted {
-        drop(state);
-        consumed.into_iter().for_each(|id| drop(machine.events.set(id)));
-        return outcome.map(drop);
-    }
-    args.wait_result = match outcome? {
-        true => copy_results(&mut state, &waiters, args.events_ptr)
-            .map(|()| KFD_IOC_WAIT_RESULT_COMPLETE)?,
-        false => KFD_IOC_WAIT_RESULT_TIMEOUT,
-    };
+    drop(state);
+    consumed.into_iter().for_each(|id| drop(machine.events.set(id)));
+    args.wait_result = result?;
     Ok(())
 }

@@ -145,6 +145,7 @@ pub(super) fn set_xnack_mode(
     machine: &Machine,
     args: &mut kfd_ioctl_set_xnack_mode_args,
 ) -> Outcome {
+    require!(!machine.options().lacks_svm, EPERM, "the kernel was built without SVM");
     let process = lock(&machine.process);
     if args.xnack_enabled < 0 {
         args.xnack_enabled = machine.xnack.load(SeqCst).into();

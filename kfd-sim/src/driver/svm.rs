@@ -252,6 +252,7 @@ pub(super) fn ioctl(
     argument: u64,
     size: usize,
 ) -> Outcome {
+    require!(!machine.options().lacks_svm, EPERM, "the kernel was built without SVM");
     let (start, count) = (args.start_addr, args.nattr as usize);
     let needed = size_of_val(args) + count * size_of::<kfd_ioctl_svm_attribute>();
     require!(

@@ -10,6 +10,7 @@ use kfd_hal::{
     Version,
 };
 
+use super::fault_events::FaultEvents;
 use super::link::{Link, system};
 use crate::lock::Mutex;
 use crate::memory::mapped::{Mapped, device_write_barrier};
@@ -27,8 +28,7 @@ pub(crate) struct Driver {
     /// In every wait. The driver sets it when a queue fails, and we when a fault is latched.
     pub(crate) alarm: EventId,
     pub(crate) alarm_age: Age,
-    pub(crate) memory_event: EventId,
-    pub(crate) reset_event: EventId,
+    pub(crate) fault_events: FaultEvents,
 }
 
 /// Where LDS and scratch lie among flat addresses.

@@ -4,6 +4,7 @@
 //! [`Process`] holds the pools and caches, and goes when the last handle does.
 
 pub(crate) mod driver;
+pub(crate) mod fault_events;
 pub(crate) mod faults;
 pub(crate) mod link;
 pub(crate) mod startup;

@@ -14,6 +14,7 @@ use kfd_hal::{
 
 use super::Process;
 use super::driver::{Apertures, Driver, Gpu};
+use super::fault_events::FaultEvents;
 use super::link::{ForkWord, Link};
 use crate::error::error;
 use crate::lock::Mutex;
@@ -117,10 +118,13 @@ impl Progress {
             }
         }
         // It is on by default for some APUs.
-        let xnack = AtomicBool::new(kfd.xnack()?);
+        let xnack = AtomicBool::new(match kfd.xnack() {
+            // A kernel built without SVM refuses even the query.
+            Err(error) if error.errno() == Errno::EPERM => false,
+            answer => answer?,
+        });
         let (event_page, alarm) = once(&mut self.event_page, || install_event_page(link, &gpus))?;
-        // These cannot be reset by hand.
-        let fault_event = |kind| Ok(kfd.create_event(kind, EventReset::Auto)?);
+        let fault_event = |kind| Ok(kfd.create_event(kind, EventReset::Manual)?);
         let memory_event = once(&mut self.memory_event, || fault_event(EventKind::MemoryFault))?;
         let reset_event =
             once(&mut self.reset_event, || fault_event(EventKind::HardwareException))?;
@@ -134,8 +138,7 @@ impl Progress {
             event_page,
             alarm,
             alarm_age: Age::new(),
-            memory_event,
-            reset_event,
+            fault_events: FaultEvents::new(memory_event, reset_event),
         })
     }
 
@@ -196,7 +199,7 @@ fn explain_xnack(error: IoctlError) -> Error {
         Errno::EPERM => error!(
             Unsupported,
             "XNACK cannot be turned on: every GPU of the machine must be able to retry faults, \
-             as gfx90a and gfx942 can"
+             as gfx90a and gfx942 can, and the kernel must have CONFIG_HSA_AMD_SVM"
         ),
         _ => error.into(),
     }

@@ -39,7 +39,7 @@ impl<'a> Sleep<'a> {
         let driver = &self.process.driver;
         self.list.clear();
         self.list.extend(self.signals().map(|(id, age)| EventWait::signal(id, age.get())));
-        self.list.extend([driver.memory_event, driver.reset_event].map(EventWait::exception));
+        self.list.extend(driver.fault_events.for_sleep());
     }
 
     /// Sleeps until an event fires or `limit` is over, and latches any fault.
@@ -50,13 +50,12 @@ impl<'a> Sleep<'a> {
         for ((_, age), data) in self.signals().zip(&self.list) {
             age.advance(data.age());
         }
-        if let [.., alarm, memory, reset] = &self.list[..] {
-            process.latch_device_faults(memory.memory_fault(), reset.hardware_exception());
-            if !fired || alarm.age() != alarm_age {
-                process.latch_queue_faults();
-            }
+        let alarm = self.events.len();
+        let read = process.read_fault_events(&self.list[alarm + 1..]);
+        if !fired || self.list[alarm].age() != alarm_age {
+            process.latch_queue_faults();
         }
-        Ok(())
+        read
     }
 }
 

@@ -29,6 +29,10 @@ pub(crate) const CASES: &[Case] = &[
         .on(FEW)
         .machine(|target| kfd_sim::Sim::builder().gpu(target).gpu(target))
         .provokes(&[Cause::Reset]),
+    case!(faults_that_arrive_as_a_wait_returns_are_not_lost)
+        .once()
+        .machine(|target| kfd_sim::Sim::builder().gpu(target).gpu(target))
+        .provokes(&[Cause::Reset]),
     case!(aborting_a_queue_ends_its_spinning_wave),
     case!(a_new_queue_does_not_inherit_an_aborted_ones_waits).once(),
     case!(dropping_a_stuck_queue_abandons_its_work::<Compute>).once(),
@@ -347,5 +351,19 @@ fn dropping_a_stuck_queue_abandons_its_work<E: AnyEngine>(rig: &Rig) -> Outcome 
     rig.queue::<E>()?.fill(&mut out, 2)?;
     assert_eq!(out.to_vec()?, [2]);
     assert_refused!(fence.wait(), Abandoned);
+    Ok(())
+}
+
+/// The second reset finds the event already set by the first.
+fn faults_that_arrive_as_a_wait_returns_are_not_lost(rig: &Rig) -> Outcome {
+    rig.sim().delay_faults();
+    let never = rig.context.signal(0)?;
+    for index in 0..2 {
+        let mut queue = rig.context.device(index)?.compute_queue()?;
+        let stalled = queue.wait_signal(&never, Condition::Equal(1))?;
+        rig.sim().reset(index);
+        let fault = fault_of(stalled.wait_timeout(std::time::Duration::from_secs(20)));
+        assert!(fault.device == index && matches!(fault.kind, FaultKind::Reset { .. }), "{fault}");
+    }
     Ok(())
 }

@@ -28,6 +28,7 @@ pub(crate) const CASES: &[Case] = &[
     case!(a_small_bar_is_enough).on(FEW).machine(|it| one(Gpu::new(it).small_bar(true))),
     case!(an_apu_is_enough).on(FEW).machine(|it| one(Gpu::new(it).apu(true))),
     case!(svm_is_not_needed).on(FEW).machine(|it| one(Gpu::new(it).svm(false))),
+    case!(a_kernel_without_svm_is_enough).once().machine(|it| one(it.into()).without_svm()),
     case!(pcie_atomics_are_not_needed).on(FEW).machine(|it| one(Gpu::new(it).pcie_atomics(false))),
     case!(an_sdma_slot_is_not_needed).on(FEW).simulated(),
     case!(the_gfx1013_does_without_sdma).on(&[Target::GFX1013]).simulated(),
@@ -80,6 +81,10 @@ fn a_small_bar_is_enough(rig: &Rig) -> Outcome {
 fn an_apu_is_enough(rig: &Rig) -> Outcome {
     assert!(rig.gpu.info()?.is_apu());
     everyday_work(rig)
+}
+
+fn a_kernel_without_svm_is_enough(rig: &Rig) -> Outcome {
+    svm_is_not_needed(rig)
 }
 
 fn svm_is_not_needed(rig: &Rig) -> Outcome {
