@@ -14,8 +14,9 @@ use crate::memory::region::Region;
 use crate::process::link::PAGE;
 use crate::{CodeLocation, Device, Error, Memory, Result};
 
-/// The GPU prefetches instructions past the end of the code.
-const PREFETCH_BYTES: usize = 512;
+/// The GPU prefetches instructions past the end of the code: 16 lines of 64 bytes from gfx90a to
+/// gfx950, and 3 lines from GFX10 (Mesa, `ac_align_shader_binary_for_prefetch`).
+const PREFETCH_BYTES: usize = 1024;
 
 /// What a launch needs of a kernel's metadata. The file itself is not kept.
 pub(crate) struct KernelEntry {

@@ -130,7 +130,13 @@ impl Region {
         };
         let alone = allocation.block().object.host_access.lock(process.os());
         direct(host);
-        flush.inspect(|register| register.flush());
+        if let Some(register) = flush {
+            register.flush();
+            // The store only asks for the flush. A read pushes it out, as in the driver's
+            // `amdgpu_hdp_generic_flush`, before another GPU's doorbell can overtake it.
+            // SAFETY: the region is mapped and not empty, and the lock keeps other threads out.
+            unsafe { host.add(self.bytes - 1).as_ptr::<u8>().read_volatile() };
+        }
         drop(alone);
         allocation.uses.overwritten(process.os());
         Ok(())
