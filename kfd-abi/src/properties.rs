@@ -101,6 +101,15 @@ pub struct Vgprs {
     pub descriptor_unit: u32,
 }
 
+impl Vgprs {
+    /// How many waves of either size get their registers on one SIMD, given the count in their
+    /// `COMPUTE_PGM_RSRC1`.
+    pub const fn waves_per_simd(&self, granulated_count: u32) -> u32 {
+        let used = granulated_count.saturating_add(1).saturating_mul(self.descriptor_unit);
+        self.per_simd / self.allocation_unit / used.div_ceil(self.allocation_unit)
+    }
+}
+
 /// How scratch is addressed, and how `COMPUTE_TMPRING_SIZE` describes it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -144,7 +153,7 @@ pub enum WavesPer {
 pub struct WaveSave {
     /// Waves saved for each CU.
     pub waves_per_cu: u32,
-    /// A cap on one XCC's waves, for each shader engine of the whole node.
+    /// A cap on one XCC's waves, for each of its shader engines.
     pub max_waves_per_engine: Option<u32>,
     /// Bytes of vector registers in a CU.
     pub vgpr_bytes_per_cu: u32,
@@ -170,8 +179,6 @@ pub struct Pm4 {
     pub metadata_cache: bool,
     /// WAIT_REG_MEM64 is defined (`amdgpu/nvd.h`).
     pub wait64: bool,
-    /// Waits set `optimize_ace_offload_mode`, so that other queues run meanwhile (libkfd).
-    pub offload_waits: bool,
     /// DMA_DATA's count has 26 bits (`amdgpu/nvd.h`), and not 21 (`amdgpu/soc15d.h`).
     pub wide_dma_count: bool,
     /// The longest DMA_DATA that all sources allow, as a multiple of 32 bytes. From GFX11 it is far
@@ -193,6 +200,8 @@ pub struct Sdma {
     pub usable: bool,
     /// Each submission is padded to at least this many bytes (ROCr, `BlitSdma::Initialize`).
     pub min_submission_bytes: u32,
+    /// A poll of memory can, rarely, end too soon (ROCr, `BlitSdma::SubmitCommand`).
+    pub poll_may_end_early: bool,
     /// Bits of a linear copy's count on which all sources agree (ROCr, `CreateBlitSdma`).
     pub copy_count_bits: u32,
 }

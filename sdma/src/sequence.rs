@@ -1,18 +1,18 @@
 //! The runs of packets that make up a submission to a copy engine.
 //!
-//! An engine runs its packets in order. A submission is: polls, [`acquire`], transfers,
+//! An engine runs its packets in order. A submission is: any [`wait`]s, [`acquire`], transfers,
 //! [`release`], a [`Fence`] or an atomic, a [`WakeUp`], and [`padding_dwords`] of padding. No packet
 //! may lie across the end of the ring.
 
 use kfd_abi::packet::{
-    Cursor, Encode, EncodeError, Full, GcrControl, Source, Span, ToLayout, check_event_id,
+    Compare, Cursor, Encode, EncodeError, Full, GcrControl, Source, Span, ToLayout, check_event_id,
 };
 use kfd_abi::properties::SdmaVersion;
 use kfd_abi::{GpuAddr, Target};
 use zerocopy::transmute;
 
 use crate::layout::{constant_fill, copy_linear, fence, gcr_req, trap};
-use crate::packets::{self, ConstantFill, CopyLinear, GcrRequest, Trap, dwords_of};
+use crate::packets::{self, ConstantFill, CopyLinear, GcrRequest, PollRegMem, Trap, dwords_of};
 
 const FENCE_DWORDS: usize = dwords_of::<fence::Layout>();
 
@@ -30,6 +30,21 @@ pub fn cache_dwords(target: Target) -> usize {
 const WRITE_BACK: GcrControl = GcrControl::new().with_gl2_wb(true).with_glk_wb(true);
 const INVALIDATE: GcrControl =
     WRITE_BACK.with_gl2_inv(true).with_gl1_inv(true).with_glv_inv(true).with_glk_inv(true);
+
+/// Holds later packets back until the dword at `address` compares with `reference`. Where a poll
+/// can end too soon, it is made twice, which makes that rarer still.
+pub fn wait(
+    target: Target,
+    out: &mut Cursor<'_>,
+    address: GpuAddr,
+    compare: Compare,
+    reference: u32,
+) -> Result<(), EncodeError> {
+    let poll = PollRegMem::new(address, compare, reference);
+    let polls = 1 + usize::from(target.properties()?.sdma.poll_may_end_early);
+    out.ensure(polls * poll.dwords())?;
+    (0..polls).try_for_each(|_| out.push(target, &poll))
+}
 
 /// Drops stale data from the caches: after any polls, and before transfers.
 pub fn acquire(target: Target, out: &mut Cursor<'_>) -> Result<(), EncodeError> {

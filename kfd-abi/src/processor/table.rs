@@ -157,9 +157,8 @@ pub(super) const fn same_isa(device: Target) -> &'static [Target] {
         T::GFX1100 | T::GFX1102 => &[T::GFX1100, T::GFX1102],
         T::GFX1101 => &[T::GFX1100, T::GFX1102, T::GFX1103],
         T::GFX1103 => &[T::GFX1102, T::GFX1101, T::GFX1100],
-        T::GFX1150 | T::GFX1151 | T::GFX1152 | T::GFX1153 => {
-            &[T::GFX1150, T::GFX1152, T::GFX1153, T::GFX1151]
-        }
+        // Code for gfx1153 lacks the waits that the others' `point-sample-accel` needs.
+        T::GFX1150 | T::GFX1151 | T::GFX1152 | T::GFX1153 => &[T::GFX1150, T::GFX1152, T::GFX1151],
         T::GFX1200 | T::GFX1201 => &[T::GFX1200, T::GFX1201],
         _ => &[],
     }

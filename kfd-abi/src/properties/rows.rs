@@ -34,7 +34,6 @@ pub(crate) const GFX906: Properties = Properties {
         gcr: false,
         metadata_cache: true,
         wait64: false,
-        offload_waits: false,
         wide_dma_count: false,
         dma_chunk_bytes: (1 << 21) - 32,
         dma_through_l2: true,
@@ -44,6 +43,7 @@ pub(crate) const GFX906: Properties = Properties {
         version: SdmaVersion::V4,
         usable: true,
         min_submission_bytes: 0,
+        poll_may_end_early: true,
         copy_count_bits: 22,
     },
     trap_handler: TrapHandler::Gfx9,
@@ -59,7 +59,12 @@ pub(crate) const GFX90A: Properties = Properties {
     kernarg_preload: true,
     rsrc3: Rsrc3::Gfx90a,
     vgprs: Vgprs { per_simd: 512, allocation_unit: 8, descriptor_unit: 8 },
-    sdma: Sdma { version: SdmaVersion::V4_4, copy_count_bits: 30, ..GFX908.sdma },
+    sdma: Sdma {
+        version: SdmaVersion::V4_4,
+        poll_may_end_early: false,
+        copy_count_bits: 30,
+        ..GFX908.sdma
+    },
     ..GFX908
 };
 
@@ -91,12 +96,11 @@ pub(crate) const GFX1010: Properties = Properties {
     pm4: Pm4 {
         gcr: true,
         wait64: true,
-        offload_waits: true,
         wide_dma_count: true,
         dma_chunk_bytes: (1 << 26) - 32,
         ..GFX906.pm4
     },
-    sdma: Sdma { version: SdmaVersion::V5, ..GFX906.sdma },
+    sdma: Sdma { version: SdmaVersion::V5, poll_may_end_early: false, ..GFX906.sdma },
     trap_handler: TrapHandler::Gfx10,
     ..GFX906
 };

@@ -6,22 +6,28 @@ use std::process::{Command, Stdio};
 use kfd_abi::properties::{Rsrc3, ScratchBase};
 use kfd_abi::{Generation, KernelDescriptor, Target, elf};
 
-/// Assembles a kernel descriptor with these directives; `None` if LLVM refuses them.
-fn assemble(target: Target, directives: &str) -> Option<Vec<u8>> {
-    let mut child = Command::new("llvm-mc-22")
-        .args(["-triple=amdgcn-amd-amdhsa", &format!("-mcpu={target}"), "-filetype=obj"])
+/// What an LLVM tool makes of `source`; `None` if it refuses.
+fn run(tool: &str, options: &[&str], target: Target, source: &str) -> Option<Vec<u8>> {
+    let mut child = Command::new(tool)
+        .args(options)
+        .arg(format!("-mcpu={target}"))
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::null())
         .spawn()
         .unwrap();
+    child.stdin.take().unwrap().write_all(source.as_bytes()).unwrap();
+    let done = child.wait_with_output().unwrap();
+    done.status.success().then_some(done.stdout)
+}
+
+/// Assembles a kernel descriptor with these directives; `None` if LLVM refuses them.
+fn assemble(target: Target, directives: &str) -> Option<Vec<u8>> {
     let source = format!(
         ".rodata\n.amdhsa_kernel k\n.amdhsa_next_free_vgpr 8\n.amdhsa_next_free_sgpr 8\n\
          .amdhsa_group_segment_fixed_size {MARK}\n{directives}\n.end_amdhsa_kernel\n"
     );
-    child.stdin.take().unwrap().write_all(source.as_bytes()).unwrap();
-    let done = child.wait_with_output().unwrap();
-    done.status.success().then_some(done.stdout)
+    run("llvm-mc-22", &["-triple=amdgcn-amd-amdhsa", "-filetype=obj"], target, &source)
 }
 
 /// The descriptor's first field, by which it is found in the object.
@@ -129,4 +135,30 @@ fn generic_targets_cover_the_processors_that_llvms_guide_lists() {
     listed.sort();
     let ours = Target::KNOWN.iter().filter_map(|&member| Some((member, member.generic()?)));
     assert_eq!(ours.collect::<Vec<_>>(), listed);
+}
+
+#[test]
+#[ignore = "needs llvm-22"]
+fn vector_registers_allow_as_many_waves_as_llvm_says() {
+    // Enough that registers, and not wave slots, are the limit everywhere.
+    let last_registers = [96, 100, 120, 128, 144, 168, 192, 200, 255];
+    let kernel = |last| {
+        format!(
+            "define amdgpu_kernel void @k{last}() \"amdgpu-flat-work-group-size\"=\"1,256\" {{\n\
+             call void asm sideeffect \"\", \"~{{v{last}}}\"()\nret void\n}}\n"
+        )
+    };
+    let source = last_registers.map(kernel).concat();
+    for &target in Target::PROCESSORS {
+        let listing = run("llc-22", &["-mtriple=amdgcn-amd-amdhsa"], target, &source).unwrap();
+        let listing = String::from_utf8(listing).unwrap();
+        let figures = |label| {
+            let figures = listing.lines().filter_map(|line| line.strip_prefix(label));
+            figures.map(|figure| figure.parse().unwrap()).collect::<Vec<u32>>()
+        };
+        let (vgprs, blocks) = (target.properties().unwrap().vgprs, figures("; VGPRBlocks: "));
+        assert_eq!(blocks.len(), last_registers.len());
+        let ours: Vec<_> = blocks.into_iter().map(|count| vgprs.waves_per_simd(count)).collect();
+        assert_eq!(ours, figures("; Occupancy: "), "{target}");
+    }
 }

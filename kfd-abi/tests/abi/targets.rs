@@ -35,6 +35,13 @@ fn the_lists_hold_what_their_names_say() {
     }
 }
 
+/// LLVM gives all of GFX11.5 but gfx1153 the feature `point-sample-accel`, which adds waits.
+#[test]
+fn code_that_lacks_a_workaround_is_no_siblings() {
+    assert!(Target::GFX1153.siblings().any(|other| other == Target::GFX1150));
+    assert!(Target::GFX1150.siblings().all(|other| other != Target::GFX1153));
+}
+
 #[test]
 fn an_unsupported_target_says_why() {
     let why = |target: Target| target.properties().unwrap_err().to_string();

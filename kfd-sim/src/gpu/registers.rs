@@ -176,6 +176,7 @@ impl ShaderRegisters {
         let hazards = turn.port.hazards();
         *hazards = std::mem::take(hazards).into_iter().map(name_it).collect();
         let footprint = footprint(chip, &registers, dispatch.waves_per_group());
+        check_fit(chip, &registers, footprint).map_err(name_it)?;
         Ok(turn.raise_hazards().then(|| {
             let work = device.races.begin(turn.queue.id, kernel.name);
             Launch::new(dispatch, grid, scratch, work, place, footprint)
@@ -190,6 +191,20 @@ fn footprint(chip: &Chip, registers: &Registers, waves: u32) -> Footprint {
     let vgprs = (PgmRsrc1::from(registers.rsrc1).vgprs() + 1) * granule;
     let lds_bytes = PgmRsrc2::from(registers.rsrc2).lds_size() * chip.lds_granule();
     Footprint { lanes, waves: waves.max(1), vgpr_bytes_per_wave: vgprs * lanes * 4, lds_bytes }
+}
+
+/// A workgroup runs on one compute unit, or in WGP mode on two, and waits for all its registers.
+fn check_fit(chip: &Chip, registers: &Registers, needs: Footprint) -> Step {
+    let units = if !chip.is_gfx9() && PgmRsrc1::from(registers.rsrc1).wgp_mode() { 2 } else { 1 };
+    let simds = chip.simds_per_unit();
+    let room = units * simds * (chip.vgpr_bytes_per_unit() / simds / needs.vgpr_bytes_per_wave);
+    if needs.waves <= room {
+        return Ok(());
+    }
+    bad_dispatch(format!(
+        "a workgroup has {} waves, but only {room} get their VGPRs, so it would never start",
+        needs.waves
+    ))
 }
 
 /// Where the registers say otherwise than the kernel's descriptor, in ways that its code cannot show.

@@ -29,6 +29,8 @@ pub(super) struct SdmaEngine {
     transfer: Option<(Transfer, Place)>,
     /// The packet at hand was tried before, and has been traced.
     is_retry: bool,
+    /// A poll of memory that may have ended too soon, unless the next packet repeats it.
+    lone_poll: Option<Vec<u32>>,
     buffer: Vec<u32>,
 }
 
@@ -127,6 +129,9 @@ impl SdmaEngine {
         if turn.port.machine.is_tracing() && !self.is_retry && length > 1 {
             trace(turn, buffer);
         }
+        if !self.is_retry {
+            self.check_poll_is_repeated(turn, op, buffer);
+        }
         if !turn.raise_hazards() {
             return Ok(Pace::Blocked);
         }
@@ -141,6 +146,24 @@ impl SdmaEngine {
         turn.consume(length);
         turn.done.packets += 1;
         self.execute(turn, op, buffer, place).map(|()| Pace::Going)
+    }
+
+    /// ROCr's `BlitSdma::SubmitCommand` trusts no single poll on gfx900 to gfx90c, gfx90a apart.
+    fn check_poll_is_repeated(&mut self, turn: &mut Turn<'_>, op: u32, dwords: &[u32]) {
+        match self.lone_poll.take() {
+            Some(poll) if poll == dwords => return,
+            Some(_) => turn.port.hazard(
+                Cause::UnreliablePacket,
+                "the poll before this packet can end too soon on this chip; send it twice",
+            ),
+            None => {}
+        }
+        if op == poll_regmem::OP
+            && turn.port.device.node.chip.sdma < (4, 4, 0)
+            && read::<poll_regmem::Layout>(dwords).header.mem_poll()
+        {
+            self.lone_poll = Some(dwords.to_vec());
+        }
     }
 
     fn execute(&mut self, turn: &mut Turn<'_>, op: u32, dwords: &[u32], place: Place) -> Step {

@@ -169,7 +169,7 @@ impl Kernel {
 
     /// The most threads that a workgroup may have.
     pub fn max_block_threads(&self) -> u32 {
-        self.0.entry().max_block
+        self.0.program.max_block_threads()
     }
 
     /// The one block size that it was built for, if there is one.

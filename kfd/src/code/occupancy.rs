@@ -18,13 +18,8 @@ pub(crate) fn resident_groups(
 ) -> u32 {
     let (architecture, properties, rsrc1) =
         (node.architecture(), node.properties(), descriptor.rsrc1());
-    let (lanes, simds) = (descriptor.wave_lanes(), properties.simd_per_cu.max(1));
-    // Units of a register file: how the descriptor counts it, and how the hardware allocates it.
-    let vgprs = architecture.vgprs;
-    let for_lanes = |count: u32| if lanes == 32 { 2 * count } else { count };
-    let used = (rsrc1.granulated_workitem_vgpr_count() + 1) * for_lanes(vgprs.descriptor_unit);
-    let mut waves =
-        for_lanes(vgprs.per_simd) / used.next_multiple_of(for_lanes(vgprs.allocation_unit));
+    let simds = properties.simd_per_cu.max(1);
+    let mut waves = architecture.vgprs.waves_per_simd(rsrc1.granulated_workitem_vgpr_count());
     if !architecture.wave32 {
         let (total, unit, trap) = GFX9_SGPRS;
         let used = (rsrc1.granulated_wavefront_sgpr_count() + 1) * 8;

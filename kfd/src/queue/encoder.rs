@@ -234,7 +234,7 @@ impl Encoder {
             true => {
                 out.push(self.target, &kfd_pm4::WaitRegMem::new(self.target, word, compare, value)?)
             }
-            false => out.push(self.target, &kfd_sdma::PollRegMem::new(word, compare, value)),
+            false => sdma::wait(self.target, out, word, compare, value),
         }?;
         self.acquire(out)
     }

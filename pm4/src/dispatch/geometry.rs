@@ -1,5 +1,7 @@
 //! The shape of a launch, and its limits.
 
+use kfd_abi::{KernelDescriptor, Properties};
+
 use super::DispatchError;
 use crate::registers::PgmRsrc2;
 
@@ -22,11 +24,23 @@ impl Limits {
         Self { lds_bytes, block_threads }
     }
 
-    /// Lowered to what the registers can express.
-    pub(super) fn clamped(self, lds_unit: u32) -> Self {
-        let lds_units = (self.lds_bytes / lds_unit).min(PgmRsrc2::LDS_SIZE.max());
-        Self::new(lds_units * lds_unit, self.block_threads.min(MAX_BLOCK_THREADS))
+    /// Lowered to what the registers can express, and to what the GPU can hold.
+    pub(super) fn clamped(self, gpu: &Properties, descriptor: &KernelDescriptor) -> Self {
+        let lds_units = (self.lds_bytes / gpu.lds_unit).min(PgmRsrc2::LDS_SIZE.max());
+        let threads = self.block_threads.min(MAX_BLOCK_THREADS);
+        Self::new(lds_units * gpu.lds_unit, threads.min(threads_with_registers(gpu, descriptor)))
     }
+}
+
+/// The largest workgroup whose waves all get their vector registers. A larger one would never
+/// start. Metadata does not rule that out: it may be absent, or for a sibling with more registers.
+fn threads_with_registers(gpu: &Properties, descriptor: &KernelDescriptor) -> u32 {
+    let rsrc1 = descriptor.rsrc1();
+    // A GFX9 CU and a WGP have four SIMDs, and a later CU has two (LLVM's `getEUsPerCU`).
+    let simds = if gpu.wave32 && !rsrc1.gfx10_plus_wgp_mode() { 2 } else { 4 };
+    simds
+        * gpu.vgprs.waves_per_simd(rsrc1.granulated_workitem_vgpr_count())
+        * descriptor.wave_lanes()
 }
 
 /// What every supported GPU has: 64 KiB of LDS and 1,024 threads.

@@ -154,7 +154,7 @@ impl Program {
             wave_lanes,
             fixed_lds: descriptor.group_segment_fixed_size,
             lds_unit: gpu.lds_unit,
-            limits: limits.clamped(gpu.lds_unit),
+            limits: limits.clamped(gpu, descriptor),
             target,
         };
         program.lds_bytes(0)?;
@@ -169,6 +169,11 @@ impl Program {
             self.setup.rsrc3 = PgmRsrc3Gfx12::from_bits(self.setup.rsrc3).with_glg_en(true).into();
         }
         self
+    }
+
+    /// The most threads in a workgroup: the [`Limits`]' figure, or fewer if registers run out.
+    pub const fn max_block_threads(&self) -> u32 {
+        self.limits.block_threads
     }
 
     /// The dwords of the arguments that [`Bindings::preload`] must hold; mostly none.

@@ -40,14 +40,15 @@ pub struct WaitRegMem {
 }
 
 impl WaitRegMem {
-    /// Waits for the dword at `address`.
+    /// Waits for the dword at `address`. The wait is offloaded, so that other queues can run
+    /// meanwhile, as in kfdtest on every generation.
     pub fn new(
         target: Target,
         address: GpuAddr,
         compare: Compare,
         reference: u32,
     ) -> Result<Self, EncodeError> {
-        let offload = target.properties()?.pm4.offload_waits;
+        target.properties()?;
         Ok(Self {
             wide: false,
             control: Control::new().with_function(compare).with_mem_space(MemSpace::MEMORY_SPACE),
@@ -56,7 +57,7 @@ impl WaitRegMem {
             mask: u32::MAX.into(),
             poll: Poll::new()
                 .with_poll_interval(POLL_INTERVAL)?
-                .with_optimize_ace_offload_mode(offload),
+                .with_optimize_ace_offload_mode(true),
         })
     }
 

@@ -172,3 +172,22 @@ fn geometries_claim_the_same_setup_exactly_when_they_write_it() {
         assert_eq!(geometries[0].same_setup(other), setup(&geometries[0]) == setup(other));
     }
 }
+
+/// The threads are the SIMDs of a CU or WGP, times the lanes, times the occupancy that llc gives.
+#[test]
+fn a_workgroup_whose_registers_do_not_fit_is_refused() {
+    const WAVE32: u16 = 1 << 10;
+    const WGP_MODE: u32 = 1 << 29;
+    for (target, properties, rsrc1, threads) in [
+        (Target::GFX906, 0, 256 / 4 - 1, 256),
+        (Target::GFX90A, 0, 256 / 8 - 1, 512),
+        (Target::GFX1100, WAVE32, WGP_MODE | (192 / 8 - 1), 1024),
+        (Target::GFX1102, WAVE32, WGP_MODE | (192 / 8 - 1), 640),
+        (Target::GFX1102, WAVE32, 192 / 8 - 1, 320),
+    ] {
+        let descriptor = KernelDescriptor { compute_pgm_rsrc1: rsrc1, ..descriptor(properties, 0) };
+        let program = program(target, &descriptor).unwrap();
+        let fits = |threads| program.geometry(&Grid::new([1; 3], [threads, 1, 1])).is_ok();
+        assert!(fits(threads) && !fits(threads + 1), "{target}");
+    }
+}

@@ -133,3 +133,12 @@ fn padding_of_any_length_is_only_nops() {
         );
     }
 }
+
+/// The last dword is that of kfdtest's `PM4WaitRegMemPacket`, in `Dispatch::BuildIb`.
+#[test]
+fn a_barrier_lets_other_queues_run_on_every_generation() {
+    for &target in Target::PROCESSORS {
+        let dwords = written(|out| Barrier::new(target, A).unwrap().write(out, 1));
+        assert_eq!(dwords.last(), Some(&(1 << 31 | 4)), "{target}");
+    }
+}

@@ -105,6 +105,13 @@ fn lds_counted_in_gfx950s_unit_elsewhere() {
 }
 
 #[test]
+fn a_workgroup_too_large_for_the_vector_registers() {
+    spoilt(Target::GFX906, "scale", Cause::BadDispatch, |launch| {
+        launch.change(Launch::RSRC1, |old| old | 0x3f).change(Launch::NUM_THREAD_X, |_| 320)
+    });
+}
+
+#[test]
 fn scratch_sized_in_gfx10s_unit_on_gfx11() {
     spoilt(Target::GFX1100, "multiply", Cause::WrongScratch, |launch| {
         launch.change(Launch::TMPRING_SIZE, |old| old & 0xfff | 5 << 12)

@@ -153,7 +153,8 @@ fn a_download_after_a_barrier_that_wrote_nothing_back() {
     bench.queue.submit(
         &[bench.launch("scale").packets(), partial_flush(), write_data(host + 512, 1)].concat(),
     );
-    let download = [sdma_poll(host + 512, 1), sdma_copy(host, bench.output.address, 256)].concat();
+    let download =
+        [sdma_poll(host + 512, 1).repeat(2), sdma_copy(host, bench.output.address, 256)].concat();
     assert!(bench.client.sdma().fails(&download, Cause::MissingRelease).message.contains("scale"));
 }
 
@@ -222,4 +223,13 @@ fn later_cpu_writes_to_vram_with_a_flush_of_mask_zero() {
     }
     bench.input.write([3]);
     bench.queue.fails(&[hdp_flush(0), stream].concat(), Cause::UnflushedHostWrite);
+}
+
+#[test]
+fn a_single_sdma_poll_on_gfx908() {
+    let client = Client::new(Target::GFX908);
+    let (mut queue, host) = (client.sdma(), client.host_memory(4096));
+    let (poll, copy) = (sdma_poll(host, 0), sdma_copy(host + 256, host + 512, 64));
+    queue.run(&[&poll[..], &poll, &copy].concat());
+    queue.fails(&[poll, copy].concat(), Cause::UnreliablePacket);
 }

@@ -84,7 +84,8 @@ fn wait(case: &Case) -> Result<WaitRegMem, EncodeError> {
         "wait_reg_mem" => WaitRegMem::new(target, address, case.condition(), case.u32("value"))?,
         _ => WaitRegMem::new64(target, address, case.condition(), case.u64("value"))?,
     };
-    if !case.flag("offload") {
+    // libkfd never offloads on GFX9, where kfdtest and ROCr do.
+    if !case.flag("offload") || target.generation() == Some(kfd_abi::Generation::Gfx9) {
         packet.poll.set_optimize_ace_offload_mode(false);
     }
     Ok(WaitRegMem { mask: case.u64("mask"), ..packet })
