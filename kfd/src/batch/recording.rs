@@ -214,7 +214,9 @@ impl Recording {
         self.reset(word)?;
         let mut body = [0; MAX_PREAMBLE_DWORDS];
         let mut out = Cursor::new(&mut body);
-        let copy = CopyData::new(word, SrcSel::TC_L2, from.get(), CountSel::BITS_32_OF_DATA);
+        // Despite its name, this is the selector with which Mesa reads memory on every generation.
+        let copy =
+            CopyData::new(word, SrcSel::TC_L2_OBSOLETE, from.get(), CountSel::BITS_32_OF_DATA);
         out.push(self.profile.encoder.target, &copy)?;
         self.overlap = false;
         self.command(out.written(), true)?;
