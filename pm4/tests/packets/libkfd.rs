@@ -18,6 +18,7 @@ use serde_json::Value;
 enum Difference {
     NoMetadataCacheOnGfx12,
     NoWait64OnGfx9,
+    OffloadOnGfx9,
     ConfirmedFence,
     BarrierWaitsForEqual,
     FenceFlags,
@@ -136,6 +137,7 @@ fn packets_equal_libkfds_but_for_the_listed_differences() {
     let expected = [
         NoMetadataCacheOnGfx12,
         NoWait64OnGfx9,
+        OffloadOnGfx9,
         ConfirmedFence,
         BarrierWaitsForEqual,
         FenceFlags,

@@ -228,7 +228,7 @@ fn later_cpu_writes_to_vram_with_a_flush_of_mask_zero() {
 #[test]
 fn a_single_sdma_poll_on_gfx908() {
     let client = Client::new(Target::GFX908);
-    let (mut queue, host) = (client.sdma(), client.host_memory(4096));
+    let (mut queue, host) = (client.sdma(), client.buffer(4096, UNCACHED).address);
     let (poll, copy) = (sdma_poll(host, 0), sdma_copy(host + 256, host + 512, 64));
     queue.run(&[&poll[..], &poll, &copy].concat());
     queue.fails(&[poll, copy].concat(), Cause::UnreliablePacket);

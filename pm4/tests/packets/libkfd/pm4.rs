@@ -25,6 +25,14 @@ pub(super) fn amend_theirs(case: &Case, theirs: &mut Vec<u32>, seen: &mut Seen) 
         seen.insert(Difference::NoWait64OnGfx9);
         theirs.clear();
     }
+    let poll = match case.packet() {
+        "wait_reg_mem" if case.flag("offload") => Some(6),
+        "signal_sequence" => Some(19),
+        _ => None,
+    };
+    if let Some(index) = poll.filter(|_| case.major() == 9) {
+        amend(seen, Difference::OffloadOnGfx9, &mut theirs[index], 1 << 31, 1 << 31);
+    }
     if case.packet() == "signal_sequence" {
         // 32 bits, after the write-back is confirmed.
         amend(seen, Difference::ConfirmedFence, &mut theirs[7], u32::MAX, 1 << 29 | 3 << 24);
@@ -84,8 +92,7 @@ fn wait(case: &Case) -> Result<WaitRegMem, EncodeError> {
         "wait_reg_mem" => WaitRegMem::new(target, address, case.condition(), case.u32("value"))?,
         _ => WaitRegMem::new64(target, address, case.condition(), case.u64("value"))?,
     };
-    // libkfd never offloads on GFX9, where kfdtest and ROCr do.
-    if !case.flag("offload") || target.generation() == Some(kfd_abi::Generation::Gfx9) {
+    if !case.flag("offload") {
         packet.poll.set_optimize_ace_offload_mode(false);
     }
     Ok(WaitRegMem { mask: case.u64("mask"), ..packet })
