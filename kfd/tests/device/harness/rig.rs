@@ -76,9 +76,17 @@ impl Rig {
     /// GPU's trap handler and flush register.
     #[track_caller]
     pub(crate) fn assert_no_leak(sim: &Sim, gpus: usize) {
-        let left = sim.census();
-        let few = left.buffers <= 1 + 2 * gpus && left.events <= 3;
-        assert!(few && left.queues == 0 && left.vram_bytes == 0, "leaked: {left:?}");
+        let started = std::time::Instant::now();
+        loop {
+            let left = sim.census();
+            let few = left.buffers <= 1 + 2 * gpus && left.events <= 3;
+            if few && left.queues == 0 && left.vram_bytes == 0 {
+                return;
+            }
+            // The completion thread lets go of the process just after its last callback returns.
+            assert!(started.elapsed() < super::PATIENCE, "leaked: {left:?}");
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
     }
 
     /// The machine of a case that is marked as needing one.
