@@ -5,7 +5,7 @@ use alloc::sync::Arc;
 use core::fmt::{self, Write};
 use core::sync::atomic::Ordering::Relaxed;
 
-use kfd_hal::{Linux, Os, SkippedNode, Version};
+use kfd_hal::{Kfd, Linux, Os, SkippedNode, Version};
 
 use crate::process::{Process, startup};
 use crate::{Device, Error, Result, Signal};
@@ -117,6 +117,11 @@ impl Context {
     /// The system behind this context.
     pub fn os(&self) -> &Arc<dyn Os> {
         &self.process.link.os
+    }
+
+    /// `/dev/kfd`, for requests that the runtime does not make.
+    pub fn kfd(&self) -> Kfd<'_> {
+        self.process.link.kfd()
     }
 
     /// A new signal. Once one has been made, another rarely costs a system call.

@@ -99,8 +99,15 @@ impl Device {
     ///
     /// If the driver refuses.
     pub fn info(&self) -> Result<DeviceInfo> {
-        // SAFETY: the descriptor is this AMD GPU's render node, and is never closed.
-        Ok(unsafe { RenderNode::from_fd(self.process()?.os(), self.gpu().render).device_info() }?)
+        self.process()?;
+        // SAFETY: the node is this AMD GPU's.
+        Ok(unsafe { self.render_node().device_info() }?)
+    }
+
+    /// Its render node, for requests that the runtime does not make.
+    pub fn render_node(&self) -> RenderNode<'_> {
+        // SAFETY: the descriptor is this GPU's render node, and is never closed.
+        unsafe { RenderNode::from_fd(self.0.process.os(), self.gpu().render) }
     }
 
     /// The GPU's and the host's clocks, read together, for placing timestamps in time.

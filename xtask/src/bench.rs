@@ -1,5 +1,7 @@
 //! `cargo xtask bench`: the project's figures.
 
+mod run_command;
+
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -26,12 +28,15 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         "--release",
         "-p",
         "kfd-bench",
+        "-p",
+        "kfd-cli",
     ]))?;
     let bench = target.join("release/kfd-bench");
 
     let mut figures = parse(&output(&mut Command::new(&bench))?)?;
     figures
         .extend(instructions(&bench).context("cannot count instructions; is valgrind installed?")?);
+    figures.extend(run_command::measure(&target.join("release/kfd"))?);
     if cfg!(target_arch = "x86_64") {
         figures.push(("static_saxpy_bytes".into(), static_saxpy_bytes(&root, &target)?));
     }

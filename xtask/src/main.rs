@@ -9,7 +9,6 @@ mod fuzz;
 mod gcc;
 mod kernels;
 mod libc;
-mod run_figures;
 mod toolchain;
 
 use clap::Parser;
@@ -37,8 +36,6 @@ enum Task {
     Libc(libc::Args),
     /// Unpacks Debian 13's GCC 14 for amdgcn into the cache, and prints the folder of its commands.
     Gcc,
-    /// Prints the start-up cost and host-call rates of `kfd run`.
-    RunFigures(run_figures::Args),
 }
 
 fn main() -> anyhow::Result<()> {
@@ -52,6 +49,5 @@ fn main() -> anyhow::Result<()> {
         Task::Kernels(args) => kernels::run(&args),
         Task::Libc(args) => libc::run(&args),
         Task::Gcc => gcc::run(),
-        Task::RunFigures(args) => run_figures::run(&args),
     }
 }

@@ -6,7 +6,7 @@ use zerocopy::{Immutable, IntoBytes};
 use crate::error::Failure;
 use crate::memory::region::Region;
 use crate::sync::uses::Access;
-use crate::{Buffer, Element, Result, SharedBuffer, Word};
+use crate::{Buffer, Element, Result, SharedBuffer, Signal, Word};
 
 /// One argument, with its type erased.
 #[derive(Clone, Copy, Debug)]
@@ -52,6 +52,7 @@ pub trait DescribeMemory {
 /// | `&buffer` | a pointer through which the kernel only reads |
 /// | `&mut buffer` | a pointer through which it may write |
 /// | `&shared` (a [`SharedBuffer`]) | a pointer to memory shared with the host |
+/// | `&signal` | a pointer to a [`Signal`]'s 64-bit value. The host notices a kernel's change within 100 ms, or at once after [`Queue::signal`](crate::Queue::signal) |
 /// | [`GpuAddr`] | any pointer, with no tracking; [`GpuAddr::NULL`] is a null pointer |
 /// | [`Lds`] | an OpenCL `__local` pointer |
 /// | [`Indirect`] | none: it declares memory reached through a stored pointer |
@@ -158,6 +159,13 @@ by_address!(
     &mut Buffer<T> where T: Element => Write,
     &SharedBuffer<T> where T: Word => Write
 );
+
+impl Describe for &Signal {
+    #[inline(always)]
+    fn describe(&self) -> Item<'_> {
+        Item::Buffer(&self.region, Access::Write)
+    }
+}
 
 impl DescribeAll for () {
     #[inline(always)]

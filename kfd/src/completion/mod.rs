@@ -118,6 +118,18 @@ impl Signal {
     }
 }
 
+impl crate::Context {
+    /// Fails with the next fault on any GPU of the process, and never succeeds. With
+    /// [`on_done`](Completion::on_done), it is a fault handler.
+    ///
+    /// # Errors
+    ///
+    /// As [`signal`](Self::signal).
+    pub fn next_fault(&self) -> Result<Completion> {
+        Ok(self.signal(0)?.completion(Condition::Less(0)))
+    }
+}
+
 impl Completion {
     /// A descriptor that becomes readable when this completes, for poll, epoll or io_uring.
     ///

@@ -81,7 +81,7 @@ impl Registration {
         self.ring.xcc.into()
     }
 
-    fn id(&self) -> Result<QueueId> {
+    pub(crate) fn id(&self) -> Result<QueueId> {
         self.id.ok_or(Error::Abandoned)
     }
 

@@ -23,7 +23,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
 use kfd_abi::GpuAddr;
-use kfd_hal::QueueKind;
+use kfd_hal::{QueueId, QueueKind};
 use kfd_pm4::scratch::ScratchLayout;
 
 use self::argument_ring::ArgumentRing;
@@ -155,6 +155,14 @@ impl<E: Engine> Queue<E> {
     /// Its device.
     pub fn device(&self) -> &Device {
         &self.profile.device
+    }
+
+    /// The driver's number for it, as kernel logs and the software GPU's reports give it.
+    pub fn id(&self) -> Result<QueueId> {
+        let mut id = QueueId(0);
+        let mut read = |queue: &mut hardware::Registration| queue.id().map(|found| id = found);
+        self.channel.process().reconfigure_queue(self.channel.timeline(), &mut read)?;
+        Ok(id)
     }
 
     /// The size of its ring.

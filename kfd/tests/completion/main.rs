@@ -257,3 +257,28 @@ fn ten_thousand_futures_share_one_thread_that_starts_on_first_use() {
     futures.iter().for_each(|_| woken.recv_timeout(PATIENCE).unwrap());
     assert!(futures.iter_mut().all(|future| matches!(poll(future, &waker), Poll::Ready(Ok(())))));
 }
+
+#[test]
+fn a_fault_handler_hears_of_a_fault_that_nobody_waits_for() {
+    let (sim, context) = open();
+    let (sender, called) = mpsc::channel();
+    context.next_fault().unwrap().on_done(move |outcome| sender.send(outcome).unwrap()).unwrap();
+    sim.reset(0).unwrap();
+    let error = called.recv_timeout(PATIENCE).unwrap().unwrap_err();
+    assert!(matches!(error.fault().unwrap().kind, FaultKind::Reset { .. }));
+}
+
+#[test]
+fn a_kernel_can_complete_a_signal_with_no_interrupt_for_it() {
+    let (_sim, context) = open();
+    let (gpu, signal) = (context.device(0).unwrap(), context.signal(0).unwrap());
+    let saxpy =
+        gpu.load(include_bytes!("../../generated/saxpy.hsaco")).unwrap().kernel("saxpy").unwrap();
+    let (x, mut queue) = (gpu.upload(&[3.0f32]).unwrap(), gpu.compute_queue().unwrap());
+    let fd = signal.completion(Condition::Equal(6.0f32.to_bits().into())).into_fd().unwrap();
+    // SAFETY: the kernel touches one element of `x`, and the low half of the signal.
+    unsafe { queue.launch(&saxpy, kfd::Grid::new(1, 1), (&signal, &x, 2.0f32, 1u32)) }.unwrap();
+    assert!(is_readable(&fd, PATIENCE));
+    // The driver takes its own number back.
+    assert_eq!(context.kfd().set_cu_mask(queue.id().unwrap(), &[3]), Ok(()));
+}

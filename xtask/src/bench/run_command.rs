@@ -1,27 +1,15 @@
 //! The figures of `kfd run`, on the software GPU.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 const PROGRAM: &str =
     concat!(env!("CARGO_MANIFEST_DIR"), "/../kfd-cli/generated/run/exercise.hsaco");
 const CALLS: u32 = 50_000;
 const COPIED_BYTES: u32 = 10 << 20;
-
-#[derive(clap::Args)]
-pub(crate) struct Args {
-    /// The command to measure.
-    #[arg(default_value = "target/release/kfd")]
-    kfd: PathBuf,
-}
-
-pub(crate) fn run(args: &Args) -> Result<()> {
-    measure(&args.kfd)?.iter().for_each(|(key, value)| println!("{key} {value}"));
-    Ok(())
-}
 
 struct Cost {
     seconds: f64,
@@ -29,8 +17,8 @@ struct Cost {
 }
 
 /// Measures whole runs of the command `kfd`, which should be a release build.
-pub(crate) fn measure(kfd: &Path) -> Result<Vec<(String, f64)>> {
-    let kfd = kfd.canonicalize().context("build it first: cargo build --release -p kfd-cli")?;
+pub(super) fn measure(kfd: &Path) -> Result<Vec<(String, f64)>> {
+    let kfd = kfd.canonicalize()?;
     let folder = tempfile::tempdir()?;
     let median = |runs: usize, options: &[&str], arguments: &[&str]| -> Result<Cost> {
         let mut command = Command::new(&kfd);
