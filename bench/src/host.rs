@@ -160,10 +160,10 @@ impl Rig {
                 (launches.into_iter().step_by(30).collect::<Vec<_>>(), 0.0f32);
             self.measure("updated_replay", CALLS, || {
                 token += 1.0;
-                // SAFETY: as above.
-                changed
-                    .iter()
-                    .try_for_each(|&launch| unsafe { batch.set_argument(launch, 2, token) })?;
+                for &launch in &changed {
+                    // SAFETY: as above.
+                    unsafe { batch.set_argument(launch, 2, token) }?;
+                }
                 queue.submit(&mut batch).map(drop)
             })
         })
