@@ -5,7 +5,7 @@ use alloc::sync::Arc;
 use core::fmt::{self, Write};
 use core::sync::atomic::Ordering::Relaxed;
 
-use kfd_hal::{Kfd, Linux, Os, SkippedNode, Version};
+use kfd_hal::{Kfd, Os, SkippedNode, Version};
 
 use crate::process::{Process, startup};
 use crate::{Device, Error, Result, Signal};
@@ -42,7 +42,12 @@ impl ContextOptions {
     ///
     /// As [`Context::open`], and if the XNACK mode cannot be had.
     pub fn open(self) -> Result<Context> {
-        let os = self.os.unwrap_or_else(|| Arc::new(Linux));
+        #[cfg(target_os = "linux")]
+        let os = self.os.unwrap_or_else(|| Arc::new(kfd_hal::Linux));
+        #[cfg(not(target_os = "linux"))]
+        let os = self.os.ok_or_else(|| {
+            Error::Unsupported("this system is not Linux; give the context an `Os`".into())
+        })?;
         Ok(Context { process: startup::open(os, self.xnack)? })
     }
 }

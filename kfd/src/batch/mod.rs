@@ -16,6 +16,7 @@ use zerocopy::IntoBytes;
 
 use self::recording::Recording;
 use crate::code::plan::Plan;
+use crate::code::arguments::Item;
 use crate::error::error;
 use crate::queue::channel::Channel;
 use crate::queue::commands::{self, Sink};
@@ -284,6 +285,24 @@ impl Batch<Compute> {
         argument: impl Argument,
     ) -> Result<()> {
         self.recording.set_argument(launch, index, argument.describe())
+    }
+
+    /// As [`set_argument`](Self::set_argument), with a value of any size, given as its bytes.
+    ///
+    /// # Errors
+    ///
+    /// As [`set_argument`](Self::set_argument).
+    ///
+    /// # Safety
+    ///
+    /// As [`set_argument`](Self::set_argument).
+    pub unsafe fn set_argument_bytes(
+        &mut self,
+        launch: LaunchId,
+        index: usize,
+        value: &[u8],
+    ) -> Result<()> {
+        self.recording.set_argument(launch, index, Item::Value(value))
     }
 
     /// Changes the number of workgroups and the LDS of a launch for later submissions.
