@@ -6,6 +6,7 @@ mod device;
 mod info;
 mod inspect;
 mod launch;
+mod manual;
 mod number;
 mod object_file;
 mod output;
@@ -20,7 +21,7 @@ mod toy;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::device::Choice;
 
@@ -56,6 +57,9 @@ enum Command {
     Bench(bench::Args),
     /// Draws a compute shader, in a window or into PNG files.
     Toy(toy::Args),
+    Completions(manual::Completions),
+    #[command(hide = true)]
+    ManPages(manual::Pages),
 }
 
 fn run(command: Command, device: Choice) -> Result<ExitCode> {
@@ -71,6 +75,8 @@ fn run(command: Command, device: Choice) -> Result<ExitCode> {
         Command::Bench(args) => bench::run(&args, device),
         Command::Toy(args) => toy::run(&args, device),
         Command::Sim(args) => return Ok(sim::run(&args).into()),
+        Command::Completions(args) => manual::print_completions(&args, Cli::command()),
+        Command::ManPages(args) => manual::write_pages(&args, Cli::command()),
     }
     .map(|()| ExitCode::SUCCESS)
 }

@@ -7,9 +7,12 @@ mod codegen;
 mod differential;
 mod fuzz;
 mod gcc;
+mod install;
 mod kernels;
 mod libc;
+mod release_check;
 mod toolchain;
+mod workspace;
 
 use clap::Parser;
 
@@ -36,6 +39,10 @@ enum Task {
     Libc(libc::Args),
     /// Unpacks Debian 13's GCC 14 for amdgcn into the cache, and prints the folder of its commands.
     Gcc,
+    /// Installs the C library, the command, the preload library, completions and man pages.
+    Install(install::Args),
+    /// Checks that the crates are fit to publish, and that they work outside the checkout.
+    ReleaseCheck(release_check::Args),
 }
 
 fn main() -> anyhow::Result<()> {
@@ -49,5 +56,7 @@ fn main() -> anyhow::Result<()> {
         Task::Kernels(args) => kernels::run(&args),
         Task::Libc(args) => libc::run(&args),
         Task::Gcc => gcc::run(),
+        Task::Install(args) => install::run(&args),
+        Task::ReleaseCheck(args) => release_check::run(&args),
     }
 }

@@ -8,5 +8,6 @@ mod engines;
 mod events;
 mod injection;
 mod mistakes;
+mod no_os;
 mod process;
 mod topology;

@@ -15,8 +15,8 @@ use kfd_abi::packet::AtomicOp;
 use zerocopy::IntoBytes;
 
 use self::recording::Recording;
-use crate::code::plan::Plan;
 use crate::code::arguments::Item;
+use crate::code::plan::Plan;
 use crate::error::error;
 use crate::queue::channel::Channel;
 use crate::queue::commands::{self, Sink};

@@ -1,0 +1,6 @@
+if(NOT TARGET kfd-capi::shared)
+  include("${CMAKE_CURRENT_LIST_DIR}/kfd-capi-targets.cmake")
+  get_filename_component(_kfd_capi_prefix "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
+  _kfd_capi_import("${_kfd_capi_prefix}/lib" "${_kfd_capi_prefix}/include")
+  unset(_kfd_capi_prefix)
+endif()

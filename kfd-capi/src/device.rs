@@ -1,0 +1,163 @@
+//! Opening a GPU and asking about it.
+
+use std::ffi::c_char;
+use std::mem::MaybeUninit;
+
+use kfd::Context;
+
+use crate::fence::duration;
+use crate::handles::{Handle, create, handle};
+use crate::pointers::{output, required, text};
+use crate::status::{Result, guard, invalid, kfd_status};
+
+/// A GPU.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+pub struct kfd_device {
+    /// 0 is null.
+    pub id: u64,
+}
+
+handle!(kfd_device => Gpu);
+
+pub(crate) struct Gpu {
+    pub(crate) device: kfd::Device,
+    #[cfg(feature = "software-gpu")]
+    sim: Option<std::sync::Arc<kfd_sim::Sim>>,
+}
+
+impl Gpu {
+    fn real(index: u32) -> Result<Self> {
+        Ok(Self {
+            device: Context::open()?.device(index as usize)?,
+            #[cfg(feature = "software-gpu")]
+            sim: None,
+        })
+    }
+
+    #[cfg(feature = "software-gpu")]
+    fn software(target: &str) -> Result<Self> {
+        use crate::status::{Failure, KFD_ERROR_UNSUPPORTED};
+        let target = target.parse::<kfd::Target>().map_err(|error| invalid(error.to_string()))?;
+        let sim = kfd_sim::Sim::new(target)
+            .map_err(|error| Failure(KFD_ERROR_UNSUPPORTED, error.to_string()))?;
+        Ok(Self { device: Context::with_os(sim.clone())?.device(0)?, sim: Some(sim) })
+    }
+
+    #[cfg(not(feature = "software-gpu"))]
+    fn software(_target: &str) -> Result<Self> {
+        let message = "this build has no software GPU; turn on the `software-gpu` feature";
+        Err(kfd::Error::Unsupported(message.into()).into())
+    }
+
+    fn problems(&self) -> String {
+        #[cfg(feature = "software-gpu")]
+        if let Some(sim) = &self.sim {
+            return sim.problems().iter().map(|report| format!("{report}\n")).collect();
+        }
+        self.device.fault().map(|fault| format!("{fault}\n")).unwrap_or_default()
+    }
+}
+
+/// For `kfd_device_number`: its compute units.
+pub const KFD_DEVICE_COMPUTE_UNITS: u32 = 1;
+/// For `kfd_device_number`: bytes of VRAM in all.
+pub const KFD_DEVICE_VRAM_BYTES: u32 = 2;
+/// For `kfd_device_number`: bytes of VRAM that could still be allocated.
+pub const KFD_DEVICE_FREE_BYTES: u32 = 3;
+/// For `kfd_device_text`: the processor, as `-mcpu` names it.
+pub const KFD_DEVICE_TARGET: u32 = 101;
+/// For `kfd_device_text`: a line for each fault seen, and for each hazard that a software GPU found.
+pub const KFD_DEVICE_PROBLEMS: u32 = 102;
+
+/// Counts the real GPUs that are usable. With none, `out` is 0 and the error says why.
+#[unsafe(no_mangle)]
+pub extern "C" fn kfd_device_count(out: Option<&mut MaybeUninit<u32>>) -> kfd_status {
+    guard(|| {
+        let out = required(out, "out")?.write(0);
+        *out = Context::open()?.device_count() as u32;
+        Ok(())
+    })
+}
+
+/// Opens a real GPU, numbered as by `kfd info`. It never falls back to the software GPU.
+#[unsafe(no_mangle)]
+pub extern "C" fn kfd_device_open(
+    index: u32,
+    out: Option<&mut MaybeUninit<kfd_device>>,
+) -> kfd_status {
+    create(out, || Gpu::real(index))
+}
+
+/// Makes a software GPU of a target such as "gfx1100". Each is a machine of its own, whose objects
+/// do not mix with another's.
+///
+/// # Safety
+///
+/// `target` is a C string.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kfd_device_open_software(
+    target: *const c_char,
+    out: Option<&mut MaybeUninit<kfd_device>>,
+) -> kfd_status {
+    // SAFETY: the caller's promise.
+    create(out, || Gpu::software(unsafe { text(target, "target") }?))
+}
+
+/// Gives the figure that `key`, a `KFD_DEVICE_` constant, names.
+#[unsafe(no_mangle)]
+pub extern "C" fn kfd_device_number(
+    device: kfd_device,
+    key: u32,
+    out: Option<&mut MaybeUninit<u64>>,
+) -> kfd_status {
+    guard(|| {
+        let (device, out) = (&device.get()?.device, required(out, "out")?);
+        out.write(match key {
+            KFD_DEVICE_COMPUTE_UNITS => device.node().compute_units().into(),
+            KFD_DEVICE_VRAM_BYTES => device.node().vram_bytes(),
+            KFD_DEVICE_FREE_BYTES => device.available_memory()?,
+            _ => return Err(invalid(format!("{key} is not the key of a device's number"))),
+        });
+        Ok(())
+    })
+}
+
+/// Gives the text that `key`, a `KFD_DEVICE_` constant, names. As with snprintf, it is cut to fit
+/// and terminated, and `length`, which may be null, gets its whole length.
+///
+/// # Safety
+///
+/// `text` has room for `capacity` bytes.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kfd_device_text(
+    device: kfd_device,
+    key: u32,
+    text: *mut c_char,
+    capacity: usize,
+    length: Option<&mut MaybeUninit<usize>>,
+) -> kfd_status {
+    guard(|| {
+        let gpu = device.get()?;
+        let whole = match key {
+            KFD_DEVICE_TARGET => gpu.device.target().to_string(),
+            KFD_DEVICE_PROBLEMS => gpu.problems(),
+            _ => return Err(invalid(format!("{key} is not the key of a device's text"))),
+        };
+        // SAFETY: the caller's promise.
+        let room = unsafe { output(text.cast(), capacity.min(whole.len() + 1), "text") }?;
+        let kept = room.len().saturating_sub(1);
+        room[..kept].copy_from_slice(&whole.as_bytes()[..kept]);
+        if let Some(length) = length {
+            length.write(whole.len());
+        }
+        Ok(())
+    })
+}
+
+/// Limits each wait of reading and writing buffers, and of submitting to and releasing the queues
+/// made from now on. The default is `KFD_FOREVER`.
+#[unsafe(no_mangle)]
+pub extern "C" fn kfd_device_set_timeout(device: kfd_device, nanoseconds: u64) -> kfd_status {
+    guard(|| device.get().map(|gpu| gpu.device.set_timeout(duration(nanoseconds))))
+}

@@ -1,0 +1,148 @@
+//! Submitting work.
+
+use std::mem::MaybeUninit;
+use std::sync::Mutex;
+
+use kfd::{ArgumentList, ComputeQueue, SdmaQueue};
+
+use crate::arguments::{read_grid, with_arguments};
+use crate::batch::Batch;
+use crate::fence::submit;
+use crate::handles::{Handle, create, handle};
+use crate::status::{Result, guard, invalid, kfd_status, lock};
+use crate::{kfd_argument, kfd_batch, kfd_buffer, kfd_device, kfd_fence, kfd_grid, kfd_kernel};
+
+/// Runs work in the order given. Wherever a call gives a fence, `fence` may be null for none.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+pub struct kfd_queue {
+    /// 0 is null.
+    pub id: u64,
+}
+
+handle!(kfd_queue => Mutex<Queue>);
+
+pub(crate) enum Queue {
+    Compute(ComputeQueue, ArgumentList),
+    Copy(SdmaQueue),
+}
+
+impl Queue {
+    pub(crate) fn compute(&mut self) -> Result<(&mut ComputeQueue, &mut ArgumentList)> {
+        match self {
+            Self::Compute(queue, list) => Ok((queue, list)),
+            Self::Copy(_) => {
+                Err(invalid("a copy queue cannot do this; use a compute queue".into()))
+            }
+        }
+    }
+}
+
+/// Runs `$body` on a queue or batch of either engine.
+macro_rules! on_either_engine {
+    ($kind:ident, $handle:ident => $body:expr) => {
+        match &mut *lock(&*$handle.get()?)? {
+            $kind::Compute($handle, ..) => Ok($body?),
+            $kind::Copy($handle) => Ok($body?),
+        }
+    };
+}
+
+pub(crate) use on_either_engine;
+
+/// Runs kernels, and can also copy.
+pub const KFD_ENGINE_COMPUTE: u32 = 0;
+/// Copies and fills beside the kernels. All processes share a few of these queues.
+pub const KFD_ENGINE_COPY: u32 = 1;
+
+/// Makes a queue on a `KFD_ENGINE_`.
+#[unsafe(no_mangle)]
+pub extern "C" fn kfd_queue_create(
+    device: kfd_device,
+    engine: u32,
+    out: Option<&mut MaybeUninit<kfd_queue>>,
+) -> kfd_status {
+    create(out, || {
+        let device = &device.get()?.device;
+        Ok(Mutex::new(match engine {
+            KFD_ENGINE_COMPUTE => Queue::Compute(device.compute_queue()?, ArgumentList::new()),
+            KFD_ENGINE_COPY => Queue::Copy(device.sdma_queue()?),
+            _ => return Err(invalid(format!("{engine} is not a KFD_ENGINE_"))),
+        }))
+    })
+}
+
+/// Runs a kernel. The grid, and the number, sizes and kinds of the arguments, are checked first.
+///
+/// # Safety
+///
+/// `arguments` has `count` elements. The kernel stays inside the buffers among them, its globals,
+/// its LDS and its stack, and writes only to buffers given for writing.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kfd_queue_launch(
+    queue: kfd_queue,
+    kernel: kfd_kernel,
+    grid: Option<&kfd_grid>,
+    arguments: *const kfd_argument,
+    count: usize,
+    fence: Option<&mut MaybeUninit<kfd_fence>>,
+) -> kfd_status {
+    submit(fence, || {
+        let (queue, kernel, grid) = (queue.get()?, kernel.get()?, read_grid(grid)?);
+        let mut queue = lock(&queue)?;
+        let (queue, list) = queue.compute()?;
+        // SAFETY: the caller's promises.
+        unsafe { with_arguments(list, arguments, count, |list| queue.launch(&kernel, grid, list)) }
+    })
+}
+
+/// Copies between buffers of one size that do not overlap. Either may be on another real GPU.
+#[unsafe(no_mangle)]
+pub extern "C" fn kfd_queue_copy(
+    queue: kfd_queue,
+    to: kfd_buffer,
+    from: kfd_buffer,
+    fence: Option<&mut MaybeUninit<kfd_fence>>,
+) -> kfd_status {
+    submit(fence, || on_either_engine!(Queue, queue => queue.copy(&mut to.view()?, &*from.get()?)))
+}
+
+/// Sets every 32-bit word of a buffer, which must start and end on a word.
+#[unsafe(no_mangle)]
+pub extern "C" fn kfd_queue_fill(
+    queue: kfd_queue,
+    to: kfd_buffer,
+    word: u32,
+    fence: Option<&mut MaybeUninit<kfd_fence>>,
+) -> kfd_status {
+    submit(fence, || on_either_engine!(Queue, queue => queue.fill(&mut to.get()?.cast()?, word)))
+}
+
+/// Runs a batch that was made for this queue.
+#[unsafe(no_mangle)]
+pub extern "C" fn kfd_queue_submit(
+    queue: kfd_queue,
+    batch: kfd_batch,
+    fence: Option<&mut MaybeUninit<kfd_fence>>,
+) -> kfd_status {
+    submit(fence, || match (&mut *lock(&*queue.get()?)?, &mut *lock(&*batch.get()?)?) {
+        (Queue::Compute(queue, _), Batch::Compute(batch, _)) => Ok(queue.submit(batch)?),
+        (Queue::Copy(queue), Batch::Copy(batch)) => Ok(queue.submit(batch)?),
+        _ => Err(invalid("the batch was recorded for another queue".into())),
+    })
+}
+
+/// Holds the queue's later work back until a fence of any queue. The host does not wait.
+#[unsafe(no_mangle)]
+pub extern "C" fn kfd_queue_wait_fence(queue: kfd_queue, fence: kfd_fence) -> kfd_status {
+    guard(|| on_either_engine!(Queue, queue => queue.wait_fence(&fence.get()?.fence)))
+}
+
+/// Lets a compute queue's next launch, copy or fill start before the earlier ones have finished.
+#[unsafe(no_mangle)]
+pub extern "C" fn kfd_queue_overlap(queue: kfd_queue) -> kfd_status {
+    guard(|| {
+        lock(&*queue.get()?)?.compute()?.0.overlap();
+        Ok(())
+    })
+}
