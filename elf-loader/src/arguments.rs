@@ -33,20 +33,52 @@ pub enum ArgumentValue<'a> {
 /// Why arguments do not fit a kernel. An `index` counts explicit arguments from 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "each variant's message says what its fields are")]
 pub enum ArgumentError {
+    /// Too few or too many.
     #[error("the kernel takes {expected} arguments, but {given} were given")]
-    Count { expected: usize, given: usize },
+    Count {
+        /// How many the kernel takes.
+        expected: usize,
+        /// How many were given.
+        given: usize,
+    },
+    /// A value has the wrong size.
     #[error("argument {index} takes {expected} bytes, but {given} were given")]
-    Size { index: usize, expected: u32, given: usize },
+    Size {
+        /// The argument.
+        index: usize,
+        /// Bytes that the kernel takes.
+        expected: u32,
+        /// Bytes given.
+        given: usize,
+    },
+    /// A value, a pointer or LDS stands in place of another.
     #[error("argument {index} is a {expected} argument, but {given} was given")]
-    Kind { index: usize, expected: ArgumentKind, given: &'static str },
+    Kind {
+        /// The argument.
+        index: usize,
+        /// What the kernel takes.
+        expected: ArgumentKind,
+        /// What was given, in words.
+        given: &'static str,
+    },
+    /// The LDS arguments add up to more than 32 bits can count.
     #[error("the LDS for argument {index} would end past 4 GiB")]
-    LdsOverflow { index: usize },
+    LdsOverflow {
+        /// The argument.
+        index: usize,
+    },
+    /// The metadata lists no arguments.
     #[error("the code object does not list the kernel's arguments; write their bytes directly")]
     Unknown,
+    /// The argument segment does not fit the buffer.
     #[error("the arguments need {needed} bytes, but the buffer has {available}")]
-    BufferTooSmall { needed: usize, available: usize },
+    BufferTooSmall {
+        /// Bytes needed.
+        needed: usize,
+        /// Bytes in the buffer.
+        available: usize,
+    },
 }
 
 impl Slot {

@@ -5,7 +5,6 @@ use alloc::string::String;
 /// A call that C allows to fail (a missing file, a stale handle) is no error: the program is told.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "each message explains its fields")]
 pub enum Error {
     /// The program's libc is older than the protocols served.
     #[error(
@@ -19,46 +18,89 @@ pub enum Error {
          has 552 bytes and the later doorbell layout 2096; rebuild with one of those",
         symbol.escape_debug()
     )]
-    UnknownClient { symbol: String, bytes: u64 },
+    UnknownClient {
+        /// The symbol's name.
+        symbol: String,
+        /// Its size.
+        bytes: u64,
+    },
     /// The number of ports is out of range.
     #[error("{ports} ports were asked for, but the protocol takes 1 to {most}")]
-    PortCount { ports: u32, most: u32 },
+    PortCount {
+        /// The number asked for.
+        ports: u32,
+        /// The most that the protocol takes.
+        most: u32,
+    },
     /// The wave size is out of range.
     #[error("a wave has 1 to 64 lanes, not {lanes}")]
-    LaneCount { lanes: u32 },
+    LaneCount {
+        /// Lanes in a wave.
+        lanes: u32,
+    },
     /// The shared block is too small.
     #[error("the shared block has {given} words, but {needed} are needed")]
-    BlockTooSmall { given: usize, needed: usize },
+    BlockTooSmall {
+        /// Words in the block.
+        given: usize,
+        /// Words that the protocol needs.
+        needed: usize,
+    },
     /// A call names no lane, or a lane beyond the wave.
     #[error(
         "a host call has lane mask {mask:#x}, which does not fit a wave of {lanes} lanes; \
          build the program and its libc for the same wave size"
     )]
-    LaneMask { mask: u64, lanes: u32 },
+    LaneMask {
+        /// The lanes that the call names.
+        mask: u64,
+        /// Lanes in a wave.
+        lanes: u32,
+    },
     /// Nothing handles this opcode.
     #[error("the program made host call {opcode:#010x}, which this launcher does not serve")]
-    UnknownOpcode { opcode: u32 },
+    UnknownOpcode {
+        /// The call's opcode.
+        opcode: u32,
+    },
     /// The calls under way hold more data than allowed.
     #[error(
         "the host calls under way hold more than the limit of {limit} bytes; \
          read and write in smaller pieces"
     )]
-    TooMuchData { limit: usize },
+    TooMuchData {
+        /// The limit, in bytes.
+        limit: usize,
+    },
     /// The program freed memory that it did not get from the host.
     #[error("the program freed {address:#x}, which it never allocated or has already freed")]
-    InvalidFree { address: u64 },
+    InvalidFree {
+        /// The address that the program gave.
+        address: u64,
+    },
     /// The program asked the host to call a function by its address.
     #[error(
         "the program asked the host to call address {address:#x}; addresses from the GPU are \
          never called, so use an opcode of your own instead"
     )]
-    FunctionCall { address: u64 },
+    FunctionCall {
+        /// The address that the program gave.
+        address: u64,
+    },
     /// The program called `system`, and the host has no shell for it.
     #[error("the program called system(\"{}\"), which is not allowed", command.escape_debug())]
-    SystemRefused { command: String },
+    SystemRefused {
+        /// The command line.
+        command: String,
+    },
     /// GCC's output ring holds something that no program writes.
     #[error("the output ring is corrupt ({what} is {value}); the program wrote over it")]
-    CorruptOutput { what: &'static str, value: u32 },
+    CorruptOutput {
+        /// The field that is wrong.
+        what: &'static str,
+        /// What it holds.
+        value: u32,
+    },
     /// Text from GCC's output ring could not be written, and the ring cannot tell the program.
     #[error("cannot write the program's output: {0}")]
     OutputLost(crate::fs::Errno),

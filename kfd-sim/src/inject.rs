@@ -11,22 +11,36 @@ use crate::sync::lock;
 /// A method of [`Os`](kfd_hal::Os).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "each is named after its method")]
 pub enum Call {
+    /// [`Os::open`](kfd_hal::Os::open).
     Open,
+    /// [`Os::read`](kfd_hal::Os::read).
     Read,
+    /// [`Os::close`](kfd_hal::Os::close).
     Close,
+    /// [`Os::read_dir`](kfd_hal::Os::read_dir).
     ReadDir,
+    /// [`Os::read_link`](kfd_hal::Os::read_link).
     ReadLink,
+    /// [`Os::ownership`](kfd_hal::Os::ownership).
     Ownership,
+    /// [`Os::ioctl`](kfd_hal::Os::ioctl).
     Ioctl,
+    /// [`Os::mmap`](kfd_hal::Os::mmap).
     Mmap,
+    /// [`Os::munmap`](kfd_hal::Os::munmap).
     Munmap,
+    /// [`Os::madvise`](kfd_hal::Os::madvise).
     Madvise,
+    /// [`Os::now`](kfd_hal::Os::now).
     Now,
+    /// [`Os::futex_wait`](kfd_hal::Os::futex_wait).
     FutexWait,
+    /// [`Os::futex_wake`](kfd_hal::Os::futex_wake).
     FutexWake,
+    /// [`Os::poll`](kfd_hal::Os::poll).
     Poll,
+    /// [`Os::env_var`](kfd_hal::Os::env_var).
     EnvVar,
 }
 

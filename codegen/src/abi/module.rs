@@ -9,7 +9,7 @@ use super::bindings::{Bindings, Field, Record, UNION_FIELD};
 impl Bindings {
     /// A whole module. `type_of` gives each constant's type from its name.
     pub(super) fn to_module(&self, doc: &str, type_of: fn(&str) -> &'static str) -> Result<String> {
-        let mut out = format!("//! {doc}\n\n#![allow(missing_docs, nonstandard_style)]\n\n");
+        let mut out = format!("//! {doc}\n\n#![allow(nonstandard_style)]\n\n");
         if !self.records.is_empty() {
             out += "use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout};\n\n";
         }
@@ -17,7 +17,7 @@ impl Bindings {
             let is_bits = *value > 0xff
                 || (name.contains("FLAG") || name.contains("MASK")) && !name.ends_with("_SHIFT");
             let value = if is_bits { format!("{value:#x}") } else { value.to_string() };
-            writeln!(out, "pub const {name}: {} = {value};", type_of(name))?;
+            writeln!(out, "/// C's `{name}`.\npub const {name}: {} = {value};", type_of(name))?;
         }
         for record in &self.records {
             self.write_record(&mut out, record)?;
@@ -28,9 +28,11 @@ impl Bindings {
     fn write_record(&self, out: &mut String, record: &Record) -> Result<()> {
         let Record { name, size, align, .. } = record;
         let over_aligned = if *align > 8 { format!(", align({align})") } else { String::new() };
+        let kind = if record.is_union { "union" } else { "struct" };
         writeln!(
             out,
-            "\n#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
+            "\n/// A C {kind} of {size} bytes, aligned to {align}.
+            #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
             #[repr(C{over_aligned})]"
         )?;
         let fields =
@@ -40,7 +42,14 @@ impl Bindings {
             write_accessors(out, name, "self.0", fields())?;
         } else {
             writeln!(out, "pub struct {name} {{")?;
-            for Field { name, ty, .. } in fields() {
+            for Field { name, ty, offset } in fields() {
+                match offset {
+                    Some(at) if name == UNION_FIELD => {
+                        writeln!(out, "/// The anonymous union at byte {at}.")
+                    }
+                    Some(at) => writeln!(out, "/// C's `{name}`, at byte {at}."),
+                    None => writeln!(out, "/// Padding, which C does not name."),
+                }?;
                 writeln!(out, "pub {name}: {ty},")?;
             }
             *out += "}\n";
@@ -75,7 +84,9 @@ fn write_accessors<'a>(
     for Field { name, ty, .. } in members {
         writeln!(
             out,
-            "#[inline] pub fn {name}(&self) -> {ty} {{ crate::layout::read_member(&{place}) }}
+            "/// Reads the union as its member `{name}`.
+            #[inline] pub fn {name}(&self) -> {ty} {{ crate::layout::read_member(&{place}) }}
+            /// Writes the union's member `{name}`.
             #[inline] pub fn set_{name}(&mut self, value: {ty}) {{ crate::layout::write_member(&mut {place}, &value); }}"
         )?;
     }

@@ -3,37 +3,62 @@
 
 //! The 64 bytes that describe a kernel to the GPU, under LLVM's names.
 
-#![allow(missing_docs, nonstandard_style)]
+#![allow(nonstandard_style)]
 
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout};
 
+/// C's `FLOAT_ROUND_MODE_NEAR_EVEN`.
 pub const FLOAT_ROUND_MODE_NEAR_EVEN: u32 = 0;
+/// C's `FLOAT_ROUND_MODE_PLUS_INFINITY`.
 pub const FLOAT_ROUND_MODE_PLUS_INFINITY: u32 = 1;
+/// C's `FLOAT_ROUND_MODE_MINUS_INFINITY`.
 pub const FLOAT_ROUND_MODE_MINUS_INFINITY: u32 = 2;
+/// C's `FLOAT_ROUND_MODE_ZERO`.
 pub const FLOAT_ROUND_MODE_ZERO: u32 = 3;
+/// C's `FLOAT_DENORM_MODE_FLUSH_SRC_DST`.
 pub const FLOAT_DENORM_MODE_FLUSH_SRC_DST: u32 = 0;
+/// C's `FLOAT_DENORM_MODE_FLUSH_DST`.
 pub const FLOAT_DENORM_MODE_FLUSH_DST: u32 = 1;
+/// C's `FLOAT_DENORM_MODE_FLUSH_SRC`.
 pub const FLOAT_DENORM_MODE_FLUSH_SRC: u32 = 2;
+/// C's `FLOAT_DENORM_MODE_FLUSH_NONE`.
 pub const FLOAT_DENORM_MODE_FLUSH_NONE: u32 = 3;
+/// C's `SYSTEM_VGPR_WORKITEM_ID_X`.
 pub const SYSTEM_VGPR_WORKITEM_ID_X: u32 = 0;
+/// C's `SYSTEM_VGPR_WORKITEM_ID_X_Y`.
 pub const SYSTEM_VGPR_WORKITEM_ID_X_Y: u32 = 1;
+/// C's `SYSTEM_VGPR_WORKITEM_ID_X_Y_Z`.
 pub const SYSTEM_VGPR_WORKITEM_ID_X_Y_Z: u32 = 2;
+/// C's `SYSTEM_VGPR_WORKITEM_ID_UNDEFINED`.
 pub const SYSTEM_VGPR_WORKITEM_ID_UNDEFINED: u32 = 3;
 
+/// A C struct of 64 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct KernelDescriptor {
+    /// C's `group_segment_fixed_size`, at byte 0.
     pub group_segment_fixed_size: u32,
+    /// C's `private_segment_fixed_size`, at byte 4.
     pub private_segment_fixed_size: u32,
+    /// C's `kernarg_size`, at byte 8.
     pub kernarg_size: u32,
+    /// C's `reserved0`, at byte 12.
     pub reserved0: [u8; 4],
+    /// C's `kernel_code_entry_byte_offset`, at byte 16.
     pub kernel_code_entry_byte_offset: i64,
+    /// C's `reserved1`, at byte 24.
     pub reserved1: [u8; 20],
+    /// C's `compute_pgm_rsrc3`, at byte 44.
     pub compute_pgm_rsrc3: u32,
+    /// C's `compute_pgm_rsrc1`, at byte 48.
     pub compute_pgm_rsrc1: u32,
+    /// C's `compute_pgm_rsrc2`, at byte 52.
     pub compute_pgm_rsrc2: u32,
+    /// C's `kernel_code_properties`, at byte 56.
     pub kernel_code_properties: u16,
+    /// C's `kernarg_preload`, at byte 58.
     pub kernarg_preload: u16,
+    /// C's `reserved3`, at byte 60.
     pub reserved3: [u8; 4],
 }
 impl Default for KernelDescriptor {

@@ -6,183 +6,354 @@
 
 //! The ioctls of a render node that a compute client needs, under their C names.
 
-#![allow(missing_docs, nonstandard_style)]
+#![allow(nonstandard_style)]
 
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout};
 
+/// C's `DRM_IOCTL_BASE`.
 pub const DRM_IOCTL_BASE: u32 = 100;
+/// C's `DRM_IOCTL_VERSION`.
 pub const DRM_IOCTL_VERSION: u32 = 0xc0406400;
+/// C's `DRM_IOCTL_GET_CLIENT`.
 pub const DRM_IOCTL_GET_CLIENT: u32 = 0xc0286405;
+/// C's `DRM_IOCTL_GET_CAP`.
 pub const DRM_IOCTL_GET_CAP: u32 = 0xc010640c;
+/// C's `DRM_COMMAND_BASE`.
 pub const DRM_COMMAND_BASE: u32 = 64;
+/// C's `DRM_AMDGPU_INFO`.
 pub const DRM_AMDGPU_INFO: u32 = 5;
+/// C's `DRM_IOCTL_AMDGPU_INFO`.
 pub const DRM_IOCTL_AMDGPU_INFO: u32 = 0x40206445;
+/// C's `AMDGPU_HW_IP_GFX`.
 pub const AMDGPU_HW_IP_GFX: u32 = 0;
+/// C's `AMDGPU_HW_IP_COMPUTE`.
 pub const AMDGPU_HW_IP_COMPUTE: u32 = 1;
+/// C's `AMDGPU_HW_IP_DMA`.
 pub const AMDGPU_HW_IP_DMA: u32 = 2;
+/// C's `AMDGPU_HW_IP_UVD`.
 pub const AMDGPU_HW_IP_UVD: u32 = 3;
+/// C's `AMDGPU_HW_IP_VCE`.
 pub const AMDGPU_HW_IP_VCE: u32 = 4;
+/// C's `AMDGPU_HW_IP_UVD_ENC`.
 pub const AMDGPU_HW_IP_UVD_ENC: u32 = 5;
+/// C's `AMDGPU_HW_IP_VCN_DEC`.
 pub const AMDGPU_HW_IP_VCN_DEC: u32 = 6;
+/// C's `AMDGPU_HW_IP_VCN_ENC`.
 pub const AMDGPU_HW_IP_VCN_ENC: u32 = 7;
+/// C's `AMDGPU_HW_IP_VCN_JPEG`.
 pub const AMDGPU_HW_IP_VCN_JPEG: u32 = 8;
+/// C's `AMDGPU_HW_IP_VPE`.
 pub const AMDGPU_HW_IP_VPE: u32 = 9;
+/// C's `AMDGPU_HW_IP_NUM`.
 pub const AMDGPU_HW_IP_NUM: u32 = 10;
+/// C's `AMDGPU_HW_IP_INSTANCE_MAX_COUNT`.
 pub const AMDGPU_HW_IP_INSTANCE_MAX_COUNT: u32 = 1;
+/// C's `AMDGPU_IDS_FLAGS_FUSION`.
 pub const AMDGPU_IDS_FLAGS_FUSION: u64 = 0x1;
+/// C's `AMDGPU_IDS_FLAGS_PREEMPTION`.
 pub const AMDGPU_IDS_FLAGS_PREEMPTION: u64 = 0x2;
+/// C's `AMDGPU_IDS_FLAGS_TMZ`.
 pub const AMDGPU_IDS_FLAGS_TMZ: u64 = 0x4;
+/// C's `AMDGPU_IDS_FLAGS_CONFORMANT_TRUNC_COORD`.
 pub const AMDGPU_IDS_FLAGS_CONFORMANT_TRUNC_COORD: u64 = 0x8;
+/// C's `AMDGPU_IDS_FLAGS_GANG_SUBMIT`.
 pub const AMDGPU_IDS_FLAGS_GANG_SUBMIT: u64 = 0x10;
+/// C's `AMDGPU_IDS_FLAGS_MODE_MASK`.
 pub const AMDGPU_IDS_FLAGS_MODE_MASK: u64 = 0x300;
+/// C's `AMDGPU_IDS_FLAGS_MODE_SHIFT`.
 pub const AMDGPU_IDS_FLAGS_MODE_SHIFT: u32 = 8;
+/// C's `AMDGPU_IDS_FLAGS_MODE_PF`.
 pub const AMDGPU_IDS_FLAGS_MODE_PF: u64 = 0x0;
+/// C's `AMDGPU_IDS_FLAGS_MODE_VF`.
 pub const AMDGPU_IDS_FLAGS_MODE_VF: u64 = 0x1;
+/// C's `AMDGPU_IDS_FLAGS_MODE_PT`.
 pub const AMDGPU_IDS_FLAGS_MODE_PT: u64 = 0x2;
+/// C's `AMDGPU_INFO_ACCEL_WORKING`.
 pub const AMDGPU_INFO_ACCEL_WORKING: u32 = 0;
+/// C's `AMDGPU_INFO_CRTC_FROM_ID`.
 pub const AMDGPU_INFO_CRTC_FROM_ID: u32 = 1;
+/// C's `AMDGPU_INFO_HW_IP_INFO`.
 pub const AMDGPU_INFO_HW_IP_INFO: u32 = 2;
+/// C's `AMDGPU_INFO_HW_IP_COUNT`.
 pub const AMDGPU_INFO_HW_IP_COUNT: u32 = 3;
+/// C's `AMDGPU_INFO_TIMESTAMP`.
 pub const AMDGPU_INFO_TIMESTAMP: u32 = 5;
+/// C's `AMDGPU_INFO_FW_VERSION`.
 pub const AMDGPU_INFO_FW_VERSION: u32 = 14;
+/// C's `AMDGPU_INFO_FW_VCE`.
 pub const AMDGPU_INFO_FW_VCE: u32 = 1;
+/// C's `AMDGPU_INFO_FW_UVD`.
 pub const AMDGPU_INFO_FW_UVD: u32 = 2;
+/// C's `AMDGPU_INFO_FW_GMC`.
 pub const AMDGPU_INFO_FW_GMC: u32 = 3;
+/// C's `AMDGPU_INFO_FW_GFX_ME`.
 pub const AMDGPU_INFO_FW_GFX_ME: u32 = 4;
+/// C's `AMDGPU_INFO_FW_GFX_PFP`.
 pub const AMDGPU_INFO_FW_GFX_PFP: u32 = 5;
+/// C's `AMDGPU_INFO_FW_GFX_CE`.
 pub const AMDGPU_INFO_FW_GFX_CE: u32 = 6;
+/// C's `AMDGPU_INFO_FW_GFX_RLC`.
 pub const AMDGPU_INFO_FW_GFX_RLC: u32 = 7;
+/// C's `AMDGPU_INFO_FW_GFX_MEC`.
 pub const AMDGPU_INFO_FW_GFX_MEC: u32 = 8;
+/// C's `AMDGPU_INFO_FW_SMC`.
 pub const AMDGPU_INFO_FW_SMC: u32 = 10;
+/// C's `AMDGPU_INFO_FW_SDMA`.
 pub const AMDGPU_INFO_FW_SDMA: u32 = 11;
+/// C's `AMDGPU_INFO_FW_SOS`.
 pub const AMDGPU_INFO_FW_SOS: u32 = 12;
+/// C's `AMDGPU_INFO_FW_ASD`.
 pub const AMDGPU_INFO_FW_ASD: u32 = 13;
+/// C's `AMDGPU_INFO_FW_VCN`.
 pub const AMDGPU_INFO_FW_VCN: u32 = 14;
+/// C's `AMDGPU_INFO_FW_GFX_RLC_RESTORE_LIST_CNTL`.
 pub const AMDGPU_INFO_FW_GFX_RLC_RESTORE_LIST_CNTL: u32 = 15;
+/// C's `AMDGPU_INFO_FW_GFX_RLC_RESTORE_LIST_GPM_MEM`.
 pub const AMDGPU_INFO_FW_GFX_RLC_RESTORE_LIST_GPM_MEM: u32 = 16;
+/// C's `AMDGPU_INFO_FW_GFX_RLC_RESTORE_LIST_SRM_MEM`.
 pub const AMDGPU_INFO_FW_GFX_RLC_RESTORE_LIST_SRM_MEM: u32 = 17;
+/// C's `AMDGPU_INFO_FW_DMCU`.
 pub const AMDGPU_INFO_FW_DMCU: u32 = 18;
+/// C's `AMDGPU_INFO_FW_TA`.
 pub const AMDGPU_INFO_FW_TA: u32 = 19;
+/// C's `AMDGPU_INFO_FW_DMCUB`.
 pub const AMDGPU_INFO_FW_DMCUB: u32 = 20;
+/// C's `AMDGPU_INFO_FW_TOC`.
 pub const AMDGPU_INFO_FW_TOC: u32 = 21;
+/// C's `AMDGPU_INFO_FW_CAP`.
 pub const AMDGPU_INFO_FW_CAP: u32 = 22;
+/// C's `AMDGPU_INFO_FW_GFX_RLCP`.
 pub const AMDGPU_INFO_FW_GFX_RLCP: u32 = 23;
+/// C's `AMDGPU_INFO_FW_GFX_RLCV`.
 pub const AMDGPU_INFO_FW_GFX_RLCV: u32 = 24;
+/// C's `AMDGPU_INFO_FW_MES_KIQ`.
 pub const AMDGPU_INFO_FW_MES_KIQ: u32 = 25;
+/// C's `AMDGPU_INFO_FW_MES`.
 pub const AMDGPU_INFO_FW_MES: u32 = 26;
+/// C's `AMDGPU_INFO_FW_IMU`.
 pub const AMDGPU_INFO_FW_IMU: u32 = 27;
+/// C's `AMDGPU_INFO_FW_VPE`.
 pub const AMDGPU_INFO_FW_VPE: u32 = 28;
+/// C's `AMDGPU_INFO_NUM_BYTES_MOVED`.
 pub const AMDGPU_INFO_NUM_BYTES_MOVED: u32 = 15;
+/// C's `AMDGPU_INFO_VRAM_USAGE`.
 pub const AMDGPU_INFO_VRAM_USAGE: u32 = 16;
+/// C's `AMDGPU_INFO_GTT_USAGE`.
 pub const AMDGPU_INFO_GTT_USAGE: u32 = 17;
+/// C's `AMDGPU_INFO_GDS_CONFIG`.
 pub const AMDGPU_INFO_GDS_CONFIG: u32 = 19;
+/// C's `AMDGPU_INFO_VRAM_GTT`.
 pub const AMDGPU_INFO_VRAM_GTT: u32 = 20;
+/// C's `AMDGPU_INFO_READ_MMR_REG`.
 pub const AMDGPU_INFO_READ_MMR_REG: u32 = 21;
+/// C's `AMDGPU_INFO_DEV_INFO`.
 pub const AMDGPU_INFO_DEV_INFO: u32 = 22;
+/// C's `AMDGPU_INFO_VIS_VRAM_USAGE`.
 pub const AMDGPU_INFO_VIS_VRAM_USAGE: u32 = 23;
+/// C's `AMDGPU_INFO_NUM_EVICTIONS`.
 pub const AMDGPU_INFO_NUM_EVICTIONS: u32 = 24;
+/// C's `AMDGPU_INFO_MEMORY`.
 pub const AMDGPU_INFO_MEMORY: u32 = 25;
+/// C's `AMDGPU_INFO_VCE_CLOCK_TABLE`.
 pub const AMDGPU_INFO_VCE_CLOCK_TABLE: u32 = 26;
+/// C's `AMDGPU_INFO_VBIOS`.
 pub const AMDGPU_INFO_VBIOS: u32 = 27;
+/// C's `AMDGPU_INFO_VBIOS_SIZE`.
 pub const AMDGPU_INFO_VBIOS_SIZE: u32 = 1;
+/// C's `AMDGPU_INFO_VBIOS_IMAGE`.
 pub const AMDGPU_INFO_VBIOS_IMAGE: u32 = 2;
+/// C's `AMDGPU_INFO_VBIOS_INFO`.
 pub const AMDGPU_INFO_VBIOS_INFO: u32 = 3;
+/// C's `AMDGPU_INFO_NUM_HANDLES`.
 pub const AMDGPU_INFO_NUM_HANDLES: u32 = 28;
+/// C's `AMDGPU_INFO_SENSOR`.
 pub const AMDGPU_INFO_SENSOR: u32 = 29;
+/// C's `AMDGPU_INFO_SENSOR_GFX_SCLK`.
 pub const AMDGPU_INFO_SENSOR_GFX_SCLK: u32 = 1;
+/// C's `AMDGPU_INFO_SENSOR_GFX_MCLK`.
 pub const AMDGPU_INFO_SENSOR_GFX_MCLK: u32 = 2;
+/// C's `AMDGPU_INFO_SENSOR_GPU_TEMP`.
 pub const AMDGPU_INFO_SENSOR_GPU_TEMP: u32 = 3;
+/// C's `AMDGPU_INFO_SENSOR_GPU_LOAD`.
 pub const AMDGPU_INFO_SENSOR_GPU_LOAD: u32 = 4;
+/// C's `AMDGPU_INFO_SENSOR_GPU_AVG_POWER`.
 pub const AMDGPU_INFO_SENSOR_GPU_AVG_POWER: u32 = 5;
+/// C's `AMDGPU_INFO_SENSOR_VDDNB`.
 pub const AMDGPU_INFO_SENSOR_VDDNB: u32 = 6;
+/// C's `AMDGPU_INFO_SENSOR_VDDGFX`.
 pub const AMDGPU_INFO_SENSOR_VDDGFX: u32 = 7;
+/// C's `AMDGPU_INFO_SENSOR_STABLE_PSTATE_GFX_SCLK`.
 pub const AMDGPU_INFO_SENSOR_STABLE_PSTATE_GFX_SCLK: u32 = 8;
+/// C's `AMDGPU_INFO_SENSOR_STABLE_PSTATE_GFX_MCLK`.
 pub const AMDGPU_INFO_SENSOR_STABLE_PSTATE_GFX_MCLK: u32 = 9;
+/// C's `AMDGPU_INFO_SENSOR_PEAK_PSTATE_GFX_SCLK`.
 pub const AMDGPU_INFO_SENSOR_PEAK_PSTATE_GFX_SCLK: u32 = 10;
+/// C's `AMDGPU_INFO_SENSOR_PEAK_PSTATE_GFX_MCLK`.
 pub const AMDGPU_INFO_SENSOR_PEAK_PSTATE_GFX_MCLK: u32 = 11;
+/// C's `AMDGPU_INFO_SENSOR_GPU_INPUT_POWER`.
 pub const AMDGPU_INFO_SENSOR_GPU_INPUT_POWER: u32 = 12;
+/// C's `AMDGPU_INFO_NUM_VRAM_CPU_PAGE_FAULTS`.
 pub const AMDGPU_INFO_NUM_VRAM_CPU_PAGE_FAULTS: u32 = 30;
+/// C's `AMDGPU_INFO_VRAM_LOST_COUNTER`.
 pub const AMDGPU_INFO_VRAM_LOST_COUNTER: u32 = 31;
+/// C's `AMDGPU_INFO_RAS_ENABLED_FEATURES`.
 pub const AMDGPU_INFO_RAS_ENABLED_FEATURES: u32 = 32;
+/// C's `AMDGPU_INFO_RAS_ENABLED_UMC`.
 pub const AMDGPU_INFO_RAS_ENABLED_UMC: u32 = 1;
+/// C's `AMDGPU_INFO_RAS_ENABLED_SDMA`.
 pub const AMDGPU_INFO_RAS_ENABLED_SDMA: u32 = 2;
+/// C's `AMDGPU_INFO_RAS_ENABLED_GFX`.
 pub const AMDGPU_INFO_RAS_ENABLED_GFX: u32 = 4;
+/// C's `AMDGPU_INFO_RAS_ENABLED_MMHUB`.
 pub const AMDGPU_INFO_RAS_ENABLED_MMHUB: u32 = 8;
+/// C's `AMDGPU_INFO_RAS_ENABLED_ATHUB`.
 pub const AMDGPU_INFO_RAS_ENABLED_ATHUB: u32 = 16;
+/// C's `AMDGPU_INFO_RAS_ENABLED_PCIE`.
 pub const AMDGPU_INFO_RAS_ENABLED_PCIE: u32 = 32;
+/// C's `AMDGPU_INFO_RAS_ENABLED_HDP`.
 pub const AMDGPU_INFO_RAS_ENABLED_HDP: u32 = 64;
+/// C's `AMDGPU_INFO_RAS_ENABLED_XGMI`.
 pub const AMDGPU_INFO_RAS_ENABLED_XGMI: u32 = 128;
+/// C's `AMDGPU_INFO_RAS_ENABLED_DF`.
 pub const AMDGPU_INFO_RAS_ENABLED_DF: u32 = 0x100;
+/// C's `AMDGPU_INFO_RAS_ENABLED_SMN`.
 pub const AMDGPU_INFO_RAS_ENABLED_SMN: u32 = 0x200;
+/// C's `AMDGPU_INFO_RAS_ENABLED_SEM`.
 pub const AMDGPU_INFO_RAS_ENABLED_SEM: u32 = 0x400;
+/// C's `AMDGPU_INFO_RAS_ENABLED_MP0`.
 pub const AMDGPU_INFO_RAS_ENABLED_MP0: u32 = 0x800;
+/// C's `AMDGPU_INFO_RAS_ENABLED_MP1`.
 pub const AMDGPU_INFO_RAS_ENABLED_MP1: u32 = 0x1000;
+/// C's `AMDGPU_INFO_RAS_ENABLED_FUSE`.
 pub const AMDGPU_INFO_RAS_ENABLED_FUSE: u32 = 0x2000;
+/// C's `AMDGPU_INFO_VIDEO_CAPS`.
 pub const AMDGPU_INFO_VIDEO_CAPS: u32 = 33;
+/// C's `AMDGPU_INFO_VIDEO_CAPS_DECODE`.
 pub const AMDGPU_INFO_VIDEO_CAPS_DECODE: u32 = 0;
+/// C's `AMDGPU_INFO_VIDEO_CAPS_ENCODE`.
 pub const AMDGPU_INFO_VIDEO_CAPS_ENCODE: u32 = 1;
+/// C's `AMDGPU_INFO_MAX_IBS`.
 pub const AMDGPU_INFO_MAX_IBS: u32 = 34;
+/// C's `AMDGPU_INFO_GPUVM_FAULT`.
 pub const AMDGPU_INFO_GPUVM_FAULT: u32 = 35;
+/// C's `AMDGPU_INFO_UQ_FW_AREAS`.
 pub const AMDGPU_INFO_UQ_FW_AREAS: u32 = 36;
+/// C's `AMDGPU_INFO_MMR_SE_INDEX_SHIFT`.
 pub const AMDGPU_INFO_MMR_SE_INDEX_SHIFT: u32 = 0;
+/// C's `AMDGPU_INFO_MMR_SE_INDEX_MASK`.
 pub const AMDGPU_INFO_MMR_SE_INDEX_MASK: u32 = 0xff;
+/// C's `AMDGPU_INFO_MMR_SH_INDEX_SHIFT`.
 pub const AMDGPU_INFO_MMR_SH_INDEX_SHIFT: u32 = 8;
+/// C's `AMDGPU_INFO_MMR_SH_INDEX_MASK`.
 pub const AMDGPU_INFO_MMR_SH_INDEX_MASK: u32 = 0xff;
+/// C's `AMDGPU_VRAM_TYPE_UNKNOWN`.
 pub const AMDGPU_VRAM_TYPE_UNKNOWN: u32 = 0;
+/// C's `AMDGPU_VRAM_TYPE_GDDR1`.
 pub const AMDGPU_VRAM_TYPE_GDDR1: u32 = 1;
+/// C's `AMDGPU_VRAM_TYPE_DDR2`.
 pub const AMDGPU_VRAM_TYPE_DDR2: u32 = 2;
+/// C's `AMDGPU_VRAM_TYPE_GDDR3`.
 pub const AMDGPU_VRAM_TYPE_GDDR3: u32 = 3;
+/// C's `AMDGPU_VRAM_TYPE_GDDR4`.
 pub const AMDGPU_VRAM_TYPE_GDDR4: u32 = 4;
+/// C's `AMDGPU_VRAM_TYPE_GDDR5`.
 pub const AMDGPU_VRAM_TYPE_GDDR5: u32 = 5;
+/// C's `AMDGPU_VRAM_TYPE_HBM`.
 pub const AMDGPU_VRAM_TYPE_HBM: u32 = 6;
+/// C's `AMDGPU_VRAM_TYPE_DDR3`.
 pub const AMDGPU_VRAM_TYPE_DDR3: u32 = 7;
+/// C's `AMDGPU_VRAM_TYPE_DDR4`.
 pub const AMDGPU_VRAM_TYPE_DDR4: u32 = 8;
+/// C's `AMDGPU_VRAM_TYPE_GDDR6`.
 pub const AMDGPU_VRAM_TYPE_GDDR6: u32 = 9;
+/// C's `AMDGPU_VRAM_TYPE_DDR5`.
 pub const AMDGPU_VRAM_TYPE_DDR5: u32 = 10;
+/// C's `AMDGPU_VRAM_TYPE_LPDDR4`.
 pub const AMDGPU_VRAM_TYPE_LPDDR4: u32 = 11;
+/// C's `AMDGPU_VRAM_TYPE_LPDDR5`.
 pub const AMDGPU_VRAM_TYPE_LPDDR5: u32 = 12;
+/// C's `AMDGPU_VRAM_TYPE_HBM3E`.
 pub const AMDGPU_VRAM_TYPE_HBM3E: u32 = 13;
+/// C's `AMDGPU_VRAM_TYPE_HBM4`.
 pub const AMDGPU_VRAM_TYPE_HBM4: u32 = 14;
+/// C's `AMDGPU_INFO_VIDEO_CAPS_CODEC_IDX_MPEG2`.
 pub const AMDGPU_INFO_VIDEO_CAPS_CODEC_IDX_MPEG2: u32 = 0;
+/// C's `AMDGPU_INFO_VIDEO_CAPS_CODEC_IDX_MPEG4`.
 pub const AMDGPU_INFO_VIDEO_CAPS_CODEC_IDX_MPEG4: u32 = 1;
+/// C's `AMDGPU_INFO_VIDEO_CAPS_CODEC_IDX_VC1`.
 pub const AMDGPU_INFO_VIDEO_CAPS_CODEC_IDX_VC1: u32 = 2;
+/// C's `AMDGPU_INFO_VIDEO_CAPS_CODEC_IDX_MPEG4_AVC`.
 pub const AMDGPU_INFO_VIDEO_CAPS_CODEC_IDX_MPEG4_AVC: u32 = 3;
+/// C's `AMDGPU_INFO_VIDEO_CAPS_CODEC_IDX_HEVC`.
 pub const AMDGPU_INFO_VIDEO_CAPS_CODEC_IDX_HEVC: u32 = 4;
+/// C's `AMDGPU_INFO_VIDEO_CAPS_CODEC_IDX_JPEG`.
 pub const AMDGPU_INFO_VIDEO_CAPS_CODEC_IDX_JPEG: u32 = 5;
+/// C's `AMDGPU_INFO_VIDEO_CAPS_CODEC_IDX_VP9`.
 pub const AMDGPU_INFO_VIDEO_CAPS_CODEC_IDX_VP9: u32 = 6;
+/// C's `AMDGPU_INFO_VIDEO_CAPS_CODEC_IDX_AV1`.
 pub const AMDGPU_INFO_VIDEO_CAPS_CODEC_IDX_AV1: u32 = 7;
+/// C's `AMDGPU_INFO_VIDEO_CAPS_CODEC_IDX_COUNT`.
 pub const AMDGPU_INFO_VIDEO_CAPS_CODEC_IDX_COUNT: u32 = 8;
+/// C's `AMDGPU_FAMILY_UNKNOWN`.
 pub const AMDGPU_FAMILY_UNKNOWN: u32 = 0;
+/// C's `AMDGPU_FAMILY_SI`.
 pub const AMDGPU_FAMILY_SI: u32 = 110;
+/// C's `AMDGPU_FAMILY_CI`.
 pub const AMDGPU_FAMILY_CI: u32 = 120;
+/// C's `AMDGPU_FAMILY_KV`.
 pub const AMDGPU_FAMILY_KV: u32 = 125;
+/// C's `AMDGPU_FAMILY_VI`.
 pub const AMDGPU_FAMILY_VI: u32 = 130;
+/// C's `AMDGPU_FAMILY_CZ`.
 pub const AMDGPU_FAMILY_CZ: u32 = 135;
+/// C's `AMDGPU_FAMILY_AI`.
 pub const AMDGPU_FAMILY_AI: u32 = 141;
+/// C's `AMDGPU_FAMILY_RV`.
 pub const AMDGPU_FAMILY_RV: u32 = 142;
+/// C's `AMDGPU_FAMILY_NV`.
 pub const AMDGPU_FAMILY_NV: u32 = 143;
+/// C's `AMDGPU_FAMILY_VGH`.
 pub const AMDGPU_FAMILY_VGH: u32 = 144;
+/// C's `AMDGPU_FAMILY_GC_11_0_0`.
 pub const AMDGPU_FAMILY_GC_11_0_0: u32 = 145;
+/// C's `AMDGPU_FAMILY_YC`.
 pub const AMDGPU_FAMILY_YC: u32 = 146;
+/// C's `AMDGPU_FAMILY_GC_11_0_1`.
 pub const AMDGPU_FAMILY_GC_11_0_1: u32 = 148;
+/// C's `AMDGPU_FAMILY_GC_10_3_6`.
 pub const AMDGPU_FAMILY_GC_10_3_6: u32 = 149;
+/// C's `AMDGPU_FAMILY_GC_10_3_7`.
 pub const AMDGPU_FAMILY_GC_10_3_7: u32 = 151;
+/// C's `AMDGPU_FAMILY_GC_11_5_0`.
 pub const AMDGPU_FAMILY_GC_11_5_0: u32 = 150;
+/// C's `AMDGPU_FAMILY_GC_11_5_4`.
 pub const AMDGPU_FAMILY_GC_11_5_4: u32 = 154;
+/// C's `AMDGPU_FAMILY_GC_12_0_0`.
 pub const AMDGPU_FAMILY_GC_12_0_0: u32 = 152;
 
+/// A C struct of 64 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct drm_version {
+    /// C's `version_major`, at byte 0.
     pub version_major: i32,
+    /// C's `version_minor`, at byte 4.
     pub version_minor: i32,
+    /// C's `version_patchlevel`, at byte 8.
     pub version_patchlevel: i32,
+    /// Padding, which C does not name.
     pub implicit_pad0: [u8; 4],
+    /// C's `name_len`, at byte 16.
     pub name_len: u64,
+    /// C's `name`, at byte 24.
     pub name: u64,
+    /// C's `date_len`, at byte 32.
     pub date_len: u64,
+    /// C's `date`, at byte 40.
     pub date: u64,
+    /// C's `desc_len`, at byte 48.
     pub desc_len: u64,
+    /// C's `desc`, at byte 56.
     pub desc: u64,
 }
 impl Default for drm_version {
@@ -203,14 +374,21 @@ layout!(drm_version, 64, {
     desc: 56,
 });
 
+/// A C struct of 40 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct drm_client {
+    /// C's `idx`, at byte 0.
     pub idx: i32,
+    /// C's `auth`, at byte 4.
     pub auth: i32,
+    /// C's `pid`, at byte 8.
     pub pid: u64,
+    /// C's `uid`, at byte 16.
     pub uid: u64,
+    /// C's `magic`, at byte 24.
     pub magic: u64,
+    /// C's `iocs`, at byte 32.
     pub iocs: u64,
 }
 impl Default for drm_client {
@@ -228,10 +406,13 @@ layout!(drm_client, 40, {
     iocs: 32,
 });
 
+/// A C struct of 16 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct drm_get_cap {
+    /// C's `capability`, at byte 0.
     pub capability: u64,
+    /// C's `value`, at byte 8.
     pub value: u64,
 }
 impl Default for drm_get_cap {
@@ -245,12 +426,17 @@ layout!(drm_get_cap, 16, {
     value: 8,
 });
 
+/// A C struct of 16 bytes, aligned to 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct drm_amdgpu_query_fw {
+    /// C's `fw_type`, at byte 0.
     pub fw_type: u32,
+    /// C's `ip_instance`, at byte 4.
     pub ip_instance: u32,
+    /// C's `index`, at byte 8.
     pub index: u32,
+    /// C's `_pad`, at byte 12.
     pub _pad: u32,
 }
 impl Default for drm_amdgpu_query_fw {
@@ -266,67 +452,86 @@ layout!(drm_amdgpu_query_fw, 16, {
     _pad: 12,
 });
 
+/// A C struct of 32 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct drm_amdgpu_info {
+    /// C's `return_pointer`, at byte 0.
     pub return_pointer: u64,
+    /// C's `return_size`, at byte 8.
     pub return_size: u32,
+    /// C's `query`, at byte 12.
     pub query: u32,
+    /// The anonymous union at byte 16.
     pub payload: drm_amdgpu_info_payload,
 }
 impl drm_amdgpu_info {
+    /// Reads the union as its member `mode_crtc`.
     #[inline]
     pub fn mode_crtc(&self) -> drm_amdgpu_info_payload_mode_crtc {
         crate::layout::read_member(&self.payload)
     }
+    /// Writes the union's member `mode_crtc`.
     #[inline]
     pub fn set_mode_crtc(&mut self, value: drm_amdgpu_info_payload_mode_crtc) {
         crate::layout::write_member(&mut self.payload, &value);
     }
+    /// Reads the union as its member `query_hw_ip`.
     #[inline]
     pub fn query_hw_ip(&self) -> drm_amdgpu_info_payload_query_hw_ip {
         crate::layout::read_member(&self.payload)
     }
+    /// Writes the union's member `query_hw_ip`.
     #[inline]
     pub fn set_query_hw_ip(&mut self, value: drm_amdgpu_info_payload_query_hw_ip) {
         crate::layout::write_member(&mut self.payload, &value);
     }
+    /// Reads the union as its member `read_mmr_reg`.
     #[inline]
     pub fn read_mmr_reg(&self) -> drm_amdgpu_info_payload_read_mmr_reg {
         crate::layout::read_member(&self.payload)
     }
+    /// Writes the union's member `read_mmr_reg`.
     #[inline]
     pub fn set_read_mmr_reg(&mut self, value: drm_amdgpu_info_payload_read_mmr_reg) {
         crate::layout::write_member(&mut self.payload, &value);
     }
+    /// Reads the union as its member `query_fw`.
     #[inline]
     pub fn query_fw(&self) -> drm_amdgpu_query_fw {
         crate::layout::read_member(&self.payload)
     }
+    /// Writes the union's member `query_fw`.
     #[inline]
     pub fn set_query_fw(&mut self, value: drm_amdgpu_query_fw) {
         crate::layout::write_member(&mut self.payload, &value);
     }
+    /// Reads the union as its member `vbios_info`.
     #[inline]
     pub fn vbios_info(&self) -> drm_amdgpu_info_payload_vbios_info {
         crate::layout::read_member(&self.payload)
     }
+    /// Writes the union's member `vbios_info`.
     #[inline]
     pub fn set_vbios_info(&mut self, value: drm_amdgpu_info_payload_vbios_info) {
         crate::layout::write_member(&mut self.payload, &value);
     }
+    /// Reads the union as its member `sensor_info`.
     #[inline]
     pub fn sensor_info(&self) -> drm_amdgpu_info_payload_sensor_info {
         crate::layout::read_member(&self.payload)
     }
+    /// Writes the union's member `sensor_info`.
     #[inline]
     pub fn set_sensor_info(&mut self, value: drm_amdgpu_info_payload_sensor_info) {
         crate::layout::write_member(&mut self.payload, &value);
     }
+    /// Reads the union as its member `video_cap`.
     #[inline]
     pub fn video_cap(&self) -> drm_amdgpu_info_payload_video_cap {
         crate::layout::read_member(&self.payload)
     }
+    /// Writes the union's member `video_cap`.
     #[inline]
     pub fn set_video_cap(&mut self, value: drm_amdgpu_info_payload_video_cap) {
         crate::layout::write_member(&mut self.payload, &value);
@@ -345,62 +550,77 @@ layout!(drm_amdgpu_info, 32, {
     payload: 16,
 });
 
+/// A C union of 16 bytes, aligned to 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct drm_amdgpu_info_payload([u32; 4]);
 impl drm_amdgpu_info_payload {
+    /// Reads the union as its member `mode_crtc`.
     #[inline]
     pub fn mode_crtc(&self) -> drm_amdgpu_info_payload_mode_crtc {
         crate::layout::read_member(&self.0)
     }
+    /// Writes the union's member `mode_crtc`.
     #[inline]
     pub fn set_mode_crtc(&mut self, value: drm_amdgpu_info_payload_mode_crtc) {
         crate::layout::write_member(&mut self.0, &value);
     }
+    /// Reads the union as its member `query_hw_ip`.
     #[inline]
     pub fn query_hw_ip(&self) -> drm_amdgpu_info_payload_query_hw_ip {
         crate::layout::read_member(&self.0)
     }
+    /// Writes the union's member `query_hw_ip`.
     #[inline]
     pub fn set_query_hw_ip(&mut self, value: drm_amdgpu_info_payload_query_hw_ip) {
         crate::layout::write_member(&mut self.0, &value);
     }
+    /// Reads the union as its member `read_mmr_reg`.
     #[inline]
     pub fn read_mmr_reg(&self) -> drm_amdgpu_info_payload_read_mmr_reg {
         crate::layout::read_member(&self.0)
     }
+    /// Writes the union's member `read_mmr_reg`.
     #[inline]
     pub fn set_read_mmr_reg(&mut self, value: drm_amdgpu_info_payload_read_mmr_reg) {
         crate::layout::write_member(&mut self.0, &value);
     }
+    /// Reads the union as its member `query_fw`.
     #[inline]
     pub fn query_fw(&self) -> drm_amdgpu_query_fw {
         crate::layout::read_member(&self.0)
     }
+    /// Writes the union's member `query_fw`.
     #[inline]
     pub fn set_query_fw(&mut self, value: drm_amdgpu_query_fw) {
         crate::layout::write_member(&mut self.0, &value);
     }
+    /// Reads the union as its member `vbios_info`.
     #[inline]
     pub fn vbios_info(&self) -> drm_amdgpu_info_payload_vbios_info {
         crate::layout::read_member(&self.0)
     }
+    /// Writes the union's member `vbios_info`.
     #[inline]
     pub fn set_vbios_info(&mut self, value: drm_amdgpu_info_payload_vbios_info) {
         crate::layout::write_member(&mut self.0, &value);
     }
+    /// Reads the union as its member `sensor_info`.
     #[inline]
     pub fn sensor_info(&self) -> drm_amdgpu_info_payload_sensor_info {
         crate::layout::read_member(&self.0)
     }
+    /// Writes the union's member `sensor_info`.
     #[inline]
     pub fn set_sensor_info(&mut self, value: drm_amdgpu_info_payload_sensor_info) {
         crate::layout::write_member(&mut self.0, &value);
     }
+    /// Reads the union as its member `video_cap`.
     #[inline]
     pub fn video_cap(&self) -> drm_amdgpu_info_payload_video_cap {
         crate::layout::read_member(&self.0)
     }
+    /// Writes the union's member `video_cap`.
     #[inline]
     pub fn set_video_cap(&mut self, value: drm_amdgpu_info_payload_video_cap) {
         crate::layout::write_member(&mut self.0, &value);
@@ -414,10 +634,13 @@ impl Default for drm_amdgpu_info_payload {
 }
 layout!(drm_amdgpu_info_payload, 16, {});
 
+/// A C struct of 8 bytes, aligned to 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct drm_amdgpu_info_payload_mode_crtc {
+    /// C's `id`, at byte 0.
     pub id: u32,
+    /// C's `_pad`, at byte 4.
     pub _pad: u32,
 }
 impl Default for drm_amdgpu_info_payload_mode_crtc {
@@ -431,10 +654,13 @@ layout!(drm_amdgpu_info_payload_mode_crtc, 8, {
     _pad: 4,
 });
 
+/// A C struct of 8 bytes, aligned to 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct drm_amdgpu_info_payload_query_hw_ip {
+    /// C's `type_`, at byte 0.
     pub type_: u32,
+    /// C's `ip_instance`, at byte 4.
     pub ip_instance: u32,
 }
 impl Default for drm_amdgpu_info_payload_query_hw_ip {
@@ -448,12 +674,17 @@ layout!(drm_amdgpu_info_payload_query_hw_ip, 8, {
     ip_instance: 4,
 });
 
+/// A C struct of 16 bytes, aligned to 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct drm_amdgpu_info_payload_read_mmr_reg {
+    /// C's `dword_offset`, at byte 0.
     pub dword_offset: u32,
+    /// C's `count`, at byte 4.
     pub count: u32,
+    /// C's `instance`, at byte 8.
     pub instance: u32,
+    /// C's `flags`, at byte 12.
     pub flags: u32,
 }
 impl Default for drm_amdgpu_info_payload_read_mmr_reg {
@@ -469,10 +700,13 @@ layout!(drm_amdgpu_info_payload_read_mmr_reg, 16, {
     flags: 12,
 });
 
+/// A C struct of 8 bytes, aligned to 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct drm_amdgpu_info_payload_vbios_info {
+    /// C's `type_`, at byte 0.
     pub type_: u32,
+    /// C's `offset`, at byte 4.
     pub offset: u32,
 }
 impl Default for drm_amdgpu_info_payload_vbios_info {
@@ -486,9 +720,11 @@ layout!(drm_amdgpu_info_payload_vbios_info, 8, {
     offset: 4,
 });
 
+/// A C struct of 4 bytes, aligned to 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct drm_amdgpu_info_payload_sensor_info {
+    /// C's `type_`, at byte 0.
     pub type_: u32,
 }
 impl Default for drm_amdgpu_info_payload_sensor_info {
@@ -501,9 +737,11 @@ layout!(drm_amdgpu_info_payload_sensor_info, 4, {
     type_: 0,
 });
 
+/// A C struct of 4 bytes, aligned to 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct drm_amdgpu_info_payload_video_cap {
+    /// C's `type_`, at byte 0.
     pub type_: u32,
 }
 impl Default for drm_amdgpu_info_payload_video_cap {
@@ -516,16 +754,25 @@ layout!(drm_amdgpu_info_payload_video_cap, 4, {
     type_: 0,
 });
 
+/// A C struct of 32 bytes, aligned to 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct drm_amdgpu_info_gds {
+    /// C's `gds_gfx_partition_size`, at byte 0.
     pub gds_gfx_partition_size: u32,
+    /// C's `compute_partition_size`, at byte 4.
     pub compute_partition_size: u32,
+    /// C's `gds_total_size`, at byte 8.
     pub gds_total_size: u32,
+    /// C's `gws_per_gfx_partition`, at byte 12.
     pub gws_per_gfx_partition: u32,
+    /// C's `gws_per_compute_partition`, at byte 16.
     pub gws_per_compute_partition: u32,
+    /// C's `oa_per_gfx_partition`, at byte 20.
     pub oa_per_gfx_partition: u32,
+    /// C's `oa_per_compute_partition`, at byte 24.
     pub oa_per_compute_partition: u32,
+    /// C's `_pad`, at byte 28.
     pub _pad: u32,
 }
 impl Default for drm_amdgpu_info_gds {
@@ -545,11 +792,15 @@ layout!(drm_amdgpu_info_gds, 32, {
     _pad: 28,
 });
 
+/// A C struct of 24 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct drm_amdgpu_info_vram_gtt {
+    /// C's `vram_size`, at byte 0.
     pub vram_size: u64,
+    /// C's `vram_cpu_accessible_size`, at byte 8.
     pub vram_cpu_accessible_size: u64,
+    /// C's `gtt_size`, at byte 16.
     pub gtt_size: u64,
 }
 impl Default for drm_amdgpu_info_vram_gtt {
@@ -564,12 +815,17 @@ layout!(drm_amdgpu_info_vram_gtt, 24, {
     gtt_size: 16,
 });
 
+/// A C struct of 32 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct drm_amdgpu_heap_info {
+    /// C's `total_heap_size`, at byte 0.
     pub total_heap_size: u64,
+    /// C's `usable_heap_size`, at byte 8.
     pub usable_heap_size: u64,
+    /// C's `heap_usage`, at byte 16.
     pub heap_usage: u64,
+    /// C's `max_allocation`, at byte 24.
     pub max_allocation: u64,
 }
 impl Default for drm_amdgpu_heap_info {
@@ -585,11 +841,15 @@ layout!(drm_amdgpu_heap_info, 32, {
     max_allocation: 24,
 });
 
+/// A C struct of 96 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct drm_amdgpu_memory_info {
+    /// C's `vram`, at byte 0.
     pub vram: drm_amdgpu_heap_info,
+    /// C's `cpu_accessible_vram`, at byte 32.
     pub cpu_accessible_vram: drm_amdgpu_heap_info,
+    /// C's `gtt`, at byte 64.
     pub gtt: drm_amdgpu_heap_info,
 }
 impl Default for drm_amdgpu_memory_info {
@@ -604,10 +864,13 @@ layout!(drm_amdgpu_memory_info, 96, {
     gtt: 64,
 });
 
+/// A C struct of 8 bytes, aligned to 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct drm_amdgpu_info_firmware {
+    /// C's `ver`, at byte 0.
     pub ver: u32,
+    /// C's `feature`, at byte 4.
     pub feature: u32,
 }
 impl Default for drm_amdgpu_info_firmware {
@@ -621,14 +884,21 @@ layout!(drm_amdgpu_info_firmware, 8, {
     feature: 4,
 });
 
+/// A C struct of 200 bytes, aligned to 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct drm_amdgpu_info_vbios {
+    /// C's `name`, at byte 0.
     pub name: [u8; 64],
+    /// C's `vbios_pn`, at byte 64.
     pub vbios_pn: [u8; 64],
+    /// C's `version`, at byte 128.
     pub version: u32,
+    /// C's `pad`, at byte 132.
     pub pad: u32,
+    /// C's `vbios_ver_str`, at byte 136.
     pub vbios_ver_str: [u8; 32],
+    /// C's `date`, at byte 168.
     pub date: [u8; 32],
 }
 impl Default for drm_amdgpu_info_vbios {
@@ -646,73 +916,139 @@ layout!(drm_amdgpu_info_vbios, 200, {
     date: 168,
 });
 
+/// A C struct of 440 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct drm_amdgpu_info_device {
+    /// C's `device_id`, at byte 0.
     pub device_id: u32,
+    /// C's `chip_rev`, at byte 4.
     pub chip_rev: u32,
+    /// C's `external_rev`, at byte 8.
     pub external_rev: u32,
+    /// C's `pci_rev`, at byte 12.
     pub pci_rev: u32,
+    /// C's `family`, at byte 16.
     pub family: u32,
+    /// C's `num_shader_engines`, at byte 20.
     pub num_shader_engines: u32,
+    /// C's `num_shader_arrays_per_engine`, at byte 24.
     pub num_shader_arrays_per_engine: u32,
+    /// C's `gpu_counter_freq`, at byte 28.
     pub gpu_counter_freq: u32,
+    /// C's `max_engine_clock`, at byte 32.
     pub max_engine_clock: u64,
+    /// C's `max_memory_clock`, at byte 40.
     pub max_memory_clock: u64,
+    /// C's `cu_active_number`, at byte 48.
     pub cu_active_number: u32,
+    /// C's `cu_ao_mask`, at byte 52.
     pub cu_ao_mask: u32,
+    /// C's `cu_bitmap`, at byte 56.
     pub cu_bitmap: [[u32; 4]; 4],
+    /// C's `enabled_rb_pipes_mask`, at byte 120.
     pub enabled_rb_pipes_mask: u32,
+    /// C's `num_rb_pipes`, at byte 124.
     pub num_rb_pipes: u32,
+    /// C's `num_hw_gfx_contexts`, at byte 128.
     pub num_hw_gfx_contexts: u32,
+    /// C's `pcie_gen`, at byte 132.
     pub pcie_gen: u32,
+    /// C's `ids_flags`, at byte 136.
     pub ids_flags: u64,
+    /// C's `virtual_address_offset`, at byte 144.
     pub virtual_address_offset: u64,
+    /// C's `virtual_address_max`, at byte 152.
     pub virtual_address_max: u64,
+    /// C's `virtual_address_alignment`, at byte 160.
     pub virtual_address_alignment: u32,
+    /// C's `pte_fragment_size`, at byte 164.
     pub pte_fragment_size: u32,
+    /// C's `gart_page_size`, at byte 168.
     pub gart_page_size: u32,
+    /// C's `ce_ram_size`, at byte 172.
     pub ce_ram_size: u32,
+    /// C's `vram_type`, at byte 176.
     pub vram_type: u32,
+    /// C's `vram_bit_width`, at byte 180.
     pub vram_bit_width: u32,
+    /// C's `vce_harvest_config`, at byte 184.
     pub vce_harvest_config: u32,
+    /// C's `gc_double_offchip_lds_buf`, at byte 188.
     pub gc_double_offchip_lds_buf: u32,
+    /// C's `prim_buf_gpu_addr`, at byte 192.
     pub prim_buf_gpu_addr: u64,
+    /// C's `pos_buf_gpu_addr`, at byte 200.
     pub pos_buf_gpu_addr: u64,
+    /// C's `cntl_sb_buf_gpu_addr`, at byte 208.
     pub cntl_sb_buf_gpu_addr: u64,
+    /// C's `param_buf_gpu_addr`, at byte 216.
     pub param_buf_gpu_addr: u64,
+    /// C's `prim_buf_size`, at byte 224.
     pub prim_buf_size: u32,
+    /// C's `pos_buf_size`, at byte 228.
     pub pos_buf_size: u32,
+    /// C's `cntl_sb_buf_size`, at byte 232.
     pub cntl_sb_buf_size: u32,
+    /// C's `param_buf_size`, at byte 236.
     pub param_buf_size: u32,
+    /// C's `wave_front_size`, at byte 240.
     pub wave_front_size: u32,
+    /// C's `num_shader_visible_vgprs`, at byte 244.
     pub num_shader_visible_vgprs: u32,
+    /// C's `num_cu_per_sh`, at byte 248.
     pub num_cu_per_sh: u32,
+    /// C's `num_tcc_blocks`, at byte 252.
     pub num_tcc_blocks: u32,
+    /// C's `gs_vgt_table_depth`, at byte 256.
     pub gs_vgt_table_depth: u32,
+    /// C's `gs_prim_buffer_depth`, at byte 260.
     pub gs_prim_buffer_depth: u32,
+    /// C's `max_gs_waves_per_vgt`, at byte 264.
     pub max_gs_waves_per_vgt: u32,
+    /// C's `pcie_num_lanes`, at byte 268.
     pub pcie_num_lanes: u32,
+    /// C's `cu_ao_bitmap`, at byte 272.
     pub cu_ao_bitmap: [[u32; 4]; 4],
+    /// C's `high_va_offset`, at byte 336.
     pub high_va_offset: u64,
+    /// C's `high_va_max`, at byte 344.
     pub high_va_max: u64,
+    /// C's `pa_sc_tile_steering_override`, at byte 352.
     pub pa_sc_tile_steering_override: u32,
+    /// C's `pad`, at byte 356.
     pub pad: u32,
+    /// C's `tcc_disabled_mask`, at byte 360.
     pub tcc_disabled_mask: u64,
+    /// C's `min_engine_clock`, at byte 368.
     pub min_engine_clock: u64,
+    /// C's `min_memory_clock`, at byte 376.
     pub min_memory_clock: u64,
+    /// C's `tcp_cache_size`, at byte 384.
     pub tcp_cache_size: u32,
+    /// C's `num_sqc_per_wgp`, at byte 388.
     pub num_sqc_per_wgp: u32,
+    /// C's `sqc_data_cache_size`, at byte 392.
     pub sqc_data_cache_size: u32,
+    /// C's `sqc_inst_cache_size`, at byte 396.
     pub sqc_inst_cache_size: u32,
+    /// C's `gl1c_cache_size`, at byte 400.
     pub gl1c_cache_size: u32,
+    /// C's `gl2c_cache_size`, at byte 404.
     pub gl2c_cache_size: u32,
+    /// C's `mall_size`, at byte 408.
     pub mall_size: u64,
+    /// C's `enabled_rb_pipes_mask_hi`, at byte 416.
     pub enabled_rb_pipes_mask_hi: u32,
+    /// C's `shadow_size`, at byte 420.
     pub shadow_size: u32,
+    /// C's `shadow_alignment`, at byte 424.
     pub shadow_alignment: u32,
+    /// C's `csa_size`, at byte 428.
     pub csa_size: u32,
+    /// C's `csa_alignment`, at byte 432.
     pub csa_alignment: u32,
+    /// C's `userq_ip_mask`, at byte 436.
     pub userq_ip_mask: u32,
 }
 impl Default for drm_amdgpu_info_device {
@@ -789,17 +1125,27 @@ layout!(drm_amdgpu_info_device, 440, {
     userq_ip_mask: 436,
 });
 
+/// A C struct of 40 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct drm_amdgpu_info_hw_ip {
+    /// C's `hw_ip_version_major`, at byte 0.
     pub hw_ip_version_major: u32,
+    /// C's `hw_ip_version_minor`, at byte 4.
     pub hw_ip_version_minor: u32,
+    /// C's `capabilities_flags`, at byte 8.
     pub capabilities_flags: u64,
+    /// C's `ib_start_alignment`, at byte 16.
     pub ib_start_alignment: u32,
+    /// C's `ib_size_alignment`, at byte 20.
     pub ib_size_alignment: u32,
+    /// C's `available_rings`, at byte 24.
     pub available_rings: u32,
+    /// C's `ip_discovery_version`, at byte 28.
     pub ip_discovery_version: u32,
+    /// C's `userq_num_slots`, at byte 32.
     pub userq_num_slots: u32,
+    /// Padding, which C does not name.
     pub implicit_pad0: [u8; 4],
 }
 impl Default for drm_amdgpu_info_hw_ip {
@@ -819,10 +1165,13 @@ layout!(drm_amdgpu_info_hw_ip, 40, {
     userq_num_slots: 32,
 });
 
+/// A C struct of 8 bytes, aligned to 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct drm_amdgpu_info_num_handles {
+    /// C's `uvd_max_handles`, at byte 0.
     pub uvd_max_handles: u32,
+    /// C's `uvd_used_handles`, at byte 4.
     pub uvd_used_handles: u32,
 }
 impl Default for drm_amdgpu_info_num_handles {
@@ -836,12 +1185,17 @@ layout!(drm_amdgpu_info_num_handles, 8, {
     uvd_used_handles: 4,
 });
 
+/// A C struct of 16 bytes, aligned to 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct drm_amdgpu_info_vce_clock_table_entry {
+    /// C's `sclk`, at byte 0.
     pub sclk: u32,
+    /// C's `mclk`, at byte 4.
     pub mclk: u32,
+    /// C's `eclk`, at byte 8.
     pub eclk: u32,
+    /// C's `pad`, at byte 12.
     pub pad: u32,
 }
 impl Default for drm_amdgpu_info_vce_clock_table_entry {
@@ -857,11 +1211,15 @@ layout!(drm_amdgpu_info_vce_clock_table_entry, 16, {
     pad: 12,
 });
 
+/// A C struct of 104 bytes, aligned to 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct drm_amdgpu_info_vce_clock_table {
+    /// C's `entries`, at byte 0.
     pub entries: [drm_amdgpu_info_vce_clock_table_entry; 6],
+    /// C's `num_valid_entries`, at byte 96.
     pub num_valid_entries: u32,
+    /// C's `pad`, at byte 100.
     pub pad: u32,
 }
 impl Default for drm_amdgpu_info_vce_clock_table {
@@ -876,14 +1234,21 @@ layout!(drm_amdgpu_info_vce_clock_table, 104, {
     pad: 100,
 });
 
+/// A C struct of 24 bytes, aligned to 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct drm_amdgpu_info_video_codec_info {
+    /// C's `valid`, at byte 0.
     pub valid: u32,
+    /// C's `max_width`, at byte 4.
     pub max_width: u32,
+    /// C's `max_height`, at byte 8.
     pub max_height: u32,
+    /// C's `max_pixels_per_frame`, at byte 12.
     pub max_pixels_per_frame: u32,
+    /// C's `max_level`, at byte 16.
     pub max_level: u32,
+    /// C's `pad`, at byte 20.
     pub pad: u32,
 }
 impl Default for drm_amdgpu_info_video_codec_info {
@@ -901,9 +1266,11 @@ layout!(drm_amdgpu_info_video_codec_info, 24, {
     pad: 20,
 });
 
+/// A C struct of 192 bytes, aligned to 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct drm_amdgpu_info_video_caps {
+    /// C's `codec_info`, at byte 0.
     pub codec_info: [drm_amdgpu_info_video_codec_info; 8],
 }
 impl Default for drm_amdgpu_info_video_caps {
@@ -916,11 +1283,15 @@ layout!(drm_amdgpu_info_video_caps, 192, {
     codec_info: 0,
 });
 
+/// A C struct of 16 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct drm_amdgpu_info_gpuvm_fault {
+    /// C's `addr`, at byte 0.
     pub addr: u64,
+    /// C's `status`, at byte 8.
     pub status: u32,
+    /// C's `vmhub`, at byte 12.
     pub vmhub: u32,
 }
 impl Default for drm_amdgpu_info_gpuvm_fault {
@@ -935,12 +1306,17 @@ layout!(drm_amdgpu_info_gpuvm_fault, 16, {
     vmhub: 12,
 });
 
+/// A C struct of 16 bytes, aligned to 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct drm_amdgpu_info_uq_metadata_gfx {
+    /// C's `shadow_size`, at byte 0.
     pub shadow_size: u32,
+    /// C's `shadow_alignment`, at byte 4.
     pub shadow_alignment: u32,
+    /// C's `csa_size`, at byte 8.
     pub csa_size: u32,
+    /// C's `csa_alignment`, at byte 12.
     pub csa_alignment: u32,
 }
 impl Default for drm_amdgpu_info_uq_metadata_gfx {
@@ -956,10 +1332,13 @@ layout!(drm_amdgpu_info_uq_metadata_gfx, 16, {
     csa_alignment: 12,
 });
 
+/// A C struct of 8 bytes, aligned to 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct drm_amdgpu_info_uq_metadata_compute {
+    /// C's `eop_size`, at byte 0.
     pub eop_size: u32,
+    /// C's `eop_alignment`, at byte 4.
     pub eop_alignment: u32,
 }
 impl Default for drm_amdgpu_info_uq_metadata_compute {
@@ -973,10 +1352,13 @@ layout!(drm_amdgpu_info_uq_metadata_compute, 8, {
     eop_alignment: 4,
 });
 
+/// A C struct of 8 bytes, aligned to 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct drm_amdgpu_info_uq_metadata_sdma {
+    /// C's `csa_size`, at byte 0.
     pub csa_size: u32,
+    /// C's `csa_alignment`, at byte 4.
     pub csa_alignment: u32,
 }
 impl Default for drm_amdgpu_info_uq_metadata_sdma {
@@ -990,32 +1372,40 @@ layout!(drm_amdgpu_info_uq_metadata_sdma, 8, {
     csa_alignment: 4,
 });
 
+/// A C struct of 16 bytes, aligned to 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct drm_amdgpu_info_uq_metadata {
+    /// The anonymous union at byte 0.
     pub payload: drm_amdgpu_info_uq_metadata_payload,
 }
 impl drm_amdgpu_info_uq_metadata {
+    /// Reads the union as its member `gfx`.
     #[inline]
     pub fn gfx(&self) -> drm_amdgpu_info_uq_metadata_gfx {
         crate::layout::read_member(&self.payload)
     }
+    /// Writes the union's member `gfx`.
     #[inline]
     pub fn set_gfx(&mut self, value: drm_amdgpu_info_uq_metadata_gfx) {
         crate::layout::write_member(&mut self.payload, &value);
     }
+    /// Reads the union as its member `compute`.
     #[inline]
     pub fn compute(&self) -> drm_amdgpu_info_uq_metadata_compute {
         crate::layout::read_member(&self.payload)
     }
+    /// Writes the union's member `compute`.
     #[inline]
     pub fn set_compute(&mut self, value: drm_amdgpu_info_uq_metadata_compute) {
         crate::layout::write_member(&mut self.payload, &value);
     }
+    /// Reads the union as its member `sdma`.
     #[inline]
     pub fn sdma(&self) -> drm_amdgpu_info_uq_metadata_sdma {
         crate::layout::read_member(&self.payload)
     }
+    /// Writes the union's member `sdma`.
     #[inline]
     pub fn set_sdma(&mut self, value: drm_amdgpu_info_uq_metadata_sdma) {
         crate::layout::write_member(&mut self.payload, &value);
@@ -1031,30 +1421,37 @@ layout!(drm_amdgpu_info_uq_metadata, 16, {
     payload: 0,
 });
 
+/// A C union of 16 bytes, aligned to 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct drm_amdgpu_info_uq_metadata_payload([u32; 4]);
 impl drm_amdgpu_info_uq_metadata_payload {
+    /// Reads the union as its member `gfx`.
     #[inline]
     pub fn gfx(&self) -> drm_amdgpu_info_uq_metadata_gfx {
         crate::layout::read_member(&self.0)
     }
+    /// Writes the union's member `gfx`.
     #[inline]
     pub fn set_gfx(&mut self, value: drm_amdgpu_info_uq_metadata_gfx) {
         crate::layout::write_member(&mut self.0, &value);
     }
+    /// Reads the union as its member `compute`.
     #[inline]
     pub fn compute(&self) -> drm_amdgpu_info_uq_metadata_compute {
         crate::layout::read_member(&self.0)
     }
+    /// Writes the union's member `compute`.
     #[inline]
     pub fn set_compute(&mut self, value: drm_amdgpu_info_uq_metadata_compute) {
         crate::layout::write_member(&mut self.0, &value);
     }
+    /// Reads the union as its member `sdma`.
     #[inline]
     pub fn sdma(&self) -> drm_amdgpu_info_uq_metadata_sdma {
         crate::layout::read_member(&self.0)
     }
+    /// Writes the union's member `sdma`.
     #[inline]
     pub fn set_sdma(&mut self, value: drm_amdgpu_info_uq_metadata_sdma) {
         crate::layout::write_member(&mut self.0, &value);

@@ -5,37 +5,62 @@
 
 //! What a kernel finds behind its dispatch and queue pointers, under HSA's names.
 
-#![allow(missing_docs, nonstandard_style)]
+#![allow(nonstandard_style)]
 
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout};
 
+/// C's `HSA_PACKET_TYPE_VENDOR_SPECIFIC`.
 pub const HSA_PACKET_TYPE_VENDOR_SPECIFIC: u32 = 0;
+/// C's `HSA_PACKET_TYPE_INVALID`.
 pub const HSA_PACKET_TYPE_INVALID: u32 = 1;
+/// C's `HSA_PACKET_TYPE_KERNEL_DISPATCH`.
 pub const HSA_PACKET_TYPE_KERNEL_DISPATCH: u32 = 2;
+/// C's `HSA_PACKET_TYPE_BARRIER_AND`.
 pub const HSA_PACKET_TYPE_BARRIER_AND: u32 = 3;
+/// C's `HSA_PACKET_TYPE_AGENT_DISPATCH`.
 pub const HSA_PACKET_TYPE_AGENT_DISPATCH: u32 = 4;
+/// C's `HSA_PACKET_TYPE_BARRIER_OR`.
 pub const HSA_PACKET_TYPE_BARRIER_OR: u32 = 5;
+/// C's `HSA_FENCE_SCOPE_NONE`.
 pub const HSA_FENCE_SCOPE_NONE: u32 = 0;
+/// C's `HSA_FENCE_SCOPE_AGENT`.
 pub const HSA_FENCE_SCOPE_AGENT: u32 = 1;
+/// C's `HSA_FENCE_SCOPE_SYSTEM`.
 pub const HSA_FENCE_SCOPE_SYSTEM: u32 = 2;
+/// C's `HSA_PACKET_HEADER_TYPE`.
 pub const HSA_PACKET_HEADER_TYPE: u32 = 0;
+/// C's `HSA_PACKET_HEADER_BARRIER`.
 pub const HSA_PACKET_HEADER_BARRIER: u32 = 8;
+/// C's `HSA_PACKET_HEADER_SCACQUIRE_FENCE_SCOPE`.
 pub const HSA_PACKET_HEADER_SCACQUIRE_FENCE_SCOPE: u32 = 9;
+/// C's `HSA_PACKET_HEADER_ACQUIRE_FENCE_SCOPE`.
 pub const HSA_PACKET_HEADER_ACQUIRE_FENCE_SCOPE: u32 = 9;
+/// C's `HSA_PACKET_HEADER_SCRELEASE_FENCE_SCOPE`.
 pub const HSA_PACKET_HEADER_SCRELEASE_FENCE_SCOPE: u32 = 11;
+/// C's `HSA_PACKET_HEADER_RELEASE_FENCE_SCOPE`.
 pub const HSA_PACKET_HEADER_RELEASE_FENCE_SCOPE: u32 = 11;
+/// C's `HSA_PACKET_HEADER_WIDTH_TYPE`.
 pub const HSA_PACKET_HEADER_WIDTH_TYPE: u32 = 8;
+/// C's `HSA_PACKET_HEADER_WIDTH_BARRIER`.
 pub const HSA_PACKET_HEADER_WIDTH_BARRIER: u32 = 1;
+/// C's `HSA_PACKET_HEADER_WIDTH_SCACQUIRE_FENCE_SCOPE`.
 pub const HSA_PACKET_HEADER_WIDTH_SCACQUIRE_FENCE_SCOPE: u32 = 2;
+/// C's `HSA_PACKET_HEADER_WIDTH_ACQUIRE_FENCE_SCOPE`.
 pub const HSA_PACKET_HEADER_WIDTH_ACQUIRE_FENCE_SCOPE: u32 = 2;
+/// C's `HSA_PACKET_HEADER_WIDTH_SCRELEASE_FENCE_SCOPE`.
 pub const HSA_PACKET_HEADER_WIDTH_SCRELEASE_FENCE_SCOPE: u32 = 2;
+/// C's `HSA_PACKET_HEADER_WIDTH_RELEASE_FENCE_SCOPE`.
 pub const HSA_PACKET_HEADER_WIDTH_RELEASE_FENCE_SCOPE: u32 = 2;
+/// C's `HSA_KERNEL_DISPATCH_PACKET_SETUP_DIMENSIONS`.
 pub const HSA_KERNEL_DISPATCH_PACKET_SETUP_DIMENSIONS: u32 = 0;
+/// C's `HSA_KERNEL_DISPATCH_PACKET_SETUP_WIDTH_DIMENSIONS`.
 pub const HSA_KERNEL_DISPATCH_PACKET_SETUP_WIDTH_DIMENSIONS: u32 = 2;
 
+/// A C struct of 8 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct hsa_signal_t {
+    /// C's `handle`, at byte 0.
     pub handle: u64,
 }
 impl Default for hsa_signal_t {
@@ -48,15 +73,23 @@ layout!(hsa_signal_t, 8, {
     handle: 0,
 });
 
+/// A C struct of 40 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct hsa_queue_t {
+    /// C's `type_`, at byte 0.
     pub type_: u32,
+    /// C's `features`, at byte 4.
     pub features: u32,
+    /// C's `base_address`, at byte 8.
     pub base_address: u64,
+    /// C's `doorbell_signal`, at byte 16.
     pub doorbell_signal: hsa_signal_t,
+    /// C's `size`, at byte 24.
     pub size: u32,
+    /// C's `reserved1`, at byte 28.
     pub reserved1: u32,
+    /// C's `id`, at byte 32.
     pub id: u64,
 }
 impl Default for hsa_queue_t {
@@ -75,23 +108,39 @@ layout!(hsa_queue_t, 40, {
     id: 32,
 });
 
+/// A C struct of 64 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct hsa_kernel_dispatch_packet_t {
+    /// C's `header`, at byte 0.
     pub header: u16,
+    /// C's `setup`, at byte 2.
     pub setup: u16,
+    /// C's `workgroup_size_x`, at byte 4.
     pub workgroup_size_x: u16,
+    /// C's `workgroup_size_y`, at byte 6.
     pub workgroup_size_y: u16,
+    /// C's `workgroup_size_z`, at byte 8.
     pub workgroup_size_z: u16,
+    /// C's `reserved0`, at byte 10.
     pub reserved0: u16,
+    /// C's `grid_size_x`, at byte 12.
     pub grid_size_x: u32,
+    /// C's `grid_size_y`, at byte 16.
     pub grid_size_y: u32,
+    /// C's `grid_size_z`, at byte 20.
     pub grid_size_z: u32,
+    /// C's `private_segment_size`, at byte 24.
     pub private_segment_size: u32,
+    /// C's `group_segment_size`, at byte 28.
     pub group_segment_size: u32,
+    /// C's `kernel_object`, at byte 32.
     pub kernel_object: u64,
+    /// C's `kernarg_address`, at byte 40.
     pub kernarg_address: u64,
+    /// C's `reserved2`, at byte 48.
     pub reserved2: u64,
+    /// C's `completion_signal`, at byte 56.
     pub completion_signal: hsa_signal_t,
 }
 impl Default for hsa_kernel_dispatch_packet_t {
@@ -118,39 +167,71 @@ layout!(hsa_kernel_dispatch_packet_t, 64, {
     completion_signal: 56,
 });
 
+/// A C struct of 256 bytes, aligned to 64.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C, align(64))]
 pub struct amd_queue_t {
+    /// C's `hsa_queue`, at byte 0.
     pub hsa_queue: hsa_queue_t,
+    /// C's `caps`, at byte 40.
     pub caps: u32,
+    /// C's `reserved1`, at byte 44.
     pub reserved1: [u32; 3],
+    /// C's `write_dispatch_id`, at byte 56.
     pub write_dispatch_id: u64,
+    /// C's `group_segment_aperture_base_hi`, at byte 64.
     pub group_segment_aperture_base_hi: u32,
+    /// C's `private_segment_aperture_base_hi`, at byte 68.
     pub private_segment_aperture_base_hi: u32,
+    /// C's `max_cu_id`, at byte 72.
     pub max_cu_id: u32,
+    /// C's `max_wave_id`, at byte 76.
     pub max_wave_id: u32,
+    /// C's `max_legacy_doorbell_dispatch_id_plus_1`, at byte 80.
     pub max_legacy_doorbell_dispatch_id_plus_1: u64,
+    /// C's `legacy_doorbell_lock`, at byte 88.
     pub legacy_doorbell_lock: u32,
+    /// C's `reserved2`, at byte 92.
     pub reserved2: [u32; 9],
+    /// C's `read_dispatch_id`, at byte 128.
     pub read_dispatch_id: u64,
+    /// C's `read_dispatch_id_field_base_byte_offset`, at byte 136.
     pub read_dispatch_id_field_base_byte_offset: u32,
+    /// C's `compute_tmpring_size`, at byte 140.
     pub compute_tmpring_size: u32,
+    /// C's `scratch_resource_descriptor`, at byte 144.
     pub scratch_resource_descriptor: [u32; 4],
+    /// C's `scratch_backing_memory_location`, at byte 160.
     pub scratch_backing_memory_location: u64,
+    /// C's `scratch_backing_memory_byte_size`, at byte 168.
     pub scratch_backing_memory_byte_size: u64,
+    /// C's `scratch_wave64_lane_byte_size`, at byte 176.
     pub scratch_wave64_lane_byte_size: u32,
+    /// C's `queue_properties`, at byte 180.
     pub queue_properties: u32,
+    /// C's `scratch_last_used_index`, at byte 184.
     pub scratch_last_used_index: u64,
+    /// C's `queue_inactive_signal`, at byte 192.
     pub queue_inactive_signal: hsa_signal_t,
+    /// C's `reserved4`, at byte 200.
     pub reserved4: [u32; 2],
+    /// C's `alt_scratch_last_used_index`, at byte 208.
     pub alt_scratch_last_used_index: u64,
+    /// C's `alt_scratch_backing_memory_location`, at byte 216.
     pub alt_scratch_backing_memory_location: u64,
+    /// C's `alt_scratch_backing_memory_byte_size`, at byte 224.
     pub alt_scratch_backing_memory_byte_size: u64,
+    /// C's `alt_scratch_dispatch_limit_x`, at byte 232.
     pub alt_scratch_dispatch_limit_x: u32,
+    /// C's `alt_scratch_dispatch_limit_y`, at byte 236.
     pub alt_scratch_dispatch_limit_y: u32,
+    /// C's `alt_scratch_dispatch_limit_z`, at byte 240.
     pub alt_scratch_dispatch_limit_z: u32,
+    /// C's `alt_scratch_wave64_lane_byte_size`, at byte 244.
     pub alt_scratch_wave64_lane_byte_size: u32,
+    /// C's `alt_compute_tmpring_size`, at byte 248.
     pub alt_compute_tmpring_size: u32,
+    /// C's `reserved5`, at byte 252.
     pub reserved5: u32,
 }
 impl Default for amd_queue_t {

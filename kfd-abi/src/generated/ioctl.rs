@@ -4,245 +4,478 @@
 
 //! The ioctls of `/dev/kfd`, under their C names.
 
-#![allow(missing_docs, nonstandard_style)]
+#![allow(nonstandard_style)]
 
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout};
 
+/// C's `KFD_IOCTL_MAJOR_VERSION`.
 pub const KFD_IOCTL_MAJOR_VERSION: u32 = 1;
+/// C's `KFD_IOCTL_MINOR_VERSION`.
 pub const KFD_IOCTL_MINOR_VERSION: u32 = 23;
+/// C's `KFD_IOC_QUEUE_TYPE_COMPUTE`.
 pub const KFD_IOC_QUEUE_TYPE_COMPUTE: u32 = 0;
+/// C's `KFD_IOC_QUEUE_TYPE_SDMA`.
 pub const KFD_IOC_QUEUE_TYPE_SDMA: u32 = 1;
+/// C's `KFD_IOC_QUEUE_TYPE_COMPUTE_AQL`.
 pub const KFD_IOC_QUEUE_TYPE_COMPUTE_AQL: u32 = 2;
+/// C's `KFD_IOC_QUEUE_TYPE_SDMA_XGMI`.
 pub const KFD_IOC_QUEUE_TYPE_SDMA_XGMI: u32 = 3;
+/// C's `KFD_IOC_QUEUE_TYPE_SDMA_BY_ENG_ID`.
 pub const KFD_IOC_QUEUE_TYPE_SDMA_BY_ENG_ID: u32 = 4;
+/// C's `KFD_MAX_QUEUE_PERCENTAGE`.
 pub const KFD_MAX_QUEUE_PERCENTAGE: u32 = 100;
+/// C's `KFD_MAX_QUEUE_PRIORITY`.
 pub const KFD_MAX_QUEUE_PRIORITY: u32 = 15;
+/// C's `KFD_MIN_QUEUE_RING_SIZE`.
 pub const KFD_MIN_QUEUE_RING_SIZE: u32 = 0x400;
+/// C's `KFD_IOC_CACHE_POLICY_COHERENT`.
 pub const KFD_IOC_CACHE_POLICY_COHERENT: u32 = 0;
+/// C's `KFD_IOC_CACHE_POLICY_NONCOHERENT`.
 pub const KFD_IOC_CACHE_POLICY_NONCOHERENT: u32 = 1;
+/// C's `KFD_PROC_FLAG_MFMA_HIGH_PRECISION`.
 pub const KFD_PROC_FLAG_MFMA_HIGH_PRECISION: u32 = 0x1;
+/// C's `NUM_OF_SUPPORTED_GPUS`.
 pub const NUM_OF_SUPPORTED_GPUS: u32 = 7;
+/// C's `KFD_INVALID_FD`.
 pub const KFD_INVALID_FD: u32 = 0xffffffff;
+/// C's `KFD_IOC_EVENT_SIGNAL`.
 pub const KFD_IOC_EVENT_SIGNAL: u32 = 0;
+/// C's `KFD_IOC_EVENT_NODECHANGE`.
 pub const KFD_IOC_EVENT_NODECHANGE: u32 = 1;
+/// C's `KFD_IOC_EVENT_DEVICESTATECHANGE`.
 pub const KFD_IOC_EVENT_DEVICESTATECHANGE: u32 = 2;
+/// C's `KFD_IOC_EVENT_HW_EXCEPTION`.
 pub const KFD_IOC_EVENT_HW_EXCEPTION: u32 = 3;
+/// C's `KFD_IOC_EVENT_SYSTEM_EVENT`.
 pub const KFD_IOC_EVENT_SYSTEM_EVENT: u32 = 4;
+/// C's `KFD_IOC_EVENT_DEBUG_EVENT`.
 pub const KFD_IOC_EVENT_DEBUG_EVENT: u32 = 5;
+/// C's `KFD_IOC_EVENT_PROFILE_EVENT`.
 pub const KFD_IOC_EVENT_PROFILE_EVENT: u32 = 6;
+/// C's `KFD_IOC_EVENT_QUEUE_EVENT`.
 pub const KFD_IOC_EVENT_QUEUE_EVENT: u32 = 7;
+/// C's `KFD_IOC_EVENT_MEMORY`.
 pub const KFD_IOC_EVENT_MEMORY: u32 = 8;
+/// C's `KFD_IOC_WAIT_RESULT_COMPLETE`.
 pub const KFD_IOC_WAIT_RESULT_COMPLETE: u32 = 0;
+/// C's `KFD_IOC_WAIT_RESULT_TIMEOUT`.
 pub const KFD_IOC_WAIT_RESULT_TIMEOUT: u32 = 1;
+/// C's `KFD_IOC_WAIT_RESULT_FAIL`.
 pub const KFD_IOC_WAIT_RESULT_FAIL: u32 = 2;
+/// C's `KFD_SIGNAL_EVENT_LIMIT`.
 pub const KFD_SIGNAL_EVENT_LIMIT: u32 = 0x1000;
+/// C's `KFD_HW_EXCEPTION_WHOLE_GPU_RESET`.
 pub const KFD_HW_EXCEPTION_WHOLE_GPU_RESET: u32 = 0;
+/// C's `KFD_HW_EXCEPTION_PER_ENGINE_RESET`.
 pub const KFD_HW_EXCEPTION_PER_ENGINE_RESET: u32 = 1;
+/// C's `KFD_HW_EXCEPTION_GPU_HANG`.
 pub const KFD_HW_EXCEPTION_GPU_HANG: u32 = 0;
+/// C's `KFD_HW_EXCEPTION_ECC`.
 pub const KFD_HW_EXCEPTION_ECC: u32 = 1;
+/// C's `KFD_MEM_ERR_NO_RAS`.
 pub const KFD_MEM_ERR_NO_RAS: u32 = 0;
+/// C's `KFD_MEM_ERR_SRAM_ECC`.
 pub const KFD_MEM_ERR_SRAM_ECC: u32 = 1;
+/// C's `KFD_MEM_ERR_POISON_CONSUMED`.
 pub const KFD_MEM_ERR_POISON_CONSUMED: u32 = 2;
+/// C's `KFD_MEM_ERR_GPU_HANG`.
 pub const KFD_MEM_ERR_GPU_HANG: u32 = 3;
+/// C's `KFD_IOC_ALLOC_MEM_FLAGS_VRAM`.
 pub const KFD_IOC_ALLOC_MEM_FLAGS_VRAM: u32 = 0x1;
+/// C's `KFD_IOC_ALLOC_MEM_FLAGS_GTT`.
 pub const KFD_IOC_ALLOC_MEM_FLAGS_GTT: u32 = 0x2;
+/// C's `KFD_IOC_ALLOC_MEM_FLAGS_USERPTR`.
 pub const KFD_IOC_ALLOC_MEM_FLAGS_USERPTR: u32 = 0x4;
+/// C's `KFD_IOC_ALLOC_MEM_FLAGS_DOORBELL`.
 pub const KFD_IOC_ALLOC_MEM_FLAGS_DOORBELL: u32 = 0x8;
+/// C's `KFD_IOC_ALLOC_MEM_FLAGS_MMIO_REMAP`.
 pub const KFD_IOC_ALLOC_MEM_FLAGS_MMIO_REMAP: u32 = 0x10;
+/// C's `KFD_IOC_ALLOC_MEM_FLAGS_WRITABLE`.
 pub const KFD_IOC_ALLOC_MEM_FLAGS_WRITABLE: u32 = 0x80000000;
+/// C's `KFD_IOC_ALLOC_MEM_FLAGS_EXECUTABLE`.
 pub const KFD_IOC_ALLOC_MEM_FLAGS_EXECUTABLE: u32 = 0x40000000;
+/// C's `KFD_IOC_ALLOC_MEM_FLAGS_PUBLIC`.
 pub const KFD_IOC_ALLOC_MEM_FLAGS_PUBLIC: u32 = 0x20000000;
+/// C's `KFD_IOC_ALLOC_MEM_FLAGS_NO_SUBSTITUTE`.
 pub const KFD_IOC_ALLOC_MEM_FLAGS_NO_SUBSTITUTE: u32 = 0x10000000;
+/// C's `KFD_IOC_ALLOC_MEM_FLAGS_AQL_QUEUE_MEM`.
 pub const KFD_IOC_ALLOC_MEM_FLAGS_AQL_QUEUE_MEM: u32 = 0x8000000;
+/// C's `KFD_IOC_ALLOC_MEM_FLAGS_COHERENT`.
 pub const KFD_IOC_ALLOC_MEM_FLAGS_COHERENT: u32 = 0x4000000;
+/// C's `KFD_IOC_ALLOC_MEM_FLAGS_UNCACHED`.
 pub const KFD_IOC_ALLOC_MEM_FLAGS_UNCACHED: u32 = 0x2000000;
+/// C's `KFD_IOC_ALLOC_MEM_FLAGS_EXT_COHERENT`.
 pub const KFD_IOC_ALLOC_MEM_FLAGS_EXT_COHERENT: u32 = 0x1000000;
+/// C's `KFD_IOC_ALLOC_MEM_FLAGS_CONTIGUOUS`.
 pub const KFD_IOC_ALLOC_MEM_FLAGS_CONTIGUOUS: u32 = 0x800000;
+/// C's `KFD_SMI_EVENT_MSG_SIZE`.
 pub const KFD_SMI_EVENT_MSG_SIZE: u32 = 96;
+/// C's `KFD_IOCTL_SVM_FLAG_HOST_ACCESS`.
 pub const KFD_IOCTL_SVM_FLAG_HOST_ACCESS: u32 = 0x1;
+/// C's `KFD_IOCTL_SVM_FLAG_COHERENT`.
 pub const KFD_IOCTL_SVM_FLAG_COHERENT: u32 = 0x2;
+/// C's `KFD_IOCTL_SVM_FLAG_HIVE_LOCAL`.
 pub const KFD_IOCTL_SVM_FLAG_HIVE_LOCAL: u32 = 0x4;
+/// C's `KFD_IOCTL_SVM_FLAG_GPU_RO`.
 pub const KFD_IOCTL_SVM_FLAG_GPU_RO: u32 = 0x8;
+/// C's `KFD_IOCTL_SVM_FLAG_GPU_EXEC`.
 pub const KFD_IOCTL_SVM_FLAG_GPU_EXEC: u32 = 0x10;
+/// C's `KFD_IOCTL_SVM_FLAG_GPU_READ_MOSTLY`.
 pub const KFD_IOCTL_SVM_FLAG_GPU_READ_MOSTLY: u32 = 0x20;
+/// C's `KFD_IOCTL_SVM_FLAG_GPU_ALWAYS_MAPPED`.
 pub const KFD_IOCTL_SVM_FLAG_GPU_ALWAYS_MAPPED: u32 = 0x40;
+/// C's `KFD_IOCTL_SVM_FLAG_EXT_COHERENT`.
 pub const KFD_IOCTL_SVM_FLAG_EXT_COHERENT: u32 = 0x80;
+/// C's `KFD_EC_MASK_QUEUE`.
 pub const KFD_EC_MASK_QUEUE: u64 = 0x607f803f;
+/// C's `KFD_EC_MASK_DEVICE`.
 pub const KFD_EC_MASK_DEVICE: u64 = 0xf80000000;
+/// C's `KFD_EC_MASK_PROCESS`.
 pub const KFD_EC_MASK_PROCESS: u64 = 0x1800000000000;
+/// C's `KFD_EC_MASK_PACKET`.
 pub const KFD_EC_MASK_PACKET: u64 = 0x7f8000;
+/// C's `KFD_RUNTIME_ENABLE_MODE_ENABLE_MASK`.
 pub const KFD_RUNTIME_ENABLE_MODE_ENABLE_MASK: u32 = 0x1;
+/// C's `KFD_RUNTIME_ENABLE_MODE_TTMP_SAVE_MASK`.
 pub const KFD_RUNTIME_ENABLE_MODE_TTMP_SAVE_MASK: u32 = 0x2;
+/// C's `KFD_DBG_QUEUE_ERROR_BIT`.
 pub const KFD_DBG_QUEUE_ERROR_BIT: u32 = 30;
+/// C's `KFD_DBG_QUEUE_INVALID_BIT`.
 pub const KFD_DBG_QUEUE_INVALID_BIT: u32 = 31;
+/// C's `KFD_DBG_QUEUE_ERROR_MASK`.
 pub const KFD_DBG_QUEUE_ERROR_MASK: u32 = 0x40000000;
+/// C's `KFD_DBG_QUEUE_INVALID_MASK`.
 pub const KFD_DBG_QUEUE_INVALID_MASK: u32 = 0x80000000;
+/// C's `KFD_IOC_PROFILER_VERSION_NUM`.
 pub const KFD_IOC_PROFILER_VERSION_NUM: u32 = 1;
+/// C's `AMDKFD_IOCTL_BASE`.
 pub const AMDKFD_IOCTL_BASE: u32 = 75;
+/// C's `AMDKFD_IOC_GET_VERSION`.
 pub const AMDKFD_IOC_GET_VERSION: u32 = 0x80084b01;
+/// C's `AMDKFD_IOC_CREATE_QUEUE`.
 pub const AMDKFD_IOC_CREATE_QUEUE: u32 = 0xc0604b02;
+/// C's `AMDKFD_IOC_DESTROY_QUEUE`.
 pub const AMDKFD_IOC_DESTROY_QUEUE: u32 = 0xc0084b03;
+/// C's `AMDKFD_IOC_SET_MEMORY_POLICY`.
 pub const AMDKFD_IOC_SET_MEMORY_POLICY: u32 = 0x40204b04;
+/// C's `AMDKFD_IOC_GET_CLOCK_COUNTERS`.
 pub const AMDKFD_IOC_GET_CLOCK_COUNTERS: u32 = 0xc0284b05;
+/// C's `AMDKFD_IOC_GET_PROCESS_APERTURES`.
 pub const AMDKFD_IOC_GET_PROCESS_APERTURES: u32 = 0x81904b06;
+/// C's `AMDKFD_IOC_UPDATE_QUEUE`.
 pub const AMDKFD_IOC_UPDATE_QUEUE: u32 = 0x40184b07;
+/// C's `AMDKFD_IOC_CREATE_EVENT`.
 pub const AMDKFD_IOC_CREATE_EVENT: u32 = 0xc0204b08;
+/// C's `AMDKFD_IOC_DESTROY_EVENT`.
 pub const AMDKFD_IOC_DESTROY_EVENT: u32 = 0x40084b09;
+/// C's `AMDKFD_IOC_SET_EVENT`.
 pub const AMDKFD_IOC_SET_EVENT: u32 = 0x40084b0a;
+/// C's `AMDKFD_IOC_RESET_EVENT`.
 pub const AMDKFD_IOC_RESET_EVENT: u32 = 0x40084b0b;
+/// C's `AMDKFD_IOC_WAIT_EVENTS`.
 pub const AMDKFD_IOC_WAIT_EVENTS: u32 = 0xc0184b0c;
+/// C's `AMDKFD_IOC_DBG_REGISTER_DEPRECATED`.
 pub const AMDKFD_IOC_DBG_REGISTER_DEPRECATED: u32 = 0x40084b0d;
+/// C's `AMDKFD_IOC_DBG_UNREGISTER_DEPRECATED`.
 pub const AMDKFD_IOC_DBG_UNREGISTER_DEPRECATED: u32 = 0x40084b0e;
+/// C's `AMDKFD_IOC_DBG_ADDRESS_WATCH_DEPRECATED`.
 pub const AMDKFD_IOC_DBG_ADDRESS_WATCH_DEPRECATED: u32 = 0x40104b0f;
+/// C's `AMDKFD_IOC_DBG_WAVE_CONTROL_DEPRECATED`.
 pub const AMDKFD_IOC_DBG_WAVE_CONTROL_DEPRECATED: u32 = 0x40104b10;
+/// C's `AMDKFD_IOC_SET_SCRATCH_BACKING_VA`.
 pub const AMDKFD_IOC_SET_SCRATCH_BACKING_VA: u32 = 0xc0104b11;
+/// C's `AMDKFD_IOC_GET_TILE_CONFIG`.
 pub const AMDKFD_IOC_GET_TILE_CONFIG: u32 = 0xc0284b12;
+/// C's `AMDKFD_IOC_SET_TRAP_HANDLER`.
 pub const AMDKFD_IOC_SET_TRAP_HANDLER: u32 = 0x40184b13;
+/// C's `AMDKFD_IOC_GET_PROCESS_APERTURES_NEW`.
 pub const AMDKFD_IOC_GET_PROCESS_APERTURES_NEW: u32 = 0xc0104b14;
+/// C's `AMDKFD_IOC_ACQUIRE_VM`.
 pub const AMDKFD_IOC_ACQUIRE_VM: u32 = 0x40084b15;
+/// C's `AMDKFD_IOC_ALLOC_MEMORY_OF_GPU`.
 pub const AMDKFD_IOC_ALLOC_MEMORY_OF_GPU: u32 = 0xc0284b16;
+/// C's `AMDKFD_IOC_FREE_MEMORY_OF_GPU`.
 pub const AMDKFD_IOC_FREE_MEMORY_OF_GPU: u32 = 0x40084b17;
+/// C's `AMDKFD_IOC_MAP_MEMORY_TO_GPU`.
 pub const AMDKFD_IOC_MAP_MEMORY_TO_GPU: u32 = 0xc0184b18;
+/// C's `AMDKFD_IOC_UNMAP_MEMORY_FROM_GPU`.
 pub const AMDKFD_IOC_UNMAP_MEMORY_FROM_GPU: u32 = 0xc0184b19;
+/// C's `AMDKFD_IOC_SET_CU_MASK`.
 pub const AMDKFD_IOC_SET_CU_MASK: u32 = 0x40104b1a;
+/// C's `AMDKFD_IOC_GET_QUEUE_WAVE_STATE`.
 pub const AMDKFD_IOC_GET_QUEUE_WAVE_STATE: u32 = 0xc0184b1b;
+/// C's `AMDKFD_IOC_GET_DMABUF_INFO`.
 pub const AMDKFD_IOC_GET_DMABUF_INFO: u32 = 0xc0204b1c;
+/// C's `AMDKFD_IOC_IMPORT_DMABUF`.
 pub const AMDKFD_IOC_IMPORT_DMABUF: u32 = 0xc0184b1d;
+/// C's `AMDKFD_IOC_ALLOC_QUEUE_GWS`.
 pub const AMDKFD_IOC_ALLOC_QUEUE_GWS: u32 = 0xc0104b1e;
+/// C's `AMDKFD_IOC_SMI_EVENTS`.
 pub const AMDKFD_IOC_SMI_EVENTS: u32 = 0xc0084b1f;
+/// C's `AMDKFD_IOC_SVM`.
 pub const AMDKFD_IOC_SVM: u32 = 0xc0184b20;
+/// C's `AMDKFD_IOC_SET_XNACK_MODE`.
 pub const AMDKFD_IOC_SET_XNACK_MODE: u32 = 0xc0044b21;
+/// C's `AMDKFD_IOC_CRIU_OP`.
 pub const AMDKFD_IOC_CRIU_OP: u32 = 0xc0384b22;
+/// C's `AMDKFD_IOC_AVAILABLE_MEMORY`.
 pub const AMDKFD_IOC_AVAILABLE_MEMORY: u32 = 0xc0104b23;
+/// C's `AMDKFD_IOC_EXPORT_DMABUF`.
 pub const AMDKFD_IOC_EXPORT_DMABUF: u32 = 0xc0104b24;
+/// C's `AMDKFD_IOC_RUNTIME_ENABLE`.
 pub const AMDKFD_IOC_RUNTIME_ENABLE: u32 = 0xc0104b25;
+/// C's `AMDKFD_IOC_DBG_TRAP`.
 pub const AMDKFD_IOC_DBG_TRAP: u32 = 0xc0204b26;
+/// C's `AMDKFD_IOC_CREATE_PROCESS`.
 pub const AMDKFD_IOC_CREATE_PROCESS: u32 = 0x4b27;
+/// C's `AMDKFD_IOC_PROFILER`.
 pub const AMDKFD_IOC_PROFILER: u32 = 0xc0104b28;
+/// C's `AMDKFD_COMMAND_START`.
 pub const AMDKFD_COMMAND_START: u32 = 1;
+/// C's `AMDKFD_COMMAND_END`.
 pub const AMDKFD_COMMAND_END: u32 = 41;
+/// C's `KFD_SMI_EVENT_NONE`.
 pub const KFD_SMI_EVENT_NONE: u32 = 0;
+/// C's `KFD_SMI_EVENT_VMFAULT`.
 pub const KFD_SMI_EVENT_VMFAULT: u32 = 1;
+/// C's `KFD_SMI_EVENT_THERMAL_THROTTLE`.
 pub const KFD_SMI_EVENT_THERMAL_THROTTLE: u32 = 2;
+/// C's `KFD_SMI_EVENT_GPU_PRE_RESET`.
 pub const KFD_SMI_EVENT_GPU_PRE_RESET: u32 = 3;
+/// C's `KFD_SMI_EVENT_GPU_POST_RESET`.
 pub const KFD_SMI_EVENT_GPU_POST_RESET: u32 = 4;
+/// C's `KFD_SMI_EVENT_MIGRATE_START`.
 pub const KFD_SMI_EVENT_MIGRATE_START: u32 = 5;
+/// C's `KFD_SMI_EVENT_MIGRATE_END`.
 pub const KFD_SMI_EVENT_MIGRATE_END: u32 = 6;
+/// C's `KFD_SMI_EVENT_PAGE_FAULT_START`.
 pub const KFD_SMI_EVENT_PAGE_FAULT_START: u32 = 7;
+/// C's `KFD_SMI_EVENT_PAGE_FAULT_END`.
 pub const KFD_SMI_EVENT_PAGE_FAULT_END: u32 = 8;
+/// C's `KFD_SMI_EVENT_QUEUE_EVICTION`.
 pub const KFD_SMI_EVENT_QUEUE_EVICTION: u32 = 9;
+/// C's `KFD_SMI_EVENT_QUEUE_RESTORE`.
 pub const KFD_SMI_EVENT_QUEUE_RESTORE: u32 = 10;
+/// C's `KFD_SMI_EVENT_UNMAP_FROM_GPU`.
 pub const KFD_SMI_EVENT_UNMAP_FROM_GPU: u32 = 11;
+/// C's `KFD_SMI_EVENT_PROCESS_START`.
 pub const KFD_SMI_EVENT_PROCESS_START: u32 = 12;
+/// C's `KFD_SMI_EVENT_PROCESS_END`.
 pub const KFD_SMI_EVENT_PROCESS_END: u32 = 13;
+/// C's `KFD_SMI_EVENT_ALL_PROCESS`.
 pub const KFD_SMI_EVENT_ALL_PROCESS: u32 = 64;
+/// C's `KFD_MIGRATE_TRIGGER_PREFETCH`.
 pub const KFD_MIGRATE_TRIGGER_PREFETCH: u32 = 0;
+/// C's `KFD_MIGRATE_TRIGGER_PAGEFAULT_GPU`.
 pub const KFD_MIGRATE_TRIGGER_PAGEFAULT_GPU: u32 = 1;
+/// C's `KFD_MIGRATE_TRIGGER_PAGEFAULT_CPU`.
 pub const KFD_MIGRATE_TRIGGER_PAGEFAULT_CPU: u32 = 2;
+/// C's `KFD_MIGRATE_TRIGGER_TTM_EVICTION`.
 pub const KFD_MIGRATE_TRIGGER_TTM_EVICTION: u32 = 3;
+/// C's `KFD_QUEUE_EVICTION_TRIGGER_SVM`.
 pub const KFD_QUEUE_EVICTION_TRIGGER_SVM: u32 = 0;
+/// C's `KFD_QUEUE_EVICTION_TRIGGER_USERPTR`.
 pub const KFD_QUEUE_EVICTION_TRIGGER_USERPTR: u32 = 1;
+/// C's `KFD_QUEUE_EVICTION_TRIGGER_TTM`.
 pub const KFD_QUEUE_EVICTION_TRIGGER_TTM: u32 = 2;
+/// C's `KFD_QUEUE_EVICTION_TRIGGER_SUSPEND`.
 pub const KFD_QUEUE_EVICTION_TRIGGER_SUSPEND: u32 = 3;
+/// C's `KFD_QUEUE_EVICTION_CRIU_CHECKPOINT`.
 pub const KFD_QUEUE_EVICTION_CRIU_CHECKPOINT: u32 = 4;
+/// C's `KFD_QUEUE_EVICTION_CRIU_RESTORE`.
 pub const KFD_QUEUE_EVICTION_CRIU_RESTORE: u32 = 5;
+/// C's `KFD_SVM_UNMAP_TRIGGER_MMU_NOTIFY`.
 pub const KFD_SVM_UNMAP_TRIGGER_MMU_NOTIFY: u32 = 0;
+/// C's `KFD_SVM_UNMAP_TRIGGER_MMU_NOTIFY_MIGRATE`.
 pub const KFD_SVM_UNMAP_TRIGGER_MMU_NOTIFY_MIGRATE: u32 = 1;
+/// C's `KFD_SVM_UNMAP_TRIGGER_UNMAP_FROM_CPU`.
 pub const KFD_SVM_UNMAP_TRIGGER_UNMAP_FROM_CPU: u32 = 2;
+/// C's `KFD_CRIU_OP_PROCESS_INFO`.
 pub const KFD_CRIU_OP_PROCESS_INFO: u32 = 0;
+/// C's `KFD_CRIU_OP_CHECKPOINT`.
 pub const KFD_CRIU_OP_CHECKPOINT: u32 = 1;
+/// C's `KFD_CRIU_OP_UNPAUSE`.
 pub const KFD_CRIU_OP_UNPAUSE: u32 = 2;
+/// C's `KFD_CRIU_OP_RESTORE`.
 pub const KFD_CRIU_OP_RESTORE: u32 = 3;
+/// C's `KFD_CRIU_OP_RESUME`.
 pub const KFD_CRIU_OP_RESUME: u32 = 4;
+/// C's `KFD_MMIO_REMAP_HDP_MEM_FLUSH_CNTL`.
 pub const KFD_MMIO_REMAP_HDP_MEM_FLUSH_CNTL: u32 = 0;
+/// C's `KFD_MMIO_REMAP_HDP_REG_FLUSH_CNTL`.
 pub const KFD_MMIO_REMAP_HDP_REG_FLUSH_CNTL: u32 = 4;
+/// C's `KFD_IOCTL_SVM_OP_SET_ATTR`.
 pub const KFD_IOCTL_SVM_OP_SET_ATTR: u32 = 0;
+/// C's `KFD_IOCTL_SVM_OP_GET_ATTR`.
 pub const KFD_IOCTL_SVM_OP_GET_ATTR: u32 = 1;
+/// C's `KFD_IOCTL_SVM_LOCATION_SYSMEM`.
 pub const KFD_IOCTL_SVM_LOCATION_SYSMEM: u32 = 0;
+/// C's `KFD_IOCTL_SVM_LOCATION_UNDEFINED`.
 pub const KFD_IOCTL_SVM_LOCATION_UNDEFINED: u32 = 0xffffffff;
+/// C's `KFD_IOCTL_SVM_ATTR_PREFERRED_LOC`.
 pub const KFD_IOCTL_SVM_ATTR_PREFERRED_LOC: u32 = 0;
+/// C's `KFD_IOCTL_SVM_ATTR_PREFETCH_LOC`.
 pub const KFD_IOCTL_SVM_ATTR_PREFETCH_LOC: u32 = 1;
+/// C's `KFD_IOCTL_SVM_ATTR_ACCESS`.
 pub const KFD_IOCTL_SVM_ATTR_ACCESS: u32 = 2;
+/// C's `KFD_IOCTL_SVM_ATTR_ACCESS_IN_PLACE`.
 pub const KFD_IOCTL_SVM_ATTR_ACCESS_IN_PLACE: u32 = 3;
+/// C's `KFD_IOCTL_SVM_ATTR_NO_ACCESS`.
 pub const KFD_IOCTL_SVM_ATTR_NO_ACCESS: u32 = 4;
+/// C's `KFD_IOCTL_SVM_ATTR_SET_FLAGS`.
 pub const KFD_IOCTL_SVM_ATTR_SET_FLAGS: u32 = 0x5;
+/// C's `KFD_IOCTL_SVM_ATTR_CLR_FLAGS`.
 pub const KFD_IOCTL_SVM_ATTR_CLR_FLAGS: u32 = 0x6;
+/// C's `KFD_IOCTL_SVM_ATTR_GRANULARITY`.
 pub const KFD_IOCTL_SVM_ATTR_GRANULARITY: u32 = 7;
+/// C's `KFD_DBG_TRAP_OVERRIDE_OR`.
 pub const KFD_DBG_TRAP_OVERRIDE_OR: u32 = 0;
+/// C's `KFD_DBG_TRAP_OVERRIDE_REPLACE`.
 pub const KFD_DBG_TRAP_OVERRIDE_REPLACE: u32 = 1;
+/// C's `KFD_DBG_TRAP_MASK_FP_INVALID`.
 pub const KFD_DBG_TRAP_MASK_FP_INVALID: u32 = 0x1;
+/// C's `KFD_DBG_TRAP_MASK_FP_INPUT_DENORMAL`.
 pub const KFD_DBG_TRAP_MASK_FP_INPUT_DENORMAL: u32 = 0x2;
+/// C's `KFD_DBG_TRAP_MASK_FP_DIVIDE_BY_ZERO`.
 pub const KFD_DBG_TRAP_MASK_FP_DIVIDE_BY_ZERO: u32 = 0x4;
+/// C's `KFD_DBG_TRAP_MASK_FP_OVERFLOW`.
 pub const KFD_DBG_TRAP_MASK_FP_OVERFLOW: u32 = 0x8;
+/// C's `KFD_DBG_TRAP_MASK_FP_UNDERFLOW`.
 pub const KFD_DBG_TRAP_MASK_FP_UNDERFLOW: u32 = 0x10;
+/// C's `KFD_DBG_TRAP_MASK_FP_INEXACT`.
 pub const KFD_DBG_TRAP_MASK_FP_INEXACT: u32 = 0x20;
+/// C's `KFD_DBG_TRAP_MASK_INT_DIVIDE_BY_ZERO`.
 pub const KFD_DBG_TRAP_MASK_INT_DIVIDE_BY_ZERO: u32 = 0x40;
+/// C's `KFD_DBG_TRAP_MASK_DBG_ADDRESS_WATCH`.
 pub const KFD_DBG_TRAP_MASK_DBG_ADDRESS_WATCH: u32 = 0x80;
+/// C's `KFD_DBG_TRAP_MASK_DBG_MEMORY_VIOLATION`.
 pub const KFD_DBG_TRAP_MASK_DBG_MEMORY_VIOLATION: u32 = 0x100;
+/// C's `KFD_DBG_TRAP_MASK_TRAP_ON_WAVE_START`.
 pub const KFD_DBG_TRAP_MASK_TRAP_ON_WAVE_START: u32 = 0x40000000;
+/// C's `KFD_DBG_TRAP_MASK_TRAP_ON_WAVE_END`.
 pub const KFD_DBG_TRAP_MASK_TRAP_ON_WAVE_END: u32 = 0x80000000;
+/// C's `KFD_DBG_TRAP_WAVE_LAUNCH_MODE_NORMAL`.
 pub const KFD_DBG_TRAP_WAVE_LAUNCH_MODE_NORMAL: u32 = 0;
+/// C's `KFD_DBG_TRAP_WAVE_LAUNCH_MODE_HALT`.
 pub const KFD_DBG_TRAP_WAVE_LAUNCH_MODE_HALT: u32 = 1;
+/// C's `KFD_DBG_TRAP_WAVE_LAUNCH_MODE_DEBUG`.
 pub const KFD_DBG_TRAP_WAVE_LAUNCH_MODE_DEBUG: u32 = 3;
+/// C's `KFD_DBG_TRAP_ADDRESS_WATCH_MODE_READ`.
 pub const KFD_DBG_TRAP_ADDRESS_WATCH_MODE_READ: u32 = 0;
+/// C's `KFD_DBG_TRAP_ADDRESS_WATCH_MODE_NONREAD`.
 pub const KFD_DBG_TRAP_ADDRESS_WATCH_MODE_NONREAD: u32 = 1;
+/// C's `KFD_DBG_TRAP_ADDRESS_WATCH_MODE_ATOMIC`.
 pub const KFD_DBG_TRAP_ADDRESS_WATCH_MODE_ATOMIC: u32 = 2;
+/// C's `KFD_DBG_TRAP_ADDRESS_WATCH_MODE_ALL`.
 pub const KFD_DBG_TRAP_ADDRESS_WATCH_MODE_ALL: u32 = 3;
+/// C's `KFD_DBG_TRAP_FLAG_SINGLE_MEM_OP`.
 pub const KFD_DBG_TRAP_FLAG_SINGLE_MEM_OP: u32 = 0x1;
+/// C's `KFD_DBG_TRAP_FLAG_SINGLE_ALU_OP`.
 pub const KFD_DBG_TRAP_FLAG_SINGLE_ALU_OP: u32 = 0x2;
+/// C's `KFD_DBG_TRAP_FLAG_LDS_OUT_OF_ADDR_RANGE`.
 pub const KFD_DBG_TRAP_FLAG_LDS_OUT_OF_ADDR_RANGE: u32 = 0x4;
+/// C's `EC_NONE`.
 pub const EC_NONE: u32 = 0;
+/// C's `EC_QUEUE_WAVE_ABORT`.
 pub const EC_QUEUE_WAVE_ABORT: u32 = 1;
+/// C's `EC_QUEUE_WAVE_TRAP`.
 pub const EC_QUEUE_WAVE_TRAP: u32 = 2;
+/// C's `EC_QUEUE_WAVE_MATH_ERROR`.
 pub const EC_QUEUE_WAVE_MATH_ERROR: u32 = 3;
+/// C's `EC_QUEUE_WAVE_ILLEGAL_INSTRUCTION`.
 pub const EC_QUEUE_WAVE_ILLEGAL_INSTRUCTION: u32 = 4;
+/// C's `EC_QUEUE_WAVE_MEMORY_VIOLATION`.
 pub const EC_QUEUE_WAVE_MEMORY_VIOLATION: u32 = 5;
+/// C's `EC_QUEUE_WAVE_APERTURE_VIOLATION`.
 pub const EC_QUEUE_WAVE_APERTURE_VIOLATION: u32 = 6;
+/// C's `EC_QUEUE_PACKET_DISPATCH_DIM_INVALID`.
 pub const EC_QUEUE_PACKET_DISPATCH_DIM_INVALID: u32 = 16;
+/// C's `EC_QUEUE_PACKET_DISPATCH_GROUP_SEGMENT_SIZE_INVALID`.
 pub const EC_QUEUE_PACKET_DISPATCH_GROUP_SEGMENT_SIZE_INVALID: u32 = 17;
+/// C's `EC_QUEUE_PACKET_DISPATCH_CODE_INVALID`.
 pub const EC_QUEUE_PACKET_DISPATCH_CODE_INVALID: u32 = 18;
+/// C's `EC_QUEUE_PACKET_RESERVED`.
 pub const EC_QUEUE_PACKET_RESERVED: u32 = 19;
+/// C's `EC_QUEUE_PACKET_UNSUPPORTED`.
 pub const EC_QUEUE_PACKET_UNSUPPORTED: u32 = 20;
+/// C's `EC_QUEUE_PACKET_DISPATCH_WORK_GROUP_SIZE_INVALID`.
 pub const EC_QUEUE_PACKET_DISPATCH_WORK_GROUP_SIZE_INVALID: u32 = 21;
+/// C's `EC_QUEUE_PACKET_DISPATCH_REGISTER_INVALID`.
 pub const EC_QUEUE_PACKET_DISPATCH_REGISTER_INVALID: u32 = 22;
+/// C's `EC_QUEUE_PACKET_VENDOR_UNSUPPORTED`.
 pub const EC_QUEUE_PACKET_VENDOR_UNSUPPORTED: u32 = 23;
+/// C's `EC_QUEUE_PREEMPTION_ERROR`.
 pub const EC_QUEUE_PREEMPTION_ERROR: u32 = 30;
+/// C's `EC_QUEUE_NEW`.
 pub const EC_QUEUE_NEW: u32 = 31;
+/// C's `EC_DEVICE_QUEUE_DELETE`.
 pub const EC_DEVICE_QUEUE_DELETE: u32 = 32;
+/// C's `EC_DEVICE_MEMORY_VIOLATION`.
 pub const EC_DEVICE_MEMORY_VIOLATION: u32 = 33;
+/// C's `EC_DEVICE_RAS_ERROR`.
 pub const EC_DEVICE_RAS_ERROR: u32 = 34;
+/// C's `EC_DEVICE_FATAL_HALT`.
 pub const EC_DEVICE_FATAL_HALT: u32 = 35;
+/// C's `EC_DEVICE_NEW`.
 pub const EC_DEVICE_NEW: u32 = 36;
+/// C's `EC_PROCESS_RUNTIME`.
 pub const EC_PROCESS_RUNTIME: u32 = 48;
+/// C's `EC_PROCESS_DEVICE_REMOVE`.
 pub const EC_PROCESS_DEVICE_REMOVE: u32 = 49;
+/// C's `EC_MAX`.
 pub const EC_MAX: u32 = 50;
+/// C's `DEBUG_RUNTIME_STATE_DISABLED`.
 pub const DEBUG_RUNTIME_STATE_DISABLED: u32 = 0;
+/// C's `DEBUG_RUNTIME_STATE_ENABLED`.
 pub const DEBUG_RUNTIME_STATE_ENABLED: u32 = 1;
+/// C's `DEBUG_RUNTIME_STATE_ENABLED_BUSY`.
 pub const DEBUG_RUNTIME_STATE_ENABLED_BUSY: u32 = 2;
+/// C's `DEBUG_RUNTIME_STATE_ENABLED_ERROR`.
 pub const DEBUG_RUNTIME_STATE_ENABLED_ERROR: u32 = 3;
+/// C's `KFD_IOC_DBG_TRAP_ENABLE`.
 pub const KFD_IOC_DBG_TRAP_ENABLE: u32 = 0;
+/// C's `KFD_IOC_DBG_TRAP_DISABLE`.
 pub const KFD_IOC_DBG_TRAP_DISABLE: u32 = 1;
+/// C's `KFD_IOC_DBG_TRAP_SEND_RUNTIME_EVENT`.
 pub const KFD_IOC_DBG_TRAP_SEND_RUNTIME_EVENT: u32 = 2;
+/// C's `KFD_IOC_DBG_TRAP_SET_EXCEPTIONS_ENABLED`.
 pub const KFD_IOC_DBG_TRAP_SET_EXCEPTIONS_ENABLED: u32 = 3;
+/// C's `KFD_IOC_DBG_TRAP_SET_WAVE_LAUNCH_OVERRIDE`.
 pub const KFD_IOC_DBG_TRAP_SET_WAVE_LAUNCH_OVERRIDE: u32 = 4;
+/// C's `KFD_IOC_DBG_TRAP_SET_WAVE_LAUNCH_MODE`.
 pub const KFD_IOC_DBG_TRAP_SET_WAVE_LAUNCH_MODE: u32 = 5;
+/// C's `KFD_IOC_DBG_TRAP_SUSPEND_QUEUES`.
 pub const KFD_IOC_DBG_TRAP_SUSPEND_QUEUES: u32 = 6;
+/// C's `KFD_IOC_DBG_TRAP_RESUME_QUEUES`.
 pub const KFD_IOC_DBG_TRAP_RESUME_QUEUES: u32 = 7;
+/// C's `KFD_IOC_DBG_TRAP_SET_NODE_ADDRESS_WATCH`.
 pub const KFD_IOC_DBG_TRAP_SET_NODE_ADDRESS_WATCH: u32 = 8;
+/// C's `KFD_IOC_DBG_TRAP_CLEAR_NODE_ADDRESS_WATCH`.
 pub const KFD_IOC_DBG_TRAP_CLEAR_NODE_ADDRESS_WATCH: u32 = 9;
+/// C's `KFD_IOC_DBG_TRAP_SET_FLAGS`.
 pub const KFD_IOC_DBG_TRAP_SET_FLAGS: u32 = 0xa;
+/// C's `KFD_IOC_DBG_TRAP_QUERY_DEBUG_EVENT`.
 pub const KFD_IOC_DBG_TRAP_QUERY_DEBUG_EVENT: u32 = 11;
+/// C's `KFD_IOC_DBG_TRAP_QUERY_EXCEPTION_INFO`.
 pub const KFD_IOC_DBG_TRAP_QUERY_EXCEPTION_INFO: u32 = 12;
+/// C's `KFD_IOC_DBG_TRAP_GET_QUEUE_SNAPSHOT`.
 pub const KFD_IOC_DBG_TRAP_GET_QUEUE_SNAPSHOT: u32 = 13;
+/// C's `KFD_IOC_DBG_TRAP_GET_DEVICE_SNAPSHOT`.
 pub const KFD_IOC_DBG_TRAP_GET_DEVICE_SNAPSHOT: u32 = 14;
+/// C's `KFD_IOC_PROFILER_PMC`.
 pub const KFD_IOC_PROFILER_PMC: u32 = 0;
+/// C's `KFD_IOC_PROFILER_VERSION`.
 pub const KFD_IOC_PROFILER_VERSION: u32 = 2;
+/// C's `KFD_IOC_PROFILER_PTL_CONTROL`.
 pub const KFD_IOC_PROFILER_PTL_CONTROL: u32 = 3;
 
+/// A C struct of 8 bytes, aligned to 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_get_version_args {
+    /// C's `major_version`, at byte 0.
     pub major_version: u32,
+    /// C's `minor_version`, at byte 4.
     pub minor_version: u32,
 }
 impl Default for kfd_ioctl_get_version_args {
@@ -256,25 +489,43 @@ layout!(kfd_ioctl_get_version_args, 8, {
     minor_version: 4,
 });
 
+/// A C struct of 96 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_create_queue_args {
+    /// C's `ring_base_address`, at byte 0.
     pub ring_base_address: u64,
+    /// C's `write_pointer_address`, at byte 8.
     pub write_pointer_address: u64,
+    /// C's `read_pointer_address`, at byte 16.
     pub read_pointer_address: u64,
+    /// C's `doorbell_offset`, at byte 24.
     pub doorbell_offset: u64,
+    /// C's `ring_size`, at byte 32.
     pub ring_size: u32,
+    /// C's `gpu_id`, at byte 36.
     pub gpu_id: u32,
+    /// C's `queue_type`, at byte 40.
     pub queue_type: u32,
+    /// C's `queue_percentage`, at byte 44.
     pub queue_percentage: u32,
+    /// C's `queue_priority`, at byte 48.
     pub queue_priority: u32,
+    /// C's `queue_id`, at byte 52.
     pub queue_id: u32,
+    /// C's `eop_buffer_address`, at byte 56.
     pub eop_buffer_address: u64,
+    /// C's `eop_buffer_size`, at byte 64.
     pub eop_buffer_size: u64,
+    /// C's `ctx_save_restore_address`, at byte 72.
     pub ctx_save_restore_address: u64,
+    /// C's `ctx_save_restore_size`, at byte 80.
     pub ctx_save_restore_size: u32,
+    /// C's `ctl_stack_size`, at byte 84.
     pub ctl_stack_size: u32,
+    /// C's `sdma_engine_id`, at byte 88.
     pub sdma_engine_id: u32,
+    /// C's `metadata_ring_size`, at byte 92.
     pub metadata_ring_size: u32,
 }
 impl Default for kfd_ioctl_create_queue_args {
@@ -303,10 +554,13 @@ layout!(kfd_ioctl_create_queue_args, 96, {
     metadata_ring_size: 92,
 });
 
+/// A C struct of 8 bytes, aligned to 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_destroy_queue_args {
+    /// C's `queue_id`, at byte 0.
     pub queue_id: u32,
+    /// C's `pad`, at byte 4.
     pub pad: u32,
 }
 impl Default for kfd_ioctl_destroy_queue_args {
@@ -320,13 +574,19 @@ layout!(kfd_ioctl_destroy_queue_args, 8, {
     pad: 4,
 });
 
+/// A C struct of 24 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_update_queue_args {
+    /// C's `ring_base_address`, at byte 0.
     pub ring_base_address: u64,
+    /// C's `queue_id`, at byte 8.
     pub queue_id: u32,
+    /// C's `ring_size`, at byte 12.
     pub ring_size: u32,
+    /// C's `queue_percentage`, at byte 16.
     pub queue_percentage: u32,
+    /// C's `queue_priority`, at byte 20.
     pub queue_priority: u32,
 }
 impl Default for kfd_ioctl_update_queue_args {
@@ -343,11 +603,15 @@ layout!(kfd_ioctl_update_queue_args, 24, {
     queue_priority: 20,
 });
 
+/// A C struct of 16 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_set_cu_mask_args {
+    /// C's `queue_id`, at byte 0.
     pub queue_id: u32,
+    /// C's `num_cu_mask`, at byte 4.
     pub num_cu_mask: u32,
+    /// C's `cu_mask_ptr`, at byte 8.
     pub cu_mask_ptr: u64,
 }
 impl Default for kfd_ioctl_set_cu_mask_args {
@@ -362,13 +626,19 @@ layout!(kfd_ioctl_set_cu_mask_args, 16, {
     cu_mask_ptr: 8,
 });
 
+/// A C struct of 24 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_get_queue_wave_state_args {
+    /// C's `ctl_stack_address`, at byte 0.
     pub ctl_stack_address: u64,
+    /// C's `ctl_stack_used_size`, at byte 8.
     pub ctl_stack_used_size: u32,
+    /// C's `save_area_used_size`, at byte 12.
     pub save_area_used_size: u32,
+    /// C's `queue_id`, at byte 16.
     pub queue_id: u32,
+    /// C's `pad`, at byte 20.
     pub pad: u32,
 }
 impl Default for kfd_ioctl_get_queue_wave_state_args {
@@ -385,11 +655,15 @@ layout!(kfd_ioctl_get_queue_wave_state_args, 24, {
     pad: 20,
 });
 
+/// A C struct of 16 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_get_available_memory_args {
+    /// C's `available`, at byte 0.
     pub available: u64,
+    /// C's `gpu_id`, at byte 8.
     pub gpu_id: u32,
+    /// C's `pad`, at byte 12.
     pub pad: u32,
 }
 impl Default for kfd_ioctl_get_available_memory_args {
@@ -404,33 +678,59 @@ layout!(kfd_ioctl_get_available_memory_args, 16, {
     pad: 12,
 });
 
+/// A C struct of 128 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_dbg_device_info_entry {
+    /// C's `exception_status`, at byte 0.
     pub exception_status: u64,
+    /// C's `lds_base`, at byte 8.
     pub lds_base: u64,
+    /// C's `lds_limit`, at byte 16.
     pub lds_limit: u64,
+    /// C's `scratch_base`, at byte 24.
     pub scratch_base: u64,
+    /// C's `scratch_limit`, at byte 32.
     pub scratch_limit: u64,
+    /// C's `gpuvm_base`, at byte 40.
     pub gpuvm_base: u64,
+    /// C's `gpuvm_limit`, at byte 48.
     pub gpuvm_limit: u64,
+    /// C's `gpu_id`, at byte 56.
     pub gpu_id: u32,
+    /// C's `location_id`, at byte 60.
     pub location_id: u32,
+    /// C's `vendor_id`, at byte 64.
     pub vendor_id: u32,
+    /// C's `device_id`, at byte 68.
     pub device_id: u32,
+    /// C's `revision_id`, at byte 72.
     pub revision_id: u32,
+    /// C's `subsystem_vendor_id`, at byte 76.
     pub subsystem_vendor_id: u32,
+    /// C's `subsystem_device_id`, at byte 80.
     pub subsystem_device_id: u32,
+    /// C's `fw_version`, at byte 84.
     pub fw_version: u32,
+    /// C's `gfx_target_version`, at byte 88.
     pub gfx_target_version: u32,
+    /// C's `simd_count`, at byte 92.
     pub simd_count: u32,
+    /// C's `max_waves_per_simd`, at byte 96.
     pub max_waves_per_simd: u32,
+    /// C's `array_count`, at byte 100.
     pub array_count: u32,
+    /// C's `simd_arrays_per_engine`, at byte 104.
     pub simd_arrays_per_engine: u32,
+    /// C's `num_xcc`, at byte 108.
     pub num_xcc: u32,
+    /// C's `capability`, at byte 112.
     pub capability: u32,
+    /// C's `debug_prop`, at byte 116.
     pub debug_prop: u32,
+    /// C's `capability2`, at byte 120.
     pub capability2: u32,
+    /// C's `pad`, at byte 124.
     pub pad: u32,
 }
 impl Default for kfd_dbg_device_info_entry {
@@ -467,14 +767,21 @@ layout!(kfd_dbg_device_info_entry, 128, {
     pad: 124,
 });
 
+/// A C struct of 32 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_set_memory_policy_args {
+    /// C's `alternate_aperture_base`, at byte 0.
     pub alternate_aperture_base: u64,
+    /// C's `alternate_aperture_size`, at byte 8.
     pub alternate_aperture_size: u64,
+    /// C's `gpu_id`, at byte 16.
     pub gpu_id: u32,
+    /// C's `default_policy`, at byte 20.
     pub default_policy: u32,
+    /// C's `alternate_policy`, at byte 24.
     pub alternate_policy: u32,
+    /// C's `misc_process_flag`, at byte 28.
     pub misc_process_flag: u32,
 }
 impl Default for kfd_ioctl_set_memory_policy_args {
@@ -492,14 +799,21 @@ layout!(kfd_ioctl_set_memory_policy_args, 32, {
     misc_process_flag: 28,
 });
 
+/// A C struct of 40 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_get_clock_counters_args {
+    /// C's `gpu_clock_counter`, at byte 0.
     pub gpu_clock_counter: u64,
+    /// C's `cpu_clock_counter`, at byte 8.
     pub cpu_clock_counter: u64,
+    /// C's `system_clock_counter`, at byte 16.
     pub system_clock_counter: u64,
+    /// C's `system_clock_freq`, at byte 24.
     pub system_clock_freq: u64,
+    /// C's `gpu_id`, at byte 32.
     pub gpu_id: u32,
+    /// C's `pad`, at byte 36.
     pub pad: u32,
 }
 impl Default for kfd_ioctl_get_clock_counters_args {
@@ -517,16 +831,25 @@ layout!(kfd_ioctl_get_clock_counters_args, 40, {
     pad: 36,
 });
 
+/// A C struct of 56 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_process_device_apertures {
+    /// C's `lds_base`, at byte 0.
     pub lds_base: u64,
+    /// C's `lds_limit`, at byte 8.
     pub lds_limit: u64,
+    /// C's `scratch_base`, at byte 16.
     pub scratch_base: u64,
+    /// C's `scratch_limit`, at byte 24.
     pub scratch_limit: u64,
+    /// C's `gpuvm_base`, at byte 32.
     pub gpuvm_base: u64,
+    /// C's `gpuvm_limit`, at byte 40.
     pub gpuvm_limit: u64,
+    /// C's `gpu_id`, at byte 48.
     pub gpu_id: u32,
+    /// C's `pad`, at byte 52.
     pub pad: u32,
 }
 impl Default for kfd_process_device_apertures {
@@ -546,11 +869,15 @@ layout!(kfd_process_device_apertures, 56, {
     pad: 52,
 });
 
+/// A C struct of 400 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_get_process_apertures_args {
+    /// C's `process_apertures`, at byte 0.
     pub process_apertures: [kfd_process_device_apertures; 7],
+    /// C's `num_of_nodes`, at byte 392.
     pub num_of_nodes: u32,
+    /// C's `pad`, at byte 396.
     pub pad: u32,
 }
 impl Default for kfd_ioctl_get_process_apertures_args {
@@ -565,11 +892,15 @@ layout!(kfd_ioctl_get_process_apertures_args, 400, {
     pad: 396,
 });
 
+/// A C struct of 16 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_get_process_apertures_new_args {
+    /// C's `kfd_process_device_apertures_ptr`, at byte 0.
     pub kfd_process_device_apertures_ptr: u64,
+    /// C's `num_of_nodes`, at byte 8.
     pub num_of_nodes: u32,
+    /// C's `pad`, at byte 12.
     pub pad: u32,
 }
 impl Default for kfd_ioctl_get_process_apertures_new_args {
@@ -584,10 +915,13 @@ layout!(kfd_ioctl_get_process_apertures_new_args, 16, {
     pad: 12,
 });
 
+/// A C struct of 8 bytes, aligned to 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_dbg_register_args {
+    /// C's `gpu_id`, at byte 0.
     pub gpu_id: u32,
+    /// C's `pad`, at byte 4.
     pub pad: u32,
 }
 impl Default for kfd_ioctl_dbg_register_args {
@@ -601,10 +935,13 @@ layout!(kfd_ioctl_dbg_register_args, 8, {
     pad: 4,
 });
 
+/// A C struct of 8 bytes, aligned to 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_dbg_unregister_args {
+    /// C's `gpu_id`, at byte 0.
     pub gpu_id: u32,
+    /// C's `pad`, at byte 4.
     pub pad: u32,
 }
 impl Default for kfd_ioctl_dbg_unregister_args {
@@ -618,11 +955,15 @@ layout!(kfd_ioctl_dbg_unregister_args, 8, {
     pad: 4,
 });
 
+/// A C struct of 16 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_dbg_address_watch_args {
+    /// C's `content_ptr`, at byte 0.
     pub content_ptr: u64,
+    /// C's `gpu_id`, at byte 8.
     pub gpu_id: u32,
+    /// C's `buf_size_in_bytes`, at byte 12.
     pub buf_size_in_bytes: u32,
 }
 impl Default for kfd_ioctl_dbg_address_watch_args {
@@ -637,11 +978,15 @@ layout!(kfd_ioctl_dbg_address_watch_args, 16, {
     buf_size_in_bytes: 12,
 });
 
+/// A C struct of 16 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_dbg_wave_control_args {
+    /// C's `content_ptr`, at byte 0.
     pub content_ptr: u64,
+    /// C's `gpu_id`, at byte 8.
     pub gpu_id: u32,
+    /// C's `buf_size_in_bytes`, at byte 12.
     pub buf_size_in_bytes: u32,
 }
 impl Default for kfd_ioctl_dbg_wave_control_args {
@@ -656,15 +1001,23 @@ layout!(kfd_ioctl_dbg_wave_control_args, 16, {
     buf_size_in_bytes: 12,
 });
 
+/// A C struct of 32 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_create_event_args {
+    /// C's `event_page_offset`, at byte 0.
     pub event_page_offset: u64,
+    /// C's `event_trigger_data`, at byte 8.
     pub event_trigger_data: u32,
+    /// C's `event_type`, at byte 12.
     pub event_type: u32,
+    /// C's `auto_reset`, at byte 16.
     pub auto_reset: u32,
+    /// C's `node_id`, at byte 20.
     pub node_id: u32,
+    /// C's `event_id`, at byte 24.
     pub event_id: u32,
+    /// C's `event_slot_index`, at byte 28.
     pub event_slot_index: u32,
 }
 impl Default for kfd_ioctl_create_event_args {
@@ -683,10 +1036,13 @@ layout!(kfd_ioctl_create_event_args, 32, {
     event_slot_index: 28,
 });
 
+/// A C struct of 8 bytes, aligned to 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_destroy_event_args {
+    /// C's `event_id`, at byte 0.
     pub event_id: u32,
+    /// C's `pad`, at byte 4.
     pub pad: u32,
 }
 impl Default for kfd_ioctl_destroy_event_args {
@@ -700,10 +1056,13 @@ layout!(kfd_ioctl_destroy_event_args, 8, {
     pad: 4,
 });
 
+/// A C struct of 8 bytes, aligned to 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_set_event_args {
+    /// C's `event_id`, at byte 0.
     pub event_id: u32,
+    /// C's `pad`, at byte 4.
     pub pad: u32,
 }
 impl Default for kfd_ioctl_set_event_args {
@@ -717,10 +1076,13 @@ layout!(kfd_ioctl_set_event_args, 8, {
     pad: 4,
 });
 
+/// A C struct of 8 bytes, aligned to 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_reset_event_args {
+    /// C's `event_id`, at byte 0.
     pub event_id: u32,
+    /// C's `pad`, at byte 4.
     pub pad: u32,
 }
 impl Default for kfd_ioctl_reset_event_args {
@@ -734,12 +1096,17 @@ layout!(kfd_ioctl_reset_event_args, 8, {
     pad: 4,
 });
 
+/// A C struct of 16 bytes, aligned to 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_memory_exception_failure {
+    /// C's `NotPresent`, at byte 0.
     pub NotPresent: u32,
+    /// C's `ReadOnly`, at byte 4.
     pub ReadOnly: u32,
+    /// C's `NoExecute`, at byte 8.
     pub NoExecute: u32,
+    /// C's `imprecise`, at byte 12.
     pub imprecise: u32,
 }
 impl Default for kfd_memory_exception_failure {
@@ -755,12 +1122,17 @@ layout!(kfd_memory_exception_failure, 16, {
     imprecise: 12,
 });
 
+/// A C struct of 32 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_hsa_memory_exception_data {
+    /// C's `failure`, at byte 0.
     pub failure: kfd_memory_exception_failure,
+    /// C's `va`, at byte 16.
     pub va: u64,
+    /// C's `gpu_id`, at byte 24.
     pub gpu_id: u32,
+    /// C's `ErrorType`, at byte 28.
     pub ErrorType: u32,
 }
 impl Default for kfd_hsa_memory_exception_data {
@@ -776,12 +1148,17 @@ layout!(kfd_hsa_memory_exception_data, 32, {
     ErrorType: 28,
 });
 
+/// A C struct of 16 bytes, aligned to 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_hsa_hw_exception_data {
+    /// C's `reset_type`, at byte 0.
     pub reset_type: u32,
+    /// C's `reset_cause`, at byte 4.
     pub reset_cause: u32,
+    /// C's `memory_lost`, at byte 8.
     pub memory_lost: u32,
+    /// C's `gpu_id`, at byte 12.
     pub gpu_id: u32,
 }
 impl Default for kfd_hsa_hw_exception_data {
@@ -797,9 +1174,11 @@ layout!(kfd_hsa_hw_exception_data, 16, {
     gpu_id: 12,
 });
 
+/// A C struct of 8 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_hsa_signal_event_data {
+    /// C's `last_event_age`, at byte 0.
     pub last_event_age: u64,
 }
 impl Default for kfd_hsa_signal_event_data {
@@ -812,35 +1191,46 @@ layout!(kfd_hsa_signal_event_data, 8, {
     last_event_age: 0,
 });
 
+/// A C struct of 48 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_event_data {
+    /// The anonymous union at byte 0.
     pub payload: kfd_event_data_payload,
+    /// C's `kfd_event_data_ext`, at byte 32.
     pub kfd_event_data_ext: u64,
+    /// C's `event_id`, at byte 40.
     pub event_id: u32,
+    /// C's `pad`, at byte 44.
     pub pad: u32,
 }
 impl kfd_event_data {
+    /// Reads the union as its member `memory_exception_data`.
     #[inline]
     pub fn memory_exception_data(&self) -> kfd_hsa_memory_exception_data {
         crate::layout::read_member(&self.payload)
     }
+    /// Writes the union's member `memory_exception_data`.
     #[inline]
     pub fn set_memory_exception_data(&mut self, value: kfd_hsa_memory_exception_data) {
         crate::layout::write_member(&mut self.payload, &value);
     }
+    /// Reads the union as its member `hw_exception_data`.
     #[inline]
     pub fn hw_exception_data(&self) -> kfd_hsa_hw_exception_data {
         crate::layout::read_member(&self.payload)
     }
+    /// Writes the union's member `hw_exception_data`.
     #[inline]
     pub fn set_hw_exception_data(&mut self, value: kfd_hsa_hw_exception_data) {
         crate::layout::write_member(&mut self.payload, &value);
     }
+    /// Reads the union as its member `signal_event_data`.
     #[inline]
     pub fn signal_event_data(&self) -> kfd_hsa_signal_event_data {
         crate::layout::read_member(&self.payload)
     }
+    /// Writes the union's member `signal_event_data`.
     #[inline]
     pub fn set_signal_event_data(&mut self, value: kfd_hsa_signal_event_data) {
         crate::layout::write_member(&mut self.payload, &value);
@@ -859,30 +1249,37 @@ layout!(kfd_event_data, 48, {
     pad: 44,
 });
 
+/// A C union of 32 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_event_data_payload([u64; 4]);
 impl kfd_event_data_payload {
+    /// Reads the union as its member `memory_exception_data`.
     #[inline]
     pub fn memory_exception_data(&self) -> kfd_hsa_memory_exception_data {
         crate::layout::read_member(&self.0)
     }
+    /// Writes the union's member `memory_exception_data`.
     #[inline]
     pub fn set_memory_exception_data(&mut self, value: kfd_hsa_memory_exception_data) {
         crate::layout::write_member(&mut self.0, &value);
     }
+    /// Reads the union as its member `hw_exception_data`.
     #[inline]
     pub fn hw_exception_data(&self) -> kfd_hsa_hw_exception_data {
         crate::layout::read_member(&self.0)
     }
+    /// Writes the union's member `hw_exception_data`.
     #[inline]
     pub fn set_hw_exception_data(&mut self, value: kfd_hsa_hw_exception_data) {
         crate::layout::write_member(&mut self.0, &value);
     }
+    /// Reads the union as its member `signal_event_data`.
     #[inline]
     pub fn signal_event_data(&self) -> kfd_hsa_signal_event_data {
         crate::layout::read_member(&self.0)
     }
+    /// Writes the union's member `signal_event_data`.
     #[inline]
     pub fn set_signal_event_data(&mut self, value: kfd_hsa_signal_event_data) {
         crate::layout::write_member(&mut self.0, &value);
@@ -896,13 +1293,19 @@ impl Default for kfd_event_data_payload {
 }
 layout!(kfd_event_data_payload, 32, {});
 
+/// A C struct of 24 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_wait_events_args {
+    /// C's `events_ptr`, at byte 0.
     pub events_ptr: u64,
+    /// C's `num_events`, at byte 8.
     pub num_events: u32,
+    /// C's `wait_for_all`, at byte 12.
     pub wait_for_all: u32,
+    /// C's `timeout`, at byte 16.
     pub timeout: u32,
+    /// C's `wait_result`, at byte 20.
     pub wait_result: u32,
 }
 impl Default for kfd_ioctl_wait_events_args {
@@ -919,11 +1322,15 @@ layout!(kfd_ioctl_wait_events_args, 24, {
     wait_result: 20,
 });
 
+/// A C struct of 16 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_set_scratch_backing_va_args {
+    /// C's `va_addr`, at byte 0.
     pub va_addr: u64,
+    /// C's `gpu_id`, at byte 8.
     pub gpu_id: u32,
+    /// C's `pad`, at byte 12.
     pub pad: u32,
 }
 impl Default for kfd_ioctl_set_scratch_backing_va_args {
@@ -938,16 +1345,25 @@ layout!(kfd_ioctl_set_scratch_backing_va_args, 16, {
     pad: 12,
 });
 
+/// A C struct of 40 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_get_tile_config_args {
+    /// C's `tile_config_ptr`, at byte 0.
     pub tile_config_ptr: u64,
+    /// C's `macro_tile_config_ptr`, at byte 8.
     pub macro_tile_config_ptr: u64,
+    /// C's `num_tile_configs`, at byte 16.
     pub num_tile_configs: u32,
+    /// C's `num_macro_tile_configs`, at byte 20.
     pub num_macro_tile_configs: u32,
+    /// C's `gpu_id`, at byte 24.
     pub gpu_id: u32,
+    /// C's `gb_addr_config`, at byte 28.
     pub gb_addr_config: u32,
+    /// C's `num_banks`, at byte 32.
     pub num_banks: u32,
+    /// C's `num_ranks`, at byte 36.
     pub num_ranks: u32,
 }
 impl Default for kfd_ioctl_get_tile_config_args {
@@ -967,12 +1383,17 @@ layout!(kfd_ioctl_get_tile_config_args, 40, {
     num_ranks: 36,
 });
 
+/// A C struct of 24 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_set_trap_handler_args {
+    /// C's `tba_addr`, at byte 0.
     pub tba_addr: u64,
+    /// C's `tma_addr`, at byte 8.
     pub tma_addr: u64,
+    /// C's `gpu_id`, at byte 16.
     pub gpu_id: u32,
+    /// C's `pad`, at byte 20.
     pub pad: u32,
 }
 impl Default for kfd_ioctl_set_trap_handler_args {
@@ -988,10 +1409,13 @@ layout!(kfd_ioctl_set_trap_handler_args, 24, {
     pad: 20,
 });
 
+/// A C struct of 8 bytes, aligned to 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_acquire_vm_args {
+    /// C's `drm_fd`, at byte 0.
     pub drm_fd: u32,
+    /// C's `gpu_id`, at byte 4.
     pub gpu_id: u32,
 }
 impl Default for kfd_ioctl_acquire_vm_args {
@@ -1005,14 +1429,21 @@ layout!(kfd_ioctl_acquire_vm_args, 8, {
     gpu_id: 4,
 });
 
+/// A C struct of 40 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_alloc_memory_of_gpu_args {
+    /// C's `va_addr`, at byte 0.
     pub va_addr: u64,
+    /// C's `size`, at byte 8.
     pub size: u64,
+    /// C's `handle`, at byte 16.
     pub handle: u64,
+    /// C's `mmap_offset`, at byte 24.
     pub mmap_offset: u64,
+    /// C's `gpu_id`, at byte 32.
     pub gpu_id: u32,
+    /// C's `flags`, at byte 36.
     pub flags: u32,
 }
 impl Default for kfd_ioctl_alloc_memory_of_gpu_args {
@@ -1030,9 +1461,11 @@ layout!(kfd_ioctl_alloc_memory_of_gpu_args, 40, {
     flags: 36,
 });
 
+/// A C struct of 8 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_free_memory_of_gpu_args {
+    /// C's `handle`, at byte 0.
     pub handle: u64,
 }
 impl Default for kfd_ioctl_free_memory_of_gpu_args {
@@ -1045,12 +1478,17 @@ layout!(kfd_ioctl_free_memory_of_gpu_args, 8, {
     handle: 0,
 });
 
+/// A C struct of 24 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_map_memory_to_gpu_args {
+    /// C's `handle`, at byte 0.
     pub handle: u64,
+    /// C's `device_ids_array_ptr`, at byte 8.
     pub device_ids_array_ptr: u64,
+    /// C's `n_devices`, at byte 16.
     pub n_devices: u32,
+    /// C's `n_success`, at byte 20.
     pub n_success: u32,
 }
 impl Default for kfd_ioctl_map_memory_to_gpu_args {
@@ -1066,12 +1504,17 @@ layout!(kfd_ioctl_map_memory_to_gpu_args, 24, {
     n_success: 20,
 });
 
+/// A C struct of 24 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_unmap_memory_from_gpu_args {
+    /// C's `handle`, at byte 0.
     pub handle: u64,
+    /// C's `device_ids_array_ptr`, at byte 8.
     pub device_ids_array_ptr: u64,
+    /// C's `n_devices`, at byte 16.
     pub n_devices: u32,
+    /// C's `n_success`, at byte 20.
     pub n_success: u32,
 }
 impl Default for kfd_ioctl_unmap_memory_from_gpu_args {
@@ -1087,12 +1530,17 @@ layout!(kfd_ioctl_unmap_memory_from_gpu_args, 24, {
     n_success: 20,
 });
 
+/// A C struct of 16 bytes, aligned to 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_alloc_queue_gws_args {
+    /// C's `queue_id`, at byte 0.
     pub queue_id: u32,
+    /// C's `num_gws`, at byte 4.
     pub num_gws: u32,
+    /// C's `first_gws`, at byte 8.
     pub first_gws: u32,
+    /// C's `pad`, at byte 12.
     pub pad: u32,
 }
 impl Default for kfd_ioctl_alloc_queue_gws_args {
@@ -1108,14 +1556,21 @@ layout!(kfd_ioctl_alloc_queue_gws_args, 16, {
     pad: 12,
 });
 
+/// A C struct of 32 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_get_dmabuf_info_args {
+    /// C's `size`, at byte 0.
     pub size: u64,
+    /// C's `metadata_ptr`, at byte 8.
     pub metadata_ptr: u64,
+    /// C's `metadata_size`, at byte 16.
     pub metadata_size: u32,
+    /// C's `gpu_id`, at byte 20.
     pub gpu_id: u32,
+    /// C's `flags`, at byte 24.
     pub flags: u32,
+    /// C's `dmabuf_fd`, at byte 28.
     pub dmabuf_fd: u32,
 }
 impl Default for kfd_ioctl_get_dmabuf_info_args {
@@ -1133,12 +1588,17 @@ layout!(kfd_ioctl_get_dmabuf_info_args, 32, {
     dmabuf_fd: 28,
 });
 
+/// A C struct of 24 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_import_dmabuf_args {
+    /// C's `va_addr`, at byte 0.
     pub va_addr: u64,
+    /// C's `handle`, at byte 8.
     pub handle: u64,
+    /// C's `gpu_id`, at byte 16.
     pub gpu_id: u32,
+    /// C's `dmabuf_fd`, at byte 20.
     pub dmabuf_fd: u32,
 }
 impl Default for kfd_ioctl_import_dmabuf_args {
@@ -1154,11 +1614,15 @@ layout!(kfd_ioctl_import_dmabuf_args, 24, {
     dmabuf_fd: 20,
 });
 
+/// A C struct of 16 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_export_dmabuf_args {
+    /// C's `handle`, at byte 0.
     pub handle: u64,
+    /// C's `flags`, at byte 8.
     pub flags: u32,
+    /// C's `dmabuf_fd`, at byte 12.
     pub dmabuf_fd: u32,
 }
 impl Default for kfd_ioctl_export_dmabuf_args {
@@ -1173,10 +1637,13 @@ layout!(kfd_ioctl_export_dmabuf_args, 16, {
     dmabuf_fd: 12,
 });
 
+/// A C struct of 8 bytes, aligned to 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_smi_events_args {
+    /// C's `gpuid`, at byte 0.
     pub gpuid: u32,
+    /// C's `anon_fd`, at byte 4.
     pub anon_fd: u32,
 }
 impl Default for kfd_ioctl_smi_events_args {
@@ -1190,18 +1657,29 @@ layout!(kfd_ioctl_smi_events_args, 8, {
     anon_fd: 4,
 });
 
+/// A C struct of 56 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_criu_args {
+    /// C's `devices`, at byte 0.
     pub devices: u64,
+    /// C's `bos`, at byte 8.
     pub bos: u64,
+    /// C's `priv_data`, at byte 16.
     pub priv_data: u64,
+    /// C's `priv_data_size`, at byte 24.
     pub priv_data_size: u64,
+    /// C's `num_devices`, at byte 32.
     pub num_devices: u32,
+    /// C's `num_bos`, at byte 36.
     pub num_bos: u32,
+    /// C's `num_objects`, at byte 40.
     pub num_objects: u32,
+    /// C's `pid`, at byte 44.
     pub pid: u32,
+    /// C's `op`, at byte 48.
     pub op: u32,
+    /// Padding, which C does not name.
     pub implicit_pad0: [u8; 4],
 }
 impl Default for kfd_ioctl_criu_args {
@@ -1222,12 +1700,17 @@ layout!(kfd_ioctl_criu_args, 56, {
     op: 48,
 });
 
+/// A C struct of 16 bytes, aligned to 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_criu_device_bucket {
+    /// C's `user_gpu_id`, at byte 0.
     pub user_gpu_id: u32,
+    /// C's `actual_gpu_id`, at byte 4.
     pub actual_gpu_id: u32,
+    /// C's `drm_fd`, at byte 8.
     pub drm_fd: u32,
+    /// C's `pad`, at byte 12.
     pub pad: u32,
 }
 impl Default for kfd_criu_device_bucket {
@@ -1243,16 +1726,25 @@ layout!(kfd_criu_device_bucket, 16, {
     pad: 12,
 });
 
+/// A C struct of 48 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_criu_bo_bucket {
+    /// C's `addr`, at byte 0.
     pub addr: u64,
+    /// C's `size`, at byte 8.
     pub size: u64,
+    /// C's `offset`, at byte 16.
     pub offset: u64,
+    /// C's `restored_offset`, at byte 24.
     pub restored_offset: u64,
+    /// C's `gpu_id`, at byte 32.
     pub gpu_id: u32,
+    /// C's `alloc_flags`, at byte 36.
     pub alloc_flags: u32,
+    /// C's `dmabuf_fd`, at byte 40.
     pub dmabuf_fd: u32,
+    /// C's `pad`, at byte 44.
     pub pad: u32,
 }
 impl Default for kfd_criu_bo_bucket {
@@ -1272,10 +1764,13 @@ layout!(kfd_criu_bo_bucket, 48, {
     pad: 44,
 });
 
+/// A C struct of 8 bytes, aligned to 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_svm_attribute {
+    /// C's `type_`, at byte 0.
     pub type_: u32,
+    /// C's `value`, at byte 4.
     pub value: u32,
 }
 impl Default for kfd_ioctl_svm_attribute {
@@ -1289,13 +1784,19 @@ layout!(kfd_ioctl_svm_attribute, 8, {
     value: 4,
 });
 
+/// A C struct of 24 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_svm_args {
+    /// C's `start_addr`, at byte 0.
     pub start_addr: u64,
+    /// C's `size`, at byte 8.
     pub size: u64,
+    /// C's `op`, at byte 16.
     pub op: u32,
+    /// C's `nattr`, at byte 20.
     pub nattr: u32,
+    /// C's `attrs`, at byte 24.
     pub attrs: [kfd_ioctl_svm_attribute; 0],
 }
 impl Default for kfd_ioctl_svm_args {
@@ -1312,9 +1813,11 @@ layout!(kfd_ioctl_svm_args, 24, {
     attrs: 24,
 });
 
+/// A C struct of 4 bytes, aligned to 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_set_xnack_mode_args {
+    /// C's `xnack_enabled`, at byte 0.
     pub xnack_enabled: i32,
 }
 impl Default for kfd_ioctl_set_xnack_mode_args {
@@ -1327,11 +1830,15 @@ layout!(kfd_ioctl_set_xnack_mode_args, 4, {
     xnack_enabled: 0,
 });
 
+/// A C struct of 16 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_runtime_info {
+    /// C's `r_debug`, at byte 0.
     pub r_debug: u64,
+    /// C's `runtime_state`, at byte 8.
     pub runtime_state: u32,
+    /// C's `ttmp_setup`, at byte 12.
     pub ttmp_setup: u32,
 }
 impl Default for kfd_runtime_info {
@@ -1346,11 +1853,15 @@ layout!(kfd_runtime_info, 16, {
     ttmp_setup: 12,
 });
 
+/// A C struct of 16 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_runtime_enable_args {
+    /// C's `r_debug`, at byte 0.
     pub r_debug: u64,
+    /// C's `mode_mask`, at byte 8.
     pub mode_mask: u32,
+    /// C's `capabilities_mask`, at byte 12.
     pub capabilities_mask: u32,
 }
 impl Default for kfd_ioctl_runtime_enable_args {
@@ -1365,19 +1876,31 @@ layout!(kfd_ioctl_runtime_enable_args, 16, {
     capabilities_mask: 12,
 });
 
+/// A C struct of 64 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_queue_snapshot_entry {
+    /// C's `exception_status`, at byte 0.
     pub exception_status: u64,
+    /// C's `ring_base_address`, at byte 8.
     pub ring_base_address: u64,
+    /// C's `write_pointer_address`, at byte 16.
     pub write_pointer_address: u64,
+    /// C's `read_pointer_address`, at byte 24.
     pub read_pointer_address: u64,
+    /// C's `ctx_save_restore_address`, at byte 32.
     pub ctx_save_restore_address: u64,
+    /// C's `queue_id`, at byte 40.
     pub queue_id: u32,
+    /// C's `gpu_id`, at byte 44.
     pub gpu_id: u32,
+    /// C's `ring_size`, at byte 48.
     pub ring_size: u32,
+    /// C's `queue_type`, at byte 52.
     pub queue_type: u32,
+    /// C's `ctx_save_restore_area_size`, at byte 56.
     pub ctx_save_restore_area_size: u32,
+    /// C's `reserved`, at byte 60.
     pub reserved: u32,
 }
 impl Default for kfd_queue_snapshot_entry {
@@ -1400,14 +1923,21 @@ layout!(kfd_queue_snapshot_entry, 64, {
     reserved: 60,
 });
 
+/// A C struct of 40 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_context_save_area_header {
+    /// C's `wave_state`, at byte 0.
     pub wave_state: kfd_context_save_area_header_wave_state,
+    /// C's `debug_offset`, at byte 16.
     pub debug_offset: u32,
+    /// C's `debug_size`, at byte 20.
     pub debug_size: u32,
+    /// C's `err_payload_addr`, at byte 24.
     pub err_payload_addr: u64,
+    /// C's `err_event_id`, at byte 32.
     pub err_event_id: u32,
+    /// C's `reserved1`, at byte 36.
     pub reserved1: u32,
 }
 impl Default for kfd_context_save_area_header {
@@ -1425,12 +1955,17 @@ layout!(kfd_context_save_area_header, 40, {
     reserved1: 36,
 });
 
+/// A C struct of 16 bytes, aligned to 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_context_save_area_header_wave_state {
+    /// C's `control_stack_offset`, at byte 0.
     pub control_stack_offset: u32,
+    /// C's `control_stack_size`, at byte 4.
     pub control_stack_size: u32,
+    /// C's `wave_state_offset`, at byte 8.
     pub wave_state_offset: u32,
+    /// C's `wave_state_size`, at byte 12.
     pub wave_state_size: u32,
 }
 impl Default for kfd_context_save_area_header_wave_state {
@@ -1446,12 +1981,17 @@ layout!(kfd_context_save_area_header_wave_state, 16, {
     wave_state_size: 12,
 });
 
+/// A C struct of 24 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_dbg_trap_enable_args {
+    /// C's `exception_mask`, at byte 0.
     pub exception_mask: u64,
+    /// C's `rinfo_ptr`, at byte 8.
     pub rinfo_ptr: u64,
+    /// C's `rinfo_size`, at byte 16.
     pub rinfo_size: u32,
+    /// C's `dbg_fd`, at byte 20.
     pub dbg_fd: u32,
 }
 impl Default for kfd_ioctl_dbg_trap_enable_args {
@@ -1467,11 +2007,15 @@ layout!(kfd_ioctl_dbg_trap_enable_args, 24, {
     dbg_fd: 20,
 });
 
+/// A C struct of 16 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_dbg_trap_send_runtime_event_args {
+    /// C's `exception_mask`, at byte 0.
     pub exception_mask: u64,
+    /// C's `gpu_id`, at byte 8.
     pub gpu_id: u32,
+    /// C's `queue_id`, at byte 12.
     pub queue_id: u32,
 }
 impl Default for kfd_ioctl_dbg_trap_send_runtime_event_args {
@@ -1486,9 +2030,11 @@ layout!(kfd_ioctl_dbg_trap_send_runtime_event_args, 16, {
     queue_id: 12,
 });
 
+/// A C struct of 8 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_dbg_trap_set_exceptions_enabled_args {
+    /// C's `exception_mask`, at byte 0.
     pub exception_mask: u64,
 }
 impl Default for kfd_ioctl_dbg_trap_set_exceptions_enabled_args {
@@ -1501,12 +2047,17 @@ layout!(kfd_ioctl_dbg_trap_set_exceptions_enabled_args, 8, {
     exception_mask: 0,
 });
 
+/// A C struct of 16 bytes, aligned to 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_dbg_trap_set_wave_launch_override_args {
+    /// C's `override_mode`, at byte 0.
     pub override_mode: u32,
+    /// C's `enable_mask`, at byte 4.
     pub enable_mask: u32,
+    /// C's `support_request_mask`, at byte 8.
     pub support_request_mask: u32,
+    /// C's `pad`, at byte 12.
     pub pad: u32,
 }
 impl Default for kfd_ioctl_dbg_trap_set_wave_launch_override_args {
@@ -1522,10 +2073,13 @@ layout!(kfd_ioctl_dbg_trap_set_wave_launch_override_args, 16, {
     pad: 12,
 });
 
+/// A C struct of 8 bytes, aligned to 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_dbg_trap_set_wave_launch_mode_args {
+    /// C's `launch_mode`, at byte 0.
     pub launch_mode: u32,
+    /// C's `pad`, at byte 4.
     pub pad: u32,
 }
 impl Default for kfd_ioctl_dbg_trap_set_wave_launch_mode_args {
@@ -1539,12 +2093,17 @@ layout!(kfd_ioctl_dbg_trap_set_wave_launch_mode_args, 8, {
     pad: 4,
 });
 
+/// A C struct of 24 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_dbg_trap_suspend_queues_args {
+    /// C's `exception_mask`, at byte 0.
     pub exception_mask: u64,
+    /// C's `queue_array_ptr`, at byte 8.
     pub queue_array_ptr: u64,
+    /// C's `num_queues`, at byte 16.
     pub num_queues: u32,
+    /// C's `grace_period`, at byte 20.
     pub grace_period: u32,
 }
 impl Default for kfd_ioctl_dbg_trap_suspend_queues_args {
@@ -1560,11 +2119,15 @@ layout!(kfd_ioctl_dbg_trap_suspend_queues_args, 24, {
     grace_period: 20,
 });
 
+/// A C struct of 16 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_dbg_trap_resume_queues_args {
+    /// C's `queue_array_ptr`, at byte 0.
     pub queue_array_ptr: u64,
+    /// C's `num_queues`, at byte 8.
     pub num_queues: u32,
+    /// C's `pad`, at byte 12.
     pub pad: u32,
 }
 impl Default for kfd_ioctl_dbg_trap_resume_queues_args {
@@ -1579,13 +2142,19 @@ layout!(kfd_ioctl_dbg_trap_resume_queues_args, 16, {
     pad: 12,
 });
 
+/// A C struct of 24 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_dbg_trap_set_node_address_watch_args {
+    /// C's `address`, at byte 0.
     pub address: u64,
+    /// C's `mode`, at byte 8.
     pub mode: u32,
+    /// C's `mask`, at byte 12.
     pub mask: u32,
+    /// C's `gpu_id`, at byte 16.
     pub gpu_id: u32,
+    /// C's `id`, at byte 20.
     pub id: u32,
 }
 impl Default for kfd_ioctl_dbg_trap_set_node_address_watch_args {
@@ -1602,10 +2171,13 @@ layout!(kfd_ioctl_dbg_trap_set_node_address_watch_args, 24, {
     id: 20,
 });
 
+/// A C struct of 8 bytes, aligned to 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_dbg_trap_clear_node_address_watch_args {
+    /// C's `gpu_id`, at byte 0.
     pub gpu_id: u32,
+    /// C's `id`, at byte 4.
     pub id: u32,
 }
 impl Default for kfd_ioctl_dbg_trap_clear_node_address_watch_args {
@@ -1619,10 +2191,13 @@ layout!(kfd_ioctl_dbg_trap_clear_node_address_watch_args, 8, {
     id: 4,
 });
 
+/// A C struct of 8 bytes, aligned to 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_dbg_trap_set_flags_args {
+    /// C's `flags`, at byte 0.
     pub flags: u32,
+    /// C's `pad`, at byte 4.
     pub pad: u32,
 }
 impl Default for kfd_ioctl_dbg_trap_set_flags_args {
@@ -1636,11 +2211,15 @@ layout!(kfd_ioctl_dbg_trap_set_flags_args, 8, {
     pad: 4,
 });
 
+/// A C struct of 16 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_dbg_trap_query_debug_event_args {
+    /// C's `exception_mask`, at byte 0.
     pub exception_mask: u64,
+    /// C's `gpu_id`, at byte 8.
     pub gpu_id: u32,
+    /// C's `queue_id`, at byte 12.
     pub queue_id: u32,
 }
 impl Default for kfd_ioctl_dbg_trap_query_debug_event_args {
@@ -1655,13 +2234,19 @@ layout!(kfd_ioctl_dbg_trap_query_debug_event_args, 16, {
     queue_id: 12,
 });
 
+/// A C struct of 24 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_dbg_trap_query_exception_info_args {
+    /// C's `info_ptr`, at byte 0.
     pub info_ptr: u64,
+    /// C's `info_size`, at byte 8.
     pub info_size: u32,
+    /// C's `source_id`, at byte 12.
     pub source_id: u32,
+    /// C's `exception_code`, at byte 16.
     pub exception_code: u32,
+    /// C's `clear_exception`, at byte 20.
     pub clear_exception: u32,
 }
 impl Default for kfd_ioctl_dbg_trap_query_exception_info_args {
@@ -1678,12 +2263,17 @@ layout!(kfd_ioctl_dbg_trap_query_exception_info_args, 24, {
     clear_exception: 20,
 });
 
+/// A C struct of 24 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_dbg_trap_queue_snapshot_args {
+    /// C's `exception_mask`, at byte 0.
     pub exception_mask: u64,
+    /// C's `snapshot_buf_ptr`, at byte 8.
     pub snapshot_buf_ptr: u64,
+    /// C's `num_queues`, at byte 16.
     pub num_queues: u32,
+    /// C's `entry_size`, at byte 20.
     pub entry_size: u32,
 }
 impl Default for kfd_ioctl_dbg_trap_queue_snapshot_args {
@@ -1699,12 +2289,17 @@ layout!(kfd_ioctl_dbg_trap_queue_snapshot_args, 24, {
     entry_size: 20,
 });
 
+/// A C struct of 24 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_dbg_trap_device_snapshot_args {
+    /// C's `exception_mask`, at byte 0.
     pub exception_mask: u64,
+    /// C's `snapshot_buf_ptr`, at byte 8.
     pub snapshot_buf_ptr: u64,
+    /// C's `num_devices`, at byte 16.
     pub num_devices: u32,
+    /// C's `entry_size`, at byte 20.
     pub entry_size: u32,
 }
 impl Default for kfd_ioctl_dbg_trap_device_snapshot_args {
@@ -1720,34 +2315,44 @@ layout!(kfd_ioctl_dbg_trap_device_snapshot_args, 24, {
     entry_size: 20,
 });
 
+/// A C struct of 32 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_dbg_trap_args {
+    /// C's `pid`, at byte 0.
     pub pid: u32,
+    /// C's `op`, at byte 4.
     pub op: u32,
+    /// The anonymous union at byte 8.
     pub payload: kfd_ioctl_dbg_trap_args_payload,
 }
 impl kfd_ioctl_dbg_trap_args {
+    /// Reads the union as its member `enable`.
     #[inline]
     pub fn enable(&self) -> kfd_ioctl_dbg_trap_enable_args {
         crate::layout::read_member(&self.payload)
     }
+    /// Writes the union's member `enable`.
     #[inline]
     pub fn set_enable(&mut self, value: kfd_ioctl_dbg_trap_enable_args) {
         crate::layout::write_member(&mut self.payload, &value);
     }
+    /// Reads the union as its member `send_runtime_event`.
     #[inline]
     pub fn send_runtime_event(&self) -> kfd_ioctl_dbg_trap_send_runtime_event_args {
         crate::layout::read_member(&self.payload)
     }
+    /// Writes the union's member `send_runtime_event`.
     #[inline]
     pub fn set_send_runtime_event(&mut self, value: kfd_ioctl_dbg_trap_send_runtime_event_args) {
         crate::layout::write_member(&mut self.payload, &value);
     }
+    /// Reads the union as its member `set_exceptions_enabled`.
     #[inline]
     pub fn set_exceptions_enabled(&self) -> kfd_ioctl_dbg_trap_set_exceptions_enabled_args {
         crate::layout::read_member(&self.payload)
     }
+    /// Writes the union's member `set_exceptions_enabled`.
     #[inline]
     pub fn set_set_exceptions_enabled(
         &mut self,
@@ -1755,42 +2360,52 @@ impl kfd_ioctl_dbg_trap_args {
     ) {
         crate::layout::write_member(&mut self.payload, &value);
     }
+    /// Reads the union as its member `launch_override`.
     #[inline]
     pub fn launch_override(&self) -> kfd_ioctl_dbg_trap_set_wave_launch_override_args {
         crate::layout::read_member(&self.payload)
     }
+    /// Writes the union's member `launch_override`.
     #[inline]
     pub fn set_launch_override(&mut self, value: kfd_ioctl_dbg_trap_set_wave_launch_override_args) {
         crate::layout::write_member(&mut self.payload, &value);
     }
+    /// Reads the union as its member `launch_mode`.
     #[inline]
     pub fn launch_mode(&self) -> kfd_ioctl_dbg_trap_set_wave_launch_mode_args {
         crate::layout::read_member(&self.payload)
     }
+    /// Writes the union's member `launch_mode`.
     #[inline]
     pub fn set_launch_mode(&mut self, value: kfd_ioctl_dbg_trap_set_wave_launch_mode_args) {
         crate::layout::write_member(&mut self.payload, &value);
     }
+    /// Reads the union as its member `suspend_queues`.
     #[inline]
     pub fn suspend_queues(&self) -> kfd_ioctl_dbg_trap_suspend_queues_args {
         crate::layout::read_member(&self.payload)
     }
+    /// Writes the union's member `suspend_queues`.
     #[inline]
     pub fn set_suspend_queues(&mut self, value: kfd_ioctl_dbg_trap_suspend_queues_args) {
         crate::layout::write_member(&mut self.payload, &value);
     }
+    /// Reads the union as its member `resume_queues`.
     #[inline]
     pub fn resume_queues(&self) -> kfd_ioctl_dbg_trap_resume_queues_args {
         crate::layout::read_member(&self.payload)
     }
+    /// Writes the union's member `resume_queues`.
     #[inline]
     pub fn set_resume_queues(&mut self, value: kfd_ioctl_dbg_trap_resume_queues_args) {
         crate::layout::write_member(&mut self.payload, &value);
     }
+    /// Reads the union as its member `set_node_address_watch`.
     #[inline]
     pub fn set_node_address_watch(&self) -> kfd_ioctl_dbg_trap_set_node_address_watch_args {
         crate::layout::read_member(&self.payload)
     }
+    /// Writes the union's member `set_node_address_watch`.
     #[inline]
     pub fn set_set_node_address_watch(
         &mut self,
@@ -1798,10 +2413,12 @@ impl kfd_ioctl_dbg_trap_args {
     ) {
         crate::layout::write_member(&mut self.payload, &value);
     }
+    /// Reads the union as its member `clear_node_address_watch`.
     #[inline]
     pub fn clear_node_address_watch(&self) -> kfd_ioctl_dbg_trap_clear_node_address_watch_args {
         crate::layout::read_member(&self.payload)
     }
+    /// Writes the union's member `clear_node_address_watch`.
     #[inline]
     pub fn set_clear_node_address_watch(
         &mut self,
@@ -1809,26 +2426,32 @@ impl kfd_ioctl_dbg_trap_args {
     ) {
         crate::layout::write_member(&mut self.payload, &value);
     }
+    /// Reads the union as its member `set_flags`.
     #[inline]
     pub fn set_flags(&self) -> kfd_ioctl_dbg_trap_set_flags_args {
         crate::layout::read_member(&self.payload)
     }
+    /// Writes the union's member `set_flags`.
     #[inline]
     pub fn set_set_flags(&mut self, value: kfd_ioctl_dbg_trap_set_flags_args) {
         crate::layout::write_member(&mut self.payload, &value);
     }
+    /// Reads the union as its member `query_debug_event`.
     #[inline]
     pub fn query_debug_event(&self) -> kfd_ioctl_dbg_trap_query_debug_event_args {
         crate::layout::read_member(&self.payload)
     }
+    /// Writes the union's member `query_debug_event`.
     #[inline]
     pub fn set_query_debug_event(&mut self, value: kfd_ioctl_dbg_trap_query_debug_event_args) {
         crate::layout::write_member(&mut self.payload, &value);
     }
+    /// Reads the union as its member `query_exception_info`.
     #[inline]
     pub fn query_exception_info(&self) -> kfd_ioctl_dbg_trap_query_exception_info_args {
         crate::layout::read_member(&self.payload)
     }
+    /// Writes the union's member `query_exception_info`.
     #[inline]
     pub fn set_query_exception_info(
         &mut self,
@@ -1836,18 +2459,22 @@ impl kfd_ioctl_dbg_trap_args {
     ) {
         crate::layout::write_member(&mut self.payload, &value);
     }
+    /// Reads the union as its member `queue_snapshot`.
     #[inline]
     pub fn queue_snapshot(&self) -> kfd_ioctl_dbg_trap_queue_snapshot_args {
         crate::layout::read_member(&self.payload)
     }
+    /// Writes the union's member `queue_snapshot`.
     #[inline]
     pub fn set_queue_snapshot(&mut self, value: kfd_ioctl_dbg_trap_queue_snapshot_args) {
         crate::layout::write_member(&mut self.payload, &value);
     }
+    /// Reads the union as its member `device_snapshot`.
     #[inline]
     pub fn device_snapshot(&self) -> kfd_ioctl_dbg_trap_device_snapshot_args {
         crate::layout::read_member(&self.payload)
     }
+    /// Writes the union's member `device_snapshot`.
     #[inline]
     pub fn set_device_snapshot(&mut self, value: kfd_ioctl_dbg_trap_device_snapshot_args) {
         crate::layout::write_member(&mut self.payload, &value);
@@ -1865,30 +2492,37 @@ layout!(kfd_ioctl_dbg_trap_args, 32, {
     payload: 8,
 });
 
+/// A C union of 24 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_dbg_trap_args_payload([u64; 3]);
 impl kfd_ioctl_dbg_trap_args_payload {
+    /// Reads the union as its member `enable`.
     #[inline]
     pub fn enable(&self) -> kfd_ioctl_dbg_trap_enable_args {
         crate::layout::read_member(&self.0)
     }
+    /// Writes the union's member `enable`.
     #[inline]
     pub fn set_enable(&mut self, value: kfd_ioctl_dbg_trap_enable_args) {
         crate::layout::write_member(&mut self.0, &value);
     }
+    /// Reads the union as its member `send_runtime_event`.
     #[inline]
     pub fn send_runtime_event(&self) -> kfd_ioctl_dbg_trap_send_runtime_event_args {
         crate::layout::read_member(&self.0)
     }
+    /// Writes the union's member `send_runtime_event`.
     #[inline]
     pub fn set_send_runtime_event(&mut self, value: kfd_ioctl_dbg_trap_send_runtime_event_args) {
         crate::layout::write_member(&mut self.0, &value);
     }
+    /// Reads the union as its member `set_exceptions_enabled`.
     #[inline]
     pub fn set_exceptions_enabled(&self) -> kfd_ioctl_dbg_trap_set_exceptions_enabled_args {
         crate::layout::read_member(&self.0)
     }
+    /// Writes the union's member `set_exceptions_enabled`.
     #[inline]
     pub fn set_set_exceptions_enabled(
         &mut self,
@@ -1896,42 +2530,52 @@ impl kfd_ioctl_dbg_trap_args_payload {
     ) {
         crate::layout::write_member(&mut self.0, &value);
     }
+    /// Reads the union as its member `launch_override`.
     #[inline]
     pub fn launch_override(&self) -> kfd_ioctl_dbg_trap_set_wave_launch_override_args {
         crate::layout::read_member(&self.0)
     }
+    /// Writes the union's member `launch_override`.
     #[inline]
     pub fn set_launch_override(&mut self, value: kfd_ioctl_dbg_trap_set_wave_launch_override_args) {
         crate::layout::write_member(&mut self.0, &value);
     }
+    /// Reads the union as its member `launch_mode`.
     #[inline]
     pub fn launch_mode(&self) -> kfd_ioctl_dbg_trap_set_wave_launch_mode_args {
         crate::layout::read_member(&self.0)
     }
+    /// Writes the union's member `launch_mode`.
     #[inline]
     pub fn set_launch_mode(&mut self, value: kfd_ioctl_dbg_trap_set_wave_launch_mode_args) {
         crate::layout::write_member(&mut self.0, &value);
     }
+    /// Reads the union as its member `suspend_queues`.
     #[inline]
     pub fn suspend_queues(&self) -> kfd_ioctl_dbg_trap_suspend_queues_args {
         crate::layout::read_member(&self.0)
     }
+    /// Writes the union's member `suspend_queues`.
     #[inline]
     pub fn set_suspend_queues(&mut self, value: kfd_ioctl_dbg_trap_suspend_queues_args) {
         crate::layout::write_member(&mut self.0, &value);
     }
+    /// Reads the union as its member `resume_queues`.
     #[inline]
     pub fn resume_queues(&self) -> kfd_ioctl_dbg_trap_resume_queues_args {
         crate::layout::read_member(&self.0)
     }
+    /// Writes the union's member `resume_queues`.
     #[inline]
     pub fn set_resume_queues(&mut self, value: kfd_ioctl_dbg_trap_resume_queues_args) {
         crate::layout::write_member(&mut self.0, &value);
     }
+    /// Reads the union as its member `set_node_address_watch`.
     #[inline]
     pub fn set_node_address_watch(&self) -> kfd_ioctl_dbg_trap_set_node_address_watch_args {
         crate::layout::read_member(&self.0)
     }
+    /// Writes the union's member `set_node_address_watch`.
     #[inline]
     pub fn set_set_node_address_watch(
         &mut self,
@@ -1939,10 +2583,12 @@ impl kfd_ioctl_dbg_trap_args_payload {
     ) {
         crate::layout::write_member(&mut self.0, &value);
     }
+    /// Reads the union as its member `clear_node_address_watch`.
     #[inline]
     pub fn clear_node_address_watch(&self) -> kfd_ioctl_dbg_trap_clear_node_address_watch_args {
         crate::layout::read_member(&self.0)
     }
+    /// Writes the union's member `clear_node_address_watch`.
     #[inline]
     pub fn set_clear_node_address_watch(
         &mut self,
@@ -1950,26 +2596,32 @@ impl kfd_ioctl_dbg_trap_args_payload {
     ) {
         crate::layout::write_member(&mut self.0, &value);
     }
+    /// Reads the union as its member `set_flags`.
     #[inline]
     pub fn set_flags(&self) -> kfd_ioctl_dbg_trap_set_flags_args {
         crate::layout::read_member(&self.0)
     }
+    /// Writes the union's member `set_flags`.
     #[inline]
     pub fn set_set_flags(&mut self, value: kfd_ioctl_dbg_trap_set_flags_args) {
         crate::layout::write_member(&mut self.0, &value);
     }
+    /// Reads the union as its member `query_debug_event`.
     #[inline]
     pub fn query_debug_event(&self) -> kfd_ioctl_dbg_trap_query_debug_event_args {
         crate::layout::read_member(&self.0)
     }
+    /// Writes the union's member `query_debug_event`.
     #[inline]
     pub fn set_query_debug_event(&mut self, value: kfd_ioctl_dbg_trap_query_debug_event_args) {
         crate::layout::write_member(&mut self.0, &value);
     }
+    /// Reads the union as its member `query_exception_info`.
     #[inline]
     pub fn query_exception_info(&self) -> kfd_ioctl_dbg_trap_query_exception_info_args {
         crate::layout::read_member(&self.0)
     }
+    /// Writes the union's member `query_exception_info`.
     #[inline]
     pub fn set_query_exception_info(
         &mut self,
@@ -1977,18 +2629,22 @@ impl kfd_ioctl_dbg_trap_args_payload {
     ) {
         crate::layout::write_member(&mut self.0, &value);
     }
+    /// Reads the union as its member `queue_snapshot`.
     #[inline]
     pub fn queue_snapshot(&self) -> kfd_ioctl_dbg_trap_queue_snapshot_args {
         crate::layout::read_member(&self.0)
     }
+    /// Writes the union's member `queue_snapshot`.
     #[inline]
     pub fn set_queue_snapshot(&mut self, value: kfd_ioctl_dbg_trap_queue_snapshot_args) {
         crate::layout::write_member(&mut self.0, &value);
     }
+    /// Reads the union as its member `device_snapshot`.
     #[inline]
     pub fn device_snapshot(&self) -> kfd_ioctl_dbg_trap_device_snapshot_args {
         crate::layout::read_member(&self.0)
     }
+    /// Writes the union's member `device_snapshot`.
     #[inline]
     pub fn set_device_snapshot(&mut self, value: kfd_ioctl_dbg_trap_device_snapshot_args) {
         crate::layout::write_member(&mut self.0, &value);
@@ -2002,11 +2658,15 @@ impl Default for kfd_ioctl_dbg_trap_args_payload {
 }
 layout!(kfd_ioctl_dbg_trap_args_payload, 24, {});
 
+/// A C struct of 12 bytes, aligned to 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_pmc_settings {
+    /// C's `gpu_id`, at byte 0.
     pub gpu_id: u32,
+    /// C's `lock`, at byte 4.
     pub lock: u32,
+    /// C's `perfcount_enable`, at byte 8.
     pub perfcount_enable: u32,
 }
 impl Default for kfd_ioctl_pmc_settings {
@@ -2021,10 +2681,13 @@ layout!(kfd_ioctl_pmc_settings, 12, {
     perfcount_enable: 8,
 });
 
+/// A C struct of 8 bytes, aligned to 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_ptl_control {
+    /// C's `gpu_id`, at byte 0.
     pub gpu_id: u32,
+    /// C's `enable`, at byte 4.
     pub enable: u32,
 }
 impl Default for kfd_ioctl_ptl_control {
@@ -2038,33 +2701,42 @@ layout!(kfd_ioctl_ptl_control, 8, {
     enable: 4,
 });
 
+/// A C struct of 16 bytes, aligned to 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_profiler_args {
+    /// C's `op`, at byte 0.
     pub op: u32,
+    /// The anonymous union at byte 4.
     pub payload: kfd_ioctl_profiler_args_payload,
 }
 impl kfd_ioctl_profiler_args {
+    /// Reads the union as its member `pmc`.
     #[inline]
     pub fn pmc(&self) -> kfd_ioctl_pmc_settings {
         crate::layout::read_member(&self.payload)
     }
+    /// Writes the union's member `pmc`.
     #[inline]
     pub fn set_pmc(&mut self, value: kfd_ioctl_pmc_settings) {
         crate::layout::write_member(&mut self.payload, &value);
     }
+    /// Reads the union as its member `ptl`.
     #[inline]
     pub fn ptl(&self) -> kfd_ioctl_ptl_control {
         crate::layout::read_member(&self.payload)
     }
+    /// Writes the union's member `ptl`.
     #[inline]
     pub fn set_ptl(&mut self, value: kfd_ioctl_ptl_control) {
         crate::layout::write_member(&mut self.payload, &value);
     }
+    /// Reads the union as its member `version`.
     #[inline]
     pub fn version(&self) -> u32 {
         crate::layout::read_member(&self.payload)
     }
+    /// Writes the union's member `version`.
     #[inline]
     pub fn set_version(&mut self, value: u32) {
         crate::layout::write_member(&mut self.payload, &value);
@@ -2081,30 +2753,37 @@ layout!(kfd_ioctl_profiler_args, 16, {
     payload: 4,
 });
 
+/// A C union of 12 bytes, aligned to 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct kfd_ioctl_profiler_args_payload([u32; 3]);
 impl kfd_ioctl_profiler_args_payload {
+    /// Reads the union as its member `pmc`.
     #[inline]
     pub fn pmc(&self) -> kfd_ioctl_pmc_settings {
         crate::layout::read_member(&self.0)
     }
+    /// Writes the union's member `pmc`.
     #[inline]
     pub fn set_pmc(&mut self, value: kfd_ioctl_pmc_settings) {
         crate::layout::write_member(&mut self.0, &value);
     }
+    /// Reads the union as its member `ptl`.
     #[inline]
     pub fn ptl(&self) -> kfd_ioctl_ptl_control {
         crate::layout::read_member(&self.0)
     }
+    /// Writes the union's member `ptl`.
     #[inline]
     pub fn set_ptl(&mut self, value: kfd_ioctl_ptl_control) {
         crate::layout::write_member(&mut self.0, &value);
     }
+    /// Reads the union as its member `version`.
     #[inline]
     pub fn version(&self) -> u32 {
         crate::layout::read_member(&self.0)
     }
+    /// Writes the union's member `version`.
     #[inline]
     pub fn set_version(&mut self, value: u32) {
         crate::layout::write_member(&mut self.0, &value);

@@ -3,14 +3,23 @@
 
 //! The fields of an `mmap` offset on `/dev/kfd`.
 
-#![allow(missing_docs, nonstandard_style)]
+#![allow(nonstandard_style)]
 
+/// C's `KFD_GPU_ID_HASH_WIDTH`.
 pub const KFD_GPU_ID_HASH_WIDTH: u32 = 16;
+/// C's `KFD_MMAP_TYPE_SHIFT`.
 pub const KFD_MMAP_TYPE_SHIFT: u32 = 62;
+/// C's `KFD_MMAP_TYPE_MASK`.
 pub const KFD_MMAP_TYPE_MASK: u64 = 0xc000000000000000;
+/// C's `KFD_MMAP_TYPE_DOORBELL`.
 pub const KFD_MMAP_TYPE_DOORBELL: u64 = 0xc000000000000000;
+/// C's `KFD_MMAP_TYPE_EVENTS`.
 pub const KFD_MMAP_TYPE_EVENTS: u64 = 0x8000000000000000;
+/// C's `KFD_MMAP_TYPE_RESERVED_MEM`.
 pub const KFD_MMAP_TYPE_RESERVED_MEM: u64 = 0x4000000000000000;
+/// C's `KFD_MMAP_TYPE_MMIO`.
 pub const KFD_MMAP_TYPE_MMIO: u64 = 0;
+/// C's `KFD_MMAP_GPU_ID_SHIFT`.
 pub const KFD_MMAP_GPU_ID_SHIFT: u32 = 46;
+/// C's `KFD_MMAP_GPU_ID_MASK`.
 pub const KFD_MMAP_GPU_ID_MASK: u64 = 0x3fffc00000000000;

@@ -4,19 +4,26 @@
 
 //! The ioctl that reads a sync_file's status.
 
-#![allow(missing_docs, nonstandard_style)]
+#![allow(nonstandard_style)]
 
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout};
 
+/// C's `SYNC_IOC_FILE_INFO`.
 pub const SYNC_IOC_FILE_INFO: u32 = 0xc0383e04;
 
+/// A C struct of 80 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct sync_fence_info {
+    /// C's `obj_name`, at byte 0.
     pub obj_name: [u8; 32],
+    /// C's `driver_name`, at byte 32.
     pub driver_name: [u8; 32],
+    /// C's `status`, at byte 64.
     pub status: i32,
+    /// C's `flags`, at byte 68.
     pub flags: u32,
+    /// C's `timestamp_ns`, at byte 72.
     pub timestamp_ns: u64,
 }
 impl Default for sync_fence_info {
@@ -33,14 +40,21 @@ layout!(sync_fence_info, 80, {
     timestamp_ns: 72,
 });
 
+/// A C struct of 56 bytes, aligned to 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct sync_file_info {
+    /// C's `name`, at byte 0.
     pub name: [u8; 32],
+    /// C's `status`, at byte 32.
     pub status: i32,
+    /// C's `flags`, at byte 36.
     pub flags: u32,
+    /// C's `num_fences`, at byte 40.
     pub num_fences: u32,
+    /// C's `pad`, at byte 44.
     pub pad: u32,
+    /// C's `sync_fence_info`, at byte 48.
     pub sync_fence_info: u64,
 }
 impl Default for sync_file_info {

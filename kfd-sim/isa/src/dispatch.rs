@@ -49,22 +49,43 @@ pub struct Registers {
 /// A dispatch that hardware could not start.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "each variant's message documents it and its fields")]
 pub enum DispatchError {
+    /// A workgroup of this shape has no threads, or too many.
     #[error("a workgroup of {0:?} threads is not 1 to 1024 in all")]
     BlockSize([u32; 3]),
+    /// GFX9 has waves of 64 lanes only.
     #[error("the dispatch asks for wave32, which GFX9 does not have")]
     Wave32OnGfx9,
+    /// More user SGPRs than there are.
     #[error("RSRC2 asks for {0} user SGPRs, but there are 16")]
     UserSgprs(u32),
+    /// More bytes of LDS than a workgroup can have.
     #[error(
         "RSRC2 asks for {asked} bytes of LDS, but a workgroup can have {limit}; check the unit"
     )]
-    LdsSize { asked: u32, limit: u32 },
+    LdsSize {
+        /// What the registers ask for.
+        asked: u32,
+        /// The most that the chip gives.
+        limit: u32,
+    },
+    /// More VGPRs than a wave can have.
     #[error("RSRC1 asks for {asked} VGPRs, but a wave can have {limit}; check the wave size")]
-    Vgprs { asked: u32, limit: u32 },
+    Vgprs {
+        /// What the registers ask for.
+        asked: u32,
+        /// The most that the chip gives.
+        limit: u32,
+    },
+    /// The scratch ring cannot hold one workgroup.
     #[error("TMPRING_SIZE has room for {room} waves, but one workgroup has {needed}")]
-    ScratchWaves { room: u32, needed: u32 },
+    ScratchWaves {
+        /// Waves that the ring holds.
+        room: u32,
+        /// Waves in a workgroup.
+        needed: u32,
+    },
+    /// Hardware has this feature, but the interpreter does not.
     #[error("the software GPU does not model {0}")]
     NotModelled(&'static str),
 }

@@ -135,46 +135,122 @@ pub struct Halt {
 /// Something that hardware lets pass, but that may give wrong results there.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "each variant's message documents it and its fields")]
 pub enum Hazard {
+    /// The code names a VGPR that its wave was not given.
     #[error("v{register} is beyond the {allocated} VGPRs that RSRC1 allocates")]
-    VgprBeyondAllocation { register: u32, allocated: u32 },
+    VgprBeyondAllocation {
+        /// The register's number.
+        register: u32,
+        /// How many the wave has.
+        allocated: u32,
+    },
+    /// The code names an SGPR that its wave was not given.
     #[error("s{register} is beyond the {allocated} SGPRs that RSRC1 allocates")]
-    SgprBeyondAllocation { register: u32, allocated: u32 },
+    SgprBeyondAllocation {
+        /// The register's number.
+        register: u32,
+        /// How many the wave has.
+        allocated: u32,
+    },
+    /// The code names an AGPR that its wave was not given.
     #[error(
         "a{register} is beyond the {allocated} AGPRs that RSRC1 and RSRC3's ACCUM_OFFSET leave"
     )]
-    AgprBeyondAllocation { register: u32, allocated: u32 },
+    AgprBeyondAllocation {
+        /// The register's number.
+        register: u32,
+        /// How many the wave has.
+        allocated: u32,
+    },
+    /// The code names a VGPR that is one of the AGPRs.
     #[error("v{register} is at or beyond RSRC3's ACCUM_OFFSET of {offset}, where the AGPRs start")]
-    VgprBeyondAccumOffset { register: u32, offset: u32 },
+    VgprBeyondAccumOffset {
+        /// The register's number.
+        register: u32,
+        /// The first VGPR that is an AGPR.
+        offset: u32,
+    },
+    /// An SGPR is read before anything sets it.
     #[error("s{register} is used, but neither the dispatch nor the kernel set it; check RSRC2")]
-    SgprNeverSet { register: u32 },
+    SgprNeverSet {
+        /// The register's number.
+        register: u32,
+    },
+    /// A VGPR is read before anything sets it.
     #[error("v{register} is used, but neither the dispatch nor the kernel set it; check RSRC2")]
-    VgprNeverSet { register: u32 },
+    VgprNeverSet {
+        /// The register's number.
+        register: u32,
+    },
+    /// A user SGPR comes from a register that no packet wrote.
     #[error("s{register} is used, but COMPUTE_USER_DATA_{register} was never written")]
-    UserDataNeverWritten { register: u32 },
+    UserDataNeverWritten {
+        /// The register's number.
+        register: u32,
+    },
+    /// An access lies outside the workgroup's LDS.
     #[error("LDS address {address:#x} is beyond the {size} bytes that RSRC2 allocates")]
-    LdsBeyondSize { address: u32, size: u32 },
+    LdsBeyondSize {
+        /// The byte accessed.
+        address: u32,
+        /// Bytes of LDS allocated.
+        size: u32,
+    },
+    /// The code uses scratch, and the dispatch gave it none.
     #[error("scratch is used, but {missing}")]
-    ScratchNotSetUp { missing: &'static str },
+    ScratchNotSetUp {
+        /// What the dispatch lacks.
+        missing: &'static str,
+    },
+    /// An access lies outside the lane's scratch.
     #[error(
         "scratch offset {offset:#x} is beyond the {size} bytes per lane that TMPRING_SIZE gives"
     )]
-    ScratchBeyondSize { offset: u32, size: u32 },
+    ScratchBeyondSize {
+        /// The byte accessed.
+        offset: u32,
+        /// Bytes that each lane has.
+        size: u32,
+    },
+    /// The buffer descriptor for scratch does not match the ring.
     #[error("the scratch descriptor is wrong: {problem}")]
-    ScratchDescriptor { problem: &'static str },
+    ScratchDescriptor {
+        /// What is wrong with it.
+        problem: &'static str,
+    },
+    /// The instruction cache may hold older code.
     #[error("the code at {address:#x} changed, and the instruction cache was not invalidated")]
-    StaleInstructions { address: u64 },
+    StaleInstructions {
+        /// Where the code changed.
+        address: u64,
+    },
+    /// The chip reads `COMPUTE_PGM_RSRC3`, which no packet wrote.
     #[error("COMPUTE_PGM_RSRC3 was never written")]
     Rsrc3NeverWritten,
+    /// `COMPUTE_PGM_RSRC3` does not suit the chip.
     #[error("RSRC3 {value:#x} is wrong for this chip: {problem}")]
-    WrongRsrc3 { value: u32, problem: &'static str },
+    WrongRsrc3 {
+        /// The register's value.
+        value: u32,
+        /// What is wrong with it.
+        problem: &'static str,
+    },
+    /// The `PRIV` bit does not suit the chip.
     #[error("RSRC1's PRIV bit must be {} on this chip", if *.wanted { "set" } else { "clear" })]
-    WrongPriv { wanted: bool },
+    WrongPriv {
+        /// Whether it must be set.
+        wanted: bool,
+    },
+    /// A trap would miss its handler.
     #[error("RSRC2's TRAP_PRESENT bit is clear, so on GFX9 a trap does not reach the handler")]
     TrapNotPresent,
+    /// A bit is set whose meaning changed in GFX12.
     #[error("RSRC2's bit 6 is set, which on GFX12 asks for dynamic VGPRs, not for a trap handler")]
     TrapPresentOnGfx12,
+    /// A trap temporary is read, but holds no workgroup id.
     #[error("ttmp{register} is used, but RSRC2 does not ask for the workgroup ids that go there")]
-    TtmpNeverSet { register: u32 },
+    TtmpNeverSet {
+        /// The register's number.
+        register: u32,
+    },
 }
