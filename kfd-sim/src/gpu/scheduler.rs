@@ -3,6 +3,7 @@
 //! The first polls every doorbell, works through packets, and runs workgroups. The others only run
 //! workgroups, and start when a dispatch first outlasts a turn.
 
+use std::os::unix::thread::{JoinHandleExt, RawPthread};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
@@ -99,9 +100,10 @@ impl Scheduler {
             self.is_ending.store(true, SeqCst);
             std::mem::take(&mut *threads)
         };
-        for handle in
-            threads.into_iter().filter(|handle| handle.thread().id() != thread::current().id())
-        {
+        // `thread::current` would leak on a C program's main thread.
+        // SAFETY: the call has no precondition.
+        let own = unsafe { libc::pthread_self() } as RawPthread;
+        for handle in threads.into_iter().filter(|handle| handle.as_pthread_t() != own) {
             handle.thread().unpark();
             // A panic has been reported by the thread itself.
             let _ = handle.join();

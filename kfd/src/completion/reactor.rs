@@ -4,11 +4,12 @@ use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
 use alloc::sync::{Arc, Weak};
 use alloc::vec::Vec;
+use core::cell::Cell;
 use core::panic::AssertUnwindSafe;
 use core::sync::atomic::Ordering::Acquire;
 use core::time::Duration;
 use std::sync::{Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
-use std::thread::{self, ThreadId};
+use std::thread::{self, JoinHandle};
 
 use super::Source;
 use crate::Result;
@@ -57,10 +58,10 @@ struct State {
     /// By serial number. They can be withdrawn until they run.
     due: BTreeMap<u64, (Source, Action, Result<()>)>,
     running: Option<u64>,
+    thread: Option<JoinHandle<()>>,
     serials: u64,
     /// Set to make the thread look again. It is there once the thread is.
     bell: Option<Arc<Event>>,
-    thread: Option<ThreadId>,
     /// The groups on whose events the thread is about to sleep, or sleeps.
     listening: Vec<u32>,
     closed: bool,
@@ -81,7 +82,11 @@ impl Drop for Handle {
         if let Some((reactor, _)) = self.0.get().filter(|(_, fork_word)| fork_word.is_ours()) {
             let mut state = lock(&reactor.state);
             (state.closed, state.bell) = (true, None);
+            let thread = state.thread.take().filter(|_| !core::ptr::eq(SERVED.get(), &**reactor));
+            drop(state);
             reactor.changed.notify_all();
+            // It is idle, or it would have kept the process alive.
+            let _ = thread.map(JoinHandle::join);
         }
     }
 }
@@ -118,7 +123,7 @@ impl Ticket {
     pub(crate) fn wait_until_not_running(&self) {
         self.with_reactor(|reactor| {
             let is_elsewhere = |state: &mut State| {
-                state.running == Some(self.key.1) && state.thread != Some(thread::current().id())
+                state.running == Some(self.key.1) && !core::ptr::eq(SERVED.get(), reactor)
             };
             drop(reactor.changed.wait_while(lock(&reactor.state), is_elsewhere));
         });
@@ -139,10 +144,9 @@ pub(crate) fn watch(source: Source, action: Action) -> Result<Ticket> {
             let thread = thread::Builder::new()
                 .name("kfd-completions".into())
                 .spawn(move || reactor.run(&process));
-            let thread = thread.map_err(|cause| {
+            state.thread = Some(thread.map_err(|cause| {
                 error!(Unsupported, "cannot start the completion thread: {cause}")
-            })?;
-            state.thread = Some(thread.thread().id());
+            })?);
             state.bell.insert(bell).clone()
         }
     };
@@ -191,8 +195,14 @@ impl State {
     }
 }
 
+std::thread_local! {
+    /// The reactor whose thread this is. `thread::current` would leak on a C program's main thread.
+    static SERVED: Cell<*const Reactor> = const { Cell::new(core::ptr::null()) };
+}
+
 impl Reactor {
     fn run(&self, process: &Weak<Process>) {
+        SERVED.set(self);
         loop {
             let idle = |state: &mut State| state.groups.is_empty() && !state.closed;
             drop(self.changed.wait_while(lock(&self.state), idle));
