@@ -20,6 +20,12 @@
 #define KFD_WRITE(buffer) kfd_argument_of(KFD_ARGUMENT_WRITE, (buffer).id, NULL)
 
 /**
+ * The launch may start before the earlier work of its queue or batch has finished, so it must not
+ * depend on that. Its fence still covers it all.
+ */
+#define KFD_GRID_OVERLAP 1
+
+/**
  * A scalar, vector or struct: `number` bytes at `data`.
  */
 #define KFD_ARGUMENT_VALUE 1
@@ -167,9 +173,13 @@ typedef struct {
    */
   uint32_t stack_bytes;
   /**
+   * 0, or `KFD_GRID_OVERLAP`.
+   */
+  uint32_t flags;
+  /**
    * Zeroes, for later versions.
    */
-  uint32_t reserved[8];
+  uint32_t reserved[7];
 } kfd_grid;
 
 /**
@@ -335,11 +345,6 @@ kfd_status kfd_batch_copy(kfd_batch batch, kfd_buffer to, kfd_buffer from);
 kfd_status kfd_batch_fill(kfd_batch batch, kfd_buffer to, uint32_t word);
 
 /**
- * Lets the next command start before the earlier ones have finished.
- */
-kfd_status kfd_batch_overlap(kfd_batch batch);
-
-/**
  * Changes parameter `index` of a launch, for later submissions, to a value, a buffer or an address.
  *
  * # Safety
@@ -353,7 +358,7 @@ kfd_status kfd_batch_set_argument(kfd_batch batch,
 
 /**
  * Changes the number of workgroups and the LDS of a launch, for later submissions. The block and
- * the stack must stay as recorded.
+ * the stack must stay as recorded, and `flags` has no effect.
  *
  * # Safety
  *
@@ -556,11 +561,6 @@ kfd_status kfd_queue_submit(kfd_queue queue, kfd_batch batch, kfd_fence *fence);
 kfd_status kfd_queue_wait_fence(kfd_queue queue, kfd_fence fence);
 
 /**
- * Lets a compute queue's next launch, copy or fill start before the earlier ones have finished.
- */
-kfd_status kfd_queue_overlap(kfd_queue queue);
-
-/**
  * Why this thread's latest failed call failed; empty if none has. It is never null, and lasts
  * until another call fails on this thread.
  */
@@ -583,7 +583,7 @@ static inline kfd_argument kfd_argument_of(uint32_t kind, uint64_t number, const
 
 /* The fewest workgroups of `block` threads that give `threads`, in one dimension. */
 static inline kfd_grid kfd_grid_covering(uint32_t threads, uint32_t block) {
-  kfd_grid grid = {{threads && block ? (threads - 1) / block + 1 : 0, 1, 1}, {block, 1, 1}, 0, 0, {0}};
+  kfd_grid grid = {{threads && block ? (threads - 1) / block + 1 : 0, 1, 1}, {block, 1, 1}, 0, 0, 0, {0}};
   return grid;
 }
 

@@ -20,17 +20,28 @@ pub struct kfd_grid {
     pub lds_bytes: u32,
     /// Stack for each thread of a kernel that cannot know its need; 0 gives 8 KiB.
     pub stack_bytes: u32,
+    /// 0, or `KFD_GRID_OVERLAP`.
+    pub flags: u32,
     /// Zeroes, for later versions.
-    pub reserved: [u32; 8],
+    pub reserved: [u32; 7],
 }
 
-pub(crate) fn read_grid(grid: Option<&kfd_grid>) -> Result<Grid> {
-    let &kfd_grid { groups, block, lds_bytes, stack_bytes, reserved } = required(grid, "grid")?;
-    if reserved != [0; 8] {
+/// The launch may start before the earlier work of its queue or batch has finished, so it must not
+/// depend on that. Its fence still covers it all.
+pub const KFD_GRID_OVERLAP: u32 = 1;
+
+/// The grid, and whether its launch overlaps.
+pub(crate) fn read_grid(grid: Option<&kfd_grid>) -> Result<(Grid, bool)> {
+    let &kfd_grid { groups, block, lds_bytes, stack_bytes, flags, reserved } =
+        required(grid, "grid")?;
+    if flags & !KFD_GRID_OVERLAP != 0 {
+        return Err(invalid(format!("the grid's `flags` of {flags:#x} has unknown bits")));
+    }
+    if reserved != [0; 7] {
         return Err(invalid(format!("the grid's `reserved` is {reserved:?}; zero it")));
     }
     let stack = if stack_bytes == 0 { Grid::DEFAULT_STACK } else { stack_bytes };
-    Ok(Grid::new(groups, block).lds(lds_bytes).stack(stack))
+    Ok((Grid::new(groups, block).lds(lds_bytes).stack(stack), flags & KFD_GRID_OVERLAP != 0))
 }
 
 /// A scalar, vector or struct: `number` bytes at `data`.

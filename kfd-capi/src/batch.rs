@@ -79,12 +79,15 @@ pub unsafe extern "C" fn kfd_batch_launch(
     launch: Option<&mut MaybeUninit<usize>>,
 ) -> kfd_status {
     guard(|| {
-        let (batch, kernel, grid) = (batch.get()?, kernel.get()?, read_grid(grid)?);
+        let (batch, kernel, (grid, overlaps)) = (batch.get()?, kernel.get()?, read_grid(grid)?);
         let (mut batch, list) = (lock(&batch)?, &mut ArgumentList::new());
         let (batch, launches) = batch.compute()?;
         // SAFETY: the caller's promises.
         launches.push(unsafe {
-            with_arguments(list, arguments, count, |list| batch.launch(&kernel, grid, list))
+            with_arguments(list, arguments, count, |list| match overlaps {
+                true => batch.overlap().launch(&kernel, grid, list),
+                false => batch.launch(&kernel, grid, list),
+            })
         }?);
         if let Some(launch) = launch {
             launch.write(launches.len() - 1);
@@ -103,18 +106,6 @@ pub extern "C" fn kfd_batch_copy(batch: kfd_batch, to: kfd_buffer, from: kfd_buf
 #[unsafe(no_mangle)]
 pub extern "C" fn kfd_batch_fill(batch: kfd_batch, to: kfd_buffer, word: u32) -> kfd_status {
     guard(|| on_either_engine!(Batch, batch => batch.fill(&mut to.get()?.cast()?, word)))
-}
-
-/// Lets the next command start before the earlier ones have finished.
-#[unsafe(no_mangle)]
-pub extern "C" fn kfd_batch_overlap(batch: kfd_batch) -> kfd_status {
-    guard(|| {
-        match &mut *lock(&*batch.get()?)? {
-            Batch::Compute(batch, _) => _ = batch.overlap(),
-            Batch::Copy(batch) => _ = batch.overlap(),
-        }
-        Ok(())
-    })
 }
 
 /// Changes parameter `index` of a launch, for later submissions, to a value, a buffer or an address.
@@ -142,7 +133,7 @@ pub unsafe extern "C" fn kfd_batch_set_argument(
 }
 
 /// Changes the number of workgroups and the LDS of a launch, for later submissions. The block and
-/// the stack must stay as recorded.
+/// the stack must stay as recorded, and `flags` has no effect.
 ///
 /// # Safety
 ///
@@ -154,5 +145,7 @@ pub unsafe extern "C" fn kfd_batch_set_grid(
     grid: Option<&kfd_grid>,
 ) -> kfd_status {
     // SAFETY: the caller's promise.
-    update(batch, launch, |batch, launch| Ok(unsafe { batch.set_grid(launch, read_grid(grid)?) }?))
+    update(batch, launch, |batch, launch| {
+        Ok(unsafe { batch.set_grid(launch, read_grid(grid)?.0) }?)
+    })
 }

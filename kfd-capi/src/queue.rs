@@ -88,11 +88,16 @@ pub unsafe extern "C" fn kfd_queue_launch(
     fence: Option<&mut MaybeUninit<kfd_fence>>,
 ) -> kfd_status {
     submit(fence, || {
-        let (queue, kernel, grid) = (queue.get()?, kernel.get()?, read_grid(grid)?);
+        let (queue, kernel, (grid, overlaps)) = (queue.get()?, kernel.get()?, read_grid(grid)?);
         let mut queue = lock(&queue)?;
         let (queue, list) = queue.compute()?;
         // SAFETY: the caller's promises.
-        unsafe { with_arguments(list, arguments, count, |list| queue.launch(&kernel, grid, list)) }
+        unsafe {
+            with_arguments(list, arguments, count, |list| match overlaps {
+                true => queue.overlap().launch(&kernel, grid, list),
+                false => queue.launch(&kernel, grid, list),
+            })
+        }
     })
 }
 
@@ -136,13 +141,4 @@ pub extern "C" fn kfd_queue_submit(
 #[unsafe(no_mangle)]
 pub extern "C" fn kfd_queue_wait_fence(queue: kfd_queue, fence: kfd_fence) -> kfd_status {
     guard(|| on_either_engine!(Queue, queue => queue.wait_fence(&fence.get()?.fence)))
-}
-
-/// Lets a compute queue's next launch, copy or fill start before the earlier ones have finished.
-#[unsafe(no_mangle)]
-pub extern "C" fn kfd_queue_overlap(queue: kfd_queue) -> kfd_status {
-    guard(|| {
-        lock(&*queue.get()?)?.compute()?.0.overlap();
-        Ok(())
-    })
 }

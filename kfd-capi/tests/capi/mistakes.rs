@@ -83,11 +83,11 @@ fn a_wrong_launch_submits_nothing_and_gives_a_null_fence() {
     };
     fails(launch(bench.queue, threads(2048), 4), KFD_ERROR_LAUNCH, "2048");
     fails(launch(bench.queue, threads(3), usize::MAX), KFD_ERROR_INVALID, "cannot be an array");
-    let dirty = kfd_grid { reserved: [1; 8], ..threads(3) };
+    let dirty = kfd_grid { reserved: [1; 7], ..threads(3) };
     fails(launch(bench.queue, dirty, 4), KFD_ERROR_INVALID, "reserved");
     let copier = given(|out| kfd_queue_create(bench.gpu, KFD_ENGINE_COPY, out));
     fails(launch(copier, threads(3), 4), KFD_ERROR_INVALID, "copy queue");
-    fails(kfd_queue_overlap(copier), KFD_ERROR_INVALID, "copy queue");
+    fails(launch(bench.queue, kfd_grid { flags: 2, ..threads(3) }, 4), KFD_ERROR_INVALID, "flags");
 
     ok(launch(bench.queue, threads(3), 4));
     assert_eq!(download(bench.y), [12.0, 24.0, 36.0]);

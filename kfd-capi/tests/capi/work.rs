@@ -80,13 +80,27 @@ fn both_engines_copy_and_fill_at_once_and_in_batches() {
         let spare = given(|out| kfd_buffer_create(bench.gpu, KFD_MEMORY_VRAM, 12, out));
         let batch = given(|out| kfd_batch_create(queue, out));
         ok(kfd_batch_copy(batch, spare, bench.x));
-        ok(kfd_batch_overlap(batch));
         ok(kfd_batch_fill(batch, bench.y, 7.0f32.to_bits()));
         assert_eq!(download(spare), [0.0; 3]);
         fails(kfd_queue_submit(bench.queue, batch, None), KFD_ERROR_INVALID, "another queue");
         ok(kfd_queue_submit(queue, batch, None));
         assert_eq!([download(spare), download(bench.y)], [[12.0, 24.0, 36.0], [7.0; 3]]);
         assert_eq!(bench.text(KFD_DEVICE_PROBLEMS), "");
+    }
+}
+
+#[test]
+fn only_the_overlap_flag_drops_the_barrier_between_dependent_launches() {
+    for flags in [0, KFD_GRID_OVERLAP] {
+        let bench = Bench::new();
+        let batch = given(|out| kfd_batch_create(bench.queue, out));
+        let (list, grid) = (bench.arguments(), Some(&kfd_grid { flags, ..threads(3) }));
+        for _ in 0..2 {
+            ok(unsafe { kfd_batch_launch(batch, bench.saxpy, grid, list.as_ptr(), 4, None) });
+        }
+        ok(kfd_fence_wait(given(|out| kfd_queue_submit(bench.queue, batch, out)), KFD_FOREVER));
+        let hazards = bench.text(KFD_DEVICE_PROBLEMS);
+        assert_eq!(hazards.is_empty(), flags == 0, "{hazards}");
     }
 }
 
