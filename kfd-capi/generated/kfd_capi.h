@@ -466,7 +466,7 @@ kfd_status kfd_device_open(uint32_t index, kfd_device *out);
 
 /**
  * Makes a software GPU of a target such as "gfx1100". Each is a machine of its own, whose objects
- * do not mix with another's.
+ * do not mix with another's. A hazard resets it, and `KFD_DEVICE_PROBLEMS` then says why.
  *
  * # Safety
  *

@@ -90,7 +90,7 @@ pub extern "C" fn kfd_device_open(
 }
 
 /// Makes a software GPU of a target such as "gfx1100". Each is a machine of its own, whose objects
-/// do not mix with another's.
+/// do not mix with another's. A hazard resets it, and `KFD_DEVICE_PROBLEMS` then says why.
 ///
 /// # Safety
 ///

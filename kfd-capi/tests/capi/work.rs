@@ -91,14 +91,15 @@ fn both_engines_copy_and_fill_at_once_and_in_batches() {
 
 #[test]
 fn only_the_overlap_flag_drops_the_barrier_between_dependent_launches() {
-    for flags in [0, KFD_GRID_OVERLAP] {
+    for (flags, ending) in [(0, KFD_OK), (KFD_GRID_OVERLAP, KFD_ERROR_FAULT)] {
         let bench = Bench::new();
         let batch = given(|out| kfd_batch_create(bench.queue, out));
         let (list, grid) = (bench.arguments(), Some(&kfd_grid { flags, ..threads(3) }));
         for _ in 0..2 {
             ok(unsafe { kfd_batch_launch(batch, bench.saxpy, grid, list.as_ptr(), 4, None) });
         }
-        ok(kfd_fence_wait(given(|out| kfd_queue_submit(bench.queue, batch, out)), KFD_FOREVER));
+        let fence = given(|out| kfd_queue_submit(bench.queue, batch, out));
+        assert_eq!(kfd_fence_wait(fence, KFD_FOREVER), ending);
         let hazards = bench.text(KFD_DEVICE_PROBLEMS);
         assert_eq!(hazards.is_empty(), flags == 0, "{hazards}");
     }
