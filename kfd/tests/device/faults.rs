@@ -361,7 +361,7 @@ fn faults_that_arrive_as_a_wait_returns_are_not_lost(rig: &Rig) -> Outcome {
     for index in 0..2 {
         let mut queue = rig.context.device(index)?.compute_queue()?;
         let stalled = queue.wait_signal(&never, Condition::Equal(1))?;
-        rig.sim().reset(index);
+        rig.sim().reset(index)?;
         let fault = fault_of(stalled.wait_timeout(std::time::Duration::from_secs(20)));
         assert!(fault.device == index && matches!(fault.kind, FaultKind::Reset { .. }), "{fault}");
     }
