@@ -16,6 +16,7 @@ const ROCR: [&str; 5] = ["rocr-runtime=6.3.3", "libdrm", "libnuma", "libstdcxx",
 
 /// The environment variables by which a client's tests find it.
 type Places = Vec<(&'static str, PathBuf)>;
+type Fetch = fn() -> Result<Places>;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Client {
@@ -31,7 +32,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
-    let all: [(_, _, fn() -> Result<Places>); 3] = [
+    let all: [(_, _, Fetch); 3] = [
         (Client::Tinygrad, "tinygrad", tinygrad),
         (Client::Rocminfo, "rocminfo", rocminfo),
         (Client::DeviceSuite, "device_suite", device_suite),
