@@ -144,8 +144,8 @@ pub unsafe extern "C" fn kfd_batch_set_grid(
     launch: usize,
     grid: Option<&kfd_grid>,
 ) -> kfd_status {
-    // SAFETY: the caller's promise.
     update(batch, launch, |batch, launch| {
+        // SAFETY: the caller's promise.
         Ok(unsafe { batch.set_grid(launch, read_grid(grid)?.0) }?)
     })
 }
