@@ -3,6 +3,7 @@
 //! The input is a [`Setup`] and then the code.
 
 mod memory;
+mod mutator;
 
 use kfd_abi::Target;
 use kfd_elf_loader::{CodeObject, Error, for_each_object};
@@ -12,6 +13,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 use crate::files;
 use crate::text::{accepted, assert_clear};
 use memory::{CODE, DATA, Memory};
+pub use mutator::mutate;
 
 /// Wave instructions that an input may run.
 const BUDGET: u64 = 300;
@@ -43,7 +45,17 @@ impl Setup {
     const PAGE_FAULTS: u8 = 2;
 
     fn target(&self) -> Target {
-        Target::SUPPORTED[usize::from(self.target) % Target::SUPPORTED.len()]
+        Target::PROCESSORS[usize::from(self.target) % Target::PROCESSORS.len()]
+    }
+
+    /// With all registers, scratch and some LDS, few operands are out of range.
+    fn roomy(self) -> Self {
+        let vgprs = if self.flags & Self::WAVE32 == 0 { 0x3f } else { 0x1f };
+        Self {
+            rsrc1: self.rsrc1 & !0x3f | 0xf << 6 | vgprs,
+            rsrc2: self.rsrc2 | 8 << 15 | 1,
+            ..self
+        }
     }
 
     fn registers(&self) -> Registers {
@@ -77,7 +89,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
 fn add_seeds(object: &CodeObject<'_>, seeds: &mut Vec<Vec<u8>>) {
     let is_served =
         |&target: &Target| kfd_elf_loader::DeviceIsa::new(target).check(object.target_id()).is_ok();
-    let Some(target) = Target::SUPPORTED.iter().position(is_served) else { return };
+    let Some(target) = Target::PROCESSORS.iter().position(is_served) else { return };
     let mut image = vec![0; object.image_size()];
     object.load(&mut image, files::BASE).unwrap();
     for kernel in object.kernels().map(Result::unwrap) {
@@ -91,12 +103,7 @@ fn add_seeds(object: &CodeObject<'_>, seeds: &mut Vec<Vec<u8>>) {
             rsrc2: descriptor.compute_pgm_rsrc2,
             rsrc3: descriptor.compute_pgm_rsrc3,
         };
-        // With all registers, scratch and some LDS, few changed operands are out of range.
-        let roomy = Setup {
-            rsrc1: setup.rsrc1 & !0x3f | 0xf << 6 | if setup.flags == 0 { 0x3f } else { 0x1f },
-            rsrc2: setup.rsrc2 | 8 << 15 | 1,
-            ..setup
-        };
+        let roomy = setup.roomy();
         let length = object.function_at(kernel.entry_offset()).map_or(0, |entry| entry.size);
         let code = &image[kernel.entry_offset() as usize..][..length.min(1024) as usize];
         seeds.push([setup.as_bytes(), code].concat());
@@ -106,8 +113,7 @@ fn add_seeds(object: &CodeObject<'_>, seeds: &mut Vec<Vec<u8>>) {
 
 pub fn run(input: &[u8]) {
     let Ok((setup, code)) = Setup::read_from_prefix(input) else { return };
-    let chip = Chip::by_name(setup.target().name());
-    let Some(chip) = chip else { return };
+    let chip = Chip::by_name(setup.target().name()).expect("every processor is modelled");
     let mut cache = CodeCache::default();
     let Some(first) = execute(chip, &setup, code, &mut cache) else { return };
     // Code that is already decoded does what it did the first time.
