@@ -1,6 +1,5 @@
 //! `kfd inspect`. Expected values are those in the sources in kernels/loader.
 
-use std::io::Write;
 use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
@@ -18,7 +17,7 @@ fn inspect_path(path: &str, options: &[&str], stdin: &[u8]) -> (i32, String, Str
         .stderr(Stdio::piped())
         .spawn()
         .unwrap();
-    child.stdin.take().unwrap().write_all(stdin).unwrap();
+    crate::command::feed(&mut child, stdin);
     let done = child.wait_with_output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
     (done.status.code().unwrap(), text(done.stdout), text(done.stderr))

@@ -6,7 +6,6 @@ mod launcher;
 mod llvm;
 mod oracle;
 
-use std::io::Write;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
@@ -30,7 +29,7 @@ impl Outcome {
     fn fed(command: &mut Command, stdin: &str) -> Self {
         let piped = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = piped.spawn().unwrap();
-        child.stdin.take().unwrap().write_all(stdin.as_bytes()).unwrap();
+        crate::command::feed(&mut child, stdin.as_bytes());
         let done = child.wait_with_output().unwrap();
         let [stdout, stderr] = [done.stdout, done.stderr].map(|it| String::from_utf8(it).unwrap());
         Self { status: done.status.code(), stdout, stderr }
