@@ -58,9 +58,7 @@ impl Edits {
             _ => unsafe { self.begin(number, at, bytes) },
         };
         let Part { copy, changed, .. } = &mut self.parts[index];
-        if Range::is_empty(&changing) {
-            // A packet cannot write nothing.
-        } else if Range::is_empty(changed) {
+        if Range::is_empty(changed) {
             self.pending.push(index);
             *changed = changing;
         } else {

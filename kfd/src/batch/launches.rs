@@ -276,7 +276,8 @@ impl Recording {
         }
         let mut dispatch = Dispatch::new(&self.profile, kernel, &plan, launch.slot)?;
         (dispatch.scratch, dispatch.id) = (setup.scratch, launch.index as u64);
-        let hidden = kernel.explicit_bytes / 4..kernel.slot_bytes / 4;
+        // A packet cannot write nothing, so this has at least the last dword.
+        let hidden = kernel.explicit_bytes.min(kernel.slot_bytes - 4) / 4..kernel.slot_bytes / 4;
         let preload =
             dispatch.complete(launch.open_slot(&mut self.edits, kernel, hidden).as_mut_bytes());
         dispatch
@@ -306,7 +307,8 @@ impl LaunchId {
 
     #[inline(always)]
     fn edit_argument(self, edits: &mut Edits, kernel: &KernelState, offset: usize, bytes: &[u8]) {
-        let slot = self.open_slot(edits, kernel, offset / 4..(offset + bytes.len()).div_ceil(4));
+        let Some(last) = bytes.len().checked_sub(1).map(|more| offset + more) else { return };
+        let slot = self.open_slot(edits, kernel, offset / 4..last / 4 + 1);
         slot.as_mut_bytes()[offset..][..bytes.len()].copy_from_slice(bytes);
         if !kernel.program.preload().is_empty() {
             self.edit_preload(edits, kernel);
