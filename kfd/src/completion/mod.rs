@@ -6,6 +6,7 @@ use alloc::boxed::Box;
 use alloc::sync::Arc;
 use core::fmt;
 use core::pin::Pin;
+use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Acquire;
 use core::task::{Context, Poll, Waker};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
@@ -41,6 +42,15 @@ impl Source {
             Self::Fence(fence) => &fence.track.timeline.event,
             Self::Signal(signal, ..) => &signal.event,
         }
+    }
+
+    /// Whether it is a signal whose value does not meet its condition. This reads one word, where
+    /// [`Self::outcome`] follows several pointers. It is not for a forked child.
+    fn is_unmet_signal(&self) -> bool {
+        let Self::Signal(signal, condition, _) = self else { return false };
+        let word = core::ptr::with_exposed_provenance_mut(signal.region.address.get() as usize);
+        // SAFETY: a signal is aligned host memory at its GPU address, mapped while it lives.
+        !condition.holds(unsafe { AtomicU64::from_ptr(word) }.load(Acquire))
     }
 
     /// `None` while it is pending. It makes no system call.

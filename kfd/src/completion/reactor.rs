@@ -170,15 +170,20 @@ pub(crate) fn watch(source: Source, action: Action) -> Result<Ticket> {
 }
 
 impl State {
-    /// Moves the watches that have an outcome to `due`. With `all`, events that did not fire count.
-    fn collect(&mut self, all: bool, failure: &Result<()>) {
+    /// Moves the watches that have an outcome to `due`. Those whose event did not fire are looked
+    /// at if it is time to `recheck` memory, and in full if there is `news` of a failure.
+    fn collect(&mut self, recheck: bool, news: bool, failure: &Result<()>) {
         for group in self.groups.values_mut() {
             let age = Some(group.event.age.get());
-            if core::mem::replace(&mut group.seen, age) == age && !all {
+            let is_quiet = core::mem::replace(&mut group.seen, age) == age && !news;
+            if is_quiet && !recheck {
                 continue;
             }
             let mut finished = Vec::new();
             for (&key, (source, _)) in &group.watches {
+                if is_quiet && source.is_unmet_signal() {
+                    continue;
+                }
                 match source.outcome().or_else(|| failure.clone().err().map(Err)) {
                     Some(outcome) => finished.push((key, outcome)),
                     // Fences finish in order.
@@ -226,12 +231,13 @@ impl Reactor {
             sleep.arm();
 
             let now = process.os().now();
-            let news = (process.driver.alarm_age.get(), process.fault_count.load(Acquire));
-            let all = now >= recheck_at || news != (alarm_age, faults) || slept.is_err();
-            if all {
-                (recheck_at, (alarm_age, faults)) = (now + RECHECK, news);
+            let latest = (process.driver.alarm_age.get(), process.fault_count.load(Acquire));
+            let news = latest != (alarm_age, faults) || slept.is_err();
+            let recheck = now >= recheck_at;
+            if recheck || news {
+                (recheck_at, (alarm_age, faults)) = (now + RECHECK, latest);
             }
-            state.collect(all, &slept);
+            state.collect(recheck, news, &slept);
             let State { listening, groups, due, .. } = &mut *state;
             listening.clear();
             if due.is_empty() && groups.is_empty() {
