@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use kfd::{
-    Batch, Buffer, ComputeQueue, Condition, Context, Device, Grid, Kernel, QueueOptions, Target,
+    Batch, Buffer, ComputeQueue, Condition, Context, Device, GpuAddr, Grid, Kernel, QueueOptions,
+    Target,
 };
 use kfd_sim::{Call, Sim};
 
@@ -35,6 +36,18 @@ impl Rig {
     fn with_queue(&self, work: impl FnOnce(&mut ComputeQueue) -> Result<()>) -> Result<()> {
         let options = QueueOptions::new().ring_bytes(4 << 20).argument_bytes(4 << 20);
         let mut queue = self.gpu.compute_queue_with(options)?;
+        // Once round the ring and the argument memory.
+        for _ in 0..(4 << 20) / 128 {
+            // SAFETY: an empty grid runs nothing.
+            unsafe {
+                queue.launch(
+                    &self.saxpy,
+                    Grid::new(0, 1),
+                    (GpuAddr::NULL, GpuAddr::NULL, 0.0f32, 0u32),
+                )
+            }?;
+        }
+        queue.finish()?;
         self.sim.stall();
         work(&mut queue)?;
         queue.abort();
