@@ -8,7 +8,7 @@ use kfd::Context;
 use crate::fence::duration;
 use crate::handles::{Handle, create, handle};
 use crate::pointers::{output, required, text};
-use crate::status::{Result, guard, invalid, kfd_status};
+use crate::status::{Failure, KFD_ERROR_UNSUPPORTED, Result, guard, invalid, kfd_status};
 
 /// A GPU.
 #[derive(Clone, Copy, Debug, Default)]
@@ -37,7 +37,6 @@ impl Gpu {
 
     #[cfg(feature = "software-gpu")]
     fn software(target: &str) -> Result<Self> {
-        use crate::status::{Failure, KFD_ERROR_UNSUPPORTED};
         let target = target.parse::<kfd::Target>().map_err(|error| invalid(error.to_string()))?;
         let sim = kfd_sim::Sim::new(target)
             .map_err(|error| Failure(KFD_ERROR_UNSUPPORTED, error.to_string()))?;
@@ -47,7 +46,7 @@ impl Gpu {
     #[cfg(not(feature = "software-gpu"))]
     fn software(_target: &str) -> Result<Self> {
         let message = "this build has no software GPU; turn on the `software-gpu` feature";
-        Err(kfd::Error::Unsupported(message.into()).into())
+        Err(Failure(KFD_ERROR_UNSUPPORTED, message.into()))
     }
 
     fn problems(&self) -> String {

@@ -46,18 +46,18 @@ pub(crate) fn invalid(message: String) -> Failure {
 
 impl From<kfd::Error> for Failure {
     fn from(error: kfd::Error) -> Self {
-        use kfd::Error::*;
-        let status = match error {
-            Invalid(_) | OutOfBounds { .. } | Packet(_) => KFD_ERROR_INVALID,
+        use kfd::ErrorKind::*;
+        let status = match error.kind() {
+            Invalid | OutOfBounds => KFD_ERROR_INVALID,
             Forked => KFD_ERROR_HANDLE,
-            Open(_) | Topology(_) | NoDevice(_) => KFD_ERROR_NO_DEVICE,
-            Unsupported(_) => KFD_ERROR_UNSUPPORTED,
-            OutOfMemory { .. } | NoQueue(_) => KFD_ERROR_EXHAUSTED,
-            Load(_) => KFD_ERROR_CODE,
-            NoSymbol(_) => KFD_ERROR_NOT_FOUND,
-            Arguments(_) | Geometry(_) => KFD_ERROR_LAUNCH,
-            Timeout { .. } => KFD_ERROR_TIMEOUT,
-            Fault(_) | Abandoned => KFD_ERROR_FAULT,
+            Open | Topology | NoDevice => KFD_ERROR_NO_DEVICE,
+            Unsupported => KFD_ERROR_UNSUPPORTED,
+            OutOfMemory | NoQueue => KFD_ERROR_EXHAUSTED,
+            Load => KFD_ERROR_CODE,
+            NoSymbol => KFD_ERROR_NOT_FOUND,
+            Arguments | Geometry => KFD_ERROR_LAUNCH,
+            Timeout => KFD_ERROR_TIMEOUT,
+            Fault | Abandoned => KFD_ERROR_FAULT,
             _ => KFD_ERROR_SYSTEM,
         };
         Self(status, error.to_string())

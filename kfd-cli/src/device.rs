@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result, anyhow, bail};
 use kfd::{Context, ContextOptions, Device, Target};
 use kfd_elf_loader::{Feature, TargetId, for_each_object, select_first};
-use kfd_hal::{Errno, Kfd, Linux, Os};
+use kfd_hal::{Errno, Kfd, Linux, OpenError, Os};
 use kfd_sim::{Class, Report, Sim};
 
 use crate::number;
@@ -70,12 +70,7 @@ impl Choice {
             _ => Context::open(),
         };
         let context = match context {
-            Err(kfd::Error::Open(error))
-                if self == Self::Any
-                    && !needs.no_fallback
-                    && error.path() == Kfd::PATH
-                    && error.errno() == Errno::ENOENT =>
-            {
+            Err(error) if self == Self::Any && !needs.no_fallback && is_driver_missing(&error) => {
                 let gpu = open_sim(None, needs)?;
                 eprintln!(
                     "note: there is no /dev/kfd, so this runs on the software GPU ({})",
@@ -121,6 +116,11 @@ fn target_of(code: &[u8]) -> Option<TargetId> {
         Ok::<(), kfd_elf_loader::Error>(())
     });
     best
+}
+
+fn is_driver_missing(error: &kfd::Error) -> bool {
+    let open = error.downcast_ref::<OpenError>();
+    open.is_some_and(|open| open.path() == Kfd::PATH && open.errno() == Errno::ENOENT)
 }
 
 fn open_sim(target: Option<Target>, needs: Needs<'_>) -> Result<Gpu> {

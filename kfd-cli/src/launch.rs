@@ -92,7 +92,7 @@ impl Args {
         // No file is replaced until all are written.
         let mut written = Vec::new();
         for (buffer, mut replacement) in outputs {
-            replacement.write(&|file| buffer.read_into(file))?;
+            replacement.write(&|file| buffer.read_to_writer(file))?;
             written.push(replacement);
         }
         written.into_iter().try_for_each(Replacement::commit)
@@ -131,7 +131,7 @@ fn upload(gpu: &Device, path: &Path) -> Result<Buffer<u8>> {
         let metadata = file.metadata()?;
         if metadata.is_file() && metadata.len() != 0 {
             let mut buffer = gpu.alloc_in(metadata.len().try_into()?, MEMORY)?;
-            buffer.write_from(file)?;
+            buffer.write_from_reader(file)?;
             return Ok(buffer);
         }
         let mut bytes = Vec::new();

@@ -7,6 +7,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use kfd_hal::{Kfd, Os, SkippedNode, Version};
 
+use crate::error::error;
 use crate::process::{Process, startup};
 use crate::{Device, Error, Result, Signal};
 
@@ -46,7 +47,7 @@ impl ContextOptions {
         let os = self.os.unwrap_or_else(|| Arc::new(kfd_hal::Linux));
         #[cfg(not(target_os = "linux"))]
         let os = self.os.ok_or_else(|| {
-            Error::Unsupported("this system is not Linux; give the context an `Os`".into())
+            error!(Unsupported, "this system is not Linux; give the context an `Os`")
         })?;
         Ok(Context { process: startup::open(os, self.xnack)? })
     }
@@ -56,7 +57,7 @@ impl ContextOptions {
 ///
 /// The driver keeps its state per process, so all contexts on one [`Os`] are the same, and their
 /// buffers and signals mix freely. Threads may share one. In a forked child every inherited handle
-/// fails with [`Error::Forked`] and frees nothing; the child may open a context of its own.
+/// fails with [`Forked`](crate::ErrorKind::Forked) and frees nothing; the child may open a context of its own.
 #[derive(Clone)]
 pub struct Context {
     pub(crate) process: Arc<Process>,
@@ -91,7 +92,7 @@ impl Context {
     ///
     /// # Errors
     ///
-    /// [`Error::NoDevice`], or a failure to set the GPU up.
+    /// [`NoDevice`](crate::ErrorKind::NoDevice), or a failure to set the GPU up.
     pub fn device(&self, index: usize) -> Result<Device> {
         if index >= self.device_count() {
             return Err(no_device(index, self.device_count(), self.skipped()));
@@ -143,7 +144,7 @@ impl Context {
     ///
     /// # Errors
     ///
-    /// [`Error::Forked`].
+    /// [`Forked`](crate::ErrorKind::Forked).
     pub fn trim(&self) -> Result<()> {
         self.process.link.check().map(|()| self.process.trim())
     }
@@ -165,5 +166,5 @@ pub(crate) fn no_device(index: usize, count: usize, skipped: &[SkippedNode]) -> 
     for SkippedNode { node, reason, .. } in skipped {
         let _ = write!(message, "; node {node} is skipped: {reason}");
     }
-    Error::NoDevice(message)
+    error!(NoDevice, "{message}")
 }

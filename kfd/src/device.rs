@@ -172,7 +172,7 @@ impl Device {
     ///
     /// # Errors
     ///
-    /// [`Error::OutOfMemory`](crate::Error::OutOfMemory).
+    /// [`OutOfMemory`](crate::ErrorKind::OutOfMemory).
     pub fn alloc<T: Element>(&self, len: usize) -> Result<Buffer<T>> {
         self.alloc_in(len, Memory::vram())
     }
@@ -228,7 +228,7 @@ impl Device {
     ///
     /// # Errors
     ///
-    /// [`Error::OutOfMemory`](crate::Error::OutOfMemory).
+    /// [`OutOfMemory`](crate::ErrorKind::OutOfMemory).
     pub fn shared<T: Word>(&self, len: usize) -> Result<SharedBuffer<T>> {
         SharedBuffer::allocate(self, len)
     }
@@ -238,7 +238,7 @@ impl Device {
     ///
     /// # Errors
     ///
-    /// [`Error::Load`](crate::Error::Load), which says what the file holds and how to build one
+    /// [`Load`](crate::ErrorKind::Load), which says what the file holds and how to build one
     /// that fits; or as [`upload`](Self::upload).
     pub fn load(&self, file: &[u8]) -> Result<Executable> {
         self.load_with(file, LoadOptions::new())
@@ -257,7 +257,7 @@ impl Device {
     ///
     /// # Errors
     ///
-    /// [`Error::NoQueue`](crate::Error::NoQueue), lack of memory, or an earlier
+    /// [`NoQueue`](crate::ErrorKind::NoQueue), lack of memory, or an earlier
     /// [`fault`](Self::fault).
     pub fn compute_queue(&self) -> Result<ComputeQueue> {
         self.compute_queue_with(QueueOptions::new())
@@ -278,6 +278,7 @@ impl Device {
     ///
     /// As [`compute_queue`](Self::compute_queue). All processes share a few slots, and the
     /// gfx1013 has none that can be trusted; a compute queue can do all that this one does.
+    #[doc(alias = "copy_queue")]
     pub fn sdma_queue(&self) -> Result<SdmaQueue> {
         self.sdma_queue_with(QueueOptions::new())
     }

@@ -1,191 +1,236 @@
 //! The runtime's errors.
 
-use alloc::boxed::Box;
 use alloc::string::String;
-use core::time::Duration;
+use alloc::sync::Arc;
+use core::fmt;
 
 use kfd_abi::packet::{EncodeError, Full};
-use kfd_hal::Errno;
+use kfd_hal::{Errno, IoctlError, OpenError, TopologyError};
 
 use crate::Fault;
 
 /// The runtime's result.
 pub type Result<T, E = Error> = core::result::Result<T, E>;
 
-/// Why a call failed. Each message names the cause, the numbers and, where there is one, the
-/// remedy. Names from files have their control characters escaped.
-#[derive(Clone, Debug, thiserror::Error)]
+/// Why a call failed. Its message names the cause, the numbers and, where there is one, the remedy.
+/// Names from files have their control characters escaped. Clones are cheap.
+///
+/// ```
+/// # let gpu = kfd::Context::with_os(kfd_sim::Sim::new(kfd::Target::GFX1100)?)?.device(0)?;
+/// let error = gpu.upload(&[1u32, 2, 3])?.slice(2..5).unwrap_err();
+/// assert_eq!(error.kind(), kfd::ErrorKind::OutOfBounds);
+/// assert_eq!(error.to_string(), "elements 2..5 are not inside a buffer of 3");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+// One pointer, so that a `Result` stays in registers on the launch path.
+#[derive(Clone)]
+pub struct Error(Arc<Details>);
+
+/// The sorts of [`Error`] that a program may want to tell apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub enum Error {
+pub enum ErrorKind {
     /// `/dev/kfd` or a render node would not open.
-    #[error(transparent)]
-    Open(#[from] kfd_hal::OpenError),
+    Open,
     /// The driver's list of GPUs could not be read.
-    #[error(transparent)]
-    Topology(#[from] kfd_hal::TopologyError),
+    Topology,
     /// The driver refused a request.
-    #[error(transparent)]
-    Driver(#[from] kfd_hal::IoctlError),
+    Driver,
     /// A system call other than an ioctl failed.
-    #[error("{call} of {bytes} bytes failed: {errno}")]
-    #[non_exhaustive]
-    System {
-        /// The call.
-        call: &'static str,
-        /// The size of the range.
-        bytes: usize,
-        /// Its error number.
-        errno: Errno,
-    },
+    System,
     /// There is no such device.
-    #[error("{0}")]
-    NoDevice(String),
+    NoDevice,
     /// The GPU, its link or its driver lacks a feature.
-    #[error("{0}")]
-    Unsupported(String),
+    Unsupported,
     /// Every queue of this kind is taken.
-    #[error("{0}")]
-    NoQueue(String),
+    NoQueue,
     /// An allocation did not fit, even after all finished work had been cleared away.
-    #[error(
-        "cannot allocate {bytes} bytes of {memory}: out of memory, with {deferred} bytes of \
-         dropped buffers held by unfinished work"
-    )]
-    #[non_exhaustive]
-    OutOfMemory {
-        /// The size asked for.
-        bytes: u64,
-        /// The kind of memory.
-        memory: &'static str,
-        /// Bytes that will be freed once the queues catch up.
-        deferred: u64,
-    },
+    OutOfMemory,
     /// A range of elements does not lie inside a buffer.
-    #[error("elements {start}..{end} are not inside a buffer of {len}")]
-    #[non_exhaustive]
-    OutOfBounds {
-        /// The first element.
-        start: usize,
-        /// One past the last.
-        end: usize,
-        /// The buffer's length.
-        len: usize,
-    },
+    OutOfBounds,
     /// A file holds no code that this device can load.
-    #[error(transparent)]
-    Load(#[from] Box<kfd_elf_loader::Error>),
+    Load,
     /// An executable has no kernel or global of that name.
-    #[error("{0}")]
-    NoSymbol(String),
+    NoSymbol,
     /// The arguments do not fit the kernel's parameters.
-    #[error("{0}")]
-    Arguments(String),
+    Arguments,
     /// The grid, block, LDS or stack does not fit the kernel or the device.
-    #[error("{0}")]
-    Geometry(String),
+    Geometry,
     /// Some other value is out of range, or belongs elsewhere.
-    #[error("{0}")]
-    Invalid(String),
-    /// A packet cannot hold a value.
-    #[error(transparent)]
-    Packet(#[from] EncodeError),
+    Invalid,
     /// A wait ran out of time. The work goes on, and the wait may be repeated.
-    #[error("timed out after {} ms of waiting for {what}", after.as_millis())]
-    #[non_exhaustive]
-    Timeout {
-        /// What was awaited.
-        what: &'static str,
-        /// The limit.
-        after: Duration,
-    },
-    /// The GPU failed.
-    #[error(transparent)]
-    Fault(Box<Fault>),
+    Timeout,
+    /// The GPU failed; [`Error::fault`] says how.
+    Fault,
     /// The queue was destroyed, or waited for one that was, before this work finished.
-    #[error("the work was abandoned: its queue, or one it waited for, was aborted or was stuck")]
     Abandoned,
     /// The handle was inherited through `fork`.
-    #[error("this handle belongs to the parent process; open a new Context after fork")]
     Forked,
 }
 
+struct Details {
+    kind: ErrorKind,
+    cause: Cause,
+}
+
+enum Cause {
+    Message(String),
+    System(String, Errno),
+    Open(OpenError),
+    Topology(TopologyError),
+    Driver(IoctlError),
+    Load(kfd_elf_loader::Error),
+    Packet(EncodeError),
+    Fault(Fault),
+}
+
 impl Error {
+    /// What sort of failure this is.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
     /// The fault, if this is one.
     pub fn fault(&self) -> Option<&Fault> {
-        match self {
-            Self::Fault(fault) => Some(fault),
+        match &self.0.cause {
+            Cause::Fault(fault) => Some(fault),
             _ => None,
         }
     }
 
     /// Whether a wait ran out of time.
     pub fn is_timeout(&self) -> bool {
-        matches!(self, Self::Timeout { .. })
+        self.kind() == ErrorKind::Timeout
     }
 
     /// The error number from the driver or the system, if there was one.
     pub fn errno(&self) -> Option<Errno> {
-        match self {
-            Self::Open(error) => Some(error.errno()),
-            Self::Topology(error) => error.errno(),
-            Self::Driver(error) => Some(error.errno()),
-            Self::System { errno, .. } => Some(*errno),
+        match &self.0.cause {
+            Cause::Open(error) => Some(error.errno()),
+            Cause::Topology(error) => error.errno(),
+            Cause::Driver(error) => Some(error.errno()),
+            Cause::System(_, errno) => Some(*errno),
             _ => None,
+        }
+    }
+
+    /// The lower crate's error from which this one was made, if that is an `E`. The kinds `Open`,
+    /// `Topology`, `Driver` and `Load` hold an [`OpenError`], a [`TopologyError`], an
+    /// [`IoctlError`] and a [`loader::Error`](kfd_elf_loader::Error).
+    pub fn downcast_ref<E: core::error::Error + 'static>(&self) -> Option<&E> {
+        let cause: &dyn core::any::Any = match &self.0.cause {
+            Cause::Message(_) | Cause::System(..) => return None,
+            Cause::Open(error) => error,
+            Cause::Topology(error) => error,
+            Cause::Driver(error) => error,
+            Cause::Load(error) => error,
+            Cause::Packet(error) => error,
+            Cause::Fault(fault) => fault,
+        };
+        cause.downcast_ref()
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn new(kind: ErrorKind, cause: Cause) -> Self {
+        Self(Arc::new(Details { kind, cause }))
+    }
+
+    #[cold]
+    #[inline(never)]
+    pub(crate) fn with_message(kind: ErrorKind, message: fmt::Arguments<'_>) -> Self {
+        Self::new(kind, Cause::Message(alloc::fmt::format(message)))
+    }
+
+    #[cold]
+    pub(crate) fn system(call: &str, bytes: usize, errno: Errno) -> Self {
+        let message = alloc::format!("{call} of {bytes} bytes failed: {errno}");
+        Self::new(ErrorKind::System, Cause::System(message, errno))
+    }
+
+    /// `deferred` is the bytes that will be freed once the queues catch up.
+    #[cold]
+    pub(crate) fn out_of_memory(bytes: u64, memory: &str, deferred: u64) -> Self {
+        match deferred {
+            0 => error!(OutOfMemory, "cannot allocate {bytes} bytes of {memory}: out of memory"),
+            _ => error!(
+                OutOfMemory,
+                "cannot allocate {bytes} bytes of {memory}: out of memory, with {deferred} bytes \
+                 of dropped buffers held by unfinished work"
+            ),
+        }
+    }
+
+    #[cold]
+    pub(crate) fn abandoned() -> Self {
+        error!(
+            Abandoned,
+            "the work was abandoned: its queue, or one it waited for, was aborted or was stuck"
+        )
+    }
+
+    #[cold]
+    pub(crate) fn forked() -> Self {
+        error!(Forked, "this handle belongs to the parent process; open a new Context after fork")
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0.cause {
+            Cause::Message(message) | Cause::System(message, _) => f.write_str(message),
+            Cause::Open(error) => error.fmt(f),
+            Cause::Topology(error) => error.fmt(f),
+            Cause::Driver(error) => error.fmt(f),
+            Cause::Load(error) => error.fmt(f),
+            Cause::Packet(error) => error.fmt(f),
+            Cause::Fault(fault) => fault.fmt(f),
         }
     }
 }
 
-impl From<Fault> for Error {
-    fn from(fault: Fault) -> Self {
-        Self::Fault(Box::new(fault))
+/// The kind and the message, since this is what `unwrap` and a failed `main` print.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {self}", self.kind())
     }
+}
+
+impl core::error::Error for Error {}
+
+macro_rules! from_causes {
+    ($($source:ty => $cause:ident, $kind:ident;)*) => {$(
+        impl From<$source> for Error {
+            #[cold]
+            #[inline(never)]
+            fn from(source: $source) -> Self {
+                Self::new(ErrorKind::$kind, Cause::$cause(source))
+            }
+        }
+    )*};
+}
+
+from_causes! {
+    OpenError => Open, Open;
+    TopologyError => Topology, Topology;
+    IoctlError => Driver, Driver;
+    kfd_elf_loader::Error => Load, Load;
+    EncodeError => Packet, Invalid;
+    Fault => Fault, Fault;
 }
 
 impl From<Full> for Error {
     #[cold]
     fn from(full: Full) -> Self {
-        Self::Packet(full.into())
+        EncodeError::from(full).into()
     }
 }
 
-impl From<kfd_elf_loader::Error> for Error {
-    fn from(error: kfd_elf_loader::Error) -> Self {
-        Self::Load(Box::new(error))
-    }
-}
-
-/// Builds an error whose payload is its message, out of line.
+/// Builds an error of a kind from its message, out of line.
 macro_rules! error {
     ($kind:ident, $($message:tt)*) => {
-        $crate::error::with_message($crate::Error::$kind, format_args!($($message)*))
+        $crate::Error::with_message($crate::ErrorKind::$kind, format_args!($($message)*))
     };
 }
 
 pub(crate) use error;
-
-#[cold]
-#[inline(never)]
-pub(crate) fn with_message(kind: fn(String) -> Error, message: core::fmt::Arguments<'_>) -> Error {
-    kind(alloc::fmt::format(message))
-}
-
-/// An [`Error`] on the launch path. The compiler cannot tell that an `Error` from a call is not the
-/// bit pattern of `Ok`, and so keeps the rest of a failed launch in play; of a box, it can.
-#[derive(Debug)]
-pub struct Failure(Box<Error>);
-
-impl From<Error> for Failure {
-    #[cold]
-    #[inline(never)]
-    fn from(error: Error) -> Self {
-        Self(Box::new(error))
-    }
-}
-
-impl From<Failure> for Error {
-    #[cold]
-    #[inline(never)]
-    fn from(failure: Failure) -> Self {
-        *failure.0
-    }
-}

@@ -17,6 +17,7 @@ mod fault;
 pub mod foreign;
 mod lock;
 mod memory;
+mod primitives;
 mod process;
 mod queue;
 mod sync;
@@ -25,6 +26,7 @@ mod trap_code;
 pub use kfd_abi::{GpuAddr, Target};
 pub use {
     kfd_abi as abi, kfd_elf_loader as loader, kfd_hal as hal, kfd_pm4 as pm4, kfd_sdma as sdma,
+    zerocopy,
 };
 
 pub use crate::batch::{Atomic, Batch, LaunchId};
@@ -38,7 +40,7 @@ pub use crate::code::plan::PreparedLaunch;
 pub use crate::completion::{Callback, Completion, CompletionFd};
 pub use crate::context::{Context, ContextOptions};
 pub use crate::device::Device;
-pub use crate::error::{Error, Result};
+pub use crate::error::{Error, ErrorKind, Result};
 pub use crate::fault::{CodeLocation, Fault, FaultKind};
 pub use crate::memory::buffer::{Buffer, Element, Storage};
 pub use crate::memory::options::Memory;

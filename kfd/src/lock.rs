@@ -2,10 +2,9 @@
 
 use core::cell::UnsafeCell;
 use core::ops::{Deref, DerefMut};
-use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use kfd_hal::Os;
+use crate::primitives::{AtomicU32, LOCK_SPINS, Os};
 
 const FREE: u32 = 0;
 const HELD: u32 = 1;
@@ -22,7 +21,7 @@ pub(crate) struct Mutex<T> {
 unsafe impl<T: Send> Sync for Mutex<T> {}
 
 impl<T> Mutex<T> {
-    pub(crate) const fn new(value: T) -> Self {
+    pub(crate) fn new(value: T) -> Self {
         Self { state: AtomicU32::new(FREE), value: UnsafeCell::new(value) }
     }
 
@@ -41,8 +40,7 @@ impl<T> Mutex<T> {
 
 #[cold]
 fn contend(state: &AtomicU32, os: &dyn Os) {
-    // Most holders leave within a few dozen instructions.
-    for _ in 0..100 {
+    for _ in 0..LOCK_SPINS {
         if state.load(Relaxed) == FREE
             && state.compare_exchange(FREE, HELD, Acquire, Relaxed).is_ok()
         {

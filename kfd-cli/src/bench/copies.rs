@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use kfd::{Device, Engine, Error, Memory, Queue};
+use kfd::{Device, Engine, ErrorKind, Memory, Queue};
 
 use super::{Figure, Samples, Table};
 
 pub(super) fn measure(gpu: &Device, time: Duration, bytes: usize, table: &mut Table) -> Result<()> {
     table.object.insert("copy_bytes".into(), bytes.into());
     match gpu.sdma_queue() {
-        Err(Error::NoQueue(_) | Error::Unsupported(_)) => {
+        Err(error) if matches!(error.kind(), ErrorKind::NoQueue | ErrorKind::Unsupported) => {
             on_queue(gpu.compute_queue()?, "a compute queue", time, bytes, table)
         }
         queue => on_queue(queue?, "SDMA", time, bytes, table),

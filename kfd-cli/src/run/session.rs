@@ -50,7 +50,7 @@ impl Session {
     /// The bytes of a variable that the program need not have.
     pub(super) fn variable(&self, name: &str) -> Result<Option<Buffer<u8>>> {
         match self.executable.global(name) {
-            Err(kfd::Error::NoSymbol(_)) => Ok(None),
+            Err(error) if error.kind() == kfd::ErrorKind::NoSymbol => Ok(None),
             found => Ok(Some(found?)),
         }
     }

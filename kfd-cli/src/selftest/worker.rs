@@ -61,7 +61,7 @@ fn verdict(outcome: Result<()>) -> Message {
         Ok(()) => Message::Done(Status::Passed, None),
         Err(error) => {
             let lacking = error.is::<Unsupported>()
-                || matches!(error.downcast_ref(), Some(kfd::Error::Unsupported(_)));
+                || error.downcast_ref().map(kfd::Error::kind) == Some(kfd::ErrorKind::Unsupported);
             let status = if lacking { Status::Skipped } else { Status::Failed };
             Message::Done(status, Some(format!("{error:#}")))
         }

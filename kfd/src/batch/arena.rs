@@ -5,7 +5,6 @@ use alloc::vec::Vec;
 use kfd_abi::packet::Cursor;
 
 use super::retained::Retained;
-use crate::error::Failure;
 use crate::memory::allocation::Allocation;
 use crate::memory::mapped::Mapped;
 use crate::{Memory, Result};
@@ -51,11 +50,7 @@ impl Arena {
     }
 
     #[inline(always)]
-    pub(super) fn take(
-        &mut self,
-        bytes: usize,
-        retained: &mut Retained,
-    ) -> Result<Mapped, Failure> {
+    pub(super) fn take(&mut self, bytes: usize, retained: &mut Retained) -> Result<Mapped> {
         if self.next.addr() + bytes as u64 > self.limit {
             self.grow(bytes, retained)?;
         }
@@ -71,7 +66,7 @@ impl Arena {
         most: usize,
         retained: &mut Retained,
         write: impl FnOnce(&mut Cursor<'_>) -> Result<()>,
-    ) -> Result<(), Failure> {
+    ) -> Result<()> {
         if self.next.addr() + 4 * most as u64 > self.limit {
             self.grow(4 * most, retained)?;
         }

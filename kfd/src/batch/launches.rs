@@ -17,7 +17,7 @@ use crate::code::arguments::Item;
 use crate::code::kernel::KernelState;
 use crate::code::packer::{Packed, Users, pack};
 use crate::code::plan::{Dispatch, Plan, Preload};
-use crate::error::{Failure, error};
+use crate::error::error;
 use crate::memory::mapped::Mapped;
 use crate::memory::region::Region;
 use crate::sync::uses::Access;
@@ -86,7 +86,7 @@ struct Holder<'a> {
 
 impl Users for Holder<'_> {
     #[inline(always)]
-    fn pointer(&mut self, memory: Option<(&Region, Access)>) -> Result<(), Failure> {
+    fn pointer(&mut self, memory: Option<(&Region, Access)>) -> Result<()> {
         self.buffers.push(match memory {
             Some((region, access)) => self.retained.link(region, access)?,
             None => NO_BUFFER,
@@ -95,8 +95,8 @@ impl Users for Holder<'_> {
     }
 
     #[inline(always)]
-    fn indirect(&mut self, region: &Region, access: Access) -> Result<(), Failure> {
-        Ok(self.retained.hold(region, access)?)
+    fn indirect(&mut self, region: &Region, access: Access) -> Result<()> {
+        self.retained.hold(region, access)
     }
 }
 
@@ -137,7 +137,7 @@ impl Recording {
             )?;
             self.overlap = false;
         } else {
-            self.launch_any(kernel, plan, packed).map_err(Failure::from)?;
+            self.launch_any(kernel, plan, packed)?;
         }
         let Launches { count, setups, buffers, .. } = &mut self.launches;
         let (index, setup, buffers_end) = (*count, setups.len().wrapping_sub(1), buffers.len());
@@ -199,13 +199,12 @@ impl Recording {
     }
 
     #[inline(always)]
-    fn check_id(&self, launch: LaunchId) -> Result<(), Failure> {
+    fn check_id(&self, launch: LaunchId) -> Result<()> {
         self.check()?;
         if launch.batch == self.serial {
             return Ok(());
         }
-        Err(error!(Invalid, "the launch belongs to another batch, or to one that was cleared")
-            .into())
+        Err(error!(Invalid, "the launch belongs to another batch, or to one that was cleared"))
     }
 
     #[inline(always)]

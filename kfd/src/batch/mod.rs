@@ -14,7 +14,7 @@ use core::marker::PhantomData;
 use kfd_abi::packet::AtomicOp;
 use zerocopy::IntoBytes;
 
-use self::recording::Recording;
+use self::recording::{Outer, Recording};
 use crate::code::arguments::Item;
 use crate::code::plan::Plan;
 use crate::error::error;
@@ -103,8 +103,8 @@ impl<E: Engine> Batch<E> {
         self.recording = self.recording.emptied();
     }
 
-    /// Lets the next command start before the earlier ones have finished. Signals, timestamps and
-    /// conditions ignore it.
+    /// Lets the next command start before the earlier ones have finished, whatever buffers they
+    /// share. Signals, timestamps and conditions ignore it.
     #[inline]
     pub fn overlap(&mut self) -> Overlap<'_, Self> {
         Overlap::new(self)
@@ -139,7 +139,7 @@ impl<E: Engine> Batch<E> {
     /// Unless the bytes start and end on multiples of four, inside the buffer.
     pub fn write<T: Element>(
         &mut self,
-        to: &impl Storage<T>,
+        to: &mut impl Storage<T>,
         index: usize,
         data: &[T],
     ) -> Result<()> {
@@ -161,7 +161,12 @@ impl<E: Engine> Batch<E> {
     /// # Errors
     ///
     /// On host memory without [`Device::has_host_atomics`](crate::Device::has_host_atomics).
-    pub fn atomic(&mut self, on: &impl Storage<u64>, index: usize, atomic: Atomic) -> Result<()> {
+    pub fn atomic(
+        &mut self,
+        on: &mut impl Storage<u64>,
+        index: usize,
+        atomic: Atomic,
+    ) -> Result<()> {
         // The forms that return nothing are lost on GFX9.
         let (op, operand, expected) = match atomic {
             Atomic::Add(value) => (AtomicOp::ADD_RTN_64, value, 0),
@@ -196,7 +201,7 @@ impl<E: Engine> Batch<E> {
 
     /// Stores the GPU's clock in element `index` once the earlier commands have finished.
     /// [`Device::info`](crate::Device::info) has its rate.
-    pub fn timestamp(&mut self, to: &impl Storage<u64>, index: usize) -> Result<()> {
+    pub fn timestamp(&mut self, to: &mut impl Storage<u64>, index: usize) -> Result<()> {
         let word = to.region().element(index, size_of::<u64>())?;
         self.recording.push(&Command::Timestamp(word), &[(to.region(), Access::Write)])
     }
@@ -323,17 +328,33 @@ impl Batch<Compute> {
     ///
     /// # Errors
     ///
-    /// That of `record`, whose commands so far stay recorded.
+    /// That of `record`, whose commands so far stay recorded; or if it cleared or replaced the
+    /// batch. A batch cannot be submitted from inside `record`.
     pub fn when<R>(
         &mut self,
         flag: &impl Storage<u32>,
         index: usize,
         record: impl FnOnce(&mut Self) -> Result<R>,
     ) -> Result<R> {
+        /// Closes the condition even if `record` panics.
+        struct Open<'a>(&'a mut Batch, Outer);
+
+        impl Drop for Open<'_> {
+            fn drop(&mut self) {
+                self.0.recording.leave_condition(self.1);
+            }
+        }
+
         let outer = self.recording.enter_condition(flag.region(), index)?;
-        let result = record(self);
-        self.recording.leave_condition(outer);
-        result
+        let open = Open(self, outer);
+        let result = record(open.0)?;
+        match open.0.recording.is_inside(outer) {
+            true => Ok(result),
+            false => Err(error!(
+                Invalid,
+                "the batch was cleared or replaced inside `when`, so it has lost the condition"
+            )),
+        }
     }
 }
 

@@ -17,7 +17,7 @@ use super::edits::Edits;
 use super::launches::Launches;
 use super::replay::Calls;
 use super::retained::Retained;
-use crate::error::{Failure, error};
+use crate::error::error;
 use crate::memory::allocation::Allocation;
 use crate::memory::region::Region;
 use crate::process::link::ForkWord;
@@ -27,7 +27,7 @@ use crate::queue::encoder::{Command, Encoder, MAX_COMMAND_DWORDS};
 use crate::sync::replays::Replays;
 use crate::sync::timeline::Timeline;
 use crate::sync::uses::Access;
-use crate::{Error, Memory, Result};
+use crate::{Memory, Result};
 
 /// With what precedes a command, it still fits under one `COND_EXEC`.
 const MAX_RAW_DWORDS: usize = 16_000;
@@ -74,6 +74,7 @@ pub(crate) struct Recording {
 }
 
 /// What [`Recording::leave_condition`] restores.
+#[derive(Clone, Copy)]
 pub(super) struct Outer {
     condition: Option<GpuAddr>,
     serial: u64,
@@ -112,8 +113,8 @@ impl Recording {
     }
 
     #[inline(always)]
-    pub(super) fn check(&self) -> Result<(), Failure> {
-        if self.fork_word.is_ours() { Ok(()) } else { Err(Error::Forked.into()) }
+    pub(super) fn check(&self) -> Result<()> {
+        self.fork_word.check()
     }
 
     fn word(&mut self) -> Result<GpuAddr> {
@@ -123,9 +124,9 @@ impl Recording {
     /// Stores zero, whatever the present condition.
     fn reset(&mut self, word: GpuAddr) -> Result<()> {
         let encoder = self.profile.encoder;
-        Ok(self.stream.append(MAX_PREAMBLE_DWORDS, &mut self.retained, |out| {
+        self.stream.append(MAX_PREAMBLE_DWORDS, &mut self.retained, |out| {
             encoder.encode(&Command::Write(word, &[0]), out)
-        })?)
+        })
     }
 
     /// The barrier, with a value that its word does not hold yet.
@@ -223,9 +224,13 @@ impl Recording {
         Ok(Outer { condition: self.condition.replace(word), serial: self.serial })
     }
 
+    /// Whether this is still the recording that entered the condition.
+    pub(super) fn is_inside(&self, outer: Outer) -> bool {
+        outer.serial == self.serial
+    }
+
     pub(super) fn leave_condition(&mut self, outer: Outer) {
-        // The caller's closure may have cleared or swapped the batch.
-        if outer.serial == self.serial {
+        if self.is_inside(outer) {
             self.condition = outer.condition;
             self.forget_state();
         }

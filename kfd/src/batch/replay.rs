@@ -35,7 +35,10 @@ impl Default for Calls {
 
 impl Recording {
     pub(crate) fn replay(&mut self, channel: &mut Channel) -> Result<Fence> {
-        channel.ready()?;
+        self.check()?;
+        if self.is_conditional() {
+            return Err(error!(Invalid, "the batch cannot be submitted from inside its `when`"));
+        }
         if self.retained.replays.has_rivals() {
             let process = &self.profile.device.0.process;
             self.retained.replays.rivals(process.os(), &mut channel.waits);
@@ -108,6 +111,7 @@ impl Recording {
     /// A user's SDMA queue runs no indirect buffers, so the stream itself goes in the ring.
     #[cold]
     fn replay_in_ring(&self, channel: &mut Channel) -> Result<Fence> {
+        channel.check()?;
         for (start, bytes) in self.stream.chunks() {
             // SAFETY: the batch keeps the chunk, and only the host ever writes an SDMA batch's.
             let packets = unsafe { core::slice::from_raw_parts(start.as_ptr(), bytes / 4) };

@@ -6,7 +6,6 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use kfd_hal::Os;
 
-use crate::error::Failure;
 use crate::memory::allocation::Allocation;
 use crate::memory::region::Region;
 use crate::sync::replays::Replays;
@@ -55,7 +54,7 @@ impl Retained {
     /// Links a buffer and returns its index. Unless that is [counted](Self::count) first, any
     /// [`release`](Self::release) may let the buffer go.
     #[inline(always)]
-    pub(super) fn link(&mut self, region: &Region, access: Access) -> Result<u32, Failure> {
+    pub(super) fn link(&mut self, region: &Region, access: Access) -> Result<u32> {
         let writes = if access == Access::Write { NO_WRITES } else { 0 };
         // Asking for order either way keeps the mask constant.
         match self.tagged(&region.allocation, writes | NO_ORDER) {

@@ -3,7 +3,6 @@
 use kfd_abi::GpuAddr;
 use zerocopy::{Immutable, IntoBytes};
 
-use crate::error::Failure;
 use crate::memory::region::Region;
 use crate::sync::uses::Access;
 use crate::{Buffer, Element, Result, SharedBuffer, Signal, Word};
@@ -22,9 +21,13 @@ pub enum Item<'a> {
 }
 
 pub trait Visitor {
-    fn visit(&mut self, item: Item<'_>) -> Result<(), Failure>;
+    fn visit(&mut self, item: Item<'_>) -> Result<()>;
 }
 
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be passed to a kernel",
+    note = "pass a number, `&buffer`, `&mut buffer`, or a struct as `kfd::Value(x)`; see `kfd::Argument`"
+)]
 pub trait Describe {
     /// How many parameters it fills.
     const PARAMETERS: usize = 1;
@@ -32,11 +35,15 @@ pub trait Describe {
     fn describe(&self) -> Item<'_>;
 }
 
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a kernel's list of arguments",
+    note = "pass a tuple of up to 24, such as `(x,)` for one, or `&kfd::ArgumentList`"
+)]
 pub trait DescribeAll {
     /// How many parameters they fill; `None` for an [`Item::Block`].
     fn parameters(&self) -> Option<usize>;
 
-    fn describe_all(&self, visitor: &mut impl Visitor) -> Result<(), Failure>;
+    fn describe_all(&self, visitor: &mut impl Visitor) -> Result<()>;
 }
 
 pub trait DescribeMemory {
@@ -174,7 +181,7 @@ impl DescribeAll for () {
     }
 
     #[inline(always)]
-    fn describe_all(&self, _: &mut impl Visitor) -> Result<(), Failure> {
+    fn describe_all(&self, _: &mut impl Visitor) -> Result<()> {
         Ok(())
     }
 }
@@ -190,7 +197,7 @@ macro_rules! tuples {
 
             #[inline(always)]
             #[allow(non_snake_case, reason = "each element is named after its type")]
-            fn describe_all(&self, visitor: &mut impl Visitor) -> Result<(), Failure> {
+            fn describe_all(&self, visitor: &mut impl Visitor) -> Result<()> {
                 let ($first, $($rest,)*) = self;
                 visitor.visit($first.describe())?;
                 $(visitor.visit($rest.describe())?;)*

@@ -1,6 +1,5 @@
 //! The code that one file holds for one GPU.
 
-use alloc::string::ToString;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::fmt;
@@ -12,8 +11,8 @@ use kfd_elf_loader::{CodeObject, KernelKind, Name, NotFound};
 use super::symbols::Image;
 use crate::error::error;
 use crate::{
-    ArgumentList, Buffer, CodeLocation, ComputeQueue, Device, Element, Error, GpuAddr, Grid,
-    Kernel, Result,
+    ArgumentList, Buffer, CodeLocation, ComputeQueue, Device, Element, Error, ErrorKind, GpuAddr,
+    Grid, Kernel, Result,
 };
 
 /// Settings for [`Device::load_with`].
@@ -72,7 +71,9 @@ impl Executable {
                         .and_then(|it| Image::load(device, &it))
                     {
                         Ok(image) => executable.images.push(Arc::new(image)),
-                        Err(error @ Error::Load(_)) => executable.left_out = Some(error),
+                        Err(error) if error.kind() == ErrorKind::Load => {
+                            executable.left_out = Some(error)
+                        }
                         Err(error) => failure = Err(error),
                     }
                 }
@@ -119,7 +120,7 @@ impl Executable {
     ///
     /// # Errors
     ///
-    /// [`Error::NoSymbol`] with the nearest names; or if the code has constructors and
+    /// [`NoSymbol`](crate::ErrorKind::NoSymbol) with the nearest names; or if the code has constructors and
     /// [`initialize`](Self::initialize) has not run.
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
         let find = |name: &str| {
@@ -144,7 +145,7 @@ impl Executable {
     ///
     /// # Errors
     ///
-    /// [`Error::NoSymbol`] with the nearest names, or if it is not whole, aligned elements of `T`.
+    /// [`NoSymbol`](crate::ErrorKind::NoSymbol) with the nearest names, or if it is not whole, aligned elements of `T`.
     pub fn global<T: Element>(&self, name: &str) -> Result<Buffer<T>> {
         for image in &self.images {
             if let Some(global) =
@@ -168,7 +169,7 @@ impl Executable {
     fn not_found(&self, miss: NotFound<'_>) -> Error {
         match &self.left_out {
             Some(error) => error!(NoSymbol, "{miss}; one object of the file did not load: {error}"),
-            None => Error::NoSymbol(miss.to_string()),
+            None => error!(NoSymbol, "{miss}"),
         }
     }
 

@@ -63,6 +63,9 @@ impl KernelState {
 
     #[cold]
     fn wrong_device(&self, device: &Device) -> Error {
+        if !Arc::ptr_eq(&self.device.0.process, &device.0.process) {
+            return error!(Invalid, "{} belongs to a Context on another `Os`", self.name());
+        }
         error!(
             Invalid,
             "{} was loaded on {:?}, but the queue is on {device:?}; load it there too",
@@ -182,7 +185,7 @@ impl Kernel {
     ///
     /// # Errors
     ///
-    /// [`Error::Geometry`].
+    /// [`Geometry`](crate::ErrorKind::Geometry).
     pub fn occupancy(&self, grid: Grid) -> Result<u32> {
         let plan = Plan::new(&self.0, &grid, 0)?;
         Ok(self.0.resident_groups(&plan.geometry, self.device().node().compute_units_per_xcc()))
@@ -192,7 +195,7 @@ impl Kernel {
     ///
     /// # Errors
     ///
-    /// [`Error::Geometry`].
+    /// [`Geometry`](crate::ErrorKind::Geometry).
     pub fn prepare(&self, grid: Grid) -> Result<PreparedLaunch> {
         Ok(PreparedLaunch { plan: Plan::new(&self.0, &grid, 0)?, kernel: self.clone() })
     }

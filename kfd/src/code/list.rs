@@ -6,7 +6,7 @@ use core::ops::Range;
 use kfd_abi::GpuAddr;
 
 use super::arguments::{DescribeAll, Item, Visitor};
-use crate::error::{Failure, error};
+use crate::error::error;
 use crate::memory::region::Region;
 use crate::sync::uses::Access;
 use crate::{Argument, Result};
@@ -109,11 +109,9 @@ impl DescribeAll for &ArgumentList {
         (!self.is_block).then_some(self.parameters)
     }
 
-    fn describe_all(&self, visitor: &mut impl Visitor) -> Result<(), Failure> {
+    fn describe_all(&self, visitor: &mut impl Visitor) -> Result<()> {
         if self.is_block && self.parameters != 0 {
-            return Err(
-                error!(Arguments, "a list made from bytes takes only Indirect arguments").into()
-            );
+            return Err(error!(Arguments, "a list made from bytes takes only Indirect arguments"));
         }
         self.items.iter().try_for_each(|stored| {
             visitor.visit(match stored {

@@ -4,7 +4,7 @@ use kfd_elf_loader::{ArgumentError, ArgumentKind, ArgumentValue, Slot};
 
 use super::arguments::{Item, Visitor};
 use super::kernel::KernelState;
-use crate::error::{Failure, error};
+use crate::error::error;
 use crate::memory::mapped::Mapped;
 use crate::memory::region::Region;
 use crate::sync::uses::Access;
@@ -46,9 +46,9 @@ impl Parameter {
 /// Whoever must know what memory a launch uses.
 pub(crate) trait Users {
     /// Called once for each pointer parameter in turn, with its buffer if it was given one.
-    fn pointer(&mut self, memory: Option<(&Region, Access)>) -> Result<(), Failure>;
+    fn pointer(&mut self, memory: Option<(&Region, Access)>) -> Result<()>;
 
-    fn indirect(&mut self, region: &Region, access: Access) -> Result<(), Failure>;
+    fn indirect(&mut self, region: &Region, access: Access) -> Result<()>;
 }
 
 /// A launch's explicit arguments, in place.
@@ -76,14 +76,14 @@ pub(crate) unsafe fn pack(
     arguments: &impl Arguments,
     slot: Mapped,
     users: &mut impl Users,
-) -> Result<Packed, Failure> {
+) -> Result<Packed> {
     let parameters = match (arguments.parameters(), &*kernel.parameters) {
         (Some(given), parameters)
             if given == parameters.len() && (given != 0 || kernel.lists_parameters()) =>
         {
             parameters
         }
-        (Some(given), _) => return Err(kernel.wrong_count(given).into()),
+        (Some(given), _) => return Err(kernel.wrong_count(given)),
         (None, _) => &[],
     };
     let mut packer = Packer { kernel, parameters, next: 0, packed: Packed { slot, lds: 0 }, users };
@@ -98,10 +98,10 @@ impl<U: Users> Packer<'_, U> {
         fits: impl FnOnce(Parameter) -> bool,
         item: Item<'_>,
         bytes: &[u8],
-    ) -> Result<(), Failure> {
+    ) -> Result<()> {
         let parameter = self.parameters[self.next];
         if !fits(parameter) {
-            return Err(self.kernel.mismatch(self.next, item.given()).into());
+            return Err(self.kernel.mismatch(self.next, item.given()));
         }
         self.next += 1;
         // SAFETY: `pack`'s contract; the loader has checked that each parameter lies inside the
@@ -111,7 +111,7 @@ impl<U: Users> Packer<'_, U> {
     }
 
     #[inline(always)]
-    fn put_lds(&mut self, bytes: u32) -> Result<(), Failure> {
+    fn put_lds(&mut self, bytes: u32) -> Result<()> {
         let (index, fixed) = (self.next, self.kernel.entry().descriptor.group_segment_fixed_size);
         let slot = self.kernel.entry().slots()[index];
         slot.check(index, &ArgumentValue::Lds(bytes))
@@ -129,7 +129,7 @@ impl<U: Users> Packer<'_, U> {
     }
 
     #[inline(always)]
-    fn put_block(&mut self, bytes: &[u8]) -> Result<(), Failure> {
+    fn put_block(&mut self, bytes: &[u8]) -> Result<()> {
         let (kernel, given) = (self.kernel, bytes.len());
         let room = kernel.explicit_bytes;
         let fits = match kernel.lists_parameters() {
@@ -143,8 +143,7 @@ impl<U: Users> Packer<'_, U> {
                 Arguments,
                 "{} takes {limit}{room} bytes of arguments, but {given} were given",
                 kernel.name()
-            )
-            .into());
+            ));
         }
         // SAFETY: `pack`'s contract, and the explicit arguments lie inside the slot.
         unsafe {
@@ -160,7 +159,7 @@ impl<U: Users> Packer<'_, U> {
 
 impl<U: Users> Visitor for Packer<'_, U> {
     #[inline(always)]
-    fn visit(&mut self, item: Item<'_>) -> Result<(), Failure> {
+    fn visit(&mut self, item: Item<'_>) -> Result<()> {
         match item {
             Item::Value(bytes) => self.put(|parameter| parameter.takes(bytes), item, bytes),
             Item::Address(address) => {
@@ -238,7 +237,7 @@ impl KernelState {
             message +=
                 &alloc::format!("{} {}", if index == 0 { "; it takes" } else { "," }, wanted(slot));
         }
-        Error::Arguments(message)
+        error!(Arguments, "{message}")
     }
 
     #[cold]

@@ -93,8 +93,7 @@ impl Image {
         let start = whole.address.get().wrapping_neg() as usize % align;
         let region = whole.slice(start..start + size, 1)?;
 
-        let no_room =
-            |_| Error::OutOfMemory { bytes: size as u64, memory: "host memory", deferred: 0 };
+        let no_room = |_| Error::out_of_memory(size as u64, "host memory", 0);
         let mut contents = u8::new_vec_zeroed(size).map_err(no_room)?;
         object.load(&mut contents, region.address)?;
         region.write(&contents)?;

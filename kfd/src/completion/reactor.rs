@@ -41,14 +41,14 @@ impl Group {
     /// The host sets a signal's event only for sleepers. A group counts as one all its life, so
     /// that the event's age tells whether anything has changed.
     fn new(event: Arc<Event>) -> Self {
-        event.add_sleeper();
+        event.sleepers.add();
         Self { event, watches: BTreeMap::new(), seen: None }
     }
 }
 
 impl Drop for Group {
     fn drop(&mut self) {
-        self.event.remove_sleeper();
+        self.event.sleepers.remove();
     }
 }
 

@@ -35,7 +35,9 @@ pub trait Storage<T>: AsRegion {}
 /// the free until they are over. A buffer is mapped on another GPU when that one first uses it.
 ///
 /// [`slice`](Self::slice) and [`cast`](Self::cast) give further buffers on the same memory, which
-/// may overlap and which share its record.
+/// may overlap and which share its record. So `&mut` says that a call writes, not that it is alone:
+/// if one thread submits work while another copies the same elements, they may see a mix of old
+/// and new bytes.
 ///
 /// ```
 /// # let gpu = kfd::Context::with_os(kfd_sim::Sim::new(kfd::Target::GFX1100)?)?.device(0)?;
@@ -103,7 +105,7 @@ impl<T: Element> Buffer<T> {
     ///
     /// # Errors
     ///
-    /// [`Error::OutOfBounds`].
+    /// [`OutOfBounds`](crate::ErrorKind::OutOfBounds).
     pub fn slice(&self, range: impl RangeBounds<usize>) -> Result<Self> {
         self.region.slice(range, Self::SIZE).map(Self::new)
     }
@@ -159,7 +161,7 @@ impl<T: Element> Buffer<T> {
     ///
     /// # Errors
     ///
-    /// [`Error::Timeout`], or the fault that cut the latest write short.
+    /// [`Timeout`](crate::ErrorKind::Timeout), or the fault that cut the latest write short.
     pub fn wait_idle(&self, timeout: Option<Duration>) -> Result<()> {
         self.region.allocation.wait_idle(timeout)?;
         self.region.allocation.check_intact()
@@ -169,7 +171,7 @@ impl<T: Element> Buffer<T> {
     ///
     /// # Errors
     ///
-    /// [`Error::OutOfBounds`], [`Error::Timeout`] or a fault.
+    /// [`OutOfBounds`](crate::ErrorKind::OutOfBounds), [`Timeout`](crate::ErrorKind::Timeout) or a fault.
     pub fn write(&mut self, offset: usize, data: &[T]) -> Result<()> {
         let range = offset..offset.saturating_add(data.len());
         self.region.slice(range, Self::SIZE)?.write(data.as_bytes())
@@ -179,7 +181,7 @@ impl<T: Element> Buffer<T> {
     ///
     /// # Errors
     ///
-    /// [`Error::OutOfBounds`], [`Error::Timeout`], or a fault. One that cut a write to this buffer
+    /// [`OutOfBounds`](crate::ErrorKind::OutOfBounds), [`Timeout`](crate::ErrorKind::Timeout), or a fault. One that cut a write to this buffer
     /// short is reported until the buffer is written again.
     pub fn read(&self, offset: usize, data: &mut [T]) -> Result<()> {
         let range = offset..offset.saturating_add(data.len());
@@ -190,13 +192,10 @@ impl<T: Element> Buffer<T> {
     ///
     /// # Errors
     ///
-    /// As [`read`](Self::read), and [`Error::OutOfMemory`] if the host has no room.
+    /// As [`read`](Self::read), and [`OutOfMemory`](crate::ErrorKind::OutOfMemory) if the host has no room.
     pub fn to_vec(&self) -> Result<Vec<T>> {
-        let mut data = T::new_vec_zeroed(self.len()).map_err(|_| Error::OutOfMemory {
-            bytes: self.region.bytes as u64,
-            memory: "host memory",
-            deferred: 0,
-        })?;
+        let mut data = T::new_vec_zeroed(self.len())
+            .map_err(|_| Error::out_of_memory(self.region.bytes as u64, "host memory", 0))?;
         self.region.read(data.as_mut_bytes())?;
         Ok(data)
     }
@@ -208,7 +207,7 @@ impl<T: Element> Buffer<T> {
     /// The reader's error, `UnexpectedEof` if it ends early, or an [`Error`] wrapped in
     /// `io::Error`. The bytes before the failure may have been written.
     #[cfg(feature = "std")]
-    pub fn write_from(&mut self, mut reader: impl std::io::Read) -> std::io::Result<()> {
+    pub fn write_from_reader(&mut self, mut reader: impl std::io::Read) -> std::io::Result<()> {
         self.in_pieces(&mut |piece, bytes| {
             reader.read_exact(bytes)?;
             piece.write(bytes).map_err(std::io::Error::other)
@@ -221,7 +220,7 @@ impl<T: Element> Buffer<T> {
     ///
     /// The writer's error, or an [`Error`] wrapped in `io::Error`.
     #[cfg(feature = "std")]
-    pub fn read_into(&self, mut writer: impl std::io::Write) -> std::io::Result<()> {
+    pub fn read_to_writer(&self, mut writer: impl std::io::Write) -> std::io::Result<()> {
         self.in_pieces(&mut |piece, bytes| {
             piece.read(bytes).map_err(std::io::Error::other)?;
             writer.write_all(bytes)

@@ -79,7 +79,59 @@ impl Mapped {
         // SAFETY: as in `write`.
         unsafe { self.as_ptr::<u8>().copy_to_nonoverlapping(bytes.as_mut_ptr(), bytes.len()) }
     }
+
+    /// As [`Self::write`], while a GPU may be using the bytes: another thread can submit work on a
+    /// buffer at any time. Volatile accesses make that tear the data and no more.
+    ///
+    /// # Safety
+    ///
+    /// `bytes.len()` bytes here are mapped, and no other host thread touches them meanwhile.
+    pub(crate) unsafe fn write_racing(self, bytes: &[u8]) {
+        let (head, rest) = bytes.split_at(self.bytes_to_alignment().min(bytes.len()));
+        let (blocks, tail) = rest.as_chunks::<BLOCK_BYTES>();
+        let write_bytes = |at: Self, bytes: &[u8]| {
+            // SAFETY: the caller's promise.
+            (0..bytes.len()).for_each(|i| unsafe { at.add(i).0.write_volatile(bytes[i]) });
+        };
+        write_bytes(self, head);
+        let aligned = self.add(head.len()).as_ptr::<Block>();
+        for (index, block) in blocks.iter().enumerate() {
+            // SAFETY: the caller's promise, and `head` ends where a block is aligned.
+            unsafe { aligned.add(index).write_volatile(Block::from_ne_bytes(*block)) };
+        }
+        write_bytes(self.add(bytes.len() - tail.len()), tail);
+    }
+
+    /// As [`Self::read`], while a GPU may be writing the bytes.
+    ///
+    /// # Safety
+    ///
+    /// As [`Self::write_racing`].
+    pub(crate) unsafe fn read_racing(self, bytes: &mut [u8]) {
+        let len = bytes.len();
+        let (head, rest) = bytes.split_at_mut(self.bytes_to_alignment().min(len));
+        let (blocks, tail) = rest.as_chunks_mut::<BLOCK_BYTES>();
+        let read_bytes = |at: Self, bytes: &mut [u8]| {
+            // SAFETY: the caller's promise.
+            (0..bytes.len()).for_each(|i| bytes[i] = unsafe { at.add(i).0.read_volatile() });
+        };
+        read_bytes(self, head);
+        let aligned = self.add(head.len()).as_ptr::<Block>();
+        for (index, block) in blocks.iter_mut().enumerate() {
+            // SAFETY: the caller's promise, and `head` ends where a block is aligned.
+            *block = unsafe { aligned.add(index).read_volatile() }.to_ne_bytes();
+        }
+        read_bytes(self.add(len - tail.len()), tail);
+    }
+
+    fn bytes_to_alignment(self) -> usize {
+        self.0.addr().get().wrapping_neg() % BLOCK_BYTES
+    }
 }
+
+/// The widest number for a volatile access.
+type Block = u128;
+const BLOCK_BYTES: usize = size_of::<Block>();
 
 /// Makes this thread's earlier stores reach a device before its later ones, write-combined
 /// stores included.

@@ -150,7 +150,11 @@ impl Object {
 
     /// The memory behind a dma-buf. The driver gives the host no way in.
     pub(crate) fn import(link: &Link, gpu: &Gpu, dmabuf: Fd) -> Result<Self> {
-        let info = link.kfd().dmabuf_info(dmabuf, &mut [])?;
+        let info =
+            link.kfd().dmabuf_info(dmabuf, &mut []).map_err(|error| match error.errno() {
+                Errno::EINVAL => error!(Invalid, "the descriptor is not a dma-buf from an AMD GPU"),
+                _ => error.into(),
+            })?;
         let flags = info.flags & (MemoryFlags::VRAM | MemoryFlags::GTT) | MemoryFlags::WRITABLE;
         let memory = Memory { flags, ..Memory::vram().dedicated() };
         let mut object = Self::reserve(link, gpu, info.size as usize, memory)?;

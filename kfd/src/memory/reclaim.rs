@@ -95,8 +95,7 @@ impl Process {
                 Err(error) if error.errno() == Some(Errno::ENOMEM) => {
                     let pools = self.pools.lock(self.os());
                     let deferred = pools.deferred.iter().map(|it| it.block.bytes() as u64).sum();
-                    let (bytes, memory) = (bytes as u64, memory.name());
-                    return Err(Error::OutOfMemory { bytes, memory, deferred });
+                    return Err(Error::out_of_memory(bytes as u64, memory.name(), deferred));
                 }
                 result => return result,
             }

@@ -10,7 +10,7 @@ use super::allocation::Allocation;
 use super::mapped::Mapped;
 use crate::error::error;
 use crate::sync::uses::Access;
-use crate::{Device, Error, Memory, Result};
+use crate::{Device, Memory, Result};
 
 #[derive(Clone)]
 pub struct Region {
@@ -67,7 +67,10 @@ impl Region {
             Bound::Unbounded => len,
         };
         if start > end || end > len {
-            return Err(Error::OutOfBounds { start, end, len });
+            return Err(error!(
+                OutOfBounds,
+                "elements {start}..{end} are not inside a buffer of {len}"
+            ));
         }
         Ok((start * size, (end - start) * size))
     }

@@ -93,7 +93,7 @@ impl<T: Word> SharedBuffer<T> {
     ///
     /// # Errors
     ///
-    /// [`Error::Forked`](crate::Error::Forked).
+    /// [`Forked`](crate::ErrorKind::Forked).
     pub fn atomics(&self) -> Result<&[T::Atomic]> {
         self.region.allocation.device.process()?;
         // SAFETY: the region is mapped while `self` lives and is aligned for `T`, whose atomic
@@ -117,7 +117,7 @@ impl<T: Word> SharedBuffer<T> {
     ///
     /// # Errors
     ///
-    /// [`Error::OutOfBounds`](crate::Error::OutOfBounds).
+    /// [`OutOfBounds`](crate::ErrorKind::OutOfBounds).
     pub fn slice(&self, range: impl RangeBounds<usize>) -> Result<Self> {
         Ok(Self { region: self.region.slice(range, size_of::<T>())?, element: PhantomData })
     }

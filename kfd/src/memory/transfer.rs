@@ -11,7 +11,7 @@ use super::region::Region;
 use crate::queue::channel::Channel;
 use crate::queue::commands;
 use crate::sync::uses::Access;
-use crate::{Device, Error, Memory, QueueOptions, Result};
+use crate::{Device, ErrorKind, Memory, QueueOptions, Result};
 
 /// The host fills or empties one half of the staging memory while the engine works on the other.
 const HALF_BYTES: usize = 2 << 20;
@@ -30,7 +30,12 @@ impl Mover {
             |kind| Channel::new(process, gpu, kind, &QueueOptions::new().ring_bytes(16 << 10));
         let channel = match process.sdma_transfers[gpu].load(Relaxed).then(|| open(QueueKind::Sdma))
         {
-            None | Some(Err(Error::NoQueue(_) | Error::Unsupported(_))) => open(QueueKind::Compute),
+            None => open(QueueKind::Compute),
+            Some(Err(error))
+                if matches!(error.kind(), ErrorKind::NoQueue | ErrorKind::Unsupported) =>
+            {
+                open(QueueKind::Compute)
+            }
             Some(result) => result,
         }?;
         Ok(Self {
@@ -146,13 +151,16 @@ impl Region {
     pub(crate) fn write(&self, data: &[u8]) -> Result<()> {
         assert_eq!(data.len(), self.bytes);
         // SAFETY: the region is mapped, and `overwrite` keeps other threads out.
-        self.overwrite(&|host| unsafe { host.write(data) }, &mut |mover| mover.write(self, data))
+        self.overwrite(&|host| unsafe { host.write_racing(data) }, &mut |mover| {
+            mover.write(self, data)
+        })
     }
 
+    /// Only for a new allocation.
     pub(crate) fn zero(&self) -> Result<()> {
-        // SAFETY: as in `write`.
+        // SAFETY: the region is mapped, and nobody else has it yet.
         let direct = |host: Mapped| unsafe { host.as_ptr::<u8>().write_bytes(0, self.bytes) };
-        self.overwrite(&direct, &mut |mover| commands::fill(&mut mover.channel, self, &[0]))
+        self.overwrite(&direct, &mut |mover| commands::fill_dwords(&mut mover.channel, self, &[0]))
     }
 
     /// `data` is as long as the region.
@@ -167,7 +175,7 @@ impl Region {
             Some(host) => {
                 let _alone = allocation.block().object.host_access.lock(device.process()?.os());
                 // SAFETY: the region is mapped, and the lock keeps other threads out.
-                unsafe { host.read(data) };
+                unsafe { host.read_racing(data) };
                 Ok(())
             }
             None => device.with_mover(&mut |mover| mover.read(self, data)),

@@ -15,7 +15,7 @@ use super::link::{Link, system};
 use crate::lock::Mutex;
 use crate::memory::mapped::{Mapped, device_write_barrier};
 use crate::memory::object::Object;
-use crate::sync::event::Age;
+use crate::sync::wakeup::Age;
 use crate::{Fault, Memory, Result, trap_code};
 
 /// It holds no `Os`, because the `Os` holds it.

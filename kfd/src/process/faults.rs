@@ -102,7 +102,7 @@ impl Process {
         if let Some(cause) = ledger.cause(timeline, u64::MAX) {
             return Err(cause.clone());
         }
-        let index = ledger.position(timeline).ok_or(Error::Abandoned)?;
+        let index = ledger.position(timeline).ok_or_else(Error::abandoned)?;
         change(&mut ledger.queues[index].registration)
     }
 
@@ -113,7 +113,7 @@ impl Process {
         let Some(index) = ledger.position(timeline) else { return true };
         let destroyed = ledger.queues[index].registration.destroy(&self.link);
         if !timeline.is_settled(timeline.submitted()) {
-            self.stop_queue(&mut ledger, index, Error::Abandoned);
+            self.stop_queue(&mut ledger, index, Error::abandoned());
             self.stop_dependents(&mut ledger);
             self.raise_alarm();
         }

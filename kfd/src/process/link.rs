@@ -39,6 +39,11 @@ impl ForkWord {
         unsafe { self.0.atomic_u32() }.load(Relaxed) != 0
     }
 
+    #[inline]
+    pub(crate) fn check(self) -> Result<()> {
+        if self.is_ours() { Ok(()) } else { Err(Error::forked()) }
+    }
+
     /// # Safety
     ///
     /// No copy is used afterwards.
@@ -49,7 +54,7 @@ impl ForkWord {
 }
 
 pub(crate) fn system(call: &'static str, bytes: usize) -> impl Fn(Errno) -> Error {
-    move |errno| Error::System { call, bytes, errno }
+    move |errno| Error::system(call, bytes, errno)
 }
 
 /// The way to `/dev/kfd`, which stays open for good.
@@ -70,7 +75,7 @@ impl Link {
     /// the threads that hold the locks nor the mappings.
     #[inline]
     pub(crate) fn check(&self) -> Result<()> {
-        if self.fork_word.is_ours() { Ok(()) } else { Err(Error::Forked) }
+        self.fork_word.check()
     }
 
     /// Runs one step of a destructor, unless this is a forked child, and says whether it worked.

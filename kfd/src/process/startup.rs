@@ -19,7 +19,7 @@ use super::link::{ForkWord, Link};
 use crate::error::error;
 use crate::lock::Mutex;
 use crate::memory::object::Object;
-use crate::sync::event::Age;
+use crate::sync::wakeup::Age;
 use crate::{Error, Memory, Result};
 
 /// Without event ages, a second waiter can sleep through a signal. They came with Linux 6.5.

@@ -1,10 +1,10 @@
 //! Memory for the arguments of launches in flight.
 
 use super::channel::Channel;
-use crate::error::{Failure, error};
+use crate::Result;
+use crate::error::error;
 use crate::memory::mapped::Mapped;
 use crate::memory::object::Object;
-use crate::{Error, Result};
 
 /// The ring is reused a chunk at a time, so that a launch needs no bookkeeping of its own.
 const CHUNKS: usize = 8;
@@ -50,7 +50,7 @@ impl ArgumentRing {
 
     /// A slot for the channel's next submission. `bytes` is a multiple of 64.
     #[inline(always)]
-    pub(crate) fn take(&mut self, bytes: usize, channel: &Channel) -> Result<Mapped, Failure> {
+    pub(crate) fn take(&mut self, bytes: usize, channel: &Channel) -> Result<Mapped> {
         if bytes > self.left {
             self.next_chunk(bytes, channel)?;
         }
@@ -60,7 +60,7 @@ impl ArgumentRing {
     }
 
     #[cold]
-    fn next_chunk(&mut self, bytes: usize, channel: &Channel) -> Result<(), Error> {
+    fn next_chunk(&mut self, bytes: usize, channel: &Channel) -> Result<()> {
         let chunk_bytes = self.chunk_bytes;
         if bytes > chunk_bytes {
             return Err(error!(

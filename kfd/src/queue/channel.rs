@@ -13,7 +13,7 @@ use super::frame::Frame;
 use super::hardware::{self, QueueMemory};
 use super::options::QueueOptions;
 use super::ring::Ring;
-use crate::error::{Failure, error};
+use crate::error::error;
 use crate::memory::allocation::Allocation;
 use crate::memory::region::Region;
 use crate::process::Process;
@@ -22,7 +22,7 @@ use crate::process::link::ForkWord;
 use crate::sync::fence::Track;
 use crate::sync::timeline::{Point, Stamp, Timeline};
 use crate::sync::uses::Access;
-use crate::{Condition, Error, Fence, Result};
+use crate::{Condition, ErrorKind, Fence, Result};
 
 /// A queue with no timeout that finishes nothing for this long while being dropped is stuck.
 const STUCK_AFTER: Duration = Duration::from_secs(10);
@@ -129,11 +129,11 @@ impl Channel {
 
     /// Begins a submission.
     #[inline(always)]
-    pub(crate) fn ready(&mut self) -> Result<(), Failure> {
+    pub(crate) fn ready(&mut self) -> Result<()> {
         let usual = self.fork_word.is_ours()
             && !self.timeline.attention.load(Acquire)
             && self.last as u32 != u32::MAX;
-        if usual { Ok(()) } else { Ok(self.attend()?) }
+        if usual { Ok(()) } else { self.attend() }
     }
 
     #[cold]
@@ -297,9 +297,10 @@ impl Channel {
         let mut failed_sleeps = 0..3;
         loop {
             let before = self.timeline.completed();
-            match self.wait_until(self.timeline.submitted(), "a queue to drain") {
-                Err(Error::Timeout { .. }) if self.timeline.completed() != before => {}
-                Err(Error::Driver(_)) if failed_sleeps.next().is_some() => {}
+            let waited = self.wait_until(self.timeline.submitted(), "a queue to drain");
+            match waited.map_err(|error| error.kind()) {
+                Err(ErrorKind::Timeout) if self.timeline.completed() != before => {}
+                Err(ErrorKind::Driver) if failed_sleeps.next().is_some() => {}
                 _ => break,
             }
         }
@@ -321,10 +322,10 @@ pub(crate) struct Recorder<'a> {
 impl Recorder<'_> {
     /// Notes a use of a buffer, and orders the submission after other queues' uses.
     #[inline(always)]
-    pub(crate) fn record(&mut self, region: &Region, access: Access) -> Result<(), Failure> {
+    pub(crate) fn record(&mut self, region: &Region, access: Access) -> Result<()> {
         match region.allocation.uses.try_record(self.stamp, self.value, access) {
             true => Ok(()),
-            false => Ok(self.channel.record_slowly(&region.allocation, access, region.ordered)?),
+            false => self.channel.record_slowly(&region.allocation, access, region.ordered),
         }
     }
 
@@ -335,11 +336,12 @@ impl Recorder<'_> {
         &mut self,
         allocation: &Allocation,
         check: impl FnOnce() -> Result<()>,
-    ) -> Result<(), Failure> {
+    ) -> Result<()> {
         match allocation.uses.try_record(self.stamp, self.value, Access::Read) {
             true => Ok(()),
-            false => Ok(check()
-                .and_then(|()| self.channel.record_slowly(allocation, Access::Read, false))?),
+            false => {
+                check().and_then(|()| self.channel.record_slowly(allocation, Access::Read, false))
+            }
         }
     }
 }

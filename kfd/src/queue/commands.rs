@@ -9,6 +9,9 @@ use crate::memory::region::Region;
 use crate::sync::uses::Access;
 use crate::{Condition, Result, Signal, SignalUpdate};
 
+/// Each four bytes of an element that does not repeat cost one command.
+const MAX_FILL_ELEMENT_BYTES: usize = 1024;
+
 /// Where checked commands go.
 pub(crate) trait Sink {
     fn encoder(&self) -> &Encoder;
@@ -60,19 +63,38 @@ pub(crate) fn copy_bytes(
 }
 
 pub(crate) fn fill(sink: &mut dyn Sink, to: &Region, element: &[u8]) -> Result<()> {
-    let byte = |index: usize| element[index % element.len()];
-    if (0..element.len()).any(|index| byte(index) != byte(index + 4)) {
+    let size = element.len();
+    if (0..size).all(|index| element[index] == element[(index + 4) % size]) {
+        return fill_dwords(sink, to, element);
+    }
+    if size > MAX_FILL_ELEMENT_BYTES {
         return Err(error!(
             Invalid,
-            "an engine fills with 4 bytes, but this element of {} does not repeat that often; copy \
-             or launch a kernel",
-            element.len()
+            "a fill's element may have {MAX_FILL_ELEMENT_BYTES} bytes, but this has {size}; copy \
+             or launch a kernel"
         ));
     }
+    // An engine fills with four bytes. So write one element, then keep doubling what is there.
+    let mut done = 0;
+    while done < to.bytes {
+        let bytes = if done < size { (size - done).min(4) } else { done.min(to.bytes - done) };
+        let next = to.slice(done..done + bytes, 1)?;
+        match element.get(done..done + bytes) {
+            Some(part) => fill_dwords(sink, &next, part)?,
+            None => copy(sink, &next, &to.slice(..bytes, 1)?, 1)?,
+        }
+        done += bytes;
+    }
+    Ok(())
+}
+
+/// Repeats the first four bytes of `element`, which is itself repeated if it is shorter.
+pub(crate) fn fill_dwords(sink: &mut dyn Sink, to: &Region, element: &[u8]) -> Result<()> {
     // The pattern is laid over aligned dwords, which the buffer need not start on.
     let mut pattern = 0u32;
     for index in 0..4 {
-        pattern.as_mut_bytes()[(to.address.get() as usize + index) % 4] = byte(index);
+        pattern.as_mut_bytes()[(to.address.get() as usize + index) % 4] =
+            element[index % element.len()];
     }
     pieces(sink, to.bytes).try_for_each(|(offset, bytes)| {
         sink.push(

@@ -6,7 +6,7 @@ use core::time::Duration;
 
 use kfd_sim::Sim;
 
-use crate::{Condition, Context, Device, Engine, Error, Queue, Target};
+use crate::{Condition, Context, Device, Engine, ErrorKind, Queue, Target};
 
 type Outcome = Result<(), Box<dyn core::error::Error>>;
 
@@ -71,7 +71,10 @@ fn work_abandoned_across_the_epoch_fails_and_the_next_queue_goes_on() -> Outcome
         next.wait_timeout(Duration::from_secs(60))?;
         assert_eq!((next.value(), out.to_vec()?), (EPOCH + 2, [4].into()));
         assert!(finished.is_done()?);
-        assert!(lost.iter().all(|fence| matches!(fence.wait(), Err(Error::Abandoned))));
+        assert!(
+            lost.iter()
+                .all(|fence| fence.wait().is_err_and(|error| error.kind() == ErrorKind::Abandoned))
+        );
         Ok(())
     })
 }

@@ -82,7 +82,7 @@ impl Registration {
     }
 
     pub(crate) fn id(&self) -> Result<QueueId> {
-        self.id.ok_or(Error::Abandoned)
+        self.id.ok_or_else(Error::abandoned)
     }
 
     fn update(&mut self, link: &Link, change: impl FnOnce(&mut kfd_hal::Ring)) -> Result<()> {

@@ -8,14 +8,13 @@ use super::channel::Recorder;
 use crate::code::kernel::KernelState;
 use crate::code::packer::{Packed, Users, pack};
 use crate::code::plan::{Dispatch, Plan};
-use crate::error::Failure;
 use crate::memory::region::Region;
 use crate::sync::uses::Access;
 use crate::{Arguments, ComputeQueue, Fence, Grid, Kernel, PreparedLaunch, Result};
 
 impl Users for Recorder<'_> {
     #[inline(always)]
-    fn pointer(&mut self, memory: Option<(&Region, Access)>) -> Result<(), Failure> {
+    fn pointer(&mut self, memory: Option<(&Region, Access)>) -> Result<()> {
         match memory {
             Some((region, access)) => self.record(region, access),
             None => Ok(()),
@@ -23,7 +22,7 @@ impl Users for Recorder<'_> {
     }
 
     #[inline(always)]
-    fn indirect(&mut self, region: &Region, access: Access) -> Result<(), Failure> {
+    fn indirect(&mut self, region: &Region, access: Access) -> Result<()> {
         self.record(region, access)
     }
 }
@@ -45,8 +44,8 @@ impl ComputeQueue {
     ///
     /// # Errors
     ///
-    /// [`Error::Arguments`](crate::Error::Arguments) if their number, a size or a kind differs from
-    /// the kernel's metadata, and [`Error::Geometry`](crate::Error::Geometry) if the grid does not
+    /// [`Arguments`](crate::ErrorKind::Arguments) if their number, a size or a kind differs from
+    /// the kernel's metadata, and [`Geometry`](crate::ErrorKind::Geometry) if the grid does not
     /// fit. Nothing has then been submitted.
     ///
     /// # Safety

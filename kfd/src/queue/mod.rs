@@ -19,7 +19,7 @@ use alloc::vec;
 use core::fmt;
 use core::marker::PhantomData;
 use core::sync::atomic::AtomicU32;
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Acquire, Relaxed};
 use core::time::Duration;
 
 use kfd_abi::GpuAddr;
@@ -38,7 +38,7 @@ use crate::memory::region::Region;
 use crate::process::faults::Awaited;
 use crate::sync::uses::Access;
 use crate::{
-    Batch, Condition, Device, Element, Error, Fence, Memory, QueueOptions, Result, Signal,
+    Batch, Condition, Device, Element, ErrorKind, Fence, Memory, QueueOptions, Result, Signal,
     SignalUpdate, Storage,
 };
 
@@ -103,7 +103,7 @@ impl Profile {
 ///
 /// # Errors
 ///
-/// Any submission can fail with [`Error::Timeout`] while the ring is full, with the
+/// Any submission can fail with [`Timeout`](crate::ErrorKind::Timeout) while the ring is full, with the
 /// [`Fault`](crate::Fault) that stopped the queue, or if the GPU cannot reach a buffer.
 pub struct Queue<E: Engine> {
     // First, so that it drains before the memory below goes.
@@ -129,7 +129,7 @@ impl<E: Engine> Queue<E> {
         let open = || Channel::new(&device.0.process, gpu, kind, &options);
         let channel = match open() {
             // The device's own copy queue may hold the last slot.
-            Err(Error::NoQueue(_)) if device.release_mover() => open(),
+            Err(error) if error.kind() == ErrorKind::NoQueue && device.release_mover() => open(),
             result => result,
         }?;
         let arguments = match E::IS_COMPUTE {
@@ -210,7 +210,7 @@ impl<E: Engine> Queue<E> {
     }
 
     /// Destroys the queue at once, running kernels included. Its unfinished fences, and those of
-    /// queues that wait for them, fail with [`Error::Abandoned`].
+    /// queues that wait for them, fail with [`Abandoned`](crate::ErrorKind::Abandoned).
     pub fn abort(mut self) {
         self.channel.abort();
     }
@@ -233,16 +233,25 @@ impl<E: Engine> Queue<E> {
     }
 
     /// Copies between buffers of one length that do not overlap. Either may be on another GPU.
+    ///
+    /// # Errors
+    ///
+    /// Also the fault that cut the latest write to `from` short, as with
+    /// [`Buffer::read`](crate::Buffer::read).
     pub fn copy<T: Element>(
         &mut self,
         to: &mut impl Storage<T>,
         from: &impl Storage<T>,
     ) -> Result<Fence> {
+        if self.channel.process().has_losses.load(Acquire) {
+            from.region().allocation.check_intact()?;
+        }
         commands::copy(&mut self.channel, to.region(), from.region(), size_of::<T>())
             .map(|()| self.fence())
     }
 
-    /// Sets every element to `value`, whose bytes must repeat every four or fewer.
+    /// Sets every element to `value`, of up to 1,024 bytes. An engine fills with four, so a value
+    /// whose bytes do not repeat that often takes several submissions.
     pub fn fill<T: Element>(&mut self, to: &mut impl Storage<T>, value: T) -> Result<Fence> {
         commands::fill(&mut self.channel, to.region(), value.as_bytes()).map(|()| self.fence())
     }
@@ -283,8 +292,8 @@ impl<E: Engine> Queue<E> {
 }
 
 impl ComputeQueue {
-    /// Lets the next launch, copy or fill start before the earlier ones have finished. Its fence
-    /// still covers them all.
+    /// Lets the next launch, copy or fill start before the earlier ones have finished, whatever
+    /// buffers they share. Its fence still covers them all.
     #[inline]
     pub fn overlap(&mut self) -> Overlap<'_, Self> {
         Overlap::new(self)

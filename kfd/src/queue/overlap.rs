@@ -6,8 +6,12 @@ pub trait Overlaps {
     fn set_overlap(&mut self, overlap: bool);
 }
 
-/// A queue or a batch whose next command may start before the earlier ones have finished. The
-/// permission ends with this value, so a command that fails does not hand it on.
+/// A queue or a batch whose next command may start before the earlier ones have finished. Dropping
+/// it ends the permission, so a command that fails does not hand it on.
+///
+/// It waives the order that shared buffers give: if one command writes what the other uses, the
+/// data is unspecified, and the software GPU reports a missing barrier. Other queues are still
+/// waited for.
 #[derive(Debug)]
 #[must_use = "it applies to a command given through it, as in `queue.overlap().launch(…)`"]
 pub struct Overlap<'a, T: Overlaps>(&'a mut T);

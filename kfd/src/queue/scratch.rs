@@ -8,7 +8,7 @@ use super::Profile;
 use crate::code::kernel::KernelState;
 use crate::code::plan::Plan;
 use crate::memory::allocation::Allocation;
-use crate::{Device, Error, Memory, Result};
+use crate::{Device, Error, ErrorKind, Memory, Result};
 
 /// Unless a single workgroup needs more, a queue takes at most this share of VRAM, and runs fewer
 /// waves at a time.
@@ -30,7 +30,9 @@ impl ScratchPool {
         let mut bytes = wanted.min(device.available_memory()? / 2).max(least);
         loop {
             match Allocation::new(device, bytes as usize, Memory::vram().dedicated()) {
-                Err(Error::OutOfMemory { .. }) if bytes > least => bytes = (bytes / 4).max(least),
+                Err(error) if error.kind() == ErrorKind::OutOfMemory && bytes > least => {
+                    bytes = (bytes / 4).max(least)
+                }
                 memory => {
                     *self = Self { memory: Some(memory?), bytes, tried: wanted };
                     return Ok(());
@@ -68,8 +70,7 @@ impl Profile {
             pool.grow(&self.device, &need, wanted)?;
         }
         let memory = pool.memory.clone().filter(|_| !self.cooperative || pool.bytes >= wanted);
-        let memory =
-            memory.ok_or(Error::OutOfMemory { bytes: wanted, memory: "scratch", deferred: 0 })?;
+        let memory = memory.ok_or_else(|| Error::out_of_memory(wanted, "scratch", 0))?;
         let layout = need
             .layout(memory.block().address(), pool.bytes)
             .map_err(|error| kernel.refuse(error))?;

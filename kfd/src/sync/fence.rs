@@ -60,7 +60,7 @@ impl Fence {
     ///
     /// # Errors
     ///
-    /// [`Error::Fault`](crate::Error::Fault) or [`Error::Abandoned`](crate::Error::Abandoned) if
+    /// [`Fault`](crate::ErrorKind::Fault) or [`Abandoned`](crate::ErrorKind::Abandoned) if
     /// it never will.
     pub fn wait(&self) -> Result<()> {
         self.wait_for(None)
@@ -70,7 +70,7 @@ impl Fence {
     ///
     /// # Errors
     ///
-    /// As [`wait`](Self::wait), and [`Error::Timeout`](crate::Error::Timeout).
+    /// As [`wait`](Self::wait), and [`Timeout`](crate::ErrorKind::Timeout).
     pub fn wait_timeout(&self, timeout: Duration) -> Result<()> {
         self.wait_for(Some(timeout))
     }

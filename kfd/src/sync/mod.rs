@@ -7,3 +7,4 @@ pub(crate) mod signal;
 pub(crate) mod timeline;
 pub(crate) mod uses;
 pub(crate) mod wait;
+pub(crate) mod wakeup;

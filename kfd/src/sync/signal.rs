@@ -101,7 +101,7 @@ impl Signal {
     ///
     /// # Errors
     ///
-    /// [`Error::Forked`](crate::Error::Forked).
+    /// [`Forked`](crate::ErrorKind::Forked).
     pub fn load(&self) -> Result<u64> {
         Ok(self.word()?.load(SeqCst))
     }
@@ -147,7 +147,7 @@ impl Signal {
     ///
     /// # Errors
     ///
-    /// [`Error::Fault`](crate::Error::Fault) if any GPU fails meanwhile, or if a queue that was to
+    /// [`Fault`](crate::ErrorKind::Fault) if any GPU fails meanwhile, or if a queue that was to
     /// change the signal has failed.
     pub fn wait(&self, condition: Condition) -> Result<u64> {
         Self::wait_any(&[(self, condition)], None).map(|(_, value)| value)
@@ -157,7 +157,7 @@ impl Signal {
     ///
     /// # Errors
     ///
-    /// Also [`Error::Timeout`](crate::Error::Timeout).
+    /// Also [`Timeout`](crate::ErrorKind::Timeout).
     pub fn wait_timeout(&self, condition: Condition, timeout: Duration) -> Result<u64> {
         Self::wait_any(&[(self, condition)], Some(timeout)).map(|(_, value)| value)
     }

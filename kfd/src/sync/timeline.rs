@@ -40,8 +40,8 @@ pub(crate) struct Timeline {
     /// Raised after every submission.
     pub(crate) event: Arc<Event>,
     submitted: AtomicU64,
-    /// The first value that the present queue will never reach.
-    broken_from: AtomicU64,
+    /// The present queue will reach no further value.
+    broken: AtomicBool,
     /// Some values were settled by the host and not reached by the GPU.
     has_losses: AtomicBool,
     /// The last submission of the latest queue that broke.
@@ -62,7 +62,7 @@ impl Timeline {
             lane: serial as u8,
             event: Arc::new(event),
             submitted: AtomicU64::new(0),
-            broken_from: AtomicU64::new(u64::MAX),
+            broken: AtomicBool::new(false),
             has_losses: AtomicBool::new(false),
             last_lost: AtomicU64::new(u64::MAX),
             attention: AtomicBool::new(true),
@@ -136,7 +136,7 @@ impl Timeline {
 
     #[inline]
     pub(crate) fn is_broken(&self) -> bool {
-        self.broken_from.load(Acquire) != u64::MAX
+        self.broken.load(Acquire)
     }
 
     #[inline]
@@ -154,7 +154,7 @@ impl Timeline {
     pub(crate) fn break_off(&self) -> u64 {
         let first_lost = self.completed() + 1;
         self.has_losses.store(true, Release);
-        self.broken_from.store(first_lost, Release);
+        self.broken.store(true, Release);
         self.attention.store(true, Release);
         first_lost
     }
@@ -169,7 +169,7 @@ impl Timeline {
             self.word(completed).store(completed | u64::from(u32::MAX), Release);
         }
         self.word(submitted).store(submitted, Release);
-        self.broken_from.store(u64::MAX, Release);
+        self.broken.store(false, Release);
         self.attention.store(true, Release);
     }
 

@@ -5,10 +5,12 @@ use core::time::Duration;
 
 use kfd_hal::{EventId, EventWait, WaitFor};
 
-use super::event::{Age, Event};
+use super::event::Event;
 use super::timeline::Point;
+use super::wakeup::Age;
+use crate::Result;
+use crate::error::error;
 use crate::process::Process;
-use crate::{Error, Result};
 
 /// A short kernel ends sooner than an interrupt can wake a thread.
 const SPIN: Duration = Duration::from_micros(30);
@@ -24,7 +26,7 @@ pub(crate) struct Sleep<'a> {
 
 impl<'a> Sleep<'a> {
     pub(crate) fn new(process: &'a Process, events: &'a [&'a Event]) -> Self {
-        events.iter().for_each(|event| event.add_sleeper());
+        events.iter().for_each(|event| event.sleepers.add());
         Self { process, events, list: Vec::with_capacity(events.len() + 3) }
     }
 
@@ -61,7 +63,7 @@ impl<'a> Sleep<'a> {
 
 impl Drop for Sleep<'_> {
     fn drop(&mut self) {
-        self.events.iter().for_each(|event| event.remove_sleeper());
+        self.events.iter().for_each(|event| event.sleepers.remove());
     }
 }
 
@@ -96,7 +98,8 @@ impl Process {
                 return Ok(());
             }
             if let Some(after) = timeout.filter(|_| expired) {
-                return Err(Error::Timeout { what, after });
+                let ms = u64::try_from(after.as_millis()).unwrap_or(u64::MAX);
+                return Err(error!(Timeout, "timed out after {ms} ms of waiting for {what}"));
             }
             let left = timeout.map_or(RECHECK, |timeout| timeout.saturating_sub(elapsed()));
             expired = left.is_zero();

@@ -9,7 +9,7 @@ use std::task::{Context as TaskContext, Poll, Wake, Waker};
 use std::time::Duration;
 
 use futures_lite::future::block_on;
-use kfd::{Completion, Condition, Context, Error, FaultKind, SignalUpdate, Target};
+use kfd::{Completion, Condition, Context, ErrorKind, FaultKind, SignalUpdate, Target};
 use kfd_sim::{Call, Sim};
 
 /// Far longer than anything here takes; reaching it is a hang.
@@ -101,7 +101,7 @@ fn an_aborted_queue_fails_its_futures() {
     let fd = fence.completion().into_fd().unwrap();
     queue.abort();
     assert!(is_readable(&fd, PATIENCE));
-    assert!(matches!(fd.outcome(), Some(Err(Error::Abandoned))));
+    assert!(matches!(fd.outcome(), Some(Err(error)) if error.kind() == ErrorKind::Abandoned));
 }
 
 #[test]

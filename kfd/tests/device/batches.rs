@@ -1,5 +1,7 @@
 //! Batches: replays, updates and conditions.
 
+use std::panic::{self, AssertUnwindSafe};
+
 use kfd::{Compute, Condition, Grid, Memory, Sdma};
 
 use crate::harness::*;
@@ -15,6 +17,7 @@ pub(crate) const CASES: &[Case] = &[
     case!(wrong_updates_are_named).once(),
     case!(the_gpu_decides_nested_conditions_each_time),
     case!(a_condition_covers_more_than_one_packet_can_skip).once(),
+    case!(a_condition_cannot_be_left_open).once(),
     case!(a_batch_survives_scratch_growth),
     case!(each_recorded_launch_has_its_own_stack_size),
     case!(replays_are_ordered_against_other_queues),
@@ -161,7 +164,7 @@ fn the_gpu_decides_nested_conditions_each_time(rig: &Rig) -> Outcome {
     batch.fill(&mut data, 0)?;
     batch.when(&flags, 0, |batch| {
         kernels.bump(batch, &data, 1)?;
-        batch.write(&flags, 0, &[0])?;
+        batch.write(&mut flags, 0, &[0])?;
         batch.when(&flags, 1, |batch| {
             kernels.stack(batch, 16, &mut stacks, 1)?;
             kernels.bump(batch, &data, 2)
@@ -180,10 +183,34 @@ fn the_gpu_decides_nested_conditions_each_time(rig: &Rig) -> Outcome {
     Ok(())
 }
 
+fn a_condition_cannot_be_left_open(rig: &Rig) -> Outcome {
+    let (mut queue, never) = (rig.queue::<Compute>()?, rig.gpu.zeroed::<u32>(1)?);
+    let (mut batch, mut out) = (queue.batch(), rig.gpu.zeroed::<u32>(2)?);
+    let unwind = || batch.when::<()>(&never, 0, |_| panic::resume_unwind(Box::new(())));
+    assert!(panic::catch_unwind(AssertUnwindSafe(unwind)).is_err());
+    batch.fill(&mut out, 3)?;
+    queue.submit(&mut batch)?;
+    assert_eq!(out.to_vec()?, [3, 3]);
+
+    let mut taken = queue.batch();
+    let swapped = batch.when(&never, 0, |batch| {
+        std::mem::swap(batch, &mut taken);
+        Ok(())
+    });
+    assert_refused!(swapped, Invalid, "replaced");
+    assert_refused!(queue.submit(&mut taken), Invalid, "inside its `when`");
+    let cleared = batch.when(&never, 0, |batch| {
+        batch.clear();
+        batch.fill(&mut out, 9)
+    });
+    assert_refused!(cleared, Invalid, "cleared");
+    Ok(())
+}
+
 fn a_condition_covers_more_than_one_packet_can_skip(rig: &Rig) -> Outcome {
     let (mut queue, mut flag) = (rig.queue::<Compute>()?, rig.gpu.alloc::<u32>(1)?);
-    let (mut batch, out) = (queue.batch(), rig.gpu.zeroed::<u32>(20_000)?);
-    batch.when(&flag, 0, |batch| batch.write(&out, 0, &counting(20_000)))?;
+    let (mut batch, mut out) = (queue.batch(), rig.gpu.zeroed::<u32>(20_000)?);
+    batch.when(&flag, 0, |batch| batch.write(&mut out, 0, &counting(20_000)))?;
     for (value, expected) in [(0, vec![0; 20_000]), (1, counting(20_000))] {
         flag.write(0, &[value])?;
         queue.submit(&mut batch)?;

@@ -14,6 +14,8 @@ use crate::memory::noise;
 pub(crate) const CASES: &[Case] = &[
     case!(copies_and_fills_change_only_their_bytes::<Compute>),
     case!(copies_and_fills_change_only_their_bytes::<Sdma>),
+    case!(fills_take_elements_of_any_size::<Compute>),
+    case!(fills_take_elements_of_any_size::<Sdma>),
     case!(transfers_longer_than_one_packet_arrive::<Compute>).on(FEW),
     case!(transfers_longer_than_one_packet_arrive::<Sdma>).on(FEW),
     case!(commands_and_kernels_see_each_others_writes),
@@ -61,6 +63,28 @@ fn copies_and_fills_change_only_their_bytes<E: AnyEngine>(rig: &Rig) -> Outcome 
     Ok(())
 }
 
+fn fills_take_elements_of_any_size<E: AnyEngine>(rig: &Rig) -> Outcome {
+    let (mut queue, mut model) = (rig.queue::<E>()?, noise(8, 1024));
+    let (bytes, mut batch) = (rig.gpu.upload(&model)?, queue.batch());
+    let (odd, long) = ([1u8, 2, 3], *b"eleven byte");
+    queue.fill(&mut bytes.slice(8..8 + 8 * 37)?.cast()?, 1.5f64)?;
+    queue.fill(&mut bytes.slice(400..400)?.cast()?, 1.5f64)?;
+    queue.fill(&mut bytes.slice(401..404)?.cast()?, odd)?;
+    batch.fill(&mut bytes.slice(501..501 + 3 * 50)?.cast()?, odd)?;
+    batch.fill(&mut bytes.slice(702..702 + 11 * 8)?.cast()?, long)?;
+    queue.submit(&mut batch)?;
+    for (start, filled) in [
+        (8, 1.5f64.to_le_bytes().repeat(37)),
+        (401, odd.to_vec()),
+        (501, odd.repeat(50)),
+        (702, long.repeat(8)),
+    ] {
+        model[start..][..filled.len()].copy_from_slice(&filled);
+    }
+    assert_eq!(bytes.to_vec()?, model);
+    Ok(())
+}
+
 fn transfers_longer_than_one_packet_arrive<E: AnyEngine>(rig: &Rig) -> Outcome {
     let (mut queue, bytes) = (rig.queue::<E>()?, noise(7, 4099).repeat(1100));
     let (mut host, mut device) =
@@ -84,11 +108,11 @@ fn commands_and_kernels_see_each_others_writes(rig: &Rig) -> Outcome {
         let mut batch = queue.batch();
         batch.fill(&mut one, 1)?;
         kernels.bump(&mut batch, &one, 1)?;
-        batch.write(&one, 1, &[10])?;
+        batch.write(&mut one, 1, &[10])?;
         kernels.bump(&mut batch, &one, 0)?;
         match can_add(rig, memory) {
-            true => batch.atomic(&one.cast()?, 1, Atomic::Add(1 << 32))?,
-            false => batch.write(&one, 3, &[13])?,
+            true => batch.atomic(&mut one.cast()?, 1, Atomic::Add(1 << 32))?,
+            false => batch.write(&mut one, 3, &[13])?,
         }
         batch.copy(&mut two, &one)?;
         kernels.step(&mut batch, (&one, &two), 2)?;
@@ -104,12 +128,12 @@ fn commands_and_kernels_see_each_others_writes(rig: &Rig) -> Outcome {
 fn writes_reach_every_kind_of_memory<E: AnyEngine>(rig: &Rig) -> Outcome {
     let mut queue = rig.queue::<E>()?;
     for memory in [Memory::vram(), Memory::gtt(), Memory::pinned()] {
-        let (out, mut batch) = (rig.gpu.zeroed_in::<u32>(602, memory)?, queue.batch());
-        batch.write(&out, 1, &counting(600))?;
-        batch.write(&out, 1, &[7])?;
+        let (mut out, mut batch) = (rig.gpu.zeroed_in::<u32>(602, memory)?, queue.batch());
+        batch.write(&mut out, 1, &counting(600))?;
+        batch.write(&mut out, 1, &[7])?;
         match can_add(rig, memory) {
-            true => batch.atomic(&out.cast()?, 0, Atomic::Add(3))?,
-            false => batch.write(&out, 0, &[3])?,
+            true => batch.atomic(&mut out.cast()?, 0, Atomic::Add(3))?,
+            false => batch.write(&mut out, 0, &[3])?,
         }
         queue.submit(&mut batch)?;
         assert_eq!(out.to_vec()?, [&[3, 7], &counting(600)[1..], &[0]].concat());
@@ -130,10 +154,10 @@ fn atomics_act_on_all_64_bits(rig: &Rig) -> Outcome {
         (Atomic::Or(new), old | new),
         (Atomic::Xor(new), old ^ new),
     ];
-    let (words, mut queue) = (rig.gpu.upload(&[old; 9])?, rig.queue::<Compute>()?);
+    let (mut words, mut queue) = (rig.gpu.upload(&[old; 9])?, rig.queue::<Compute>()?);
     let mut batch = queue.batch();
     for (index, (atomic, _)) in table.into_iter().enumerate() {
-        batch.overlap().atomic(&words, index, atomic)?;
+        batch.overlap().atomic(&mut words, index, atomic)?;
     }
     queue.submit(&mut batch)?;
     assert_eq!(words.to_vec()?, table.map(|(_, expected)| expected));
@@ -156,10 +180,10 @@ fn a_poll_waits_for_the_host<E: AnyEngine>(rig: &Rig) -> Outcome {
 
 fn a_timestamp_follows_the_work_before_it<E: AnyEngine>(rig: &Rig) -> Outcome {
     let (mut queue, go) = (rig.queue::<E>()?, rig.context.signal(0)?);
-    let (stamps, mut batch) = (rig.gpu.shared::<u64>(5)?, queue.batch());
-    batch.timestamp(&stamps, 0)?;
+    let (mut stamps, mut batch) = (rig.gpu.shared::<u64>(5)?, queue.batch());
+    batch.timestamp(&mut stamps, 0)?;
     batch.wait_signal(&go, Condition::Equal(1))?;
-    batch.overlap().timestamp(&stamps, 4)?;
+    batch.overlap().timestamp(&mut stamps, 4)?;
     let before = rig.gpu.clocks()?.gpu_ticks;
     let done = queue.submit(&mut batch)?;
     std::thread::sleep(BRIEF);
@@ -177,14 +201,15 @@ fn wrong_operands_are_named(rig: &Rig) -> Outcome {
     let (mut batch, signal) = (queue.batch(), rig.context.signal(0)?);
     assert_refused!(queue.copy(&mut words.slice(..2)?, &words.slice(5..)?), Invalid, "3 elements");
     assert_refused!(queue.copy(&mut words.slice(..4)?, &words.slice(3..7)?), Invalid, "overlap");
-    assert_refused!(queue.fill(&mut words.cast()?, 1u64), Invalid, "element of 8");
+    let huge: [u8; 1025] = std::array::from_fn(|index| index as u8);
+    assert_refused!(queue.fill(&mut rig.gpu.alloc(1)?, huge), Invalid, "has 1025");
     let mut fixed = rig.gpu.alloc_in::<u32>(8, Memory::gtt().read_only())?;
     assert_refused!(queue.copy(&mut fixed, &words), Invalid, "read-only");
     assert_refused!(queue.wait_signal(&signal, Condition::Equal(1 << 32)), Invalid, "32 bits");
-    assert_refused!(batch.write(&words.cast::<u8>()?, 1, &[0; 4]), Invalid, "aligned to 4");
+    assert_refused!(batch.write(&mut words.cast::<u8>()?, 1, &[0; 4]), Invalid, "aligned to 4");
     assert_refused!(batch.poll(&words, 8, Condition::Equal(0)), OutOfBounds);
     assert_refused!(batch.when(&words, 8, |_| Ok(())), OutOfBounds);
-    assert_refused!(batch.timestamp(&words.cast()?, 4), OutOfBounds);
+    assert_refused!(batch.timestamp(&mut words.cast()?, 4), OutOfBounds);
     // SAFETY: it is refused, so nothing runs.
     assert_refused!(unsafe { batch.raw(&[0; 16_001]) }, Invalid, "16001 dwords");
     assert_eq!(batch.dwords(), 0);
@@ -193,7 +218,7 @@ fn wrong_operands_are_named(rig: &Rig) -> Outcome {
     assert_eq!(words.to_vec()?, [2; 8]);
 
     let mut batch = rig.queue::<Sdma>()?.batch();
-    assert_refused!(batch.atomic(&words.cast()?, 0, Atomic::Or(1)), Unsupported, "only atomic");
+    assert_refused!(batch.atomic(&mut words.cast()?, 0, Atomic::Or(1)), Unsupported, "only atomic");
     Ok(())
 }
 

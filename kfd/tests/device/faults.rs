@@ -2,7 +2,7 @@
 
 use std::sync::Barrier;
 
-use kfd::{Compute, Condition, Error, Fault, FaultKind, Grid, Memory, Sdma, SignalUpdate, Target};
+use kfd::{Compute, Condition, Fault, FaultKind, Grid, Memory, Sdma, SignalUpdate, Target};
 use kfd_sim::Cause;
 
 use crate::harness::*;
@@ -41,10 +41,8 @@ pub(crate) const CASES: &[Case] = &[
 
 #[track_caller]
 fn fault_of<T>(result: kfd::Result<T>) -> Fault {
-    match result.map(drop) {
-        Err(Error::Fault(fault)) => *fault,
-        other => panic!("expected a fault, not {other:?}"),
-    }
+    let error = result.map(drop).expect_err("it should fault");
+    error.fault().unwrap_or_else(|| panic!("expected a fault, not {error:?}")).clone()
 }
 
 fn a_debug_trap_resumes(rig: &Rig) -> Outcome {
@@ -153,6 +151,7 @@ fn memory_of_a_trapped_batch_recovers_when_written(rig: &Rig) -> Outcome {
     let fault = fault_of(queue.submit(&mut batch)?.wait());
     for buffer in [&mut device, &mut host] {
         assert_eq!(fault_of(buffer.to_vec()), fault);
+        assert_eq!(fault_of(rig.queue::<Compute>()?.copy(&mut rig.gpu.alloc(1)?, buffer)), fault);
         buffer.write(0, &[7])?;
     }
     signal.store(0)?;

@@ -83,7 +83,7 @@ fn an_exported_buffer_outlives_its_owner(rig: &Rig) -> Outcome {
         drop(dmabuf);
         assert_eq!(imported.to_vec()?, stepped(&counting(1024), [1]));
     }
-    assert_refused!(rig.gpu.import(std::fs::File::open("/dev/null")?), Driver);
+    assert_refused!(rig.gpu.import(std::fs::File::open("/dev/null")?), Invalid, "dma-buf");
     Ok(())
 }
 

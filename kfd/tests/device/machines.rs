@@ -96,9 +96,9 @@ fn pcie_atomics_are_not_needed(rig: &Rig) -> Outcome {
     need(!rig.gpu.node().is_apu(), "a GPU behind PCIe")?;
     let (mut queue, signal) = (rig.queue::<Compute>()?, rig.context.signal(0)?);
     assert_refused!(queue.signal(&signal, SignalUpdate::Add(1)), Unsupported, "PCIe atomics");
-    let (mut batch, local) = (queue.batch(), rig.gpu.upload(&[1u64])?);
-    assert_refused!(batch.atomic(&rig.gpu.shared(1)?, 0, Atomic::Add(1)), Unsupported);
-    batch.atomic(&local, 0, Atomic::Add(1))?;
+    let (mut batch, mut local) = (queue.batch(), rig.gpu.upload(&[1u64])?);
+    assert_refused!(batch.atomic(&mut rig.gpu.shared(1)?, 0, Atomic::Add(1)), Unsupported);
+    batch.atomic(&mut local, 0, Atomic::Add(1))?;
     queue.submit(&mut batch)?;
     assert_eq!(local.to_vec()?, [2]);
     everyday_work(rig)

@@ -10,6 +10,7 @@ pub(crate) const CASES: &[Case] = &[
     case!(the_device_describes_itself),
     case!(every_kind_of_memory_serves_a_kernel),
     case!(copies_of_any_size_and_offset_change_only_their_bytes),
+    case!(direct_copies_take_every_alignment).once(),
     case!(readers_and_writers_stream_through_a_buffer).once(),
     case!(views_share_their_buffer_and_check_their_bounds).once(),
     case!(small_buffers_never_overlap).once(),
@@ -88,14 +89,27 @@ pub(crate) fn copies_of_any_size_and_offset_change_only_their_bytes(rig: &Rig) -
     Ok(())
 }
 
+fn direct_copies_take_every_alignment(rig: &Rig) -> Outcome {
+    let mut model = vec![0u8; 80];
+    let mut buffer = rig.gpu.upload_in(&model, Memory::gtt())?;
+    for (offset, len) in (0..=16).flat_map(|offset| (0..=50).map(move |len| (offset, len))) {
+        let (data, mut back) = (noise((64 * offset + len) as u64, len), vec![0; len]);
+        buffer.write(offset, &data)?;
+        buffer.read(offset, &mut back)?;
+        model[offset..][..len].copy_from_slice(&data);
+        assert!(back == data && buffer.to_vec()? == model, "{len} bytes at {offset}");
+    }
+    Ok(())
+}
+
 fn readers_and_writers_stream_through_a_buffer(rig: &Rig) -> Outcome {
     let bytes = noise(2, 4099).repeat(4100);
     let (mut buffer, mut back) = (rig.gpu.alloc::<u8>(bytes.len())?, Vec::new());
-    buffer.write_from(&bytes[..])?;
-    buffer.read_into(&mut back)?;
+    buffer.write_from_reader(&bytes[..])?;
+    buffer.read_to_writer(&mut back)?;
     assert!(back == bytes);
-    assert_eq!(buffer.write_from(&bytes[..9]).unwrap_err().kind(), ErrorKind::UnexpectedEof);
-    assert_eq!(buffer.read_into(&mut [0; 9][..]).unwrap_err().kind(), ErrorKind::WriteZero);
+    assert_eq!(buffer.write_from_reader(&bytes[..9]).unwrap_err().kind(), ErrorKind::UnexpectedEof);
+    assert_eq!(buffer.read_to_writer(&mut [0; 9][..]).unwrap_err().kind(), ErrorKind::WriteZero);
     Ok(())
 }
 

@@ -196,7 +196,7 @@ fn a_refused_command_does_not_hand_its_overlap_on(rig: &Rig) -> Outcome {
             0 => assert_refused!(kernels.nothing(&mut *queue.overlap(), Grid::new(1, 0)), Geometry),
             1 => drop(queue.overlap().fill(&mut empty, 0)?),
             2 => assert_refused!(kernels.nothing(&mut *batch.overlap(), Grid::new(1, 0)), Geometry),
-            _ => assert_refused!(batch.overlap().write(&out, 1, &[0]), OutOfBounds),
+            _ => assert_refused!(batch.overlap().write(&mut out, 1, &[0]), OutOfBounds),
         }
         match way {
             0 | 1 => queue.fill(&mut out, 1)?,

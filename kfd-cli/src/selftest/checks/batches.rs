@@ -16,7 +16,7 @@ use crate::selftest::worker::step;
 pub(super) fn indirect_buffer(rig: &Rig) -> Result<()> {
     let (mut out, mut queue) = (rig.results(4)?, rig.queue::<Compute>()?);
     let mut batch = queue.batch();
-    batch.write(&out, 1, &[5, 6])?;
+    batch.write(&mut out, 1, &[5, 6])?;
     for _ in 0..2 {
         out.write(0, &[UNWRITTEN; 4])?;
         queue.submit(&mut batch)?;
@@ -38,12 +38,12 @@ pub(super) fn poll<E: Open>(rig: &Rig) -> Result<()> {
     ];
     let mut queue = rig.queue::<E>()?;
     for (condition, closed, open) in cases {
-        let (gate, marks) = (rig.device().shared::<u32>(1)?, rig.device().shared::<u32>(2)?);
+        let (gate, mut marks) = (rig.device().shared::<u32>(1)?, rig.device().shared::<u32>(2)?);
         gate.atomics()?[0].store(closed, Release);
         let mut batch = queue.batch();
-        batch.write(&marks, 0, &[1])?;
+        batch.write(&mut marks, 0, &[1])?;
         batch.poll(&gate, 0, condition)?;
-        batch.write(&marks, 1, &[1])?;
+        batch.write(&mut marks, 1, &[1])?;
         queue.submit(&mut batch)?;
 
         step(format!("waiting for {condition:?}"));
@@ -60,10 +60,10 @@ pub(super) fn poll<E: Open>(rig: &Rig) -> Result<()> {
 }
 
 pub(super) fn timestamp<E: Open>(rig: &Rig) -> Result<()> {
-    let (stamps, mut queue) = (rig.device().zeroed_in::<u64>(8, UNCACHED)?, rig.queue::<E>()?);
+    let (mut stamps, mut queue) = (rig.device().zeroed_in::<u64>(8, UNCACHED)?, rig.queue::<E>()?);
     let mut batch = queue.batch();
-    batch.timestamp(&stamps, 0)?;
-    batch.timestamp(&stamps, 4)?;
+    batch.timestamp(&mut stamps, 0)?;
+    batch.timestamp(&mut stamps, 4)?;
     let before = rig.device().clocks()?.gpu_ticks;
     queue.submit(&mut batch)?;
     finish(&mut queue)?;
@@ -126,10 +126,10 @@ pub(super) fn condition(rig: &Rig) -> Result<()> {
     let (mut out, mut queue) = (rig.results(3)?, rig.queue::<Compute>()?);
     let mut batch = queue.batch();
     batch.when(&flags, 0, |batch| {
-        batch.write(&out, 0, &[1])?;
-        batch.when(&flags, 1, |batch| batch.write(&out, 1, &[1]))
+        batch.write(&mut out, 0, &[1])?;
+        batch.when(&flags, 1, |batch| batch.write(&mut out, 1, &[1]))
     })?;
-    batch.write(&out, 2, &[1])?;
+    batch.write(&mut out, 2, &[1])?;
     for (outer, inner) in [(0, 1), (1, 0), (1, 1), (0, 0)] {
         flags.write(0, &[outer, inner])?;
         out.write(0, &[0; 3])?;
@@ -164,9 +164,12 @@ pub(super) fn compute_atomics(rig: &Rig) -> Result<()> {
 }
 
 fn atomics<E: Open>(rig: &Rig, cases: &[(Atomic, u64)]) -> Result<()> {
-    let (words, mut queue) = (rig.device().upload(&vec![START; cases.len()])?, rig.queue::<E>()?);
+    let (mut words, mut queue) =
+        (rig.device().upload(&vec![START; cases.len()])?, rig.queue::<E>()?);
     let mut batch = queue.batch();
-    (0..).zip(cases).try_for_each(|(index, &(atomic, _))| batch.atomic(&words, index, atomic))?;
+    (0..)
+        .zip(cases)
+        .try_for_each(|(index, &(atomic, _))| batch.atomic(&mut words, index, atomic))?;
     queue.submit(&mut batch)?;
     finish(&mut queue)?;
     step("comparing the results");

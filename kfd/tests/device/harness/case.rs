@@ -44,11 +44,11 @@ pub(crate) fn need(present: bool, what: &str) -> Outcome {
     if present { Ok(()) } else { Err(Stop::Skipped(format!("needs {what}"))) }
 }
 
-/// Asserts that a call failed with this variant of `kfd::Error`, and said these things.
+/// Asserts that a call failed with this kind of `kfd::Error`, and said these things.
 macro_rules! assert_refused {
-    ($result:expr, $variant:ident $(, $words:expr)*) => {{
+    ($result:expr, $kind:ident $(, $words:expr)*) => {{
         let error = $result.map(drop).expect_err("it should be refused");
-        assert!(matches!(error, kfd::Error::$variant { .. }), "refused with {error:?}");
+        assert_eq!(error.kind(), kfd::ErrorKind::$kind, "refused with: {error}");
         $(assert!(error.to_string().contains($words), "{:?} is not in: {error}", $words);)*
     }};
 }
