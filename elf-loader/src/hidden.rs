@@ -143,7 +143,7 @@ enum Shape {
 
 impl HiddenLayout {
     /// The layout of a kernel with no hidden arguments.
-    pub const EMPTY: Self =
+    const EMPTY: Self =
         Self { start: 0, size: 0, shape: Shape::Empty, offsets: [ABSENT; HiddenKind::COUNT] };
 
     /// Where the argument of this kind lies in the argument segment, if the kernel has one; for a

@@ -33,6 +33,7 @@ pub use isa::{DeviceIsa, Feature, TargetId, TargetSet};
 pub use kernel::{Kernel, Kernels};
 pub use metadata::{Argument, ArgumentKind, Arguments, HiddenKind, KernelKind, Metadata};
 pub use name::{Name, ShortName};
+#[doc(hidden)] // It words the errors of `kfd`.
 pub use near::NotFound;
 pub use relocation::Relocation;
 pub use select::{select, select_first};

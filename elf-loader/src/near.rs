@@ -58,11 +58,6 @@ impl<'a> NotFound<'a> {
         }
         self.has_more |= homeless.is_some();
     }
-
-    /// Up to three names that resemble the wanted one, nearest first.
-    pub fn near_names(&self) -> impl Iterator<Item = Name<'a>> {
-        self.nearest.into_iter().flatten().filter(|near| near.0 != FAR).map(|near| near.1)
-    }
 }
 
 impl fmt::Display for NotFound<'_> {

@@ -9,7 +9,7 @@ extern crate std;
 mod error;
 pub mod fs;
 #[cfg(any(feature = "fuzz", test))]
-#[doc(hidden)]
+#[doc(hidden)] // For the fuzz target in this repository.
 pub mod fuzz;
 pub mod gcc;
 mod host;

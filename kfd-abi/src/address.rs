@@ -95,13 +95,6 @@ impl GpuAddr {
         Self::wrap(self.0.checked_sub(bytes))
     }
 
-    /// The next multiple of `alignment`, or the address itself if it is one; `None` on overflow
-    /// or if `alignment` is zero.
-    #[inline]
-    pub const fn checked_align_up(self, alignment: u64) -> Option<Self> {
-        Self::wrap(self.0.checked_next_multiple_of(alignment))
-    }
-
     /// Bytes from `base` up to this address; `None` if `base` is higher.
     #[inline]
     pub const fn checked_offset_from(self, base: Self) -> Option<u64> {

@@ -7,6 +7,7 @@ mod encode;
 mod error;
 mod field;
 #[cfg(feature = "arbitrary")]
+#[doc(hidden)] // For `kfd-pm4` and `kfd-sdma`.
 pub mod fuzzing;
 #[path = "generated/packet.rs"]
 mod generated;
@@ -15,12 +16,19 @@ mod stream;
 
 pub use cursor::Cursor;
 pub use describe::{Describe, Fields, Value};
-pub use encode::{Encode, ToLayout};
+pub use encode::Encode;
 pub use error::{DecodeError, EncodeError, Full, StreamError};
-pub use field::{Dword, Field, Names};
+pub use field::{Dword, Field};
 pub use generated::{AtomicOp, Compare, GcrControl};
-pub use span::{Source, Span};
-pub use stream::{Decode, Decoded, Decoder, read_layout};
+pub use stream::{Decode, Decoded, Decoder};
+
+#[doc(hidden)] // For the packets of `kfd-pm4` and `kfd-sdma`.
+pub use {
+    encode::ToLayout,
+    field::Names,
+    span::{Source, Span},
+    stream::read_layout,
+};
 
 impl Compare {
     /// Whether `value`, already masked, satisfies this comparison with `reference`; `None` for the
@@ -47,6 +55,7 @@ impl AtomicOp {
     }
 
     /// Whether `address` is aligned to the operation's size, and both operands fit it.
+    #[doc(hidden)] // For `kfd-pm4` and `kfd-sdma`.
     pub fn check_operands(
         self,
         address: crate::GpuAddr,
@@ -64,6 +73,7 @@ impl AtomicOp {
 
 /// Passes `id` on if a GPU can signal that event: it has a slot in the event page, and is not 0,
 /// which the driver keeps for itself and drops interrupts for.
+#[doc(hidden)] // For `kfd-pm4` and `kfd-sdma`.
 pub const fn check_event_id(id: u32) -> Result<u32, EncodeError> {
     EncodeError::within(
         "a signal event's id",

@@ -73,6 +73,7 @@ pub struct Properties {
     /// The copy engines.
     pub sdma: Sdma,
     /// Which second-level trap handler fits.
+    #[doc(hidden)] // It names the handlers that `kfd` embeds.
     pub trap_handler: TrapHandler,
 }
 
@@ -228,6 +229,7 @@ pub enum SdmaVersion {
 /// (`amdkfd/cwsr_trap_handler_gfx*.asm`) hand over the same state on them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[doc(hidden)] // It names the handlers that `kfd` embeds.
 pub enum TrapHandler {
     /// GFX9 up to gfx90c, with gfx90a.
     Gfx9,

@@ -28,6 +28,7 @@ pub use driver::queues::{Doorbell, QueueId, QueueKind, QueueSetup, Ring};
 pub use driver::{CachePolicy, ClockCounters, GpuId, Kfd, Version};
 pub use errno::Errno;
 pub use fence::{FenceError, wait_for_fence};
+#[doc(hidden)] // For `kfd` and the command.
 pub use files::read_file;
 pub use ioctl::IoctlError;
 #[cfg(target_os = "linux")]

@@ -12,7 +12,7 @@ mod memory;
 mod node;
 mod os;
 mod report;
-#[doc(hidden)]
+#[doc(hidden)] // For `kfd sim` and its preloaded library.
 pub mod session;
 mod sim;
 mod sync;

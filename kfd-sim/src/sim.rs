@@ -13,7 +13,7 @@ use crate::builder::Config;
 use crate::gpu::Device;
 use crate::machine::Machine;
 use crate::sync::lock;
-use crate::{Builder, Calls, Cause, Error, Report, sysfs};
+use crate::{Builder, Calls, Cause, Error, Report};
 
 /// A machine with a KFD driver and AMD GPUs, as one process sees it.
 ///
@@ -92,9 +92,6 @@ pub struct Statistics {
 }
 
 impl Sim {
-    /// The files and directories that the machine shows in place of the host's.
-    pub const ROOTS: &[&str] = sysfs::ROOTS;
-
     /// A machine with one typical GPU of `target`, in strict mode.
     ///
     /// # Errors

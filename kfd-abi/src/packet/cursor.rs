@@ -71,6 +71,7 @@ impl<'a> Cursor<'a> {
 
     /// As [`reserve`](Self::reserve), for a length known at compile time.
     #[inline]
+    #[doc(hidden)] // For `kfd-pm4` and `kfd-sdma`.
     pub fn reserve_array<const N: usize>(&mut self) -> Result<&mut [u32; N], Full> {
         self.reserve(N)?.first_chunk_mut().ok_or(Full::new(N, 0))
     }

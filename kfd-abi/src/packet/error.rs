@@ -105,6 +105,7 @@ impl From<Full> for EncodeError {
     }
 }
 
+#[doc(hidden)] // The checks of `kfd-pm4` and `kfd-sdma`.
 impl EncodeError {
     /// Passes `value` on if it is a multiple of `alignment`.
     #[inline]

@@ -22,10 +22,13 @@ mod unset;
 mod wave;
 mod workgroup;
 
-pub use bus::{Access, Atomic, Bus, BusError, CacheControl, Path, Scope, WaveSync};
-pub use chip::Chip;
-pub use code::CodeCache;
-pub use dispatch::{Dispatch, DispatchError, Registers, TrapHandler};
-pub use report::{Cause, Exception, Halt, Hazard, Operation, Site, Stop};
-pub use support::{Decoded, Support};
-pub use workgroup::{Progress, Workgroup};
+#[doc(hidden)] // For `kfd-sim`, and the tests and fuzz targets of this repository.
+pub use {
+    bus::{Access, Atomic, Bus, BusError, CacheControl, Path, Scope, WaveSync},
+    chip::Chip,
+    code::CodeCache,
+    dispatch::{Dispatch, DispatchError, Registers, TrapHandler},
+    report::{Cause, Exception, Halt, Hazard, Operation, Site, Stop},
+    support::{Decoded, Support},
+    workgroup::{Progress, Workgroup},
+};
