@@ -36,6 +36,7 @@ pub enum ArgumentValue<'a> {
 pub enum ArgumentError {
     /// Too few or too many.
     #[error("the kernel takes {expected} arguments, but {given} were given")]
+    #[non_exhaustive]
     Count {
         /// How many the kernel takes.
         expected: usize,
@@ -44,6 +45,7 @@ pub enum ArgumentError {
     },
     /// A value has the wrong size.
     #[error("argument {index} takes {expected} bytes, but {given} were given")]
+    #[non_exhaustive]
     Size {
         /// The argument.
         index: usize,
@@ -54,6 +56,7 @@ pub enum ArgumentError {
     },
     /// A value, a pointer or LDS stands in place of another.
     #[error("argument {index} is a {expected} argument, but {given} was given")]
+    #[non_exhaustive]
     Kind {
         /// The argument.
         index: usize,

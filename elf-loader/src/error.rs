@@ -18,6 +18,7 @@ pub enum Error {
         "the file is cut off: {what} would end at byte {needed}, but there are only {available}; \
          copy or build it again"
     )]
+    #[non_exhaustive]
     Truncated {
         /// The part that is cut off.
         what: &'static str,
@@ -44,6 +45,7 @@ pub enum Error {
         "not a code object, offload bundle or host library: it starts with \"{start}\"; compile \
          source with clang --target=amdgcn-amd-amdhsa -mcpu=GPU"
     )]
+    #[non_exhaustive]
     UnknownFormat {
         /// Its first bytes.
         start: ShortName,
@@ -63,6 +65,7 @@ pub enum Error {
          --target=amdgcn-amd-amdhsa -mcpu=GPU, or --offload-arch=GPU for HIP",
         machine_name(*.machine)
     )]
+    #[non_exhaustive]
     HostBinary {
         /// The header's `e_machine`.
         machine: u16,
@@ -76,6 +79,7 @@ pub enum Error {
          --target=amdgcn-amd-amdhsa",
         triple_name(*.os_abi)
     )]
+    #[non_exhaustive]
     WrongTriple {
         /// The header's `EI_OSABI`.
         os_abi: u8,
@@ -85,6 +89,7 @@ pub enum Error {
         "code object version {version} is too old: 4 to 6 are supported; rebuild with \
          -mcode-object-version=5 or a newer compiler"
     )]
+    #[non_exhaustive]
     VersionTooOld {
         /// The file's version.
         version: u16,
@@ -94,6 +99,7 @@ pub enum Error {
         "code object version {version} is too new: 4 to 6 are supported; rebuild with \
          -mcode-object-version=6"
     )]
+    #[non_exhaustive]
     VersionTooNew {
         /// The file's version.
         version: u16,
@@ -114,6 +120,7 @@ pub enum Error {
         device.target(),
         hint = SiblingHint(held, device)
     )]
+    #[non_exhaustive]
     WrongGpu {
         /// The targets in the file.
         held: TargetSet,
@@ -126,6 +133,7 @@ pub enum Error {
          which suits every xnack and sramecc mode",
         device.target()
     )]
+    #[non_exhaustive]
     WrongMode {
         /// What the code was built for.
         object: TargetId,
@@ -140,6 +148,7 @@ pub enum Error {
     NoKernel,
     /// A relocation refers to a symbol that is neither defined nor weak.
     #[error("symbol `{name}` is used but not defined; link the file or library that defines it")]
+    #[non_exhaustive]
     UndefinedSymbol {
         /// The symbol.
         name: ShortName,
@@ -150,6 +159,7 @@ pub enum Error {
          with -fPIC and link with ld.lld -shared",
         elf::relocation_name(*.kind).unwrap_or("of an unknown kind")
     )]
+    #[non_exhaustive]
     UnsupportedRelocation {
         /// Its `R_AMDGPU_*` number.
         kind: u32,
@@ -161,6 +171,7 @@ pub enum Error {
         "the relocations are in a {table} table, and only RELA is supported; link without \
          -z rel, -z pack-relative-relocs and --pack-dyn-relocs"
     )]
+    #[non_exhaustive]
     UnsupportedRelocationTable {
         /// The form that they are in.
         table: &'static str,
@@ -170,6 +181,7 @@ pub enum Error {
         "address {value:#x} does not fit the R_AMDGPU_ABS32 relocation at {offset:#x}; use a \
          64-bit pointer, or load below 4 GiB"
     )]
+    #[non_exhaustive]
     RelocationOverflow {
         /// Its place in the image.
         offset: u64,
@@ -178,6 +190,7 @@ pub enum Error {
     },
     /// A kernel's descriptor or metadata is damaged.
     #[error("kernel `{name}` is damaged: {problem}; build it again")]
+    #[non_exhaustive]
     BadKernel {
         /// The kernel.
         name: ShortName,
@@ -193,6 +206,7 @@ pub enum Error {
     #[error(
         "{what} {number} is not supported; rebuild as a plain offload bundle or a bare code object"
     )]
+    #[non_exhaustive]
     UnsupportedContainer {
         /// The field.
         what: &'static str,
@@ -201,6 +215,7 @@ pub enum Error {
     },
     /// The host has no room for the unpacked bundle.
     #[error("out of memory while unpacking {size} bytes of a compressed bundle")]
+    #[non_exhaustive]
     OutOfMemory {
         /// The unpacked size, in bytes.
         size: u64,
@@ -219,6 +234,7 @@ pub enum Error {
          above it",
         base.get()
     )]
+    #[non_exhaustive]
     BadBase {
         /// The address asked for.
         base: GpuAddr,

@@ -91,7 +91,7 @@ pub(crate) fn write_dispatch(
     let descriptor = image.wrapping_add(kernel.descriptor_offset());
     let program = Program::new(target, kernel.descriptor(), descriptor, Limits::default())?;
     let geometry = program.geometry(&Grid::new([2, 1, 1], [64, 1, 1]))?;
-    let shape = DeviceShape { compute_units: 96, engines: 6, xccs: 1, slots_per_cu: 32 };
+    let shape = DeviceShape::new(96, 6);
     let need = program.scratch_need(shape, &geometry, kernel.private_size())?;
     let scratch = need.layout(addresses.scratch, addresses.scratch_bytes)?;
     let preload = vec![0; program.preload().len()];

@@ -18,6 +18,7 @@ pub enum Error {
          has 552 bytes and the later doorbell layout 2096; rebuild with one of those",
         symbol.escape_debug()
     )]
+    #[non_exhaustive]
     UnknownClient {
         /// The symbol's name.
         symbol: String,
@@ -26,6 +27,7 @@ pub enum Error {
     },
     /// The number of ports is out of range.
     #[error("{ports} ports were asked for, but the protocol takes 1 to {most}")]
+    #[non_exhaustive]
     PortCount {
         /// The number asked for.
         ports: u32,
@@ -34,6 +36,7 @@ pub enum Error {
     },
     /// The wave size is out of range.
     #[error("a wave has 1 to 64 lanes, not {lanes}")]
+    #[non_exhaustive]
     LaneCount {
         /// Lanes in a wave.
         lanes: u32,
@@ -51,6 +54,7 @@ pub enum Error {
         "a host call has lane mask {mask:#x}, which does not fit a wave of {lanes} lanes; \
          build the program and its libc for the same wave size"
     )]
+    #[non_exhaustive]
     LaneMask {
         /// The lanes that the call names.
         mask: u64,
@@ -59,6 +63,7 @@ pub enum Error {
     },
     /// Nothing handles this opcode.
     #[error("the program made host call {opcode:#010x}, which this launcher does not serve")]
+    #[non_exhaustive]
     UnknownOpcode {
         /// The call's opcode.
         opcode: u32,
@@ -68,12 +73,14 @@ pub enum Error {
         "the host calls under way hold more than the limit of {limit} bytes; \
          read and write in smaller pieces"
     )]
+    #[non_exhaustive]
     TooMuchData {
         /// The limit, in bytes.
         limit: usize,
     },
     /// The program freed memory that it did not get from the host.
     #[error("the program freed {address:#x}, which it never allocated or has already freed")]
+    #[non_exhaustive]
     InvalidFree {
         /// The address that the program gave.
         address: u64,
@@ -83,18 +90,21 @@ pub enum Error {
         "the program asked the host to call address {address:#x}; addresses from the GPU are \
          never called, so use an opcode of your own instead"
     )]
+    #[non_exhaustive]
     FunctionCall {
         /// The address that the program gave.
         address: u64,
     },
     /// The program called `system`, and the host has no shell for it.
     #[error("the program called system(\"{}\"), which is not allowed", command.escape_debug())]
+    #[non_exhaustive]
     SystemRefused {
         /// The command line.
         command: String,
     },
     /// GCC's output ring holds something that no program writes.
     #[error("the output ring is corrupt ({what} is {value}); the program wrote over it")]
+    #[non_exhaustive]
     CorruptOutput {
         /// The field that is wrong.
         what: &'static str,

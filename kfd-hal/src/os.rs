@@ -31,6 +31,7 @@ impl Fd {
 
 /// How [`Os::open`] opens a file. Descriptors are always close-on-exec.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum OpenMode {
     /// A text file, such as one of sysfs. Neither opening nor reading it may block.
     Read,
@@ -40,6 +41,7 @@ pub enum OpenMode {
 
 /// Who owns a file, and what it permits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Ownership {
     /// The owning user.
     pub uid: u32,
@@ -49,8 +51,16 @@ pub struct Ownership {
     pub permissions: u32,
 }
 
+impl Ownership {
+    /// A file of user `uid` and group `gid`.
+    pub const fn new(uid: u32, gid: u32, permissions: u32) -> Self {
+        Self { uid, gid, permissions }
+    }
+}
+
 /// What the CPU may do with a mapping.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Protection {
     /// Nothing: the addresses are only reserved.
     None,
@@ -62,6 +72,7 @@ pub enum Protection {
 
 /// Where a mapping goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Placement {
     /// At any free address.
     Anywhere,
@@ -73,6 +84,7 @@ pub enum Placement {
 
 /// What a mapping shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Backing {
     /// Private zeroed memory that costs nothing until it is touched (`MAP_NORESERVE`).
     Anonymous,
@@ -99,6 +111,7 @@ pub enum Advice {
 
 /// What [`Os::poll`] saw.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Readiness {
     /// The time ran out.
     TimedOut,
@@ -113,6 +126,11 @@ pub enum Readiness {
 /// Each method means what the Linux system call of that name means, and fails with Linux's
 /// error numbers. None retries after `EINTR`; callers do. Paths are Linux's too, such as
 /// `/dev/kfd`.
+///
+/// Reading the topology takes only the required methods. The runtime also needs
+/// [`ioctl`](Self::ioctl) and the three for mappings, which by default give `ENOSYS`. Later
+/// versions may add methods with defaults, and variants to the enums here: answer one that you do
+/// not know with `EINVAL`.
 ///
 /// # Safety
 ///
@@ -162,7 +180,10 @@ pub unsafe trait Os: Debug + Send + Sync {
     ///
     /// `argument` points to what `request` expects on `fd`, and the request's effects break no
     /// memory that is in use.
-    unsafe fn ioctl(&self, fd: Fd, request: u32, argument: *mut c_void) -> Result<(), Errno>;
+    unsafe fn ioctl(&self, fd: Fd, request: u32, argument: *mut c_void) -> Result<(), Errno> {
+        let _ = (fd, request, argument);
+        Err(Errno::ENOSYS)
+    }
 
     /// Maps `len` bytes.
     ///
@@ -175,22 +196,35 @@ pub unsafe trait Os: Debug + Send + Sync {
         len: usize,
         protection: Protection,
         backing: Backing,
-    ) -> Result<NonNull<u8>, Errno>;
+    ) -> Result<NonNull<u8>, Errno> {
+        let _ = (placement, len, protection, backing);
+        Err(Errno::ENOSYS)
+    }
 
     /// Unmaps `len` bytes, which may be part of a mapping or several.
     ///
     /// # Safety
     ///
     /// The caller owns the range and nothing refers to its contents.
-    unsafe fn munmap(&self, address: NonNull<u8>, len: usize) -> Result<(), Errno>;
+    unsafe fn munmap(&self, address: NonNull<u8>, len: usize) -> Result<(), Errno> {
+        let _ = (address, len);
+        Err(Errno::ENOSYS)
+    }
 
     /// Gives advice about `len` mapped bytes.
     ///
     /// # Safety
     ///
     /// The caller owns the range, and a forked child will not rely on its contents.
-    unsafe fn madvise(&self, address: NonNull<u8>, len: usize, advice: Advice)
-    -> Result<(), Errno>;
+    unsafe fn madvise(
+        &self,
+        address: NonNull<u8>,
+        len: usize,
+        advice: Advice,
+    ) -> Result<(), Errno> {
+        let _ = (address, len, advice);
+        Err(Errno::ENOSYS)
+    }
 
     /// The time since some fixed moment. It never goes back.
     fn now(&self) -> Duration;
@@ -198,10 +232,17 @@ pub unsafe trait Os: Debug + Send + Sync {
     /// Sleeps while `word` holds `expected`, for at most `timeout`.
     ///
     /// It may return early for no reason, so the caller checks its condition and the clock.
-    fn futex_wait(&self, word: &AtomicU32, expected: u32, timeout: Option<Duration>);
+    /// The default returns at once, which makes the caller spin.
+    fn futex_wait(&self, word: &AtomicU32, expected: u32, timeout: Option<Duration>) {
+        let _ = (word, expected, timeout);
+    }
 
     /// Wakes up to `count` threads that sleep on `word`; `u32::MAX` wakes all.
-    fn futex_wake(&self, word: &AtomicU32, count: u32);
+    ///
+    /// The default does nothing, so implement it together with [`futex_wait`](Self::futex_wait).
+    fn futex_wake(&self, word: &AtomicU32, count: u32) {
+        let _ = (word, count);
+    }
 
     /// Waits until `fd` is readable, for at most `timeout`. A closed descriptor gives `EBADF`.
     fn poll(&self, fd: Fd, timeout: Option<Duration>) -> Result<Readiness, Errno> {

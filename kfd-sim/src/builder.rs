@@ -27,6 +27,7 @@ pub enum Error {
     UnsupportedTarget(Target),
     /// The chip cannot have that many XCCs.
     #[error("{target} cannot have {xccs} XCCs; gfx942 and gfx950 have 1 to 8, and the others 1")]
+    #[non_exhaustive]
     XccCount {
         /// The chip.
         target: Target,
@@ -38,6 +39,7 @@ pub enum Error {
     TooManyGpus(usize),
     /// A GPU's index is out of range.
     #[error("there is no GPU {index}; the machine has {count}")]
+    #[non_exhaustive]
     NoSuchGpu {
         /// The index given.
         index: usize,

@@ -93,7 +93,7 @@ unsafe impl Os for Sim {
             Entry::Directory | Entry::Link(_) => (0, 0o755),
             Entry::Text(_) | Entry::Hidden => (0, 0o444),
         };
-        Ok(Ownership { uid: 0, gid, permissions })
+        Ok(Ownership::new(0, gid, permissions))
     }
 
     unsafe fn ioctl(&self, fd: Fd, request: u32, argument: *mut c_void) -> Result<(), Errno> {

@@ -9,7 +9,7 @@ use kfd_pm4::scratch::DeviceShape;
 
 const GPU: Gpu = Gpu {
     target: Target::GFX1100,
-    shape: DeviceShape { compute_units: 96, engines: 6, xccs: 1, slots_per_cu: 32 },
+    shape: DeviceShape::new(96, 6),
     scratch: GpuAddr::new(0x2000_0000),
     scratch_bytes: 1 << 20,
 };

@@ -14,6 +14,7 @@ const MAX_BYTES: u64 = u32::MAX as u64;
 
 /// The figures of a GPU that scratch depends on, from its topology node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct DeviceShape {
     /// Over all XCCs: `simd_count / simd_per_cu`.
     pub compute_units: u32,
@@ -25,12 +26,31 @@ pub struct DeviceShape {
     pub slots_per_cu: u32,
 }
 
+impl DeviceShape {
+    /// One XCC, whose compute units have 32 slots each.
+    pub const fn new(compute_units: u32, engines: u32) -> Self {
+        Self { compute_units, engines, xccs: 1, slots_per_cu: 32 }
+    }
+
+    /// Shares the compute units and engines among `xccs` XCCs.
+    #[must_use]
+    pub const fn with_xccs(self, xccs: u32) -> Self {
+        Self { xccs, ..self }
+    }
+
+    /// Sets the scratch slots of a compute unit.
+    #[must_use]
+    pub const fn with_slots_per_cu(self, slots_per_cu: u32) -> Self {
+        Self { slots_per_cu, ..self }
+    }
+}
+
 /// How much scratch a dispatch can use, and how little it can do with.
 ///
 /// ```
 /// # use kfd_abi::{GpuAddr, Target};
 /// # use kfd_pm4::scratch::{DeviceShape, ScratchNeed};
-/// let shape = DeviceShape { compute_units: 96, engines: 6, xccs: 1, slots_per_cu: 32 };
+/// let shape = DeviceShape::new(96, 6);
 /// let need = ScratchNeed::new(Target::GFX1100, shape, 1024, 32, 8)?;
 /// assert_eq!((need.min_bytes(), need.full_bytes()), (6 * 8 * 32768, 96 * 32 * 32768));
 /// let layout = need.layout(GpuAddr::new(0x1_0000_0000), 16 << 20)?;

@@ -21,6 +21,7 @@ const DMA_DWORDS: usize = size_of::<dma_data::Layout>() / 4;
 
 /// What may have changed behind the GPU's caches. Each includes the ones before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
 pub enum Stale {
     /// Arguments in uncached memory, and the results of this GPU's earlier kernels.
     Arguments,

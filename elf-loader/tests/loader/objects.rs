@@ -88,7 +88,10 @@ fn loading_checks_its_buffer_and_base_and_writes_no_further_than_the_image() {
     let short = object.load(&mut buffer[..needed - 1], BASE);
     assert_eq!(short, Err(Error::BufferTooSmall { needed, available: needed - 1 }));
     for base in [GpuAddr::new(0x1800), GpuAddr::new(u64::MAX - 0xfff)] {
-        assert_eq!(object.load(&mut buffer, base), Err(Error::BadBase { base, alignment: 4096 }));
+        let refusal = object.load(&mut buffer, base);
+        assert!(
+            matches!(refusal, Err(Error::BadBase { base: bad, alignment: 4096, .. }) if bad == base)
+        );
     }
     object.load(&mut buffer, BASE).unwrap();
     assert_eq!(buffer[needed], 0xaa);

@@ -1,12 +1,9 @@
 //! An `Os` that has files in memory, and nothing else.
 
-use std::ffi::c_void;
-use std::ptr::NonNull;
 use std::sync::Mutex;
-use std::sync::atomic::AtomicU32;
 use std::time::Duration;
 
-use kfd_hal::{Advice, Backing, Errno, Fd, OpenMode, Os, Placement, Protection, StateSlot};
+use kfd_hal::{Errno, Fd, OpenMode, Os, StateSlot};
 
 /// As sysfs does, a read may give less than fits.
 const LONGEST_READ: usize = 500;
@@ -65,35 +62,9 @@ unsafe impl Os for Tree<'_> {
         result
     }
 
-    unsafe fn ioctl(&self, _: Fd, _: u32, _: *mut c_void) -> Result<(), Errno> {
-        Err(Errno::ENOSYS)
-    }
-
-    unsafe fn mmap(
-        &self,
-        _: Placement,
-        _: usize,
-        _: Protection,
-        _: Backing,
-    ) -> Result<NonNull<u8>, Errno> {
-        Err(Errno::ENOSYS)
-    }
-
-    unsafe fn munmap(&self, _: NonNull<u8>, _: usize) -> Result<(), Errno> {
-        Err(Errno::ENOSYS)
-    }
-
-    unsafe fn madvise(&self, _: NonNull<u8>, _: usize, _: Advice) -> Result<(), Errno> {
-        Err(Errno::ENOSYS)
-    }
-
     fn now(&self) -> Duration {
         Duration::ZERO
     }
-
-    fn futex_wait(&self, _: &AtomicU32, _: u32, _: Option<Duration>) {}
-
-    fn futex_wake(&self, _: &AtomicU32, _: u32) {}
 
     fn state(&self) -> &StateSlot {
         &self.state

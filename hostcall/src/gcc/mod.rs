@@ -18,6 +18,7 @@
 pub(crate) mod mailbox;
 pub(crate) mod output;
 
+use alloc::vec::Vec;
 use core::{fmt, sync::atomic::AtomicU32};
 
 use crate::{Error, Exit, Host, Status, memory};
@@ -40,8 +41,9 @@ pub const fn mailbox_address(block: u64) -> u64 {
     block.wrapping_add(4 * MAILBOX_START as u64)
 }
 
-/// The argument block of GCC's kernels. All addresses are the device's.
-#[derive(Clone, Copy, Debug)]
+/// The argument block of GCC's kernels. All addresses are the device's, and start as 0.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
 pub struct Arguments {
     /// How many strings `argv` has.
     pub argc: u32,
@@ -59,11 +61,11 @@ pub struct Arguments {
 
 impl Arguments {
     /// The block in GCC 14's layout, which starts with GCC 12's.
-    pub fn to_bytes(&self) -> [u8; 56] {
+    pub fn to_bytes(&self) -> Vec<u8> {
         // There is no arena, which only OpenMP teams use.
         let (arena, sizes) = (0, u64::from(self.stack_bytes) << 32);
         let words = [self.argc.into(), self.argv, self.block, self.heap, arena, self.stack, sizes];
-        core::array::from_fn(|at| words[at / 8].to_le_bytes()[at % 8])
+        words.into_iter().flat_map(u64::to_le_bytes).collect()
     }
 }
 

@@ -24,6 +24,7 @@ use parse::{Amount, Conversion, Flags, Piece};
 
 /// How a device lays out variadic arguments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Packing {
     /// With no padding, as on AMD GPUs.
     Packed,

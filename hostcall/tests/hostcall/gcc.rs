@@ -90,10 +90,10 @@ fn text_before_a_corrupt_slot_is_kept() {
     let mut program = Program::new();
     program.print(3, b"good", b"");
     program.print(9, b"bad", b"");
-    assert_eq!(
+    assert!(matches!(
         program.server.poll(),
-        Err(Error::CorruptOutput { what: "a slot's type", value: 9 })
-    );
+        Err(Error::CorruptOutput { what: "a slot's type", value: 9, .. })
+    ));
     assert_eq!(program.output(), "good");
 }
 

@@ -36,8 +36,8 @@ fn the_doorbell_comes_first_and_shifts_the_rest_by_64_bytes() {
 #[test]
 fn impossible_blocks_are_refused() {
     let layout = |ports, lanes| Layout::new(Protocol::Llvm22, ports, lanes);
-    assert_eq!(layout(4097, 32), Err(Error::PortCount { ports: 4097, most: 4096 }));
-    assert_eq!(layout(1, 65), Err(Error::LaneCount { lanes: 65 }));
+    assert!(matches!(layout(4097, 32), Err(Error::PortCount { ports: 4097, most: 4096, .. })));
+    assert!(matches!(layout(1, 65), Err(Error::LaneCount { lanes: 65, .. })));
     let refusal = Server::new(layout(1, 1).unwrap(), &[], Host::new(MemFs::new(0))).unwrap_err();
     assert_eq!(refusal, Error::BlockTooSmall { given: 0, needed: 22 });
 }
@@ -171,7 +171,7 @@ fn the_heap_is_only_ever_given_back_its_own_live_blocks() {
     assert_eq!(device.call(10).send(&[3]).result(), 3 << 21);
     device.call(11).send(&[3 << 21]);
     device.call(11).send(&[3 << 21]);
-    assert_eq!(device.poll(), Err(Error::InvalidFree { address: 3 << 21 }));
+    assert!(matches!(device.poll(), Err(Error::InvalidFree { address: 0x60_0000, .. })));
     assert_eq!(*freed.borrow(), [3 << 21]);
 }
 
@@ -188,7 +188,7 @@ fn an_embedders_opcode_is_served_and_may_replace_a_built_in_one() {
         assert_eq!([&replies[0][..2], &replies[1][..2]], [[2, 6], [3, 6]]);
     }
     device.start(2, 0x7700_0002, 1).send(&[]);
-    assert_eq!(device.poll(), Err(Error::UnknownOpcode { opcode: 0x7700_0002 }));
+    assert!(matches!(device.poll(), Err(Error::UnknownOpcode { opcode: 0x7700_0002, .. })));
 }
 
 #[test]
@@ -201,7 +201,7 @@ fn system_needs_a_shell_and_function_addresses_are_never_called() {
     let device = Device::new(Host::new(files).with_shell(|command| command.len() as i32));
     assert_eq!(device.call(29).send_blobs(&["true\0"]).result(), 4);
     device.call(12).send_blobs(&["data"]).send(&[0x1234]);
-    assert_eq!(device.poll(), Err(Error::FunctionCall { address: 0x1234 }));
+    assert!(matches!(device.poll(), Err(Error::FunctionCall { address: 0x1234, .. })));
 }
 
 #[test]
@@ -223,7 +223,7 @@ fn a_made_up_or_closed_handle_only_fails_the_call() {
 fn lengths_past_the_limit_are_refused_at_the_first_packet_and_count_across_ports() {
     let (device, _) = recorded();
     device.call(2).send(&[u64::MAX]);
-    assert_eq!(device.poll(), Err(Error::TooMuchData { limit: 1 << 30 }));
+    assert!(matches!(device.poll(), Err(Error::TooMuchData { limit: 0x4000_0000, .. })));
 
     let (device, _) = recorded();
     device.server.borrow_mut().set_data_limit(1000);
@@ -232,7 +232,7 @@ fn lengths_past_the_limit_are_refused_at_the_first_packet_and_count_across_ports
     }
     device.start(0, libc_opcode(2), 1).send(&[600]);
     device.start(1, libc_opcode(2), 1).send(&[600]);
-    assert_eq!(device.poll(), Err(Error::TooMuchData { limit: 1000 }));
+    assert!(matches!(device.poll(), Err(Error::TooMuchData { limit: 1000, .. })));
 }
 
 #[test]
@@ -246,7 +246,7 @@ fn a_huge_read_of_a_small_file_costs_only_what_is_there() {
 fn a_call_with_no_lanes_is_refused() {
     let (device, _) = recorded();
     device.start(0, libc_opcode(1), 0).send(&[]);
-    assert_eq!(device.poll(), Err(Error::LaneMask { mask: 0, lanes: 64 }));
+    assert!(matches!(device.poll(), Err(Error::LaneMask { mask: 0, lanes: 64, .. })));
 }
 
 #[test]

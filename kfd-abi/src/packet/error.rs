@@ -39,6 +39,7 @@ pub enum EncodeError {
     Target(#[from] UnsupportedTarget),
     /// A value has more bits than its field.
     #[error("{field} is {value:#x}, too wide for its {bits} bits")]
+    #[non_exhaustive]
     TooWide {
         /// The field's name.
         field: &'static str,
@@ -49,6 +50,7 @@ pub enum EncodeError {
     },
     /// A length or a register is outside what the packet can express.
     #[error("{what} is {value}, but must be from {min} to {max}")]
+    #[non_exhaustive]
     OutOfRange {
         /// What the value means.
         what: &'static str,
@@ -61,6 +63,7 @@ pub enum EncodeError {
     },
     /// An address or a size is not a multiple of the packet's unit.
     #[error("{what} is {value:#x}, but must be a multiple of {alignment}")]
+    #[non_exhaustive]
     Misaligned {
         /// What the value means.
         what: &'static str,
@@ -71,6 +74,7 @@ pub enum EncodeError {
     },
     /// The target has no such packet, or no such form of it.
     #[error("{target} has no {what}")]
+    #[non_exhaustive]
     Unsupported {
         /// The packet or form.
         what: &'static str,
@@ -79,6 +83,7 @@ pub enum EncodeError {
     },
     /// A range runs past the last address.
     #[error("{bytes} bytes at {start} run past the end of the address space")]
+    #[non_exhaustive]
     Wraps {
         /// The range's first address.
         start: GpuAddr,
@@ -87,6 +92,7 @@ pub enum EncodeError {
     },
     /// The two sides of a copy share bytes.
     #[error("a copy of {bytes} bytes from {src} to {dst} overlaps; go through another buffer")]
+    #[non_exhaustive]
     Overlap {
         /// The destination.
         dst: GpuAddr,

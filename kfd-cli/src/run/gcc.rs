@@ -47,14 +47,10 @@ pub(super) fn run(args: &Args, session: &Session, host: Host) -> Result<Exit, En
     session.set_variable(gcc::MAILBOX_SYMBOL, gcc::mailbox_address(block.address().get()))?;
     session.set_variable("environ", envp.address().get())?;
 
-    let fields = gcc::Arguments {
-        argc: args.command.len() as u32,
-        argv: argv.address().get(),
-        block: block.address().get(),
-        heap: heap.address().get(),
-        stack: stack.address().get(),
-        stack_bytes,
-    };
+    let mut fields = gcc::Arguments::default();
+    (fields.argc, fields.argv) = (args.command.len() as u32, argv.address().get());
+    (fields.block, fields.heap) = (block.address().get(), heap.address().get());
+    (fields.stack, fields.stack_bytes) = (stack.address().get(), stack_bytes);
     let mut arguments = ArgumentList::from_bytes(&fields.to_bytes());
     arguments.push(Indirect(&block));
     for buffer in [&mut argv, &mut envp, &mut stack, &mut heap] {

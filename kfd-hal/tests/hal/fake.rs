@@ -4,16 +4,12 @@ use std::collections::HashMap;
 use std::ffi::c_void;
 use std::fmt;
 use std::path::PathBuf;
-use std::ptr::NonNull;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicI32, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicI32, Ordering};
 use std::time::Duration;
 
 use kfd_abi::Request;
-use kfd_hal::{
-    Advice, Backing, Errno, Fd, Kfd, Linux, OpenMode, Os, Ownership, Placement, Protection,
-    Readiness, StateSlot, Topology,
-};
+use kfd_hal::{Errno, Fd, Kfd, Linux, OpenMode, Os, Ownership, Readiness, StateSlot, Topology};
 use tempfile::TempDir;
 
 type Driver = Box<dyn FnMut(u32, &mut [u8]) -> Result<(), Errno> + Send>;
@@ -125,31 +121,9 @@ unsafe impl Os for Fake {
         self.driver.lock().unwrap()(request, bytes)
     }
 
-    unsafe fn mmap(
-        &self,
-        _: Placement,
-        _: usize,
-        _: Protection,
-        _: Backing,
-    ) -> Result<NonNull<u8>, Errno> {
-        Err(Errno::ENOSYS)
-    }
-
-    unsafe fn munmap(&self, _: NonNull<u8>, _: usize) -> Result<(), Errno> {
-        Err(Errno::ENOSYS)
-    }
-
-    unsafe fn madvise(&self, _: NonNull<u8>, _: usize, _: Advice) -> Result<(), Errno> {
-        Err(Errno::ENOSYS)
-    }
-
     fn now(&self) -> Duration {
         Linux.now()
     }
-
-    fn futex_wait(&self, _: &AtomicU32, _: u32, _: Option<Duration>) {}
-
-    fn futex_wake(&self, _: &AtomicU32, _: u32) {}
 
     fn poll(&self, _: Fd, _: Option<Duration>) -> Result<Readiness, Errno> {
         Ok(Readiness::Readable)

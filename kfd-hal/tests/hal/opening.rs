@@ -14,7 +14,7 @@ fn refusal(errno: Errno, prepare: impl FnOnce(&mut Fake)) -> String {
 fn owned_by(gid: u32, permissions: u32) -> String {
     refusal(Errno::EACCES, |os| {
         os.write("/etc/group", "root:x:0:\nbroken\nrender:x:993:ann\nevil\x1b[2J:x:7:\n");
-        os.owner = Some(Ownership { uid: 0, gid, permissions });
+        os.owner = Some(Ownership::new(0, gid, permissions));
     })
 }
 

@@ -44,12 +44,12 @@ fn a_stream_built_with_no_os_and_no_allocation_finds_the_medians_through_scratch
         let target: Target = name.parse().unwrap();
         let client = Client::new(target);
         let number = |key| client.property(key).unwrap() as u32;
-        let shape = DeviceShape {
-            compute_units: number("simd_count") / number("simd_per_cu"),
-            engines: number("array_count") / number("simd_arrays_per_engine"),
-            xccs: number("num_xcc"),
-            slots_per_cu: number("max_slots_scratch_cu"),
-        };
+        let shape = DeviceShape::new(
+            number("simd_count") / number("simd_per_cu"),
+            number("array_count") / number("simd_arrays_per_engine"),
+        )
+        .with_xccs(number("num_xcc"))
+        .with_slots_per_cu(number("max_slots_scratch_cu"));
         let scratch = client.buffer(SCRATCH_BYTES, PUBLIC_VRAM);
         let (scratch_bytes, base) = (SCRATCH_BYTES, GpuAddr::new(scratch.address));
         let gpu = Gpu { target, shape, scratch: base, scratch_bytes };

@@ -51,12 +51,9 @@ impl Profile {
             return Ok(None);
         }
         let node = self.device.node();
-        let shape = DeviceShape {
-            compute_units: node.compute_units(),
-            engines: node.engines_per_xcc() * node.xccs(),
-            xccs: node.xccs(),
-            slots_per_cu: node.properties().max_slots_scratch_cu,
-        };
+        let shape = DeviceShape::new(node.compute_units(), node.engines_per_xcc() * node.xccs())
+            .with_xccs(node.xccs())
+            .with_slots_per_cu(node.properties().max_slots_scratch_cu);
         let need = kernel.program.scratch_need(shape, &plan.geometry, plan.private_size);
         let need = need.map_err(|error| kernel.refuse(error))?;
         // A cooperative grid cannot make do with fewer waves.

@@ -15,6 +15,7 @@ pub enum DispatchError {
     Target(#[from] UnsupportedTarget),
     /// The descriptor was made for another kind of GPU.
     #[error("the kernel needs {what}, which {target} lacks; rebuild it with -mcpu={target}")]
+    #[non_exhaustive]
     Unsupported {
         /// What it asks for.
         what: &'static str,
@@ -23,6 +24,7 @@ pub enum DispatchError {
     },
     /// The descriptor contradicts itself, or asks for too much.
     #[error("the kernel's descriptor asks for {needed} user SGPRs, but has room for {max}")]
+    #[non_exhaustive]
     UserSgprs {
         /// What its properties and preloaded arguments add up to.
         needed: u32,
@@ -31,6 +33,7 @@ pub enum DispatchError {
     },
     /// The registers cannot hold an address.
     #[error("{what} is at {address}, but must be at a multiple of 256 below 2^48")]
+    #[non_exhaustive]
     Address {
         /// What lies there.
         what: &'static str,
@@ -39,6 +42,7 @@ pub enum DispatchError {
     },
     /// A workgroup is empty or too large.
     #[error("a block of {}x{}x{} threads is not from 1 to the {max} that are allowed", block[0], block[1], block[2])]
+    #[non_exhaustive]
     Block {
         /// Its size.
         block: [u32; 3],
@@ -49,6 +53,7 @@ pub enum DispatchError {
     #[error(
         "the grid has {groups} workgroups in {axis} from number {start}, but must have at least 1 and end by {max}"
     )]
+    #[non_exhaustive]
     Grid {
         /// The dimension.
         axis: char,
@@ -61,6 +66,7 @@ pub enum DispatchError {
     },
     /// A workgroup needs too much LDS.
     #[error("{fixed} bytes of static and {dynamic} of dynamic LDS exceed the GPU's {max}")]
+    #[non_exhaustive]
     Lds {
         /// The descriptor's part.
         fixed: u32,
@@ -71,6 +77,7 @@ pub enum DispatchError {
     },
     /// A thread needs more scratch than the GPU can give it.
     #[error("a stack of {bytes} bytes a thread exceeds the {max} that this GPU and block allow")]
+    #[non_exhaustive]
     StackTooLarge {
         /// What was asked for.
         bytes: u32,
@@ -84,6 +91,7 @@ pub enum DispatchError {
     EmptyShape,
     /// The scratch register cannot count a workgroup on every engine.
     #[error("a workgroup of {waves} waves exceeds the {max} scratch slots of a shader engine")]
+    #[non_exhaustive]
     TooManyWaves {
         /// Waves in a workgroup.
         waves: u32,
@@ -92,6 +100,7 @@ pub enum DispatchError {
     },
     /// An allocation cannot hold a workgroup on every engine.
     #[error("{bytes} bytes of scratch are too few; the kernel needs at least {min}")]
+    #[non_exhaustive]
     ScratchTooSmall {
         /// The allocation's size.
         bytes: u64,
@@ -102,6 +111,7 @@ pub enum DispatchError {
     #[error(
         "the kernel needs {waves} scratch slots of {wave_bytes} bytes on each engine, but the layout has {slots} of {slot_bytes}"
     )]
+    #[non_exhaustive]
     ScratchLayout {
         /// Waves in a workgroup.
         waves: u32,
@@ -114,6 +124,7 @@ pub enum DispatchError {
     },
     /// The bindings have too many or too few preloaded arguments.
     #[error("the kernel preloads {needed} dwords of its arguments, but {given} were given")]
+    #[non_exhaustive]
     Preload {
         /// The descriptor's count.
         needed: usize,

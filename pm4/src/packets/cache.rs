@@ -40,6 +40,7 @@ bitflags::bitflags! {
 /// kernels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
+#[non_exhaustive]
 pub struct AcquireMem {
     /// The actions on GFX9; later GPUs ignore it.
     pub coher: CoherControl,
@@ -211,6 +212,7 @@ impl ReleaseEvent {
 /// Later packets do not wait for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
+#[non_exhaustive]
 pub struct ReleaseMem {
     /// What it waits for, and the cache actions.
     pub event: ReleaseEvent,
@@ -306,6 +308,7 @@ impl Describe for ReleaseMem {
 /// EVENT_WRITE: sends an event down the pipeline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
+#[non_exhaustive]
 pub struct EventWrite {
     /// The event.
     pub control: event_write::Control,

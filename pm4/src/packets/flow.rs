@@ -88,6 +88,7 @@ impl Describe for Other<'_> {
 /// COND_EXEC: skips the next dwords if a dword in memory is zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
+#[non_exhaustive]
 pub struct CondExec {
     /// The dword that decides.
     pub address: GpuAddr,
@@ -140,6 +141,7 @@ impl Describe for CondExec {
 /// INDIRECT_BUFFER: executes the packets in another buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
+#[non_exhaustive]
 pub struct IndirectBuffer {
     /// The buffer, which must be executable and hold whole packets.
     pub address: GpuAddr,

@@ -11,6 +11,7 @@ use crate::packet::Raw;
 /// WRITE_DATA: stores dwords that the packet carries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
+#[non_exhaustive]
 pub struct WriteData<'a> {
     /// Whether the destination is memory or a register, and how it is written.
     pub control: write_data::Control,
@@ -89,6 +90,7 @@ impl Describe for WriteData<'_> {
 /// COPY_DATA: moves 32 or 64 bits between memory, registers and clocks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
+#[non_exhaustive]
 pub struct CopyData {
     /// What the two sides are, and the size.
     pub control: copy_data::Control,
@@ -175,6 +177,7 @@ impl Describe for CopyData {
 /// DMA_DATA: copies or fills a range. [`Transfer`](crate::sequence::Transfer) takes any length.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
+#[non_exhaustive]
 pub struct DmaData {
     /// What the two sides are.
     pub control: dma_data::Control,
@@ -256,6 +259,7 @@ impl Describe for DmaData {
 /// ATOMIC_MEM: an atomic operation on 32 or 64 bits. Host memory needs PCIe atomics.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
+#[non_exhaustive]
 pub struct AtomicMem {
     /// The operation, and whether it is retried.
     pub control: atomic_mem::Control,

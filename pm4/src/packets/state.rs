@@ -14,6 +14,7 @@ macro_rules! set_registers {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         #[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
+        #[non_exhaustive]
         pub struct $packet<'a> {
             /// The first register's offset; [`register`](Self::register) gives its address.
             pub control: $module::Control,
@@ -92,6 +93,7 @@ set_registers! {
 /// [`Program`](crate::dispatch::Program) writes both.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
+#[non_exhaustive]
 pub struct DispatchDirect {
     /// Where the grid ends in each dimension: its size, if it starts at zero.
     pub dims: [u32; 3],
@@ -100,6 +102,11 @@ pub struct DispatchDirect {
 }
 
 impl DispatchDirect {
+    /// Runs the grid that ends at `dims`.
+    pub const fn new(dims: [u32; 3], initiator: DispatchInitiator) -> Self {
+        Self { dims, initiator }
+    }
+
     pub(crate) fn parse(raw: Raw<'_>) -> Result<Self, DecodeError> {
         let dispatch_direct::Layout { dim_x, dim_y, dim_z, initiator, .. } = raw.exact()?;
         Ok(Self { dims: [dim_x, dim_y, dim_z], initiator: initiator.into() })

@@ -21,6 +21,7 @@ const QWORD: Operand = Operand::Memory(wait_reg_mem64::MEM_POLL_ADDR_LO.alignmen
 /// `reference`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
+#[non_exhaustive]
 pub struct WaitRegMem {
     /// Whether 64 bits are compared, which GFX9 does not promise.
     pub wide: bool,
@@ -185,6 +186,7 @@ impl Describe for WaitRegMem {
 /// COND_WRITE: reads a dword once, and writes another if `value & mask` compares with `reference`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
+#[non_exhaustive]
 pub struct CondWrite {
     /// The comparison, and whether each side is memory or a register.
     pub control: cond_write::Control,

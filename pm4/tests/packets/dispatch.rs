@@ -75,7 +75,7 @@ fn each_generation_gets_its_rsrc3_priv_trap_bit_and_lds_unit() {
 }
 
 fn scratch(program: &Program, geometry: &Geometry) -> ScratchLayout {
-    let shape = DeviceShape { compute_units: 4, engines: 1, xccs: 1, slots_per_cu: 32 };
+    let shape = DeviceShape::new(4, 1);
     let need = program.scratch_need(shape, geometry, 0).unwrap();
     need.layout(GpuAddr::new(0x5a12_3401_0000), need.min_bytes()).unwrap()
 }
@@ -115,7 +115,7 @@ fn all_user_sgprs_come_in_order_and_preloading_skips_the_prologue() {
         ));
     }
     let result = program.write_launch(&mut out, &larger, &Bindings::new(B));
-    assert_eq!(result, Err(DispatchError::Preload { needed: 1, given: 0 }));
+    assert!(matches!(result, Err(DispatchError::Preload { needed: 1, given: 0, .. })));
 }
 
 #[test]

@@ -27,10 +27,12 @@ fn a_value_one_over_its_field_is_refused_not_truncated() {
     assert_eq!(encoded(T, &DmaData::copy(A, B, 1 << 21).unwrap()).unwrap()[6], 1 << 21);
     assert!(refusal(Target::GFX900, DmaData::copy(A, B, 1 << 21)).contains("21 bits"));
     assert!(refusal(T, Ok(AtomicMem::new(AtomicOp::ADD_RTN_32, A, 1 << 32))).contains("32 bits"));
-    let wait = WaitRegMem::new(T, A, Compare::EQUAL, 0).unwrap();
-    assert!(refusal(T, Ok(WaitRegMem { reference: 1 << 32, ..wait })).contains("32 bits"));
-    let acquire = AcquireMem::new(T, Caches::all()).unwrap();
-    assert!(refusal(T, Ok(AcquireMem { bytes: 1 << 48, ..acquire })).contains("8 bits"));
+    let mut wait = WaitRegMem::new(T, A, Compare::EQUAL, 0).unwrap();
+    wait.reference = 1 << 32;
+    assert!(refusal(T, Ok(wait)).contains("32 bits"));
+    let mut acquire = AcquireMem::new(T, Caches::all()).unwrap();
+    acquire.bytes = 1 << 48;
+    assert!(refusal(T, Ok(acquire)).contains("8 bits"));
     assert_eq!(CachePolicy::new(4), None);
 }
 
@@ -39,6 +41,8 @@ fn a_misaligned_address_is_refused() {
     let off = |bytes| A.wrapping_add(bytes);
     let event = ReleaseEvent::write_back(T).unwrap();
     let release = |size, address| Ok(ReleaseMem::new(event, size, address, 0));
+    let mut flush = EventWrite::CS_PARTIAL_FLUSH;
+    flush.address = Some(off(4));
     for (message, alignment) in [
         (refusal(T, Ok(WriteData::new(off(2), &[1]))), 4),
         (refusal(T, Ok(AtomicMem::add(off(4), 1))), 8),
@@ -52,7 +56,7 @@ fn a_misaligned_address_is_refused() {
         (refusal(T, CondExec::new(off(2), 1)), 4),
         (refusal(T, Ok(CondWrite::new(A, Compare::LESS, 0, off(2), 0))), 4),
         (refusal(T, IndirectBuffer::new(off(2), 1)), 4),
-        (refusal(T, Ok(EventWrite { address: Some(off(4)), ..EventWrite::CS_PARTIAL_FLUSH })), 8),
+        (refusal(T, Ok(flush)), 8),
     ] {
         assert!(message.ends_with(&format!("must be a multiple of {alignment}")), "{message}");
     }

@@ -7,7 +7,7 @@ use kfd_pm4::scratch::{DeviceShape, ScratchLayout, ScratchNeed};
 use crate::A;
 
 const fn shape(compute_units: u32, engines: u32, xccs: u32) -> DeviceShape {
-    DeviceShape { compute_units, engines, xccs, slots_per_cu: 32 }
+    DeviceShape::new(compute_units, engines).with_xccs(xccs)
 }
 
 fn tmpring(need: ScratchNeed, bytes: u64) -> u32 {
@@ -39,8 +39,11 @@ fn a_short_allocation_loses_waves_down_to_one_workgroup_an_engine() {
     let need = ScratchNeed::new(Target::GFX1030, shape(80, 4, 1), 32, 32, 8).unwrap();
     assert_eq!(need.min_bytes(), 32 * 1024);
     assert_eq!(tmpring(need, 39 * 1024), 1 << 12 | 36);
-    let error = DispatchError::ScratchTooSmall { bytes: 32767, min: 32768 };
-    assert_eq!(need.layout(A, 32767), Err(error));
+    let refusal = need.layout(A, 32767);
+    assert!(matches!(
+        refusal,
+        Err(DispatchError::ScratchTooSmall { bytes: 32767, min: 32768, .. })
+    ));
 }
 
 #[test]
@@ -52,7 +55,10 @@ fn the_stack_is_bounded_by_the_wave_size_field() {
     ] {
         let need = |bytes| ScratchNeed::new(target, shape(64, 4, 1), bytes, lanes, 1);
         assert!(need(max).unwrap().full_bytes() < 1 << 32);
-        assert_eq!(need(max + 1), Err(DispatchError::StackTooLarge { bytes: max + 1, max }));
+        let Err(DispatchError::StackTooLarge { bytes, max: limit, .. }) = need(max + 1) else {
+            panic!("a stack of over {max} bytes is not too large")
+        };
+        assert_eq!((bytes, limit), (max + 1, max));
     }
 }
 
@@ -64,12 +70,9 @@ fn any_figures_give_an_error_or_a_layout_within_the_allocation() {
         let mut figure = |usual: u32| {
             if rng.u8(..8) == 0 { rng.u32(..) >> rng.u32(..32) } else { rng.u32(..=usual) }
         };
-        let shape = DeviceShape {
-            compute_units: figure(304),
-            engines: figure(32),
-            xccs: figure(8),
-            slots_per_cu: figure(32),
-        };
+        let shape = DeviceShape::new(figure(304), figure(32))
+            .with_xccs(figure(8))
+            .with_slots_per_cu(figure(32));
         let (lane_bytes, lanes, waves) = (figure(1 << 16), figure(64), figure(32));
         let Ok(need) = ScratchNeed::new(target, shape, lane_bytes, lanes, waves) else { continue };
         let bytes = rng.u64(need.min_bytes()..=2 * need.full_bytes());

@@ -43,6 +43,7 @@ impl Describe for Nop<'_> {
 /// GCR_REQ: writes back and invalidates the GPU's caches. From SDMA 5.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
+#[non_exhaustive]
 pub struct GcrRequest {
     /// Whether this is the form that AMD's runtime sends on user queues, or the kernel's own.
     pub user: bool,

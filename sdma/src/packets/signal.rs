@@ -14,6 +14,7 @@ use crate::layout::{
 /// FENCE: writes a dword once earlier packets are done.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
+#[non_exhaustive]
 pub struct Fence {
     /// How it is cached.
     pub flags: fence::Header,
@@ -96,6 +97,7 @@ impl Describe for Trap {
 /// POLL_REGMEM: holds later packets back until `value & mask` compares with `reference`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
+#[non_exhaustive]
 pub struct PollRegMem {
     /// The comparison, and whether it is of memory (`mem_poll`) or of a register.
     pub flags: poll_regmem::Header,
@@ -170,6 +172,7 @@ impl Describe for PollRegMem {
 /// ATOMIC: an atomic operation on 32 or 64 bits. Host memory needs PCIe atomics.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
+#[non_exhaustive]
 pub struct Atomic {
     /// The operation, which also gives the size, and whether it is retried (`looped`).
     pub flags: atomic::Header,
@@ -247,6 +250,7 @@ impl Describe for Atomic {
 /// TIMESTAMP_GET_GLOBAL: writes the GPU's 64-bit clock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
+#[non_exhaustive]
 pub struct Timestamp {
     /// How it is cached.
     pub flags: timestamp::Header,

@@ -11,6 +11,7 @@ use crate::layout::{constant_fill, copy_linear, write_untiled};
 /// length.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
+#[non_exhaustive]
 pub struct CopyLinear {
     /// Encryption and direction.
     pub flags: copy_linear::Header,
@@ -94,6 +95,7 @@ impl Describe for CopyLinear {
 /// WRITE_LINEAR: stores dwords that the packet carries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
+#[non_exhaustive]
 pub struct WriteLinear<'a> {
     /// Encryption.
     pub flags: write_untiled::Header,
@@ -167,6 +169,7 @@ impl Describe for WriteLinear<'_> {
 /// CONSTANT_FILL: repeats a byte or a dword.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
+#[non_exhaustive]
 pub struct ConstantFill {
     /// The size of the pattern (`fillsize`, a power of two), and the cache policy.
     pub flags: constant_fill::Header,

@@ -55,6 +55,8 @@ fn fills_and_writes_store_one_unit_less_than_their_length() {
 fn wide_misaligned_and_missing_things_are_refused() {
     let odd = DST.wrapping_add(2);
     let gcr = GcrRequest::new(GcrControl::new());
+    let (mut odd_base, mut far_limit) = (gcr, gcr);
+    (odd_base.base, far_limit.limit) = (SRC, GpuAddr::new(1 << 48));
     for (result, cause) in [
         (encode(T, Trap { context: 1 << 28 }), "28 bits"),
         (encode(T, Nop { body: &[0; 1 << 14] }), "14 bits"),
@@ -66,8 +68,8 @@ fn wide_misaligned_and_missing_things_are_refused() {
         (encode(T, PollRegMem::new(odd, Compare::EQUAL, 0)), "multiple of 4"),
         (encode(T, Atomic::add(DST.wrapping_add(4), 1)), "multiple of 8"),
         (encode(T, Timestamp::new(DST.wrapping_add(4))), "multiple of 8"),
-        (encode(T, GcrRequest { base: SRC, ..gcr }), "multiple of 128"),
-        (encode(T, GcrRequest { limit: GpuAddr::new(1 << 48), ..gcr }), "16 bits"),
+        (encode(T, odd_base), "multiple of 128"),
+        (encode(T, far_limit), "16 bits"),
         (encode(Target::GFX942, gcr), "gfx942 has no GCR_REQ"),
         (
             stream(|out| Transfer::copy(T, DST, SRC, 1 << 30)?.write(out)),

@@ -51,12 +51,12 @@ fn encode(case: &Case) -> Result<Vec<u32>, DispatchError> {
     assert_eq!(program.uses_scratch(), !case.input("scratch").is_null());
     if program.uses_scratch() {
         let figure = |key| number(&case.input("scratch")[key]);
-        let shape = DeviceShape {
-            compute_units: (figure("simd_count") / figure("simd_per_cu")) as u32,
-            engines: (figure("array_count") / figure("simd_arrays_per_engine")) as u32,
-            xccs: figure("num_xcc") as u32,
-            slots_per_cu: figure("max_slots_scratch_cu") as u32,
-        };
+        let shape = DeviceShape::new(
+            (figure("simd_count") / figure("simd_per_cu")) as u32,
+            (figure("array_count") / figure("simd_arrays_per_engine")) as u32,
+        )
+        .with_xccs(figure("num_xcc") as u32)
+        .with_slots_per_cu(figure("max_slots_scratch_cu") as u32);
         let need = program.scratch_need(shape, &geometry, private_size)?;
         assert_eq!(u64::from(need.wave_bytes()), figure("bytes_per_wave"), "{}", case.id);
         layout = need.layout(GpuAddr::new(figure("base")), figure("region_bytes"))?;

@@ -67,7 +67,8 @@ fn release(case: &Case) -> Result<ReleaseMem, EncodeError> {
     let data_sel = release_mem::DataSel::new(case.u32("data_sel")).unwrap();
     let mut packet = ReleaseMem::new(event, data_sel, case.address("address"), case.u64("value"));
     packet.control.set_int_sel(release_mem::IntSel::new(case.u32("int_sel")).unwrap());
-    Ok(ReleaseMem { context: case.u32("interrupt_context"), ..packet })
+    packet.context = case.u32("interrupt_context");
+    Ok(packet)
 }
 
 fn acquire(case: &Case) -> Result<AcquireMem, EncodeError> {
@@ -95,7 +96,8 @@ fn wait(case: &Case) -> Result<WaitRegMem, EncodeError> {
     if !case.flag("offload") {
         packet.poll.set_optimize_ace_offload_mode(false);
     }
-    Ok(WaitRegMem { mask: case.u64("mask"), ..packet })
+    packet.mask = case.u64("mask");
+    Ok(packet)
 }
 
 pub(super) fn encode(case: &Case) -> Vec<u32> {
@@ -112,11 +114,13 @@ fn write(case: &Case, out: &mut Cursor<'_>) -> Result<(), EncodeError> {
     match case.packet() {
         "nop" => pad(out, word("total_dwords") as usize),
         "write_data" => {
-            let control = write_data::Control::new()
+            let data = [word("value")];
+            let mut packet = WriteData::new(at("address"), &data);
+            packet.control = write_data::Control::new()
                 .with_dst_sel(write_data::DstSel::new(word("dst_sel")).unwrap())
                 .with_cache_policy(policy("cache_policy"))
                 .with_wr_confirm(case.flag("write_confirm"));
-            out.push(target, &WriteData { control, address: at("address"), data: &[word("value")] })
+            out.push(target, &packet)
         }
         "copy_data" => {
             let control = copy_data::Control::new()
@@ -126,7 +130,10 @@ fn write(case: &Case, out: &mut Cursor<'_>) -> Result<(), EncodeError> {
                 .with_wr_confirm(case.flag("write_confirm"))
                 .with_src_cache_policy(policy("src_cache_policy"))
                 .with_dst_cache_policy(policy("dst_cache_policy"));
-            out.push(target, &CopyData { control, src: case.u64("src"), dst: at("dst") })
+            let mut packet =
+                CopyData::new(at("dst"), control.src_sel(), case.u64("src"), control.count_sel());
+            packet.control = control;
+            out.push(target, &packet)
         }
         "copy_data_gpu_clock" => out.push(
             target,
@@ -143,15 +150,10 @@ fn write(case: &Case, out: &mut Cursor<'_>) -> Result<(), EncodeError> {
         "dma_data" => {
             let command = layout::dma_data::Command::from(word("command_flags"))
                 .with_byte_count(word("bytes"))?;
-            out.push(
-                target,
-                &DmaData {
-                    control: word("control").into(),
-                    src: case.u64("src"),
-                    dst: at("dst"),
-                    command,
-                },
-            )
+            let mut packet = DmaData::fill(at("dst"), 0, 4)?;
+            (packet.control, packet.src, packet.command) =
+                (word("control").into(), case.u64("src"), command);
+            out.push(target, &packet)
         }
         "release_mem" => out.push(target, &release(case)?),
         "acquire_mem" => out.push(target, &acquire(case)?),
@@ -162,7 +164,8 @@ fn write(case: &Case, out: &mut Cursor<'_>) -> Result<(), EncodeError> {
             let mut packet = AtomicMem::new(op, at("address"), case.u64("operand"));
             packet.control.set_command(atomic_mem::Command::new(word("command")).unwrap());
             packet.control.set_cache_policy(policy("cache_policy"));
-            out.push(target, &AtomicMem { compare: case.u64("compare"), ..packet })
+            packet.compare = case.u64("compare");
+            out.push(target, &packet)
         }
         "set_sh_reg" => {
             out.push(target, &SetShReg::new(word("register"), &dwords(case.input("values")))?)
@@ -175,7 +178,7 @@ fn write(case: &Case, out: &mut Cursor<'_>) -> Result<(), EncodeError> {
         "dispatch_direct" => {
             // The vectors ask for waves of 32 lanes on GFX9 too, which we refuse there.
             let dims = dwords(case.input("dims")).try_into().unwrap();
-            let packet = DispatchDirect { dims, initiator: word("initiator").into() };
+            let packet = DispatchDirect::new(dims, word("initiator").into());
             let refused = case.major() == 9 && word("initiator") & 0x8000 != 0;
             assert_eq!(packet.check(target).is_err(), refused);
             out.push(if refused { kfd_abi::Target::GFX1030 } else { target }, &packet)
@@ -187,14 +190,15 @@ fn write(case: &Case, out: &mut Cursor<'_>) -> Result<(), EncodeError> {
         }
         "cond_exec" => out.push(target, &CondExec::new(at("address"), word("length_dwords"))?),
         "cond_write" => {
-            let packet = CondWrite::new(
+            let mut packet = CondWrite::new(
                 at("poll_address"),
                 case.condition(),
                 word("reference"),
                 at("write_address"),
                 word("value"),
             );
-            out.push(target, &CondWrite { mask: word("mask"), ..packet })
+            packet.mask = word("mask");
+            out.push(target, &packet)
         }
         "signal_sequence" => {
             out.push(target, &WriteData::new(at("queue_fence_address"), &[0]))?;

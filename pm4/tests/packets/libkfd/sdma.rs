@@ -49,21 +49,24 @@ fn write(case: &Case, out: &mut Cursor<'_>) -> Result<(), EncodeError> {
             let poll = Poll::new()
                 .with_interval(word("interval"))?
                 .with_retry_count(word("retry_count"))?;
-            let packet = PollRegMem::new(at("address"), case.condition(), word("value"));
-            out.push(target, &PollRegMem { mask: word("mask"), poll, ..packet })
+            let mut packet = PollRegMem::new(at("address"), case.condition(), word("value"));
+            (packet.mask, packet.poll) = (word("mask"), poll);
+            out.push(target, &packet)
         }
         "atomic" => {
-            let packet = Atomic::new(
+            let mut packet = Atomic::new(
                 AtomicOp::new(word("op_code")).unwrap(),
                 at("address"),
                 case.u64("operand"),
             );
-            out.push(target, &Atomic { compare: case.u64("compare"), ..packet })
+            packet.compare = case.u64("compare");
+            out.push(target, &packet)
         }
-        "gcr_req" => out.push(
-            target,
-            &GcrRequest { user: false, ..GcrRequest::new(word("gcr_control").into()) },
-        ),
+        "gcr_req" => {
+            let mut packet = GcrRequest::new(word("gcr_control").into());
+            packet.user = false;
+            out.push(target, &packet)
+        }
         "signal_sequence" => {
             sequence::release(target, out)?;
             out.push(target, &Atomic::add(at("signal_value_address"), u64::MAX))?;
