@@ -1,13 +1,15 @@
 //! `kfd decode`: a packet stream, with named fields and registers.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use kfd_abi::Target;
 use kfd_abi::packet::{Decode, DecodeError};
 use kfd_regs::RegisterMap;
+
+use crate::output;
 
 mod hex;
 mod lines;
@@ -62,18 +64,13 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     let (dwords, rest) = bytes.as_chunks::<4>();
     let dwords: Vec<u32> = dwords.iter().copied().map(u32::from_le_bytes).collect();
 
-    let mut out = BufWriter::new(io::stdout().lock());
-    let listed = match args.engine {
-        Engine::Pm4 => {
-            listing::write::<kfd_pm4::Packet>(&mut out, args.target, &registers, &dwords)
-        }
-        Engine::Sdma => {
-            listing::write::<kfd_sdma::Packet>(&mut out, args.target, &registers, &dwords)
-        }
+    let write = match args.engine {
+        Engine::Pm4 => listing::write::<kfd_pm4::Packet>,
+        Engine::Sdma => listing::write::<kfd_sdma::Packet>,
     };
-    let faults = match listed.and_then(|faults| out.flush().map(|()| faults)) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(()),
-        listed => listed.context("cannot write to standard output")?,
+    let Some(faults) = output::stream(|out| Ok(write(out, args.target, &registers, &dwords)?))?
+    else {
+        return Ok(());
     };
     ensure!(faults.is_empty(), faults.join("\n"));
     ensure!(

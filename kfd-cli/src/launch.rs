@@ -13,7 +13,8 @@ use kfd::{ArgumentList, Buffer, Device, GpuAddr, Grid, Lds, LoadOptions, Memory,
 use self::argument::Argument;
 use crate::device::{Choice, Needs};
 use crate::number;
-use crate::object_file::{ObjectFile, printable};
+use crate::object_file::ObjectFile;
+use crate::output::printable;
 use crate::replacement::Replacement;
 
 /// The most that is read from a pipe, whose size is not known beforehand.

@@ -6,8 +6,10 @@ use std::ops::Deref;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use kfd_elf_loader::{Error, Name, for_each_object};
+use kfd_elf_loader::{Error, for_each_object};
 use memmap2::{Mmap, UncheckedAdvice};
+
+use crate::output::printable;
 
 /// The most that is read from a pipe, which cannot be mapped.
 const LONGEST_STREAM: u64 = 4 << 30;
@@ -61,9 +63,4 @@ impl Deref for ObjectFile {
             Self::Streamed(bytes) => bytes,
         }
     }
-}
-
-/// `path`, with control characters escaped.
-pub(crate) fn printable(path: &Path) -> Name<'_> {
-    Name::new(path.as_os_str().as_encoded_bytes())
 }

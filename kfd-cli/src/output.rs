@@ -1,20 +1,41 @@
-//! Standard output.
+//! Standard output, and text that is safe to show on a terminal.
 
-use std::io::{self, Write};
+use std::io::{self, BufWriter, StdoutLock, Write};
+use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use kfd_elf_loader::Name;
 
-/// Prints a result. A reader that has gone away, as `head` does, is no failure.
-pub(crate) fn print(text: &str) -> Result<()> {
-    match io::stdout().lock().write_all(text.as_bytes()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        written => written.context("cannot write to standard output"),
+/// Lets `write` print a result piece by piece. Any `io::Error` of it must be the output's.
+///
+/// A reader that has gone away, as `head` does, is no failure, and gives `None`.
+pub(crate) fn stream<T>(
+    write: impl FnOnce(&mut BufWriter<StdoutLock<'_>>) -> Result<T>,
+) -> Result<Option<T>> {
+    let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
+    let (written, flushed) = (write(&mut out), out.flush());
+    let error = match written.and_then(|value| Ok(flushed.map(|()| value)?)) {
+        Ok(value) => return Ok(Some(value)),
+        Err(error) => error,
+    };
+    match error.downcast::<io::Error>() {
+        Ok(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(None),
+        Ok(error) => Err(anyhow::Error::new(error).context("cannot write to standard output")),
+        Err(other) => Err(other),
     }
+}
+
+/// Prints a whole result, as [`stream`] does.
+pub(crate) fn print(text: &str) -> Result<()> {
+    stream(|out| Ok(out.write_all(text.as_bytes())?)).map(drop)
 }
 
 /// Keeps text from files from steering the terminal.
 pub(crate) fn escaped(text: &str) -> String {
-    let escape =
-        |c: char| if c.is_control() { c.escape_default().collect() } else { c.to_string() };
-    text.chars().map(escape).collect()
+    Name::new(text.as_bytes()).to_string()
+}
+
+/// `path`, with control characters escaped.
+pub(crate) fn printable(path: &Path) -> Name<'_> {
+    Name::new(path.as_os_str().as_encoded_bytes())
 }

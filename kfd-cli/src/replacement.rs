@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use tempfile::NamedTempFile;
 
-use crate::object_file::printable;
+use crate::output::printable;
 
 enum Way {
     /// Written beside the file, and renamed over it. The temporary file exists only from `write`

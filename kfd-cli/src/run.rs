@@ -24,7 +24,8 @@ use self::ending::Ending;
 use self::interrupt::Interrupts;
 use self::session::Session;
 use crate::device::{Choice, Needs};
-use crate::object_file::{ObjectFile, printable};
+use crate::object_file::ObjectFile;
+use crate::output::printable;
 use crate::{number, output};
 
 #[derive(clap::Args)]

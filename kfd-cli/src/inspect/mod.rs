@@ -6,7 +6,7 @@ mod text;
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
-use std::io::{self, BufWriter, Write};
+use std::io;
 use std::path::PathBuf;
 use std::rc::Rc;
 
@@ -17,7 +17,8 @@ use kfd_elf_loader::{
     for_each_object,
 };
 
-use crate::object_file::{ObjectFile, printable};
+use crate::object_file::ObjectFile;
+use crate::output::{self, printable};
 use demangle::Demangler;
 
 /// About how much of a large file stays mapped in.
@@ -91,22 +92,15 @@ trait Printer {
 
 pub(crate) fn run(args: &Args) -> Result<()> {
     let file = ObjectFile::open(&args.file)?;
-    let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
-    let listed = if args.json {
-        list(&file, args, &mut json::Json(&mut out))
-    } else {
-        list(&file, args, &mut text::Text { out: &mut out, is_brief: args.brief })
-    };
-    let flushed = out.flush();
-    match listed.and_then(|()| Ok(flushed?)) {
-        // The reader, such as `head`, has seen enough.
-        Err(error) if is_broken_pipe(&error) => Ok(()),
-        result => result.with_context(|| printable(&args.file).to_string()),
-    }
-}
-
-fn is_broken_pipe(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+    let listed = output::stream(|out| {
+        let listed = if args.json {
+            list(&file, args, &mut json::Json(out))
+        } else {
+            list(&file, args, &mut text::Text { out, is_brief: args.brief })
+        };
+        listed.with_context(|| printable(&args.file).to_string())
+    });
+    listed.map(drop)
 }
 
 fn list(file: &ObjectFile, args: &Args, printer: &mut dyn Printer) -> Result<()> {

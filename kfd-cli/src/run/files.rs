@@ -11,7 +11,7 @@ use kfd_hostcall::Host;
 use kfd_hostcall::fs::{Errno, FileSystem, HostFs, MemFs};
 
 use crate::number;
-use crate::object_file::printable;
+use crate::output::printable;
 use crate::replacement::Replacement;
 
 #[derive(clap::Args)]

@@ -10,7 +10,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::Args;
 use super::canvas::{Canvas, Size};
 use super::shader::{Painter, Shader};
-use crate::object_file::printable;
+use crate::output::printable;
 use crate::replacement::Replacement;
 
 /// `path` with the frame's number before its extension. All numbers have one length, so they sort.

@@ -12,7 +12,7 @@ use zerocopy::{Immutable, IntoBytes};
 
 use super::canvas::Canvas;
 use crate::device::Gpu;
-use crate::object_file::printable;
+use crate::output::printable;
 
 const BUILT_IN: [(&str, &[u8]); 2] = [
     ("aurora", include_bytes!("../../generated/toy-aurora.hsaco")),
