@@ -131,7 +131,7 @@ impl Kernel<'_> {
     /// # Errors
     ///
     /// If the count, a kind or a size differs, the arguments are unknown, or `kernarg` is shorter
-    /// than [`kernarg_size`](Self::kernarg_size). `kernarg` is then untouched.
+    /// than [`kernarg_bytes`](Self::kernarg_bytes). `kernarg` is then untouched.
     pub fn write_arguments(
         &self,
         kernarg: &mut [u8],
@@ -141,7 +141,7 @@ impl Kernel<'_> {
         if values.len() != expected {
             return Err(ArgumentError::Count { expected, given: values.len() });
         }
-        let (needed, available) = (self.kernarg_size() as usize, kernarg.len());
+        let (needed, available) = (self.kernarg_bytes() as usize, kernarg.len());
         if available < needed {
             return Err(ArgumentError::BufferTooSmall { needed, available });
         }
@@ -157,7 +157,7 @@ impl Kernel<'_> {
         write: &mut dyn FnMut(usize, &[u8]),
     ) -> Result<u32, ArgumentError> {
         let arguments = self.arguments().ok_or(ArgumentError::Unknown)?.explicit();
-        let mut lds_end = self.lds_size();
+        let mut lds_end = self.lds_bytes();
         for (index, (argument, value)) in arguments.zip(values).enumerate() {
             let (slot, offset) = (argument.slot, argument.slot.offset as usize);
             slot.check(index, value)?;
@@ -172,6 +172,6 @@ impl Kernel<'_> {
                 }
             }
         }
-        Ok(lds_end - self.lds_size())
+        Ok(lds_end - self.lds_bytes())
     }
 }

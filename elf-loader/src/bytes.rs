@@ -60,7 +60,7 @@ pub(crate) fn string(strings: &[u8], offset: u64) -> Result<Name<'_>, Error> {
     let rest = usize::try_from(offset).ok().and_then(|offset| strings.get(offset..));
     let name = rest.and_then(|rest| CStr::from_bytes_until_nul(rest).ok());
     let name = name.ok_or(Error::Malformed("a name lies outside its string table"))?.to_bytes();
-    at_most(name.len() as u64, limits::NAME_LENGTH, "bytes in a name")?;
+    at_most(name.len() as u64, limits::NAME_BYTES, "bytes in a name")?;
     Ok(Name::new(name))
 }
 

@@ -54,7 +54,7 @@ impl<'a> CodeObject<'a> {
     }
 
     /// The ELF file.
-    pub fn bytes(&self) -> &'a [u8] {
+    pub fn as_bytes(&self) -> &'a [u8] {
         self.bytes
     }
 
@@ -69,8 +69,8 @@ impl<'a> CodeObject<'a> {
     }
 
     /// Bytes that [`load`](Self::load) writes, bss included.
-    pub fn image_size(&self) -> usize {
-        self.segments.image_size
+    pub fn image_bytes(&self) -> usize {
+        self.segments.image_bytes
     }
 
     /// What the image's GPU address must be a multiple of: a power of two, usually 4096.
@@ -79,7 +79,7 @@ impl<'a> CodeObject<'a> {
     }
 
     /// Writes the image, as it must look at GPU address `base`, to the first
-    /// [`image_size`](Self::image_size) bytes of `image`. It never reads `image`.
+    /// [`image_bytes`](Self::image_bytes) bytes of `image`. It never reads `image`.
     ///
     /// # Errors
     ///
@@ -87,7 +87,7 @@ impl<'a> CodeObject<'a> {
     /// refers to an undefined symbol that is not weak. `image` is then untouched.
     pub fn load(&self, image: &mut [u8], base: GpuAddr) -> Result<(), Error> {
         let (needed, available, alignment) =
-            (self.image_size(), image.len(), self.image_alignment());
+            (self.image_bytes(), image.len(), self.image_alignment());
         let image = image.get_mut(..needed).ok_or(Error::BufferTooSmall { needed, available })?;
         if !base.is_aligned(alignment) || base.checked_add(needed as u64).is_none() {
             return Err(Error::BadBase { base, alignment });
@@ -183,7 +183,7 @@ impl fmt::Debug for CodeObject<'_> {
         f.debug_struct("CodeObject")
             .field("target_id", &self.target_id)
             .field("version", &self.version)
-            .field("image_size", &self.image_size())
+            .field("image_bytes", &self.image_bytes())
             .finish_non_exhaustive()
     }
 }

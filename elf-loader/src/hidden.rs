@@ -44,7 +44,7 @@ const GEOMETRY_FIELDS: [(usize, usize); 13] = {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct HiddenValues {
     geometry: Geometry,
-    dynamic_lds_size: u32,
+    dynamic_lds_bytes: u32,
     private_base: u32,
     shared_base: u32,
     queue: GpuAddr,
@@ -65,7 +65,7 @@ impl HiddenValues {
         };
         Self {
             geometry,
-            dynamic_lds_size: 0,
+            dynamic_lds_bytes: 0,
             private_base: 0,
             shared_base: 0,
             queue: GpuAddr::NULL,
@@ -75,7 +75,7 @@ impl HiddenValues {
     /// Sets the size of a last, partial workgroup in each dimension.
     #[inline]
     #[must_use]
-    pub fn remainder(mut self, work_items: [u16; 3]) -> Self {
+    pub fn with_remainder(mut self, work_items: [u16; 3]) -> Self {
         self.geometry.remainder = work_items.map(U16::new);
         self
     }
@@ -83,7 +83,7 @@ impl HiddenValues {
     /// Sets what OpenCL adds to each global ID.
     #[inline]
     #[must_use]
-    pub fn global_offset(mut self, work_items: [u64; 3]) -> Self {
+    pub fn with_global_offset(mut self, work_items: [u64; 3]) -> Self {
         self.geometry.global_offset = work_items.map(U64::new);
         self
     }
@@ -91,7 +91,7 @@ impl HiddenValues {
     /// Sets the number of dimensions, 1 to 3.
     #[inline]
     #[must_use]
-    pub fn dimensions(mut self, dimensions: u16) -> Self {
+    pub fn with_dimensions(mut self, dimensions: u16) -> Self {
         self.geometry.grid_dims = u64::from(dimensions).into();
         self
     }
@@ -99,21 +99,21 @@ impl HiddenValues {
     /// Sets the bytes of LDS that the launch adds to the kernel's own.
     #[inline]
     #[must_use]
-    pub fn dynamic_lds_size(self, dynamic_lds_size: u32) -> Self {
-        Self { dynamic_lds_size, ..self }
+    pub fn with_dynamic_lds(self, dynamic_lds_bytes: u32) -> Self {
+        Self { dynamic_lds_bytes, ..self }
     }
 
     /// Sets where scratch and LDS lie among flat addresses.
     #[inline]
     #[must_use]
-    pub fn apertures(self, scratch: GpuAddr, lds: GpuAddr) -> Self {
+    pub fn with_apertures(self, scratch: GpuAddr, lds: GpuAddr) -> Self {
         Self { private_base: scratch.hi(), shared_base: lds.hi(), ..self }
     }
 
     /// Sets the address of an `amd_queue_t`.
     #[inline]
     #[must_use]
-    pub fn queue(self, queue: GpuAddr) -> Self {
+    pub fn with_queue(self, queue: GpuAddr) -> Self {
         Self { queue, ..self }
     }
 }
@@ -159,7 +159,7 @@ impl HiddenLayout {
     ///
     /// # Errors
     ///
-    /// If the hidden arguments end past `kernarg`; never if that has the kernel's `kernarg_size`.
+    /// If the hidden arguments end past `kernarg`; never if that has the kernel's `kernarg_bytes`.
     #[inline]
     pub fn fill(&self, kernarg: &mut [u8], values: &HiddenValues) -> Result<(), ArgumentError> {
         let (start, available) = (self.start as usize, kernarg.len());
@@ -195,7 +195,7 @@ impl HiddenLayout {
         self.put(
             block,
             HiddenKind::DynamicLdsSize as usize,
-            &values.dynamic_lds_size.to_le_bytes(),
+            &values.dynamic_lds_bytes.to_le_bytes(),
         );
         self.put(block, HiddenKind::PrivateBase as usize, &values.private_base.to_le_bytes());
         self.put(block, HiddenKind::SharedBase as usize, &values.shared_base.to_le_bytes());
@@ -247,7 +247,7 @@ impl HiddenSurvey {
         }
     }
 
-    pub(crate) fn finish(self, kernarg_size: u32) -> Result<HiddenLayout, &'static str> {
+    pub(crate) fn finish(self, kernarg_bytes: u32) -> Result<HiddenLayout, &'static str> {
         const GEOMETRY_SIZE: u32 = size_of::<Geometry>() as u32;
         let Self { start, .. } = self;
         let Some(size) = self.end.checked_sub(start) else { return Ok(HiddenLayout::EMPTY) };
@@ -260,7 +260,7 @@ impl HiddenSurvey {
         let offsets =
             self.offsets.map(|offset| offset.map_or(ABSENT, |offset| (offset - start) as u16));
         let (basic, further) = offsets.split_at(GEOMETRY_FIELDS.len());
-        let has_geometry = start + GEOMETRY_SIZE <= kernarg_size
+        let has_geometry = start + GEOMETRY_SIZE <= kernarg_bytes
             && basic
                 .iter()
                 .zip(GEOMETRY_FIELDS)

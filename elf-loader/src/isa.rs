@@ -97,7 +97,7 @@ impl fmt::Display for TargetId {
 ///
 /// ```
 /// # use {kfd_abi::Target, kfd_elf_loader::DeviceIsa};
-/// let device = DeviceIsa::new(Target::GFX90A).sramecc(true);
+/// let device = DeviceIsa::new(Target::GFX90A).with_sramecc(true);
 /// assert_eq!(device.to_string(), "gfx90a:sramecc+:xnack-");
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -123,19 +123,19 @@ impl DeviceIsa {
 
     /// Sets whether the process runs with XNACK on. Ignored if the processor has no such mode.
     #[must_use]
-    pub const fn xnack(self, is_on: bool) -> Self {
+    pub const fn with_xnack(self, is_on: bool) -> Self {
         Self { xnack: is_on && self.target.has_xnack(), ..self }
     }
 
     /// Sets whether SRAM ECC is on. Ignored if the processor has no such mode.
     #[must_use]
-    pub const fn sramecc(self, is_on: bool) -> Self {
+    pub const fn with_sramecc(self, is_on: bool) -> Self {
         Self { sramecc: is_on && self.target.has_sramecc(), ..self }
     }
 
     /// Sets whether code for one of [`Target::siblings`] is taken when there is nothing better.
     #[must_use]
-    pub const fn accept_sibling(self, accept_sibling: bool) -> Self {
+    pub const fn with_siblings(self, accept_sibling: bool) -> Self {
         Self { accept_sibling, ..self }
     }
 

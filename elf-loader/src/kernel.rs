@@ -31,7 +31,7 @@ pub struct Kernel<'a> {
     entry_offset: u64,
     metadata: Option<Metadata<'a>>,
     arguments: Option<Arguments<'a>>,
-    kernarg_size: u32,
+    kernarg_bytes: u32,
     hidden: HiddenLayout,
 }
 
@@ -60,22 +60,22 @@ impl<'a> Kernel<'a> {
         }
         at_most(
             stated.kernarg_alignment.into(),
-            limits::KERNARG_SIZE,
+            limits::KERNARG_BYTES,
             "bytes of argument alignment",
         )?;
         let arguments = stated.unchecked_arguments()?;
-        let mut kernarg_size = descriptor.kernarg_size.max(stated.kernarg_size);
+        let mut kernarg_bytes = descriptor.kernarg_size.max(stated.kernarg_bytes);
         let mut hidden = HiddenSurvey::new();
         if let Some(mut arguments) = arguments.clone() {
             while let Some(argument) = arguments.try_next()? {
                 check_slot(&argument.slot).map_err(bad)?;
-                kernarg_size =
-                    kernarg_size.max(argument.slot.offset.saturating_add(argument.slot.size));
+                kernarg_bytes =
+                    kernarg_bytes.max(argument.slot.offset.saturating_add(argument.slot.size));
                 hidden.add(&argument.slot).map_err(bad)?;
             }
         }
-        at_most(kernarg_size.into(), limits::KERNARG_SIZE, "bytes of kernel arguments")?;
-        let hidden = hidden.finish(kernarg_size).map_err(bad)?;
+        at_most(kernarg_bytes.into(), limits::KERNARG_BYTES, "bytes of kernel arguments")?;
+        let hidden = hidden.finish(kernarg_bytes).map_err(bad)?;
         Ok(Self {
             name,
             descriptor,
@@ -83,7 +83,7 @@ impl<'a> Kernel<'a> {
             entry_offset,
             metadata,
             arguments,
-            kernarg_size,
+            kernarg_bytes,
             hidden,
         })
     }
@@ -121,8 +121,8 @@ impl<'a> Kernel<'a> {
 
     /// Bytes of its argument segment; every argument lies within them. Where the arguments are
     /// unknown this may be too little: GCC's kernels say 0, and read more.
-    pub fn kernarg_size(&self) -> u32 {
-        self.kernarg_size
+    pub fn kernarg_bytes(&self) -> u32 {
+        self.kernarg_bytes
     }
 
     /// What the argument segment's address must be a multiple of: a power of two, 16 or more.
@@ -141,35 +141,35 @@ impl<'a> Kernel<'a> {
     }
 
     /// Lanes in a wave: 32 or 64.
-    pub fn wave_size(&self) -> u32 {
+    pub fn wave_lanes(&self) -> u32 {
         self.descriptor.wave_lanes()
     }
 
     /// Bytes of LDS for a workgroup, without what a launch adds.
-    pub fn lds_size(&self) -> u32 {
+    pub fn lds_bytes(&self) -> u32 {
         self.descriptor.group_segment_fixed_size
     }
 
     /// Bytes of scratch for a work-item, without a dynamic stack.
-    pub fn private_size(&self) -> u32 {
+    pub fn private_bytes(&self) -> u32 {
         self.descriptor.private_segment_fixed_size
     }
 
-    /// Whether a launch must add a stack of its own choosing to [`private_size`](Self::private_size).
+    /// Whether a launch must add a stack of its own choosing to [`private_bytes`](Self::private_bytes).
     pub fn uses_dynamic_stack(&self) -> bool {
         self.descriptor.properties().uses_dynamic_stack()
             || self.metadata().is_some_and(|metadata| metadata.uses_dynamic_stack)
     }
 
     /// The most work-items that a workgroup may have: 1 to 1024.
-    pub fn max_workgroup_size(&self) -> u32 {
-        let stated = self.metadata().map_or(0, |metadata| metadata.max_workgroup_size);
+    pub fn max_block_threads(&self) -> u32 {
+        let stated = self.metadata().map_or(0, |metadata| metadata.max_block_threads);
         if stated == 0 { LARGEST_WORKGROUP } else { stated.min(LARGEST_WORKGROUP) }
     }
 
     /// The only workgroup size that the code is right for, if there is one.
-    pub fn required_workgroup_size(&self) -> Option<[u32; 3]> {
-        self.metadata()?.required_workgroup_size
+    pub fn required_block(&self) -> Option<[u32; 3]> {
+        self.metadata()?.required_block
     }
 }
 

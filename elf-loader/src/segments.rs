@@ -14,7 +14,7 @@ pub(crate) const ENTRY_ALIGNMENT: u64 = 256;
 pub(crate) struct Segments<'a> {
     file: &'a [u8],
     headers: &'a [Segment],
-    pub(crate) image_size: usize,
+    pub(crate) image_bytes: usize,
     pub(crate) alignment: u64,
 }
 
@@ -34,7 +34,7 @@ impl<'a> Segments<'a> {
             if start < end || size < segment.p_filesz.get(Le) {
                 return Err(Error::Malformed("segments overlap, or are smaller than their data"));
             }
-            end = at_most(start.saturating_add(size), limits::IMAGE_SIZE, "bytes of image")?;
+            end = at_most(start.saturating_add(size), limits::IMAGE_BYTES, "bytes of image")?;
             let wanted = segment.p_align.get(Le).max(1);
             if !wanted.is_power_of_two() {
                 return Err(Error::Malformed("a segment's alignment is not a power of two"));
@@ -45,8 +45,8 @@ impl<'a> Segments<'a> {
         if end == 0 {
             return Err(Error::Malformed("there is no segment to load"));
         }
-        let image_size = at_most(end, isize::MAX as u64, "bytes of image")? as usize;
-        Ok(Self { file, headers, image_size, alignment })
+        let image_bytes = at_most(end, isize::MAX as u64, "bytes of image")? as usize;
+        Ok(Self { file, headers, image_bytes, alignment })
     }
 
     /// Each segment of one of the kinds that `parse` checks, with its bytes in the file.
@@ -82,7 +82,7 @@ impl<'a> Segments<'a> {
     }
 
     pub(crate) fn holds(&self, offset: u64, size: u64) -> bool {
-        offset.checked_add(size).is_some_and(|end| end <= self.image_size as u64)
+        offset.checked_add(size).is_some_and(|end| end <= self.image_bytes as u64)
     }
 
     /// Writes each byte of `image` once and reads none, since it may be write-combined memory.

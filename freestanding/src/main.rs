@@ -13,7 +13,7 @@ use core::fmt::{self, Write};
 
 use kfd_abi::packet::{Cursor, Decode, Decoder, Describe, EncodeError, Full, StreamError};
 use kfd_abi::{GpuAddr, KernelDescriptor, Target};
-use kfd_pm4::dispatch::{Bindings, DispatchError, Grid, Limits, Program};
+use kfd_pm4::dispatch::{Bindings, DispatchError, LaunchShape, Limits, Program};
 use kfd_pm4::scratch::ScratchLayout;
 use kfd_pm4::sequence::{Acquire, Fence, Stale};
 
@@ -68,7 +68,7 @@ fn dispatch(out: &mut Cursor<'_>) -> Result<(), Failure> {
         ..Default::default()
     };
     let program = Program::new(TARGET, &descriptor, DESCRIPTOR, Limits::default())?;
-    let geometry = program.geometry(&Grid::new([1024, 1, 1], [256, 1, 1]))?;
+    let geometry = program.geometry(&LaunchShape::new([1024, 1, 1], [256, 1, 1]))?;
     out.push(TARGET, &kfd_pm4::WaitRegMem::new(TARGET, FENCE, kfd_pm4::Compare::EQUAL, 1)?)?;
     Acquire::new(TARGET, Stale::Code)?.write(out)?;
     program.write_setup(out, &geometry, &ScratchLayout::NONE)?;

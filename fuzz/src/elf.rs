@@ -27,7 +27,7 @@ pub fn run(file: &[u8]) {
     check_symbols(&object);
     kernels::check_all(&object);
     let can_relocate = accepted(object.check_relocations()).is_some();
-    if object.image_size() <= LARGEST_IMAGE {
+    if object.image_bytes() <= LARGEST_IMAGE {
         // Only a low base suits 32-bit relocations.
         assert_eq!(check_load(&object, GpuAddr::NULL), can_relocate);
         check_load(&object, files::BASE);
@@ -36,7 +36,7 @@ pub fn run(file: &[u8]) {
 
 fn check_symbols(object: &CodeObject<'_>) {
     for symbol in object.globals().chain(object.functions()) {
-        assert!(symbol.offset + symbol.size <= object.image_size() as u64, "{symbol:?}");
+        assert!(symbol.offset + symbol.size <= object.image_bytes() as u64, "{symbol:?}");
     }
     // Each search may be linear, so a few stand for all.
     for global in object.globals().take(4) {
@@ -51,7 +51,7 @@ fn check_symbols(object: &CodeObject<'_>) {
 
 /// Returns whether the object loaded.
 fn check_load(object: &CodeObject<'_>, base: GpuAddr) -> bool {
-    let size = object.image_size();
+    let size = object.image_bytes();
     let mut memory = vec![UNWRITTEN; size + GUARD_BYTES];
     assert!(object.load(&mut memory[..size - 1], base).is_err(), "a short buffer was accepted");
     let loaded = accepted(without_allocating(|| object.load(&mut memory, base))).is_some();
@@ -64,7 +64,7 @@ fn check_load(object: &CodeObject<'_>, base: GpuAddr) -> bool {
 
 /// The segments as `object` reads them, relocated. Symbols' addresses are taken from `actual`.
 fn expected_image(object: &CodeObject<'_>, base: GpuAddr, actual: &[u8]) -> Vec<u8> {
-    let (file, mut image) = (object.bytes(), vec![0; object.image_size()]);
+    let (file, mut image) = (object.as_bytes(), vec![0; object.image_bytes()]);
     let (header, _) = object::from_bytes::<FileHeader64<Le>>(file).unwrap();
     let segments = header.program_headers(Le, file).unwrap();
     for segment in segments.iter().filter(|segment| segment.p_type(Le) == PT_LOAD) {

@@ -90,13 +90,13 @@ fn add_seeds(object: &CodeObject<'_>, seeds: &mut Vec<Vec<u8>>) {
     let is_served =
         |&target: &Target| kfd_elf_loader::DeviceIsa::new(target).check(object.target_id()).is_ok();
     let Some(target) = Target::PROCESSORS.iter().position(is_served) else { return };
-    let mut image = vec![0; object.image_size()];
+    let mut image = vec![0; object.image_bytes()];
     object.load(&mut image, files::BASE).unwrap();
     for kernel in object.kernels().map(Result::unwrap) {
         let descriptor = kernel.descriptor();
         let setup = Setup {
             target: target as u8,
-            flags: if kernel.wave_size() == 32 { Setup::WAVE32 } else { 0 },
+            flags: if kernel.wave_lanes() == 32 { Setup::WAVE32 } else { 0 },
             threads: 39,
             handler: 0,
             rsrc1: descriptor.compute_pgm_rsrc1,

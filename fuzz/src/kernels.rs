@@ -4,7 +4,7 @@ use kfd_abi::packet::{Cursor, Encode};
 use kfd_abi::{GpuAddr, Target};
 use kfd_elf_loader::{ArgumentKind, ArgumentValue, CodeObject, HiddenValues, Kernel, Slot};
 use kfd_pm4::Decoder;
-use kfd_pm4::dispatch::{Bindings, DispatchError, Grid, Limits, Program};
+use kfd_pm4::dispatch::{Bindings, DispatchError, LaunchShape, Limits, Program};
 use kfd_pm4::scratch::DeviceShape;
 
 use crate::files::BASE;
@@ -16,12 +16,12 @@ const UNWRITTEN: u8 = 0xaa;
 
 pub(crate) fn check_all(object: &CodeObject<'_>) {
     for kernel in object.kernels().map_while(accepted) {
-        let size = object.image_size() as u64;
+        let size = object.image_bytes() as u64;
         assert_printable(&kernel.name());
         assert!(kernel.descriptor_offset() + 64 <= size && kernel.entry_offset() < size);
         assert!(kernel.entry_offset().is_multiple_of(256));
         assert!(kernel.kernarg_alignment().is_power_of_two());
-        assert!((1..=1024).contains(&kernel.max_workgroup_size()));
+        assert!((1..=1024).contains(&kernel.max_block_threads()));
         check_arguments(&kernel);
 
         let (target, mut stream) = (object.target_id().target, [0; 128]);
@@ -38,7 +38,7 @@ pub(crate) fn check_all(object: &CodeObject<'_>) {
 }
 
 fn check_arguments(kernel: &Kernel<'_>) {
-    let size = kernel.kernarg_size() as usize;
+    let size = kernel.kernarg_bytes() as usize;
     let Some(arguments) = kernel.arguments() else { return };
     let slots: Vec<_> = arguments.clone().map(|argument| argument.slot).collect();
     assert_eq!(slots.len(), arguments.len());
@@ -90,9 +90,9 @@ pub(crate) fn write_dispatch(
 ) -> Result<(), DispatchError> {
     let descriptor = image.wrapping_add(kernel.descriptor_offset());
     let program = Program::new(target, kernel.descriptor(), descriptor, Limits::default())?;
-    let geometry = program.geometry(&Grid::new([2, 1, 1], [64, 1, 1]))?;
+    let geometry = program.geometry(&LaunchShape::new([2, 1, 1], [64, 1, 1]))?;
     let shape = DeviceShape::new(96, 6);
-    let need = program.scratch_need(shape, &geometry, kernel.private_size())?;
+    let need = program.scratch_need(shape, &geometry, kernel.private_bytes())?;
     let scratch = need.layout(addresses.scratch, addresses.scratch_bytes)?;
     let preload = vec![0; program.preload().len()];
     let mut bindings = Bindings::new(addresses.kernarg);

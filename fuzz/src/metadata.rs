@@ -45,17 +45,17 @@ pub fn run(input: &[u8]) {
 fn compare_kernel(kernel: &Kernel<'_>, map: &ValueRef<'_>) {
     let ours = kernel.metadata().unwrap();
     for (key, value) in [
-        (".kernarg_segment_size", ours.kernarg_size),
+        (".kernarg_segment_size", ours.kernarg_bytes),
         (".kernarg_segment_align", ours.kernarg_alignment),
-        (".group_segment_fixed_size", ours.lds_size),
-        (".private_segment_fixed_size", ours.private_size),
-        (".wavefront_size", ours.wave_size),
+        (".group_segment_fixed_size", ours.lds_bytes),
+        (".private_segment_fixed_size", ours.private_bytes),
+        (".wavefront_size", ours.wave_lanes),
         (".sgpr_count", ours.sgpr_count),
         (".vgpr_count", ours.vgpr_count),
         (".agpr_count", ours.agpr_count),
         (".sgpr_spill_count", ours.sgpr_spill_count),
         (".vgpr_spill_count", ours.vgpr_spill_count),
-        (".max_flat_workgroup_size", ours.max_workgroup_size),
+        (".max_flat_workgroup_size", ours.max_block_threads),
     ] {
         assert_eq!(u64::from(value), number(map, key).unwrap_or(0), "{key}");
     }

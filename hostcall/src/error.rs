@@ -26,13 +26,13 @@ pub enum Error {
         bytes: u64,
     },
     /// The number of ports is out of range.
-    #[error("{ports} ports were asked for, but the protocol takes 1 to {most}")]
+    #[error("{ports} ports were asked for, but the protocol takes 1 to {max}")]
     #[non_exhaustive]
     PortCount {
         /// The number asked for.
         ports: u32,
         /// The most that the protocol takes.
-        most: u32,
+        max: u32,
     },
     /// The wave size is out of range.
     #[error("a wave has 1 to 64 lanes, not {lanes}")]

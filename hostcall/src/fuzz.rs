@@ -21,11 +21,11 @@ pub fn drive(input: &[u8]) {
     let mut input = Input(input);
     match input.byte() % 4 {
         0 => drive_printf(input),
-        1 => with_host(gcc::BLOCK_WORDS, |block, host| drive_gcc(input, block, host)),
+        1 => with_host(gcc::BLOCK_DWORDS, |block, host| drive_gcc(input, block, host)),
         choice => {
             let protocol = if choice == 2 { Protocol::Llvm22 } else { Protocol::Doorbell };
             let layout = Layout::new(protocol, 2, 4).expect("a small layout is valid");
-            with_host(layout.words(), |block, host| drive_rpc(input, layout, block, host));
+            with_host(layout.dwords(), |block, host| drive_rpc(input, layout, block, host));
         }
     }
 }
@@ -64,7 +64,7 @@ fn with_host(words: usize, play: impl FnOnce(&[AtomicU32], Host)) {
     let block: Vec<_> = (0..words + 16).map(|_| AtomicU32::new(GUARD)).collect();
     play(&block, Host::new(files.clone()).with_stdio(stdin, stdout, stderr));
     assert!(block[words..].iter().all(|word| word.load(Relaxed) == GUARD));
-    assert!(files.used() <= FILE_LIMIT);
+    assert!(files.used_bytes() <= FILE_LIMIT);
 }
 
 #[derive(Default)]
@@ -114,7 +114,7 @@ fn drive_rpc(mut input: Input<'_>, layout: Layout, block: &[AtomicU32], host: Ho
             }
             6 => memory::write_bytes(packet, input.text(64)),
             _ if step == 0xff => {
-                let at = input.word() as usize % layout.words();
+                let at = input.word() as usize % layout.dwords();
                 block[at].store(input.word() as u32, Relaxed);
             }
             _ => {}

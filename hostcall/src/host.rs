@@ -100,7 +100,7 @@ impl Host {
         lowest: usize,
     ) -> Result<usize, Errno> {
         let is_free = |&fd: &usize| self.streams.get(fd).is_none_or(Option::is_none);
-        let fd = (lowest..MAX_OPEN_FILES).find(is_free).ok_or(Errno::MFILE)?;
+        let fd = (lowest..MAX_OPEN_FILES).find(is_free).ok_or(Errno::EMFILE)?;
         let stream = Stream::new(self.files.open(path, options)?);
         if fd >= self.streams.len() {
             self.streams.resize_with(fd + 1, || None);
@@ -110,17 +110,17 @@ impl Host {
     }
 
     pub(crate) fn close(&mut self, fd: usize) -> Result<(), Errno> {
-        self.streams.get_mut(fd).and_then(Option::take).map(drop).ok_or(Errno::BADF)
+        self.streams.get_mut(fd).and_then(Option::take).map(drop).ok_or(Errno::EBADF)
     }
 
     pub(crate) fn stream(&mut self, fd: usize) -> Result<&mut Stream, Errno> {
-        self.streams.get_mut(fd).and_then(Option::as_mut).ok_or(Errno::BADF)
+        self.streams.get_mut(fd).and_then(Option::as_mut).ok_or(Errno::EBADF)
     }
 
     /// Writes as much of `bytes` as the file takes; an error only if that is nothing.
     pub(crate) fn write(&mut self, fd: usize, bytes: &[u8]) -> Result<usize, Errno> {
         let written = self.stream(fd)?.write(bytes);
-        if written == Err(Errno::PIPE) {
+        if written == Err(Errno::EPIPE) {
             self.exit.get_or_insert(Exit::BrokenPipe);
         }
         written

@@ -47,7 +47,7 @@ impl Stream {
                     piece.truncate(count);
                     self.unread = piece.into();
                 }
-                Err(Errno::AGAIN) => return Progress::WouldBlock,
+                Err(Errno::EAGAIN) => return Progress::WouldBlock,
                 Err(_) => {
                     self.failed = true;
                     return Progress::Finished;
@@ -69,7 +69,7 @@ impl Stream {
                 Ok(count @ 1..) => written += count,
                 stopped => {
                     self.failed = true;
-                    let errno = stopped.err().unwrap_or(Errno::IO);
+                    let errno = stopped.err().unwrap_or(Errno::EIO);
                     return if written == 0 { Err(errno) } else { Ok(written) };
                 }
             }
@@ -80,7 +80,7 @@ impl Stream {
     /// Moves the file's position back to the program's. A pipe keeps its read-ahead.
     pub(crate) fn give_back_unread(&mut self) {
         let back = SeekFrom::Current(-(self.unread.len() as i64));
-        if !self.unread.is_empty() && self.file.seek(back) != Err(Errno::SPIPE) {
+        if !self.unread.is_empty() && self.file.seek(back) != Err(Errno::ESPIPE) {
             self.unread.clear();
         }
     }
@@ -106,6 +106,6 @@ impl Stream {
 
     pub(crate) fn position(&mut self) -> Result<u64, Errno> {
         let ahead = self.file.seek(SeekFrom::Current(0))?;
-        ahead.checked_sub(self.unread.len() as u64).ok_or(Errno::INVAL)
+        ahead.checked_sub(self.unread.len() as u64).ok_or(Errno::EINVAL)
     }
 }

@@ -61,7 +61,7 @@ pub struct Properties {
     /// that bit turns on dynamic VGPRs instead (`gc_12_0_0_sh_mask.h`).
     pub set_trap_present: bool,
     /// Bytes in one unit of `COMPUTE_PGM_RSRC2.LDS_SIZE` (LLVM's AMDGPU user guide).
-    pub lds_unit: u32,
+    pub lds_unit_bytes: u32,
     /// The vector registers.
     pub vgprs: Vgprs,
     /// Private memory.
@@ -118,7 +118,7 @@ pub struct Scratch {
     /// Where a wave gets its address (LLVM's `architected-flat-scratch`).
     pub base: ScratchBase,
     /// Bytes in one unit of `WAVESIZE` (ROCr, `AqlQueue::FillComputeTmpRingSize`).
-    pub wave_size_unit: u32,
+    pub wave_size_unit_bytes: u32,
     /// Width of `WAVESIZE` (`gc_*_sh_mask.h`).
     pub wave_size_bits: u32,
     /// What `WAVES` is counted over (ROCr, as above).

@@ -55,7 +55,7 @@ pub struct ClockCounters {
 /// Whether memory is kept coherent with the host by default. GFX9 and later ignore it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum CachePolicy {
+pub enum MemoryPolicy {
     /// Coherent.
     Coherent,
     /// Not coherent.
@@ -211,12 +211,12 @@ impl<'os> Kfd<'os> {
     }
 
     /// Sets the default cache policy, with no alternate aperture (`SET_MEMORY_POLICY`).
-    pub fn set_memory_policy(self, gpu: GpuId, policy: CachePolicy) -> Result<(), IoctlError> {
+    pub fn set_memory_policy(self, gpu: GpuId, policy: MemoryPolicy) -> Result<(), IoctlError> {
         let args = sys::kfd_ioctl_set_memory_policy_args {
             gpu_id: gpu.0,
             default_policy: match policy {
-                CachePolicy::Coherent => sys::KFD_IOC_CACHE_POLICY_COHERENT,
-                CachePolicy::NonCoherent => sys::KFD_IOC_CACHE_POLICY_NONCOHERENT,
+                MemoryPolicy::Coherent => sys::KFD_IOC_CACHE_POLICY_COHERENT,
+                MemoryPolicy::NonCoherent => sys::KFD_IOC_CACHE_POLICY_NONCOHERENT,
             },
             alternate_policy: sys::KFD_IOC_CACHE_POLICY_COHERENT,
             ..Default::default()

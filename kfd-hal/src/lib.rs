@@ -25,7 +25,7 @@ pub use driver::events::{
 };
 pub use driver::memory::{Allocation, DmabufInfo, MemoryFlags, MemoryHandle, PartialMapError};
 pub use driver::queues::{Doorbell, QueueId, QueueKind, QueueSetup, Ring};
-pub use driver::{CachePolicy, ClockCounters, GpuId, Kfd, Version};
+pub use driver::{ClockCounters, GpuId, Kfd, MemoryPolicy, Version};
 pub use errno::Errno;
 pub use fence::{FenceError, wait_for_fence};
 #[doc(hidden)] // For `kfd` and the command.

@@ -70,7 +70,7 @@ pub enum Driver {
 /// One GPU of a machine. It starts as a typical product of its target.
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct Gpu {
+pub struct GpuOptions {
     pub(crate) target: Target,
     pub(crate) vram: Option<u64>,
     pub(crate) small_bar: bool,
@@ -82,7 +82,7 @@ pub struct Gpu {
     pub(crate) xccs: Option<u32>,
 }
 
-impl Gpu {
+impl GpuOptions {
     /// A GPU that runs code for `target`. A generic target stands for its first member.
     pub fn new(target: Target) -> Self {
         let member = target.members().first().filter(|_| target.is_generic());
@@ -100,7 +100,7 @@ impl Gpu {
     }
 
     /// Sets the size of VRAM in bytes. Only touched pages cost host memory.
-    pub fn vram(self, bytes: u64) -> Self {
+    pub fn vram_bytes(self, bytes: u64) -> Self {
         Self { vram: Some(bytes), ..self }
     }
 
@@ -140,7 +140,7 @@ impl Gpu {
     }
 }
 
-impl From<Target> for Gpu {
+impl From<Target> for GpuOptions {
     fn from(target: Target) -> Self {
         Self::new(target)
     }
@@ -183,13 +183,13 @@ pub(crate) struct Config {
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Builder {
-    gpus: Vec<Gpu>,
+    gpus: Vec<GpuOptions>,
     pub(crate) options: Options,
 }
 
 impl Builder {
-    /// Adds a GPU, given as a [`Gpu`] or a [`Target`]. GPUs are numbered from 0 in this order.
-    pub fn gpu(mut self, gpu: impl Into<Gpu>) -> Self {
+    /// Adds a GPU, given as a [`GpuOptions`] or a [`Target`]. GPUs are numbered from 0 in this order.
+    pub fn gpu(mut self, gpu: impl Into<GpuOptions>) -> Self {
         self.gpus.push(gpu.into());
         self
     }

@@ -18,7 +18,7 @@ mod sim;
 mod sync;
 mod sysfs;
 
-pub use builder::{Builder, Driver, Error, Gpu};
+pub use builder::{Builder, Driver, Error, GpuOptions};
 pub use inject::{Call, Calls};
 pub use report::{Cause, Class, Report};
 pub use sim::{Census, Sim, Statistics};

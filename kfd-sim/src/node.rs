@@ -4,7 +4,7 @@ use kfd_abi::Target;
 
 use crate::chips::Chip;
 use crate::memory::PAGE;
-use crate::{Driver, Error, Gpu};
+use crate::{Driver, Error, GpuOptions};
 
 /// The system memory that the machine claims to have.
 pub(crate) const SYSTEM_MEMORY: u64 = 128 << 30;
@@ -43,7 +43,7 @@ pub(crate) struct SaveArea {
 }
 
 impl Node {
-    pub(crate) fn new(index: usize, gpu: &Gpu) -> Result<Self, Error> {
+    pub(crate) fn new(index: usize, gpu: &GpuOptions) -> Result<Self, Error> {
         let target = gpu.target;
         let (chip, shaders) = Chip::of(target)
             .zip(kfd_sim_isa::Chip::by_name(target.name()))

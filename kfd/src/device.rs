@@ -80,7 +80,7 @@ impl Device {
     /// What code must be built for: the processor with its XNACK and SRAM ECC modes.
     pub fn isa(&self) -> DeviceIsa {
         let xnack = self.0.process.driver.xnack.load(Relaxed);
-        DeviceIsa::new(self.target()).xnack(xnack).sramecc(self.node().has_sramecc())
+        DeviceIsa::new(self.target()).with_xnack(xnack).with_sramecc(self.node().has_sramecc())
     }
 
     /// All that the topology says of it: compute units, memory, links and firmware.

@@ -11,7 +11,7 @@ use kfd_abi::packet::{Cursor, EncodeError, Full};
 use kfd_abi::{GpuAddr, Target};
 use kfd_elf_loader::ArgumentValue::{Address, Bytes};
 use kfd_elf_loader::{ArgumentError, CodeObject, DeviceIsa, HiddenValues, select_first};
-use kfd_pm4::dispatch::{Bindings, DispatchError, Grid, Limits, Program};
+use kfd_pm4::dispatch::{Bindings, DispatchError, LaunchShape, Limits, Program};
 use kfd_pm4::scratch::DeviceShape;
 use kfd_pm4::sequence::{Acquire, Fence, Stale};
 use zerocopy::IntoBytes;
@@ -106,7 +106,7 @@ pub fn prepare<'a>(
 ) -> Result<Job<'a>, Error> {
     let file = select_first(CODE, &DeviceIsa::new(gpu.target))?;
     let object = CodeObject::parse(&file)?;
-    let image = window.take(object.image_size(), object.image_alignment())?;
+    let image = window.take(object.image_bytes(), object.image_alignment())?;
     object.load(image.bytes, image.address)?;
     let kernel = object.kernel("median")?.ok_or(kfd_elf_loader::Error::NoKernel)?;
 
@@ -117,15 +117,16 @@ pub fn prepare<'a>(
 
     let count = runs.len() as u32;
     let groups = [count.div_ceil(BLOCK.into()), 1, 1];
-    let kernarg = window.take(kernel.kernarg_size() as usize, kernel.kernarg_alignment().into())?;
+    let kernarg =
+        window.take(kernel.kernarg_bytes() as usize, kernel.kernarg_alignment().into())?;
     let arguments = [Address(medians), Address(numbers.address), Bytes(count.as_bytes())];
     kernel.write_arguments(kernarg.bytes, &arguments)?;
     kernel.hidden_layout().fill(kernarg.bytes, &HiddenValues::new(groups, [BLOCK, 1, 1]))?;
 
     let descriptor = image.address.wrapping_add(kernel.descriptor_offset());
     let program = Program::new(gpu.target, kernel.descriptor(), descriptor, Limits::default())?;
-    let geometry = program.geometry(&Grid::new(groups, [BLOCK.into(), 1, 1]))?;
-    let need = program.scratch_need(gpu.shape, &geometry, kernel.private_size())?;
+    let geometry = program.geometry(&LaunchShape::new(groups, [BLOCK.into(), 1, 1]))?;
+    let need = program.scratch_need(gpu.shape, &geometry, kernel.private_bytes())?;
     let scratch = need.layout(gpu.scratch, gpu.scratch_bytes)?;
     let mut bindings = Bindings::new(kernarg.address);
     bindings.scratch = &scratch;

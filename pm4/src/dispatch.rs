@@ -17,7 +17,7 @@ mod user_data;
 use kfd_abi::GpuAddr;
 
 pub use error::DispatchError;
-pub use geometry::{Geometry, Grid, Limits};
+pub use geometry::{Geometry, LaunchShape, Limits};
 pub use program::Program;
 pub use user_data::Bindings;
 

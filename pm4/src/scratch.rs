@@ -91,7 +91,7 @@ impl ScratchNeed {
             return Err(DispatchError::TooManyWaves { waves: group_waves, max: countable });
         }
 
-        let unit = u64::from(rules.wave_size_unit);
+        let unit = u64::from(rules.wave_size_unit_bytes);
         let addressable = MAX_BYTES / (u64::from(engines) * u64::from(group_waves)) / unit;
         let max_wave_bytes = addressable.min((1 << rules.wave_size_bits) - 1) * unit;
         // Lanes are interleaved dword by dword.
@@ -145,9 +145,9 @@ impl ScratchNeed {
             return Err(DispatchError::ScratchTooSmall { bytes, min: self.min_bytes() });
         }
         let waves = slots * counted_engines(self.rules, self.engines);
-        let tmpring = (self.wave_bytes / self.rules.wave_size_unit)
-            << TmpringSize::WAVESIZE.shift()
-            | waves << TmpringSize::WAVES.shift();
+        let tmpring = (self.wave_bytes / self.rules.wave_size_unit_bytes)
+            << TmpringSize::WAVESIZE.low_bit()
+            | waves << TmpringSize::WAVES.low_bit();
         Ok(ScratchLayout {
             base,
             base_registers: shifted_address("scratch", base)?,

@@ -74,7 +74,7 @@ impl Register {
     /// # Ok::<(), Box<dyn core::error::Error>>(())
     /// ```
     pub fn decode(self, value: u64) -> impl ExactSizeIterator<Item = (Field, u64)> + Clone {
-        self.fields().map(move |field| (field, field.extract(value)))
+        self.fields().map(move |field| (field, field.get(value)))
     }
 
     /// The bits of `value` that belong to no field.
@@ -149,12 +149,12 @@ impl Field {
     }
 
     /// The field's part of a register's value.
-    pub fn extract(self, register_value: u64) -> u64 {
+    pub fn get(self, register_value: u64) -> u64 {
         (register_value & self.mask()) >> self.shift
     }
 
     /// `register_value` with this field replaced; `None` if `value` is too wide for it.
-    pub fn insert(self, register_value: u64, value: u64) -> Option<u64> {
+    pub fn put(self, register_value: u64, value: u64) -> Option<u64> {
         (value <= self.mask() >> self.shift)
             .then(|| register_value & !self.mask() | value << self.shift)
     }

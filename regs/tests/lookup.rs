@@ -148,7 +148,7 @@ fn flaws_in_the_headers_lose_no_register_or_field() {
 fn a_value_too_wide_for_its_field_is_refused_not_truncated() {
     let size = map(Target::GFX900).find("COMPUTE_TMPRING_SIZE").unwrap();
     let wave_size = size.field("wavesize").unwrap();
-    assert_eq!(wave_size.insert(0x1020, 0x1FFE), Some(0x01FF_E020));
-    assert_eq!(wave_size.insert(0, 0x2000), None);
+    assert_eq!(wave_size.put(0x1020, 0x1FFE), Some(0x01FF_E020));
+    assert_eq!(wave_size.put(0, 0x2000), None);
     assert_eq!(size.unnamed_bits(0xFFFF_FFFF), 0xFE00_0000);
 }

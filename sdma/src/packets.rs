@@ -32,7 +32,9 @@ const OPCODE_BITS: u32 = Opcode::OP.mask() | Opcode::SUB_OP.mask();
 #[inline]
 fn with_opcode<H: From<u32> + Into<u32>>(flags: H, op: u32, sub_op: u32) -> H {
     H::from(
-        flags.into() & !OPCODE_BITS | op << Opcode::OP.shift() | sub_op << Opcode::SUB_OP.shift(),
+        flags.into() & !OPCODE_BITS
+            | op << Opcode::OP.low_bit()
+            | sub_op << Opcode::SUB_OP.low_bit(),
     )
 }
 

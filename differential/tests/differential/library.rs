@@ -65,9 +65,9 @@ pub(crate) fn on_each_target(objects: &Objects, count: usize, test: impl Fn(&mut
 /// The words of each function, and whether its waves have 64 lanes.
 fn functions(object: &[u8]) -> Vec<(Vec<u32>, bool)> {
     let object = CodeObject::parse(object).unwrap();
-    let mut image = vec![0u32; object.image_size().div_ceil(4)];
+    let mut image = vec![0u32; object.image_bytes().div_ceil(4)];
     object.load(image.as_mut_bytes(), GpuAddr::new(1 << 32)).unwrap();
-    let wave64 = object.kernels().any(|kernel| kernel.unwrap().wave_size() == 64);
+    let wave64 = object.kernels().any(|kernel| kernel.unwrap().wave_lanes() == 64);
     let words = |offset: u64, size: u64| image[offset as usize / 4..][..size as usize / 4].to_vec();
     object.functions().map(|symbol| (words(symbol.offset, symbol.size), wave64)).collect()
 }

@@ -61,7 +61,7 @@ impl Walker<'_> {
         place: Place<'_>,
     ) -> Result<usize, Error> {
         let compressed = Compressed::parse(bytes)?;
-        at_most(compressed.unpacked_size, limits::UNPACKED_SIZE, "bytes in a compressed bundle")?;
+        at_most(compressed.unpacked_size, limits::UNPACKED_BYTES, "bytes in a compressed bundle")?;
         self.unpacked.spend(compressed.unpacked_size)?;
         self.unpack_and_walk(&compressed, place)
     }

@@ -113,7 +113,7 @@ pub(crate) fn walk(file: &[u8], visitor: &mut Visitor<'_>) -> Result<(), Error> 
         objects: 0,
         records: Budget::new(limits::RECORDS, "sections and container entries"),
         unpacked: Budget::new(
-            unpackable.saturating_add(limits::UNPACKED_ALLOWANCE),
+            unpackable.saturating_add(limits::UNPACKED_ALLOWANCE_BYTES),
             "unpacked bytes, out of proportion to its size",
         ),
     };

@@ -62,7 +62,7 @@ impl<'a> Entries<'a> {
         self.left = left;
         let (offset, size) = (self.fields.integer(8)?, self.fields.integer(8)?);
         let id_length =
-            at_most(self.fields.integer(8)?, limits::NAME_LENGTH, "bytes in an entry's ID")?;
+            at_most(self.fields.integer(8)?, limits::NAME_BYTES, "bytes in an entry's ID")?;
         let id = Name::new(self.fields.take(id_length)?);
         let bytes = range(self.fields.bytes, offset, size, "a bundle's entry")?;
         Ok(Some(Entry { id, bytes, end: offset + size }))

@@ -40,17 +40,17 @@ pub struct Metadata<'a> {
     /// When the kernel is meant to run.
     pub kind: KernelKind,
     /// Bytes of arguments, hidden ones included.
-    pub kernarg_size: u32,
+    pub kernarg_bytes: u32,
     /// The largest alignment among the arguments.
     pub kernarg_alignment: u32,
     /// Bytes of LDS for a workgroup, without what a launch adds.
-    pub lds_size: u32,
+    pub lds_bytes: u32,
     /// Bytes of scratch for a work-item, without a dynamic stack.
-    pub private_size: u32,
+    pub private_bytes: u32,
     /// Whether the depth of its calls is unknown to the compiler.
     pub uses_dynamic_stack: bool,
     /// Lanes in a wave.
-    pub wave_size: u32,
+    pub wave_lanes: u32,
     /// Scalar registers used.
     pub sgpr_count: u32,
     /// Vector registers used.
@@ -62,13 +62,13 @@ pub struct Metadata<'a> {
     /// Stores that spill a vector register.
     pub vgpr_spill_count: u32,
     /// The most work-items that a workgroup may have.
-    pub max_workgroup_size: u32,
+    pub max_block_threads: u32,
     /// The only workgroup size that the code is right for.
-    pub required_workgroup_size: Option<[u32; 3]>,
+    pub required_block: Option<[u32; 3]>,
     /// The most workgroups that a grid may have in each dimension.
-    pub max_workgroups: [Option<u32>; 3],
+    pub max_groups: [Option<u32>; 3],
     /// Whether the code assumes that no workgroup is partial.
-    pub uniform_workgroups: bool,
+    pub uniform_groups: bool,
     /// The name of the descriptor's symbol.
     pub(crate) symbol: Name<'a>,
     /// The position and length of the argument list, which is not yet checked.
@@ -91,17 +91,17 @@ impl<'a> Metadata<'a> {
     fn number_called(&mut self, key: &[u8]) -> Option<&mut u32> {
         // Byte-string patterns would compile to a far larger tree of one-byte tests.
         let fields = [
-            (".kernarg_segment_size", &mut self.kernarg_size),
+            (".kernarg_segment_size", &mut self.kernarg_bytes),
             (".kernarg_segment_align", &mut self.kernarg_alignment),
-            (".group_segment_fixed_size", &mut self.lds_size),
-            (".private_segment_fixed_size", &mut self.private_size),
-            (".wavefront_size", &mut self.wave_size),
+            (".group_segment_fixed_size", &mut self.lds_bytes),
+            (".private_segment_fixed_size", &mut self.private_bytes),
+            (".wavefront_size", &mut self.wave_lanes),
             (".sgpr_count", &mut self.sgpr_count),
             (".vgpr_count", &mut self.vgpr_count),
             (".agpr_count", &mut self.agpr_count),
             (".sgpr_spill_count", &mut self.sgpr_spill_count),
             (".vgpr_spill_count", &mut self.vgpr_spill_count),
-            (".max_flat_workgroup_size", &mut self.max_workgroup_size),
+            (".max_flat_workgroup_size", &mut self.max_block_threads),
         ];
         fields.into_iter().find(|(name, _)| name.as_bytes() == key).map(|(_, field)| field)
     }
@@ -125,16 +125,16 @@ impl<'a> Metadata<'a> {
         } else if key == b".uses_dynamic_stack" {
             self.uses_dynamic_stack = reader.flag()?;
         } else if key == b".uniform_work_group_size" {
-            self.uniform_workgroups = reader.flag()?;
+            self.uniform_groups = reader.flag()?;
         } else if key == b".reqd_workgroup_size" {
             if reader.array()? != 3 {
                 return Err(Fault::WrongType);
             }
             let size = [reader.number()?, reader.number()?, reader.number()?];
-            self.required_workgroup_size = (size != [0; 3]).then_some(size);
+            self.required_block = (size != [0; 3]).then_some(size);
         } else if let Some(&[axis @ b'x'..=b'z']) = key.strip_prefix(b".max_num_workgroups_") {
             let most = reader.number()?;
-            self.max_workgroups[usize::from(axis - b'x')] = (most != 0).then_some(most);
+            self.max_groups[usize::from(axis - b'x')] = (most != 0).then_some(most);
         } else {
             reader.skip()?;
         }

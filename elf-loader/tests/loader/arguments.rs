@@ -11,12 +11,12 @@ const POINTER: GpuAddr = GpuAddr::new(0x1122_3344_5566_7788);
 
 pub(crate) fn assert_hidden_arguments_are_filled(kernel: &Kernel<'_>) {
     let values = HiddenValues::new([0x1000_0001, 0x2000_0002, 0x3000_0003], [0x104, 0x205, 0x306])
-        .remainder([0x107, 0x208, 0x309])
-        .global_offset([10 << 56, 11 << 56, 12 << 56])
-        .dynamic_lds_size(0x100_000d)
-        .apertures(GpuAddr::new(14 << 56), GpuAddr::new(15 << 56))
-        .queue(POINTER);
-    let mut kernarg = vec![UNTOUCHED; kernel.kernarg_size() as usize];
+        .with_remainder([0x107, 0x208, 0x309])
+        .with_global_offset([10 << 56, 11 << 56, 12 << 56])
+        .with_dynamic_lds(0x100_000d)
+        .with_apertures(GpuAddr::new(14 << 56), GpuAddr::new(15 << 56))
+        .with_queue(POINTER);
+    let mut kernarg = vec![UNTOUCHED; kernel.kernarg_bytes() as usize];
     kernel.hidden_layout().fill(&mut kernarg, &values).unwrap();
     for argument in kernel.arguments().into_iter().flatten() {
         let bytes = &kernarg[argument.slot.offset as usize..][..argument.slot.size as usize];
@@ -93,7 +93,7 @@ fn grid_dimensions_reach_the_last_axis_in_use() {
         (HiddenValues::new([9, 1, 1], [64, 1, 1]), 1),
         (HiddenValues::new([1, 2, 1], [1, 1, 1]), 2),
         (HiddenValues::new([1, 1, 1], [1, 1, 2]), 3),
-        (HiddenValues::new([1, 1, 1], [1, 1, 1]).dimensions(2), 2),
+        (HiddenValues::new([1, 1, 1], [1, 1, 1]).with_dimensions(2), 2),
     ] {
         let mut kernarg = [UNTOUCHED; 280];
         layout.fill(&mut kernarg, &values).unwrap();

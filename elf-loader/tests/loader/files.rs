@@ -36,7 +36,7 @@ pub(crate) fn kernel<'a>(file: &'a [u8], name: &str) -> Kernel<'a> {
 
 pub(crate) fn load_at(file: &[u8], base: GpuAddr) -> Result<Vec<u8>, Error> {
     let object = CodeObject::parse(file)?;
-    let mut image = vec![0xaa; object.image_size()];
+    let mut image = vec![0xaa; object.image_bytes()];
     object.load(&mut image, base).map(|()| image)
 }
 

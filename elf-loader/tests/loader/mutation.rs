@@ -6,7 +6,7 @@ use crate::files::*;
 
 /// Uses all of an object, and gives its number of kernels.
 fn exercise(object: &CodeObject<'_>) -> Result<usize, Error> {
-    let size = object.image_size();
+    let size = object.image_bytes();
     assert!(
         object.globals().chain(object.functions()).all(|it| it.offset + it.size <= size as u64)
     );
@@ -24,10 +24,10 @@ fn exercise(object: &CodeObject<'_>) -> Result<usize, Error> {
         if let Some(arguments) = kernel.arguments() {
             let inside = arguments
                 .clone()
-                .filter(|it| it.slot.offset + it.slot.size <= kernel.kernarg_size());
+                .filter(|it| it.slot.offset + it.slot.size <= kernel.kernarg_bytes());
             assert_eq!(inside.count(), arguments.len());
         }
-        let mut kernarg = vec![0; kernel.kernarg_size() as usize];
+        let mut kernarg = vec![0; kernel.kernarg_bytes() as usize];
         kernel.hidden_layout().fill(&mut kernarg, &HiddenValues::new([1; 3], [1; 3])).unwrap();
         Ok(count + 1)
     })

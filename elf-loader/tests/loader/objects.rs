@@ -60,7 +60,7 @@ fn an_unknown_relocation_is_named_and_leaves_the_buffer_alone() {
     for (kind, name) in [(5, "R_AMDGPU_REL64"), (99, "type 99")] {
         let (file, _) = with_relocation_kind(kind);
         let object = CodeObject::parse(&file).unwrap();
-        let mut image = vec![0xaa; object.image_size()];
+        let mut image = vec![0xaa; object.image_bytes()];
         assert_mentions(&object.load(&mut image, BASE).unwrap_err().to_string(), &[name]);
         assert!(image.iter().all(|&byte| byte == 0xaa));
     }
@@ -68,7 +68,7 @@ fn an_unknown_relocation_is_named_and_leaves_the_buffer_alone() {
 
 #[test]
 fn a_relocation_may_not_cross_the_end_of_the_image() {
-    let size = CodeObject::parse(POINTERS_V5).unwrap().image_size();
+    let size = CodeObject::parse(POINTERS_V5).unwrap().image_bytes();
     let at =
         |offset| patched(POINTERS_V5, section(POINTERS_V5, ".rela.dyn").start, &words(&[offset]));
     assert!(load_at(&at(size - 8), BASE).is_ok());
@@ -83,7 +83,7 @@ fn a_relocation_may_not_cross_the_end_of_the_image() {
 #[test]
 fn loading_checks_its_buffer_and_base_and_writes_no_further_than_the_image() {
     let object = CodeObject::parse(POINTERS_V5).unwrap();
-    let needed = object.image_size();
+    let needed = object.image_bytes();
     let mut buffer = vec![0xaa; needed + 1];
     let short = object.load(&mut buffer[..needed - 1], BASE);
     assert_eq!(short, Err(Error::BufferTooSmall { needed, available: needed - 1 }));
@@ -156,8 +156,8 @@ fn constructors_and_destructors_get_their_own_kinds_of_kernel() {
 #[test]
 fn opencl_attributes_reach_the_kernel() {
     let stage = kernel(OPENCL, "stage");
-    assert_eq!(stage.required_workgroup_size(), Some([8, 4, 2]));
-    assert_eq!((stage.max_workgroup_size(), stage.lds_size(), stage.wave_size()), (64, 20, 32));
+    assert_eq!(stage.required_block(), Some([8, 4, 2]));
+    assert_eq!((stage.max_block_threads(), stage.lds_bytes(), stage.wave_lanes()), (64, 20, 32));
     let read_only: Vec<_> =
         stage.arguments().unwrap().map(|argument| argument.is_read_only).collect();
     assert_eq!(read_only, [true, false, false, false, false]);
@@ -194,7 +194,7 @@ fn assembly_kernels_need_neither_metadata_nor_export() {
         assert_eq!(sorted(object.kernels().map(|kernel| kernel.unwrap().name())), expected);
         let unexported = kernel(file, "unexported");
         assert!(unexported.arguments().is_none());
-        assert_eq!((unexported.kernarg_size(), unexported.lds_size()), (24, 512));
+        assert_eq!((unexported.kernarg_bytes(), unexported.lds_bytes()), (24, 512));
         let s_nop = 0xbf80_0000;
         assert_eq!(
             read(&load_at(file, BASE).unwrap(), unexported.entry_offset() as usize, 4),

@@ -22,7 +22,7 @@ fn assert_picks(objects: &[&[u8]], device: DeviceIsa, expected: &[u8]) {
 fn the_covering_bundle_has_code_for_every_supported_gpu_in_every_mode() {
     for &target in Target::PROCESSORS {
         for (xnack, sramecc) in [(false, false), (true, false), (false, true), (true, true)] {
-            let device = DeviceIsa::new(target).xnack(xnack).sramecc(sramecc);
+            let device = DeviceIsa::new(target).with_xnack(xnack).with_sramecc(sramecc);
             let bytes = select_first(COVERING_BUNDLE, &device).unwrap();
             assert_eq!(
                 CodeObject::parse(&bytes).unwrap().target_id().target,
@@ -36,8 +36,8 @@ fn the_covering_bundle_has_code_for_every_supported_gpu_in_every_mode() {
 fn exact_beats_generic_which_beats_a_sibling() {
     let objects = [GFX10_3_GENERIC, GFX1030, GFX90A];
     assert_picks(&objects, ON_GFX1030, GFX1030);
-    assert_picks(&objects, ON_GFX1032.accept_sibling(true), GFX10_3_GENERIC);
-    assert_picks(&objects[1..], ON_GFX1032.accept_sibling(true), GFX1030);
+    assert_picks(&objects, ON_GFX1032.with_siblings(true), GFX10_3_GENERIC);
+    assert_picks(&objects[1..], ON_GFX1032.with_siblings(true), GFX1030);
     assert_mentions(&refusal(GFX1030, Target::GFX1032), &["-mcpu=gfx1032", "sibling gfx1030"]);
 }
 
@@ -46,9 +46,9 @@ fn code_built_for_the_modes_beats_code_for_any() {
     let (objects, device) =
         ([GFX90A, GFX90A_XNACK, GFX90A_ECC_NO_XNACK], DeviceIsa::new(Target::GFX90A));
     assert_picks(&objects, device, GFX90A);
-    assert_picks(&objects, device.xnack(true), GFX90A_XNACK);
-    assert_picks(&objects, device.sramecc(true), GFX90A_ECC_NO_XNACK);
-    assert_picks(&objects, device.sramecc(true).xnack(true), GFX90A_XNACK);
+    assert_picks(&objects, device.with_xnack(true), GFX90A_XNACK);
+    assert_picks(&objects, device.with_sramecc(true), GFX90A_ECC_NO_XNACK);
+    assert_picks(&objects, device.with_sramecc(true).with_xnack(true), GFX90A_XNACK);
 }
 
 #[test]

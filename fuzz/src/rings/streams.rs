@@ -31,13 +31,13 @@ impl Saxpy {
     fn new(target: Target) -> Self {
         let file = select_first(COVERING_BUNDLE, &DeviceIsa::new(target)).unwrap();
         let object = CodeObject::parse(file.into_owned().leak()).unwrap();
-        let mut image = vec![0; object.image_size()];
+        let mut image = vec![0; object.image_bytes()];
         object.load(&mut image, IMAGE).unwrap();
         let kernel = object.kernel("saxpy").unwrap().unwrap();
         let (a, n) = (2.0_f32.to_le_bytes(), 100_u32.to_le_bytes());
         let [y, x] = [VRAM, READ_ONLY].map(ArgumentValue::Address);
         let values = [y, x, ArgumentValue::Bytes(&a), ArgumentValue::Bytes(&n)];
-        let mut kernarg = vec![0; kernel.kernarg_size() as usize];
+        let mut kernarg = vec![0; kernel.kernarg_bytes() as usize];
         kernel.write_arguments(&mut kernarg, &values).unwrap();
         let hidden = HiddenValues::new([2, 1, 1], [64, 1, 1]);
         kernel.hidden_layout().fill(&mut kernarg, &hidden).unwrap();

@@ -47,9 +47,9 @@ impl HostFs {
         let beneath = ResolveFlags::BENEATH | ResolveFlags::NO_MAGICLINKS;
         let attempt = || call(|| sys::openat2(root, path, flags, mode, beneath));
         // The kernel gives up on a `..` that raced with a rename anywhere, and asks for a retry.
-        let settled = (0..1000).map(|_| attempt()).find(|it| !matches!(it, Err(Errno::AGAIN)));
-        match settled.unwrap_or(Err(Errno::BUSY)) {
-            Err(Errno::XDEV) => Err(Errno::ACCES),
+        let settled = (0..1000).map(|_| attempt()).find(|it| !matches!(it, Err(Errno::EAGAIN)));
+        match settled.unwrap_or(Err(Errno::EBUSY)) {
+            Err(Errno::EXDEV) => Err(Errno::EACCES),
             other => other,
         }
     }
@@ -119,7 +119,7 @@ fn plain_mode(permissions: u32) -> Mode {
 }
 
 fn call<T>(system_call: impl FnMut() -> Result<T, OsErrno>) -> Result<T, Errno> {
-    retry_on_intr(system_call).map_err(|errno| Errno::from_raw(errno.raw_os_error() as u16))
+    retry_on_intr(system_call).map_err(|errno| Errno::new(errno.raw_os_error() as u16))
 }
 
 #[allow(clippy::unnecessary_cast, reason = "the fields' types differ between architectures")]
@@ -161,7 +161,7 @@ impl<Fd: AsFd + 'static> HostFile<Fd> {
 impl<Fd: AsFd + 'static> File for HostFile<Fd> {
     fn read(&mut self, buffer: &mut [u8]) -> Result<usize, Errno> {
         if self.may_block && !self.is_ready(PollFlags::IN, Some(&Timespec::default()))? {
-            return Err(Errno::AGAIN);
+            return Err(Errno::EAGAIN);
         }
         call(|| rustix::io::read(&self.fd, &mut *buffer))
     }
@@ -170,7 +170,7 @@ impl<Fd: AsFd + 'static> File for HostFile<Fd> {
         loop {
             match call(|| rustix::io::write(&self.fd, bytes)) {
                 // Whoever shares our stdout may have made it non-blocking.
-                Err(Errno::AGAIN) => self.is_ready(PollFlags::OUT, None)?,
+                Err(Errno::EAGAIN) => self.is_ready(PollFlags::OUT, None)?,
                 other => return other,
             };
         }

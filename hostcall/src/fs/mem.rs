@@ -28,7 +28,7 @@ impl MemFs {
     }
 
     /// How many bytes of the limit are taken.
-    pub fn used(&self) -> u64 {
+    pub fn used_bytes(&self) -> u64 {
         self.0.borrow().used
     }
 
@@ -36,12 +36,12 @@ impl MemFs {
     ///
     /// # Errors
     ///
-    /// As `open`; [`Errno::NOSPC`] if it does not fit, and then no file is left at `path`.
+    /// As `open`; [`Errno::ENOSPC`] if it does not fit, and then no file is left at `path`.
     pub fn insert(&self, path: &[u8], bytes: &[u8]) -> Result<(), Errno> {
         let mut files = self.clone();
         for slash in (1..path.len()).filter(|&index| path[index] == b'/') {
             match files.mkdir(&path[..slash], 0o777) {
-                Ok(()) | Err(Errno::EXIST) => {}
+                Ok(()) | Err(Errno::EEXIST) => {}
                 Err(errno) => return Err(errno),
             }
         }
@@ -49,14 +49,14 @@ impl MemFs {
             return Ok(());
         }
         files.unlink(path)?;
-        Err(Errno::NOSPC)
+        Err(Errno::ENOSPC)
     }
 
     /// A copy of a whole file.
     ///
     /// # Errors
     ///
-    /// As `open`, or [`Errno::ISDIR`].
+    /// As `open`, or [`Errno::EISDIR`].
     pub fn contents(&self, path: &[u8]) -> Result<Vec<u8>, Errno> {
         let mut tree = self.0.borrow_mut();
         let id = tree.existing(&tree.place(path)?)?;
@@ -74,7 +74,7 @@ impl fmt::Debug for MemFs {
 fn bytes_of(tree: &mut Tree, id: NodeId) -> Result<&mut Vec<u8>, Errno> {
     match &mut tree.node(id).contents {
         Contents::Bytes(bytes) => Ok(bytes),
-        Contents::Entries(_) => Err(Errno::ISDIR),
+        Contents::Entries(_) => Err(Errno::EISDIR),
     }
 }
 
@@ -85,16 +85,16 @@ impl FileSystem for MemFs {
         let id = if !options.create {
             tree.existing(&place)?
         } else if place.ends_in_slash && place.is_entry() {
-            return Err(Errno::ISDIR);
+            return Err(Errno::EISDIR);
         } else {
             match tree.occupant(&place)? {
-                Some(_) if options.exclusive => return Err(Errno::EXIST),
+                Some(_) if options.exclusive => return Err(Errno::EEXIST),
                 Some(id) => id,
                 None => tree.create(&place, Contents::Bytes(Vec::new()), options.permissions)?,
             }
         };
         if tree.is_directory(id) && (options.create || options.access != Access::Read) {
-            return Err(Errno::ISDIR);
+            return Err(Errno::EISDIR);
         }
         if options.truncate {
             let freed = core::mem::take(bytes_of(&mut tree, id)?).len();
@@ -136,7 +136,7 @@ struct MemFile {
 impl File for MemFile {
     fn read(&mut self, buffer: &mut [u8]) -> Result<usize, Errno> {
         if self.options.access == Access::Write {
-            return Err(Errno::BADF);
+            return Err(Errno::EBADF);
         }
         let mut tree = self.tree.borrow_mut();
         let bytes = bytes_of(&mut tree, self.id)?;
@@ -149,7 +149,7 @@ impl File for MemFile {
 
     fn write(&mut self, data: &[u8]) -> Result<usize, Errno> {
         if self.options.access == Access::Read {
-            return Err(Errno::BADF);
+            return Err(Errno::EBADF);
         }
         if data.is_empty() {
             return Ok(0);
@@ -161,11 +161,11 @@ impl File for MemFile {
         let start = if self.options.append { length as u64 } else { self.position };
         let end = (start + data.len() as u64).min(length as u64 + room);
         let (Ok(start), Ok(end)) = (usize::try_from(start), usize::try_from(end)) else {
-            return Err(Errno::FBIG);
+            return Err(Errno::EFBIG);
         };
         let growth = end.saturating_sub(length);
         if end <= start || bytes.try_reserve(growth).is_err() {
-            return Err(Errno::NOSPC);
+            return Err(Errno::ENOSPC);
         }
         bytes.resize(length + growth, 0);
         bytes[start..end].copy_from_slice(&data[..end - start]);
@@ -180,7 +180,7 @@ impl File for MemFile {
             SeekFrom::Current(offset) => self.position.checked_add_signed(offset),
             SeekFrom::End(offset) => self.stat()?.size.checked_add_signed(offset),
         };
-        self.position = position.filter(|&at| i64::try_from(at).is_ok()).ok_or(Errno::INVAL)?;
+        self.position = position.filter(|&at| i64::try_from(at).is_ok()).ok_or(Errno::EINVAL)?;
         Ok(self.position)
     }
 

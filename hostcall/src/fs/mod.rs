@@ -7,7 +7,7 @@
 //! let mut notes = files.open(b"notes", OpenOptions::from_mode(b"w")?)?;
 //! notes.write(b"hello")?;
 //! files.unlink(b"notes")?;
-//! assert_eq!(files.stat(b"notes"), Err(Errno::NOENT));
+//! assert_eq!(files.stat(b"notes"), Err(Errno::ENOENT));
 //! assert_eq!(notes.stat()?.size, 5);
 //! # Ok::<(), Errno>(())
 //! ```
@@ -46,7 +46,7 @@ pub trait FileSystem {
     /// C's `remove`: takes away a file or an empty directory.
     fn remove(&mut self, path: &[u8]) -> Result<(), Errno> {
         match self.unlink(path) {
-            Err(Errno::ISDIR) => self.rmdir(path),
+            Err(Errno::EISDIR) => self.rmdir(path),
             other => other,
         }
     }
@@ -54,7 +54,7 @@ pub trait FileSystem {
 
 /// An open file, closed when dropped.
 pub trait File {
-    /// Reads some bytes; none means the end. With [`Errno::AGAIN`] the server keeps the program
+    /// Reads some bytes; none means the end. With [`Errno::EAGAIN`] the server keeps the program
     /// waiting, serves other waves, and tries again at its next poll.
     fn read(&mut self, buffer: &mut [u8]) -> Result<usize, Errno>;
     /// Writes some bytes, and says how many.
@@ -84,10 +84,10 @@ impl SeekFrom {
     /// From `lseek`'s arguments, which every libc numbers alike.
     pub(crate) fn from_whence(offset: i64, whence: i32) -> Result<Self, Errno> {
         match whence {
-            0 => u64::try_from(offset).map(Self::Start).map_err(|_| Errno::INVAL),
+            0 => u64::try_from(offset).map(Self::Start).map_err(|_| Errno::EINVAL),
             1 => Ok(Self::Current(offset)),
             2 => Ok(Self::End(offset)),
-            _ => Err(Errno::INVAL),
+            _ => Err(Errno::EINVAL),
         }
     }
 }
@@ -139,10 +139,10 @@ impl OpenOptions {
     ///
     /// # Errors
     ///
-    /// [`Errno::INVAL`] unless the mode starts with `r`, `w` or `a`.
+    /// [`Errno::EINVAL`] unless the mode starts with `r`, `w` or `a`.
     pub fn from_mode(mode: &[u8]) -> Result<Self, Errno> {
         let Some((&kind @ (b'r' | b'w' | b'a'), rest)) = mode.split_first() else {
-            return Err(Errno::INVAL);
+            return Err(Errno::EINVAL);
         };
         let one_way = if kind == b'r' { Access::Read } else { Access::Write };
         Ok(Self {

@@ -50,9 +50,9 @@ impl Place<'_> {
 
 pub(super) fn check_path(path: &[u8]) -> Result<(), Errno> {
     match path.len() {
-        0 => Err(Errno::NOENT),
-        PATH_MAX.. => Err(Errno::NAMETOOLONG),
-        _ if path.contains(&0) => Err(Errno::INVAL),
+        0 => Err(Errno::ENOENT),
+        PATH_MAX.. => Err(Errno::ENAMETOOLONG),
+        _ if path.contains(&0) => Err(Errno::EINVAL),
         _ => Ok(()),
     }
 }
@@ -71,7 +71,7 @@ impl Tree {
     fn entries(&self, id: NodeId) -> Result<&BTreeMap<Vec<u8>, NodeId>, Errno> {
         match &self.nodes[&id].contents {
             Contents::Entries(entries) => Ok(entries),
-            Contents::Bytes(_) => Err(Errno::NOTDIR),
+            Contents::Bytes(_) => Err(Errno::ENOTDIR),
         }
     }
 
@@ -83,7 +83,7 @@ impl Tree {
         check_path(path)?;
         let mut place = Place { directory: ROOT, name: b"", ends_in_slash: path.ends_with(b"/") };
         for name in path.split(|&byte| byte == b'/').filter(|name| !name.is_empty()) {
-            place.directory = self.occupant(&place)?.ok_or(Errno::NOENT)?;
+            place.directory = self.occupant(&place)?.ok_or(Errno::ENOENT)?;
             self.entries(place.directory)?;
             place.name = name;
         }
@@ -94,14 +94,14 @@ impl Tree {
         Ok(match place.name {
             b"" | b"." => Some(place.directory),
             b".." => self.nodes[&place.directory].parent,
-            name if name.len() > NAME_MAX => return Err(Errno::NAMETOOLONG),
+            name if name.len() > NAME_MAX => return Err(Errno::ENAMETOOLONG),
             name => self.entries(place.directory)?.get(name).copied(),
         })
     }
 
     /// The node that must be at `place`.
     pub(super) fn existing(&self, place: &Place<'_>) -> Result<NodeId, Errno> {
-        let id = self.occupant(place)?.ok_or(Errno::NOENT)?;
+        let id = self.occupant(place)?.ok_or(Errno::ENOENT)?;
         if place.ends_in_slash {
             self.entries(id)?;
         }
@@ -115,7 +115,7 @@ impl Tree {
         permissions: u32,
     ) -> Result<NodeId, Errno> {
         if self.limit - self.used < NODE_BYTES {
-            return Err(Errno::NOSPC);
+            return Err(Errno::ENOSPC);
         }
         self.used += NODE_BYTES;
         let id = self.next_id;
@@ -144,8 +144,8 @@ impl Tree {
     /// Takes the node at `place` away, if it is a file or an empty directory as `directory` says.
     fn delete(&mut self, place: &Place<'_>, id: NodeId, directory: bool) -> Result<(), Errno> {
         match self.entries(id) {
-            Ok(_) if !directory => return Err(Errno::ISDIR),
-            Ok(entries) if !entries.is_empty() => return Err(Errno::NOTEMPTY),
+            Ok(_) if !directory => return Err(Errno::EISDIR),
+            Ok(entries) if !entries.is_empty() => return Err(Errno::ENOTEMPTY),
             Err(not_a_directory) if directory => return Err(not_a_directory),
             _ => {}
         }
@@ -179,9 +179,9 @@ impl Tree {
     pub(super) fn rmdir(&mut self, path: &[u8]) -> Result<(), Errno> {
         let place = self.place(path)?;
         match place.name {
-            b"" => Err(Errno::BUSY),
-            b"." => Err(Errno::INVAL),
-            b".." => Err(Errno::NOTEMPTY),
+            b"" => Err(Errno::EBUSY),
+            b"." => Err(Errno::EINVAL),
+            b".." => Err(Errno::ENOTEMPTY),
             _ => self.delete(&place, self.existing(&place)?, true),
         }
     }
@@ -189,7 +189,7 @@ impl Tree {
     pub(super) fn mkdir(&mut self, path: &[u8], permissions: u32) -> Result<(), Errno> {
         let place = self.place(path)?;
         if self.occupant(&place)?.is_some() {
-            return Err(Errno::EXIST);
+            return Err(Errno::EEXIST);
         }
         self.create(&place, Contents::Entries(BTreeMap::new()), permissions).map(drop)
     }
@@ -197,20 +197,20 @@ impl Tree {
     pub(super) fn rename(&mut self, from: &[u8], to: &[u8]) -> Result<(), Errno> {
         let (from, to) = (self.place(from)?, self.place(to)?);
         if !from.is_entry() || !to.is_entry() {
-            return Err(Errno::BUSY);
+            return Err(Errno::EBUSY);
         }
-        let moved = self.occupant(&from)?.ok_or(Errno::NOENT)?;
+        let moved = self.occupant(&from)?.ok_or(Errno::ENOENT)?;
         let replaced = self.occupant(&to)?;
         let directory = self.is_directory(moved);
         if !directory && (from.ends_in_slash || to.ends_in_slash) {
-            return Err(Errno::NOTDIR);
+            return Err(Errno::ENOTDIR);
         }
         if self.lies_within(to.directory, moved) {
-            return Err(Errno::INVAL);
+            return Err(Errno::EINVAL);
         }
         match replaced {
             Some(id) if id == moved => return Ok(()),
-            Some(id) if self.lies_within(from.directory, id) => return Err(Errno::NOTEMPTY),
+            Some(id) if self.lies_within(from.directory, id) => return Err(Errno::ENOTEMPTY),
             Some(id) => self.delete(&to, id, directory)?,
             None => {}
         }

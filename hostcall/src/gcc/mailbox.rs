@@ -54,7 +54,7 @@ impl<'m> Mailbox<'m> {
         }
         let result = match self.perform(host) {
             Ok(value) => value,
-            Err(Errno::AGAIN) => return false,
+            Err(Errno::EAGAIN) => return false,
             Err(errno) => u64::from(errno.to_newlib()).wrapping_neg(),
         };
         memory::write_u64(&self.words[RESULT..], result);
@@ -84,11 +84,11 @@ impl<'m> Mailbox<'m> {
             LSEEK => host.stream(fd)?.seek(SeekFrom::from_whence(second as i64, third as i32)?),
             STAT => Ok(self.reply_stat(host.files.stat(&data)?)),
             FSTAT => Ok(self.reply_stat(host.stream(fd)?.file.stat()?)),
-            ISATTY => host.stream(fd)?.file.is_terminal().then_some(1).ok_or(Errno::NOTTY),
+            ISATTY => host.stream(fd)?.file.is_terminal().then_some(1).ok_or(Errno::ENOTTY),
             UNLINK => host.files.unlink(&data).map(done),
             RENAME => {
                 let split = usize::try_from(first).ok().and_then(|at| data.split_at_checked(at));
-                let (from, to) = split.ok_or(Errno::INVAL)?;
+                let (from, to) = split.ok_or(Errno::EINVAL)?;
                 host.files.rename(from, to).map(done)
             }
             MKDIR => host.files.mkdir(&data, first as u32).map(done),
@@ -96,7 +96,7 @@ impl<'m> Mailbox<'m> {
             REMOVE => host.files.remove(&data).map(done),
             TIME_OF_DAY => Ok(self.reply_time(now(host)?)),
             RUNNING_TIME => Ok(now(host)?.saturating_sub(self.started).as_millis() as u64),
-            _ => Err(Errno::NOSYS),
+            _ => Err(Errno::ENOSYS),
         }
     }
 
@@ -118,18 +118,22 @@ impl<'m> Mailbox<'m> {
 }
 
 fn now(host: &Host) -> Result<Duration, Errno> {
-    host.clock.as_ref().map(|clock| clock()).ok_or(Errno::NOSYS)
+    host.clock.as_ref().map(|clock| clock()).ok_or(Errno::ENOSYS)
 }
 
 fn buffer(length: u64) -> Result<Vec<u8>, Errno> {
-    if length > DATA_BYTES as u64 { Err(Errno::INVAL) } else { Ok(alloc::vec![0; length as usize]) }
+    if length > DATA_BYTES as u64 {
+        Err(Errno::EINVAL)
+    } else {
+        Ok(alloc::vec![0; length as usize])
+    }
 }
 
 /// Reads the flags as newlib's `sys/_default_fcntl.h` numbers them.
 fn open_options(flags: u64, permissions: u64) -> Result<OpenOptions, Errno> {
     let access = [Access::Read, Access::Write, Access::ReadWrite];
     Ok(OpenOptions {
-        access: *access.get((flags & 3) as usize).ok_or(Errno::INVAL)?,
+        access: *access.get((flags & 3) as usize).ok_or(Errno::EINVAL)?,
         append: flags & 0x8 != 0,
         create: flags & 0x200 != 0,
         truncate: flags & 0x400 != 0,

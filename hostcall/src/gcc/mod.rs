@@ -8,7 +8,7 @@
 //! ```
 //! use kfd_hostcall::{Error, Host, Status, fs::MemFs, gcc};
 //!
-//! let shared: Vec<_> = (0..gcc::BLOCK_WORDS).map(|_| 0.into()).collect();
+//! let shared: Vec<_> = (0..gcc::BLOCK_DWORDS).map(|_| 0.into()).collect();
 //! let mut server = gcc::Server::new(&shared, Host::new(MemFs::new(1 << 20)))?;
 //! assert_eq!(server.poll()?, Status::Idle);
 //! assert_eq!(server.result(), Err(Error::NoResult));
@@ -34,7 +34,7 @@ pub const MAILBOX_SYMBOL: &str = "__kfd_mailbox_v1";
 const MAILBOX_START: usize = output::WORDS.next_multiple_of(1024);
 
 /// The size of the shared block in 32-bit words: the output ring, then the mailbox.
-pub const BLOCK_WORDS: usize = MAILBOX_START + mailbox::WORDS;
+pub const BLOCK_DWORDS: usize = MAILBOX_START + mailbox::WORDS;
 
 /// Where the device sees the mailbox, given where it sees the shared block.
 pub const fn mailbox_address(block: u64) -> u64 {
@@ -82,9 +82,9 @@ impl<'m> Server<'m> {
     ///
     /// # Errors
     ///
-    /// [`Error::BlockTooSmall`] if `block` has fewer than [`BLOCK_WORDS`].
+    /// [`Error::BlockTooSmall`] if `block` has fewer than [`BLOCK_DWORDS`].
     pub fn new(block: &'m [AtomicU32], host: Host) -> Result<Self, Error> {
-        let (output, mailbox) = memory::claim(block, BLOCK_WORDS)?.split_at(MAILBOX_START);
+        let (output, mailbox) = memory::claim(block, BLOCK_DWORDS)?.split_at(MAILBOX_START);
         Ok(Self { output: OutputRing::new(output), mailbox: Mailbox::new(mailbox, &host), host })
     }
 

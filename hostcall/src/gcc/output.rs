@@ -90,7 +90,7 @@ fn write_all(host: &mut Host, mut text: &[u8]) -> Result<(), Error> {
         match host.write(STDOUT, text) {
             Ok(count) => text = &text[count..],
             // The host has ended the program.
-            Err(Errno::PIPE) => break,
+            Err(Errno::EPIPE) => break,
             Err(errno) => return Err(Error::OutputLost(errno)),
         }
     }

@@ -83,7 +83,7 @@ impl Layout {
     /// [`Error::PortCount`] or [`Error::LaneCount`] if either is out of range.
     pub fn new(protocol: Protocol, ports: u32, lanes: u32) -> Result<Self, Error> {
         if !(1..=protocol.max_ports()).contains(&ports) {
-            return Err(Error::PortCount { ports, most: protocol.max_ports() });
+            return Err(Error::PortCount { ports, max: protocol.max_ports() });
         }
         if !(1..=64).contains(&lanes) {
             return Err(Error::LaneCount { lanes });
@@ -92,7 +92,7 @@ impl Layout {
     }
 
     /// The block's size in 32-bit words.
-    pub fn words(&self) -> usize {
+    pub fn dwords(&self) -> usize {
         self.packets(self.ports).start
     }
 

@@ -51,9 +51,9 @@ impl<'m> Server<'m> {
     ///
     /// # Errors
     ///
-    /// [`Error::BlockTooSmall`] if `block` has fewer than [`Layout::words`].
+    /// [`Error::BlockTooSmall`] if `block` has fewer than [`Layout::dwords`].
     pub fn new(layout: Layout, block: &'m [AtomicU32], host: Host) -> Result<Self, Error> {
-        let words = memory::claim(block, layout.words())?;
+        let words = memory::claim(block, layout.dwords())?;
         let services =
             Services { host: host.into(), heap: None.into(), allocated: RefCell::default() };
         Ok(Self {
@@ -83,7 +83,7 @@ impl<'m> Server<'m> {
     /// ```
     /// # use kfd_hostcall::{Host, fs::MemFs, rpc::{Layout, Protocol, Server}};
     /// # let layout = Layout::new(Protocol::Llvm22, 1, 32)?;
-    /// # let block: Vec<_> = (0..layout.words()).map(|_| 0.into()).collect();
+    /// # let block: Vec<_> = (0..layout.dwords()).map(|_| 0.into()).collect();
     /// # let mut server = Server::new(layout, &block, Host::new(MemFs::new(0)))?;
     /// server.register(0x6d00_0001, |mut port| async move {
     ///     let texts = port.receive_blobs().await?;

@@ -43,7 +43,7 @@ impl Device {
 
     pub(crate) fn speaking(protocol: Protocol, host: Host) -> Self {
         let layout = Layout::new(protocol, PORTS as u32, LANES as u32).unwrap();
-        let block = &*(0..layout.words()).map(|_| AtomicU32::new(!0)).collect::<Vec<_>>().leak();
+        let block = &*(0..layout.dwords()).map(|_| AtomicU32::new(!0)).collect::<Vec<_>>().leak();
         let image = layout.client_image(0);
         let pointers = &image[if protocol == Protocol::Doorbell { 16 } else { 8 }..];
         let area = |index: usize| u64::from_le_bytes(pointers.as_chunks().0[index]) as usize / 4;

@@ -67,14 +67,14 @@ impl Subject {
                 // different orders.
                 let slash = path.ends_with(b"/") || other.ends_with(b"/");
                 let renamed = self.files.rename(&path, &other).map_err(|errno| match errno {
-                    Errno::NOTEMPTY if slash => Errno::NOTDIR,
+                    Errno::ENOTEMPTY if slash => Errno::ENOTDIR,
                     other => other,
                 });
                 (format!("rename {name} {}", shown(&other)), renamed.map(done))
             }
             _ => match &mut self.open[slot] {
                 Some(file) => use_file(file.as_mut(), random),
-                None => ("nothing".into(), Err(Errno::BADF)),
+                None => ("nothing".into(), Err(Errno::EBADF)),
             },
         }
     }
@@ -157,12 +157,12 @@ fn no_path_or_link_leads_out_of_a_confined_directory() {
             files.mkdir(&new, 0o777),
             files.rmdir(&empty),
         ];
-        assert_eq!(attempts, [Err(Errno::ACCES); 9], "{way}");
+        assert_eq!(attempts, [Err(Errno::EACCES); 9], "{way}");
     }
-    assert_eq!(files.open(b"dangling", mode("w")).err(), Some(Errno::ACCES));
-    assert_eq!(files.mkdir(b"dangling/", 0o777), Err(Errno::EXIST));
-    assert_eq!(files.rename(b"relative/", b"taken"), Err(Errno::NOTDIR));
-    assert_eq!(files.rename(b"..", b"taken"), Err(Errno::BUSY));
+    assert_eq!(files.open(b"dangling", mode("w")).err(), Some(Errno::EACCES));
+    assert_eq!(files.mkdir(b"dangling/", 0o777), Err(Errno::EEXIST));
+    assert_eq!(files.rename(b"relative/", b"taken"), Err(Errno::ENOTDIR));
+    assert_eq!(files.rename(b"..", b"taken"), Err(Errno::EBUSY));
     assert_eq!(files.stat(b"sub/inside").map(|stat| stat.size), Ok(4));
     assert_eq!(std::fs::read(outside.join("file")).unwrap(), b"kept");
     assert_eq!(std::fs::read_dir(&outside).unwrap().count(), 2);
@@ -173,15 +173,15 @@ fn memory_files_stop_at_the_limit_and_give_space_back_at_the_last_close() {
     let mut files = MemFs::new(1000);
     let mut file = open(&files, "big", "w");
     assert_eq!(file.write(&[1; 600]), Ok(1000 - 512));
-    assert_eq!(file.write(&[1]), Err(Errno::NOSPC));
+    assert_eq!(file.write(&[1]), Err(Errno::ENOSPC));
     assert_eq!(file.seek(SeekFrom::Start(i64::MAX as u64)), Ok(i64::MAX as u64));
-    assert_eq!(file.write(&[1]), Err(Errno::NOSPC));
-    assert_eq!(file.seek(SeekFrom::Current(1)), Err(Errno::INVAL));
+    assert_eq!(file.write(&[1]), Err(Errno::ENOSPC));
+    assert_eq!(file.seek(SeekFrom::Current(1)), Err(Errno::EINVAL));
     files.unlink(b"big").unwrap();
-    assert_eq!(files.mkdir(b"more", 0o777), Err(Errno::NOSPC));
+    assert_eq!(files.mkdir(b"more", 0o777), Err(Errno::ENOSPC));
     drop(file);
-    assert_eq!(files.insert(b"too big", &[0; 489]), Err(Errno::NOSPC));
-    assert_eq!(files.used(), 0);
+    assert_eq!(files.insert(b"too big", &[0; 489]), Err(Errno::ENOSPC));
+    assert_eq!(files.used_bytes(), 0);
 }
 
 #[test]
@@ -195,5 +195,5 @@ fn memory_directories_nest_to_any_depth_and_paths_stop_at_the_root() {
     }
     assert_eq!(files.stat(b"/../../a/a"), files.stat(b"a/a"));
     assert_eq!(files.stat("a/".repeat(2047).as_bytes()).map(|it| it.mode), Ok(0o040_755));
-    assert_eq!(files.stat("a/".repeat(2048).as_bytes()), Err(Errno::NAMETOOLONG));
+    assert_eq!(files.stat("a/".repeat(2048).as_bytes()), Err(Errno::ENAMETOOLONG));
 }

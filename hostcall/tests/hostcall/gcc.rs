@@ -18,7 +18,7 @@ struct Program {
 
 impl Program {
     fn new() -> Self {
-        let block = &*(0..gcc::BLOCK_WORDS).map(|_| AtomicU32::new(!0)).collect::<Vec<_>>().leak();
+        let block = &*(0..gcc::BLOCK_DWORDS).map(|_| AtomicU32::new(!0)).collect::<Vec<_>>().leak();
         let files = MemFs::new(1 << 20);
         Self { block, server: gcc::Server::new(block, recorded_host(&files)).unwrap(), files }
     }
@@ -113,9 +113,9 @@ fn the_result_word_tells_return_exit_and_abort_apart() {
 #[test]
 fn output_that_cannot_be_written_is_an_error() {
     let mut program = Program::new();
-    let room = (1 << 20) - program.files.used() as usize;
+    let room = (1 << 20) - program.files.used_bytes() as usize;
     program.files.insert(b"filler", &vec![0; room - 512 - 3]).unwrap();
     program.print(3, b"too long", b"");
-    assert_eq!(program.server.poll(), Err(Error::OutputLost(Errno::NOSPC)));
+    assert_eq!(program.server.poll(), Err(Error::OutputLost(Errno::ENOSPC)));
     assert_eq!(program.output(), "too");
 }

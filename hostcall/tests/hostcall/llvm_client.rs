@@ -47,14 +47,14 @@ fn llvms_own_client_agrees_on_the_layout_and_is_served_from_many_threads() {
         |image: Vec<u8>| std::array::from_fn(|at| u64::from_le_bytes(image.as_chunks().0[at]));
     for (ports, lanes) in [(1, 1), (3, 32), (7, 64), (4096, 64)] {
         let layout = Layout::new(protocol, ports, lanes).unwrap();
-        assert_eq!(4 * layout.words() as u64, block_bytes(ports, lanes));
+        assert_eq!(4 * layout.dwords() as u64, block_bytes(ports, lanes));
         let theirs = [const { AtomicU64::new(0) }; 69];
         construct_client(&theirs, ports, 0x7000_0000);
         assert_eq!(words_of(layout.client_image(0x7000_0000)), theirs.map(AtomicU64::into_inner));
     }
 
     let (layout, files) = (Layout::new(protocol, 2, 1).unwrap(), MemFs::new(1 << 20));
-    let block: Vec<_> = (0..layout.words()).map(|_| AtomicU32::new(0)).collect();
+    let block: Vec<_> = (0..layout.dwords()).map(|_| AtomicU32::new(0)).collect();
     let mut server = Server::new(layout, &block, recorded_host(&files)).unwrap();
     let client = &words_of(layout.client_image(block.as_ptr() as u64)).map(AtomicU64::new);
     thread::scope(|scope| {

@@ -30,13 +30,13 @@ fn the_doorbell_comes_first_and_shifts_the_rest_by_64_bytes() {
     let words: Vec<_> = image.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).collect();
     assert_eq!(words[..6], [3, 0x1000, 0x1040, 0x104c, 0x1058, 0x1088]);
     assert_eq!(words[6..], [0; 16384 / 64]);
-    assert_eq!(4 * layout.words(), 0x88 + 3 * 32 * 64);
+    assert_eq!(4 * layout.dwords(), 0x88 + 3 * 32 * 64);
 }
 
 #[test]
 fn impossible_blocks_are_refused() {
     let layout = |ports, lanes| Layout::new(Protocol::Llvm22, ports, lanes);
-    assert!(matches!(layout(4097, 32), Err(Error::PortCount { ports: 4097, most: 4096, .. })));
+    assert!(matches!(layout(4097, 32), Err(Error::PortCount { ports: 4097, max: 4096, .. })));
     assert!(matches!(layout(1, 65), Err(Error::LaneCount { lanes: 65, .. })));
     let refusal = Server::new(layout(1, 1).unwrap(), &[], Host::new(MemFs::new(0))).unwrap_err();
     assert_eq!(refusal, Error::BlockTooSmall { given: 0, needed: 22 });
@@ -79,13 +79,13 @@ impl File for Pipe {
     fn read(&mut self, buffer: &mut [u8]) -> Result<usize, Errno> {
         let ready = self.0.take();
         buffer[..ready.len()].copy_from_slice(ready);
-        if ready.is_empty() { Err(Errno::AGAIN) } else { Ok(ready.len()) }
+        if ready.is_empty() { Err(Errno::EAGAIN) } else { Ok(ready.len()) }
     }
     fn write(&mut self, _: &[u8]) -> Result<usize, Errno> {
-        Err(Errno::PIPE)
+        Err(Errno::EPIPE)
     }
     fn seek(&mut self, _: SeekFrom) -> Result<u64, Errno> {
-        Err(Errno::SPIPE)
+        Err(Errno::ESPIPE)
     }
     fn stat(&mut self) -> Result<Stat, Errno> {
         Ok(Stat::default())

@@ -131,5 +131,5 @@ fn streams_behave_as_the_hosts_c_library_does() {
         assert_eq!(files.contents(name.as_bytes()).ok(), std::fs::read(&path).ok());
         device.call(27).send_blobs(&[&name]).result();
     }
-    assert_eq!(files.used(), 0);
+    assert_eq!(files.used_bytes(), 0);
 }

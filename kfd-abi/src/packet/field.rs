@@ -42,7 +42,7 @@ impl Field {
 
     /// The position of the lowest bit.
     #[inline]
-    pub const fn shift(&self) -> u32 {
+    pub const fn low_bit(&self) -> u32 {
         self.shift as u32
     }
 

@@ -12,11 +12,11 @@ pub(crate) const GFX906: Properties = Properties {
     rsrc3: Rsrc3::Absent,
     set_priv: false,
     set_trap_present: true,
-    lds_unit: 512,
+    lds_unit_bytes: 512,
     vgprs: Vgprs { per_simd: 256, allocation_unit: 4, descriptor_unit: 4 },
     scratch: Scratch {
         base: ScratchBase::UserSgprs,
-        wave_size_unit: 1024,
+        wave_size_unit_bytes: 1024,
         wave_size_bits: 13,
         waves_per: WavesPer::Gpu,
     },
@@ -76,7 +76,7 @@ pub(crate) const GFX942: Properties = Properties {
 };
 
 pub(crate) const GFX950: Properties = Properties {
-    lds_unit: 1280,
+    lds_unit_bytes: 1280,
     wave_save: WaveSave { lds_bytes_per_cu: None, ..GFX942.wave_save },
     ..GFX942
 };
@@ -121,7 +121,7 @@ pub(crate) const GFX1102: Properties = Properties {
     set_priv: true,
     scratch: Scratch {
         base: ScratchBase::Register,
-        wave_size_unit: 256,
+        wave_size_unit_bytes: 256,
         wave_size_bits: 15,
         waves_per: WavesPer::Engine,
     },

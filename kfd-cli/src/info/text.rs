@@ -125,7 +125,7 @@ fn identity(page: &mut Page, entry: &GpuReport) {
     page.section("Identity");
     page.optional("Product", entry.product.as_ref());
     page.row("Driver's name", gpu.name());
-    page.row("Generation", gpu.architecture().generation);
+    page.row("Generation", gpu.target_properties().generation);
     page.optional("Generic target", gpu.target().generic());
     page.optional("Family", entry.device.map(|device| device.raw.family));
     page.row("Kind", if entry.is_apu() { "integrated (APU)" } else { "discrete" });

@@ -185,7 +185,7 @@ impl<'a> Listing<'a> {
 
 /// Every relocation may name the same long symbol, which would make a small file print gigabytes.
 fn check_relocation_names(object: &CodeObject<'_>) -> Result<(), Error> {
-    let limit = 256 * object.bytes().len() as u64;
+    let limit = 256 * object.as_bytes().len() as u64;
     let mut claimed = 0;
     for name in object.relocations().filter_map(|relocation| relocation.symbol).map(Name::as_bytes)
     {

@@ -51,7 +51,7 @@ impl<W: Write> Text<W> {
             object.target_id(),
             object.version(),
             if kernels == 1 { "" } else { "s" },
-            object.image_size(),
+            object.image_bytes(),
         )?;
         match listing.found.offset {
             Some(0) => writeln!(self.out),
@@ -85,7 +85,7 @@ impl<W: Write> Text<W> {
         let (hidden, explicit): (Vec<_>, Vec<_>) =
             arguments.partition(|argument| argument.slot.kind.is_hidden());
         let (explicit_count, hidden_count, size) =
-            (explicit.len(), hidden.len(), kernel.kernarg_size());
+            (explicit.len(), hidden.len(), kernel.kernarg_bytes());
         writeln!(
             self.out,
             "    arguments  {explicit_count} explicit, {hidden_count} hidden, {size} B"
@@ -99,10 +99,10 @@ impl<W: Write> Text<W> {
 
     fn resources(&mut self, kernel: &Kernel<'_>) -> io::Result<()> {
         let out = &mut self.out;
-        write!(out, "    workgroup  wave{}, ", kernel.wave_size())?;
-        match kernel.required_workgroup_size() {
+        write!(out, "    workgroup  wave{}, ", kernel.wave_lanes())?;
+        match kernel.required_block() {
             Some([x, y, z]) => writeln!(out, "exactly {x} x {y} x {z} work-items"),
-            None => writeln!(out, "up to {} work-items", kernel.max_workgroup_size()),
+            None => writeln!(out, "up to {} work-items", kernel.max_block_threads()),
         }?;
         if let Some(metadata) = kernel.metadata() {
             write!(
@@ -121,7 +121,7 @@ impl<W: Write> Text<W> {
             writeln!(out)?;
         }
         let stack = if kernel.uses_dynamic_stack() { " and a dynamic stack" } else { "" };
-        let (lds, scratch) = (kernel.lds_size(), kernel.private_size());
+        let (lds, scratch) = (kernel.lds_bytes(), kernel.private_bytes());
         writeln!(out, "    memory     {lds} B LDS, {scratch} B scratch{stack}")
     }
 

@@ -33,7 +33,7 @@ pub(super) fn in_full(map: &RegisterMap, register: Register, value: Option<u64>)
 
     let width = register.fields().map(|field| field.name().len()).max().unwrap_or(0);
     for field in register.fields() {
-        let part = match value.map(|value| field.extract(value)) {
+        let part = match value.map(|value| field.get(value)) {
             Some(part @ 0..10) => format!("  = {part}"),
             Some(part) => format!("  = {part:#X} ({part})"),
             None => String::new(),
@@ -67,7 +67,7 @@ pub(super) fn json(register: Register, value: Option<u64>) -> Value {
             "high_bit": field.high_bit(),
             "low_bit": field.low_bit(),
             "width_is_inferred": field.width_is_inferred(),
-            "value": value.map(|value| field.extract(value)),
+            "value": value.map(|value| field.get(value)),
         })
     });
     json!({

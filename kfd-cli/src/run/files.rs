@@ -61,18 +61,18 @@ impl Args {
     }
 
     fn copy_file_in(&self, files: &MemFs, from: &Path, to: &Path) -> Result<()> {
-        let (file, room) = (File::open(from)?, self.memfs_size - files.used());
+        let (file, room) = (File::open(from)?, self.memfs_size - files.used_bytes());
         let (stated, mut bytes) = (file.metadata()?.len(), Vec::new());
         // A pipe states no size, so one byte more than the room shows that it does not fit.
         if stated > room || file.take(room + 1).read_to_end(&mut bytes)? as u64 > room {
-            return Err(self.explain(Errno::NOSPC));
+            return Err(self.explain(Errno::ENOSPC));
         }
         files.insert(to.as_os_str().as_bytes(), &bytes).map_err(|errno| self.explain(errno))
     }
 
     fn explain(&self, errno: Errno) -> anyhow::Error {
         match errno {
-            Errno::NOSPC => anyhow!("{} bytes are too few; raise --memfs-size", self.memfs_size),
+            Errno::ENOSPC => anyhow!("{} bytes are too few; raise --memfs-size", self.memfs_size),
             other => other.into(),
         }
     }

@@ -37,7 +37,7 @@ pub(super) fn run(args: &Args, session: &Session, host: Host) -> Result<Exit, En
         (None, Err(_)) => DEFAULT_STACK,
     };
 
-    let block = device.shared::<u32>(gcc::BLOCK_WORDS)?;
+    let block = device.shared::<u32>(gcc::BLOCK_DWORDS)?;
     let mut server = gcc::Server::new(block.atomics()?, host)?;
     let (mut argv, mut envp) =
         (session.upload_strings(&args.command)?, session.upload_environment()?);

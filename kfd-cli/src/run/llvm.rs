@@ -36,7 +36,7 @@ pub(super) fn run(args: &Args, session: &Session, host: Host) -> Result<Exit, En
     let lanes = start.descriptor().wave_lanes();
     let layout = Layout::new(protocol, waves(grid, lanes).min(MOST_PORTS) as u32, lanes)?;
     // Blocks are aligned to their size, up to a page, which is more than the protocol needs.
-    let block = device.shared::<u32>(layout.words())?;
+    let block = device.shared::<u32>(layout.dwords())?;
     let mut server = rpc::Server::new(layout, block.atomics()?, host)?;
     server.set_heap(VramHeap::new(device.clone()));
     client.write(0, &layout.client_image(block.address().get()))?;

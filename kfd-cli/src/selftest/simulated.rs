@@ -55,7 +55,7 @@ impl fmt::Display for Profile {
 
 /// A strict software GPU, so that a hazard fails its check.
 pub(super) fn build(target: Option<Target>, profiles: &[Profile]) -> Result<Arc<Sim>> {
-    let mut gpu = kfd_sim::Gpu::new(target.unwrap_or(DEFAULT_TARGET));
+    let mut gpu = kfd_sim::GpuOptions::new(target.unwrap_or(DEFAULT_TARGET));
     let mut driver = Driver::default();
     for profile in profiles {
         match profile {

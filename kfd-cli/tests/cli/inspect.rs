@@ -54,7 +54,7 @@ fn json_lists_each_target_with_its_kernels_and_arguments() {
     assert_eq!(kernel["name"], "_ZN4demo5scaleIfEEvPT_");
     assert_eq!(kernel["demangled"], "void demo::scale<float>(float*)");
     assert_eq!(
-        (&kernel["wave_size"], &objects[1]["kernels"][0]["wave_size"]),
+        (&kernel["wave_lanes"], &objects[1]["kernels"][0]["wave_lanes"]),
         (&json!(32), &json!(64))
     );
     let pointer = json!({"offset": 0, "size": 8, "kind": "global_buffer", "hidden": false, "address_space": "global"});

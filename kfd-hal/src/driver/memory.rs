@@ -86,7 +86,7 @@ pub struct DmabufInfo {
     /// `VRAM` or `GTT`, and perhaps `PUBLIC`.
     pub flags: MemoryFlags,
     /// How many bytes of metadata were copied.
-    pub metadata_len: usize,
+    pub metadata_bytes: usize,
 }
 
 /// Mapping and unmapping take structs of different types with the same fields.
@@ -270,7 +270,7 @@ impl Kfd<'_> {
             size: args.size,
             gpu: GpuId(args.gpu_id),
             flags: MemoryFlags::from_bits_retain(args.flags),
-            metadata_len: metadata.len().min(args.metadata_size as usize),
+            metadata_bytes: metadata.len().min(args.metadata_size as usize),
         })
     }
 

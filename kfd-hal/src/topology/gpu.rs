@@ -121,7 +121,7 @@ impl Gpu {
     }
 
     /// Its processor's row in the table of differences.
-    pub fn architecture(&self) -> &'static Properties {
+    pub fn target_properties(&self) -> &'static Properties {
         self.architecture
     }
 

@@ -29,7 +29,7 @@ pub struct WaveSaveArea {
 
 impl WaveSaveArea {
     pub(super) fn new(gpu: &Gpu, vgpr_bytes_per_cu: u32) -> Self {
-        let (terms, given) = (&gpu.architecture().wave_save, gpu.properties());
+        let (terms, given) = (&gpu.target_properties().wave_save, gpu.properties());
         let units = gpu.compute_units_per_xcc();
         let most_waves = terms.max_waves_per_engine.map_or(u32::MAX, |n| n * gpu.engines_per_xcc());
         let waves = (units * terms.waves_per_cu).min(most_waves);

@@ -62,7 +62,7 @@ fn each_argument_lands_in_its_field() {
             (sent(|k| k.set_trap_handler(GPU, at(1), at(2))), 0x13, vec![1, 0, 2, 0, 0xabcd, 0]),
             (sent(|k| k.set_scratch_backing(GPU, at(0x3_0000))), 0x11, vec![3, 0, 0xabcd, 0]),
             (
-                sent(|k| k.set_memory_policy(GPU, CachePolicy::NonCoherent)),
+                sent(|k| k.set_memory_policy(GPU, MemoryPolicy::NonCoherent)),
                 0x04,
                 vec![0, 0, 0, 0, 0xabcd, 1, 0, 0],
             ),

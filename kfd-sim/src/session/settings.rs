@@ -4,7 +4,7 @@ use std::io;
 
 use kfd_abi::Target;
 
-use crate::{Builder, Cause, Class, Driver, Gpu, Sim};
+use crate::{Builder, Cause, Class, Driver, GpuOptions, Sim};
 
 const HEADING: &str = concat!("kfd-sim ", env!("CARGO_PKG_VERSION"));
 
@@ -66,17 +66,17 @@ impl Settings {
 }
 
 /// Reads a target and its options, such as `gfx1100,small-bar,vram=0x10000000`.
-pub fn parse_gpu(text: &str) -> Result<Gpu, String> {
+pub fn parse_gpu(text: &str) -> Result<GpuOptions, String> {
     let mut parts = text.split(',');
     let target = parts.next().unwrap_or_default().parse::<Target>();
-    let gpu = Gpu::new(target.map_err(|error| error.to_string())?);
+    let gpu = GpuOptions::new(target.map_err(|error| error.to_string())?);
     parts.try_fold(gpu, |gpu, option| {
         Ok(match option.split_once('=') {
             None if option == "small-bar" => gpu.small_bar(true),
             None if option == "apu" => gpu.apu(true),
             None if option == "no-svm" => gpu.svm(false),
             None if option == "no-atomics" => gpu.pcie_atomics(false),
-            Some(("vram", bytes)) => gpu.vram(number(bytes)?),
+            Some(("vram", bytes)) => gpu.vram_bytes(number(bytes)?),
             Some(("hive", hive)) => gpu.xgmi_hive(number(hive)?),
             Some(("xccs", count)) => gpu.xccs(number(count)?),
             _ => {

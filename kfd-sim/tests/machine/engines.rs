@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use kfd_abi::Target;
 use kfd_abi::ioctl::*;
-use kfd_sim::{Cause, Driver, Gpu, Sim};
+use kfd_sim::{Cause, Driver, GpuOptions, Sim};
 
 use crate::client::packets::*;
 use crate::client::*;
@@ -267,7 +267,7 @@ fn with_xnack_any_host_memory_is_reachable() {
 
 #[test]
 fn a_gpu_copies_from_its_peers_vram_over_xgmi() {
-    let gpu = Gpu::new(Target::GFX90A).xgmi_hive(1).small_bar(true);
+    let gpu = GpuOptions::new(Target::GFX90A).xgmi_hive(1).small_bar(true);
     let first = Client::on(Sim::builder().gpu(gpu.clone()).gpu(gpu));
     let second = first.peer();
     let (vram, host) = (first.buffer(4096, VRAM), second.buffer(4096, UNCACHED));

@@ -64,7 +64,7 @@ impl Executable {
         let mut failure = Ok(());
         kfd_elf_loader::select(
             file,
-            &device.isa().accept_sibling(options.accept_sibling),
+            &device.isa().with_siblings(options.accept_sibling),
             |bytes| {
                 if failure.is_ok() {
                     match CodeObject::parse(&bytes)

@@ -17,7 +17,7 @@ pub(crate) fn resident_groups(
     compute_units: u32,
 ) -> u32 {
     let (architecture, properties, rsrc1) =
-        (node.architecture(), node.properties(), descriptor.rsrc1());
+        (node.target_properties(), node.properties(), descriptor.rsrc1());
     let simds = properties.simd_per_cu.max(1);
     let mut waves = architecture.vgprs.waves_per_simd(rsrc1.granulated_workitem_vgpr_count());
     if !architecture.wave32 {
@@ -33,7 +33,7 @@ pub(crate) fn resident_groups(
     if geometry.group_waves() > 1 {
         groups = groups.min(BARRIERS_PER_CU * pooled);
     }
-    let lds = geometry.lds_bytes().next_multiple_of(architecture.lds_unit.max(1024));
+    let lds = geometry.lds_bytes().next_multiple_of(architecture.lds_unit_bytes.max(1024));
     let by_lds =
         (properties.lds_size_in_kb.saturating_mul(1024).saturating_mul(pooled)).checked_div(lds);
     groups.min(by_lds.unwrap_or(u32::MAX)).saturating_mul(compute_units / pooled)

@@ -38,7 +38,7 @@ impl Plan {
     /// The plan for a plain kernel on a whole, valid grid. Inline, constant dimensions fold away.
     #[inline(always)]
     pub(crate) fn plain(kernel: &KernelState, grid: Grid) -> Option<Self> {
-        let asked = dispatch::Grid::new(grid.groups, grid.block).with_dynamic_lds(grid.lds);
+        let asked = dispatch::LaunchShape::new(grid.groups, grid.block).with_dynamic_lds(grid.lds);
         let geometry = kernel.program.geometry(&asked).ok()?;
         (kernel.plain_key != 0 && grid.part.is_none())
             .then(|| Self::of(kernel, grid, geometry, grid.lds))
@@ -47,7 +47,7 @@ impl Plan {
     #[inline(always)]
     fn of(kernel: &KernelState, grid: Grid, geometry: Geometry, dynamic_lds: u32) -> Self {
         let hidden = HiddenValues::new(grid.groups, grid.block.map(|threads| threads as u16));
-        let hidden = hidden.dynamic_lds_size(dynamic_lds);
+        let hidden = hidden.with_dynamic_lds(dynamic_lds);
         let [x, y, z] = grid.block.map(u64::from);
         let block_key = if grid.part.is_none() { x | y << 16 | z << 32 } else { 0 };
         Self { geometry, hidden, plain_key: kernel.plain_key, block_key, private_size: 0, grid }
@@ -94,7 +94,7 @@ impl Plan {
         }
         let lds = grid.lds.saturating_add(argument_lds);
         let check = |start, groups: [u32; 3]| {
-            let asked = dispatch::Grid::new(groups.map(|groups| groups.max(1)), grid.block);
+            let asked = dispatch::LaunchShape::new(groups.map(|groups| groups.max(1)), grid.block);
             kernel
                 .program
                 .geometry(&asked.with_start(start).with_dynamic_lds(lds))
@@ -193,8 +193,8 @@ impl<'a> Dispatch<'a> {
             (self.kernel, self.plan, self.profile.device.gpu().apertures);
         let hidden = plan
             .hidden
-            .apertures(apertures.scratch, apertures.lds)
-            .queue(self.profile.queue_struct);
+            .with_apertures(apertures.scratch, apertures.lds)
+            .with_queue(self.profile.queue_struct);
         let filled = kernel.hidden.fill(slot, &hidden);
         debug_assert!(filled.is_ok(), "a slot holds all of its kernel's arguments");
         if let Some(offset) = kernel.packet_offset {
@@ -262,7 +262,7 @@ impl<'a> Dispatch<'a> {
         let mut bindings = Bindings::new(self.address(0));
         bindings.dispatch_packet = self.address(self.kernel.packet_offset.unwrap_or(0));
         (bindings.queue, bindings.dispatch_id) = (self.profile.queue_struct, self.id);
-        (bindings.scratch, bindings.private_size) = (&self.scratch, self.plan.private_size);
+        (bindings.scratch, bindings.private_bytes) = (&self.scratch, self.plan.private_size);
         bindings.preload = &preload[..self.program.preload().len()];
         self.program
             .write_launch(out, &self.plan.geometry, &bindings)

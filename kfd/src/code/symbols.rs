@@ -42,9 +42,9 @@ impl KernelEntry {
                 .arguments()
                 .map(|all| all.explicit().map(|argument| argument.slot).collect()),
             hidden: kernel.hidden_layout(),
-            argument_bytes: kernel.kernarg_size(),
-            max_block: kernel.max_workgroup_size(),
-            required_block: kernel.required_workgroup_size(),
+            argument_bytes: kernel.kernarg_bytes(),
+            max_block: kernel.max_block_threads(),
+            required_block: kernel.required_block(),
         }
     }
 
@@ -85,7 +85,7 @@ impl Image {
         object.check_relocations()?;
         let kernels =
             object.kernels().map(|kernel| Ok(KernelEntry::new(&kernel?))).collect::<Result<_>>()?;
-        let (size, align) = (object.image_size(), (object.image_alignment() as usize).max(1));
+        let (size, align) = (object.image_bytes(), (object.image_alignment() as usize).max(1));
         // Blocks are aligned to their size, up to a page.
         let slack = if align > PAGE { align } else { 0 };
         let bytes = (size + PREFETCH_BYTES).max(align) + slack;

@@ -358,7 +358,7 @@ impl Drop for Channel {
 }
 
 fn check_engine(node: &kfd_hal::Gpu, kind: QueueKind, options: &QueueOptions) -> Result<()> {
-    let (properties, architecture) = (node.properties(), node.architecture());
+    let (properties, architecture) = (node.properties(), node.target_properties());
     let lacks = match kind {
         QueueKind::Compute => {
             let can_cooperate = properties.num_gws != 0 || architecture.pm4.group_launch_guarantee;

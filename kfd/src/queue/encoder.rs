@@ -68,7 +68,7 @@ impl Encoder {
         let is_compute = kind == QueueKind::Compute;
         // Either way, at most 32 packets of 7 dwords.
         let max_transfer_bytes = match is_compute {
-            true => 32 * node.architecture().pm4.dma_chunk_bytes as usize,
+            true => 32 * node.target_properties().pm4.dma_chunk_bytes as usize,
             false => 64 << 20,
         };
         let (target, has_host_atomics) = (node.target(), node.has_host_atomics());

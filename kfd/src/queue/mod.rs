@@ -308,7 +308,7 @@ impl ComputeQueue {
         (0..units)
             .filter(|&unit| is_set(unit))
             .for_each(|unit| words[unit as usize / 32] |= 1 << (unit % 32));
-        let paired = node.architecture().wave32;
+        let paired = node.target_properties().wave32;
         if let Some(unit) = (0..units).find(|&unit| paired && is_set(unit) != is_set(unit ^ 1)) {
             return Err(error!(
                 Invalid,

@@ -71,7 +71,7 @@ fn a_hip_kernel_runs_by_its_mangled_name(rig: &Rig) -> Outcome {
 
 fn new_code_in_old_memory_is_fetched_afresh(rig: &Rig) -> Outcome {
     let (mut queue, data) = (rig.queue::<Compute>()?, rig.gpu.upload(&[1])?);
-    let other = if rig.gpu.node().architecture().wave32 { BASICS_WAVE64 } else { BASICS };
+    let other = if rig.gpu.node().target_properties().wave32 { BASICS_WAVE64 } else { BASICS };
     for add in 0..4 {
         let kernels = if add % 2 == 0 { rig.basics()? } else { Basics::load(&rig.gpu, other)? };
         let done = kernels.bump(&mut queue, &data, add)?;

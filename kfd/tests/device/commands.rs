@@ -239,7 +239,7 @@ fn raw_pm4_packets_run(rig: &Rig) -> Outcome {
 }
 
 fn a_raw_wait_compares_64_bits(rig: &Rig) -> Outcome {
-    need(rig.gpu.node().architecture().pm4.wait64, "WAIT_REG_MEM64")?;
+    need(rig.gpu.node().target_properties().pm4.wait64, "WAIT_REG_MEM64")?;
     let (target, mut queue) = (rig.gpu.target(), rig.queue::<Compute>()?);
     let (word, mut batch) = (rig.gpu.shared::<u64>(1)?, queue.batch());
     let wait = pm4::WaitRegMem::new64(target, word.address(), Compare::EQUAL, 1 << 32)?;

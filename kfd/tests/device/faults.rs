@@ -91,7 +91,7 @@ fn each_trap_names_its_kernel_and_stops_only_its_queue(rig: &Rig) -> Outcome {
 }
 
 fn a_wave64_trap_is_reported(rig: &Rig) -> Outcome {
-    need(rig.gpu.node().architecture().wave32, "two wave sizes")?;
+    need(rig.gpu.node().target_properties().wave32, "two wave sizes")?;
     let (kernels, mut queue) = (Basics::load(&rig.gpu, BASICS_WAVE64)?, rig.queue::<Compute>()?);
     let fault = fault_of(kernels.trap(&mut queue, "illegal", &mut rig.gpu.alloc(1)?)?.wait());
     assert_eq!(fault.kind, FaultKind::IllegalInstruction);

@@ -73,7 +73,7 @@ fn generic_code_runs(rig: &Rig) -> Outcome {
 }
 
 fn wave64_code_runs_between_wave32_code(rig: &Rig) -> Outcome {
-    need(rig.gpu.node().architecture().wave32, "two wave sizes")?;
+    need(rig.gpu.node().target_properties().wave32, "two wave sizes")?;
     let (wide, narrow) = (Basics::load(&rig.gpu, BASICS_WAVE64)?, rig.basics()?);
     assert_eq!([&wide, &narrow].map(|it| it.step.descriptor().wave_lanes()), [64, 32]);
     let mut queue = rig.queue()?;
@@ -236,7 +236,7 @@ fn each_queue_has_its_own_scratch(rig: &Rig) -> Outcome {
 fn a_cooperative_grid_is_resident_at_once(rig: &Rig) -> Outcome {
     let queue = rig.gpu.compute_queue_with(QueueOptions::new().cooperative());
     let node = rig.gpu.node();
-    if node.properties().num_gws == 0 && !node.architecture().pm4.group_launch_guarantee {
+    if node.properties().num_gws == 0 && !node.target_properties().pm4.group_launch_guarantee {
         assert_refused!(queue, Unsupported, "cooperative");
         return need(false, "cooperative queues");
     }

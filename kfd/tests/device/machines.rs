@@ -3,7 +3,7 @@
 use kfd::{
     Atomic, Compute, Condition, ContextOptions, Grid, Memory, QueueOptions, SignalUpdate, Target,
 };
-use kfd_sim::{Builder, Driver, Gpu, Sim};
+use kfd_sim::{Builder, Driver, GpuOptions, Sim};
 
 use crate::foreign::Pages;
 use crate::harness::*;
@@ -12,11 +12,11 @@ use crate::memory;
 const CHIPLETS: &[Target] = &[Target::GFX942, Target::GFX950];
 const LINKED: &[Target] = &[Target::GFX908, Target::GFX90A, Target::GFX942];
 
-fn one(gpu: Gpu) -> Builder {
+fn one(gpu: GpuOptions) -> Builder {
     Sim::builder().gpu(gpu)
 }
 
-fn pair(gpu: Gpu) -> Builder {
+fn pair(gpu: GpuOptions) -> Builder {
     Sim::builder().gpu(gpu.clone()).gpu(gpu)
 }
 
@@ -25,11 +25,13 @@ fn three_kinds(target: Target) -> Builder {
 }
 
 pub(crate) const CASES: &[Case] = &[
-    case!(a_small_bar_is_enough).on(FEW).machine(|it| one(Gpu::new(it).small_bar(true))),
-    case!(an_apu_is_enough).on(FEW).machine(|it| one(Gpu::new(it).apu(true))),
-    case!(svm_is_not_needed).on(FEW).machine(|it| one(Gpu::new(it).svm(false))),
+    case!(a_small_bar_is_enough).on(FEW).machine(|it| one(GpuOptions::new(it).small_bar(true))),
+    case!(an_apu_is_enough).on(FEW).machine(|it| one(GpuOptions::new(it).apu(true))),
+    case!(svm_is_not_needed).on(FEW).machine(|it| one(GpuOptions::new(it).svm(false))),
     case!(a_kernel_without_svm_is_enough).once().machine(|it| one(it.into()).without_svm()),
-    case!(pcie_atomics_are_not_needed).on(FEW).machine(|it| one(Gpu::new(it).pcie_atomics(false))),
+    case!(pcie_atomics_are_not_needed)
+        .on(FEW)
+        .machine(|it| one(GpuOptions::new(it).pcie_atomics(false))),
     case!(an_sdma_slot_is_not_needed).on(FEW).simulated(),
     case!(the_gfx1013_does_without_sdma).on(&[Target::GFX1013]).simulated(),
     case!(linux_6_7_is_enough)
@@ -40,7 +42,7 @@ pub(crate) const CASES: &[Case] = &[
         .machine(|it| one(it.into()).driver(Driver::Linux6_12)),
     case!(a_hidden_gpu_is_skipped)
         .once()
-        .machine(|it| one(Gpu::new(Target::GFX906).hidden(true)).gpu(it)),
+        .machine(|it| one(GpuOptions::new(Target::GFX906).hidden(true)).gpu(it)),
     case!(rocr_visible_devices_picks_and_orders_gpus)
         .once()
         .machine(three_kinds)
@@ -48,10 +50,10 @@ pub(crate) const CASES: &[Case] = &[
     case!(gpus_of_different_kinds_work_in_turn).on(FEW).machine(three_kinds),
     case!(a_peer_behind_a_small_bar_is_reached_through_gtt)
         .once()
-        .machine(|it| pair(Gpu::new(it).small_bar(true))),
+        .machine(|it| pair(GpuOptions::new(it).small_bar(true))),
     case!(xgmi_reaches_a_peer_whatever_the_bar)
         .on(LINKED)
-        .machine(|it| pair(Gpu::new(it).small_bar(true).xgmi_hive(1))),
+        .machine(|it| pair(GpuOptions::new(it).small_bar(true).xgmi_hive(1))),
     case!(each_xcc_runs_its_part_of_a_grid).on(CHIPLETS),
     case!(xnack_changes_only_while_there_is_no_queue).on(LINKED).simulated(),
     case!(handles_of_another_system_are_refused).once().machine(|it| pair(it.into())),

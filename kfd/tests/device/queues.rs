@@ -87,7 +87,7 @@ fn wrong_options_are_named(rig: &Rig) -> Outcome {
     let mut queue = rig.queue::<Compute>()?;
     assert_refused!(queue.set_priority(200), Invalid, "priority 200");
     assert_refused!(queue.set_cu_mask(&[]), Invalid, "none of the GPU's");
-    if rig.gpu.node().architecture().wave32 {
+    if rig.gpu.node().target_properties().wave32 {
         assert_refused!(queue.set_cu_mask(&[0b0111]), Invalid, "2 and 3 work as a pair");
     }
     Ok(())

@@ -3,14 +3,14 @@
 use std::sync::Mutex;
 
 use kfd::{Compute, ComputeQueue, Memory, Sdma, Target};
-use kfd_sim::{Gpu, Sim};
+use kfd_sim::{GpuOptions, Sim};
 
 use crate::harness::*;
 
 const GIB: usize = 1 << 30;
 
 fn roomy(target: Target) -> kfd_sim::Builder {
-    Sim::builder().gpu(Gpu::new(target).vram(32 << 30))
+    Sim::builder().gpu(GpuOptions::new(target).vram_bytes(32 << 30))
 }
 
 pub(crate) const CASES: &[Case] = &[

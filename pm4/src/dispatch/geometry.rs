@@ -26,9 +26,12 @@ impl Limits {
 
     /// Lowered to what the registers can express, and to what the GPU can hold.
     pub(super) fn clamped(self, gpu: &Properties, descriptor: &KernelDescriptor) -> Self {
-        let lds_units = (self.lds_bytes / gpu.lds_unit).min(PgmRsrc2::LDS_SIZE.max());
+        let lds_units = (self.lds_bytes / gpu.lds_unit_bytes).min(PgmRsrc2::LDS_SIZE.max());
         let threads = self.block_threads.min(MAX_BLOCK_THREADS);
-        Self::new(lds_units * gpu.lds_unit, threads.min(threads_with_registers(gpu, descriptor)))
+        Self::new(
+            lds_units * gpu.lds_unit_bytes,
+            threads.min(threads_with_registers(gpu, descriptor)),
+        )
     }
 }
 
@@ -53,7 +56,7 @@ impl Default for Limits {
 /// The shape of a launch, as asked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub struct Grid {
+pub struct LaunchShape {
     /// The id of the first workgroup.
     pub start: [u32; 3],
     /// Workgroups from there.
@@ -61,14 +64,14 @@ pub struct Grid {
     /// Threads in a workgroup.
     pub block: [u32; 3],
     /// Bytes of LDS beyond the kernel's own.
-    pub dynamic_lds: u32,
+    pub dynamic_lds_bytes: u32,
 }
 
-impl Grid {
+impl LaunchShape {
     /// `groups` workgroups of `block` threads each.
     #[inline]
     pub const fn new(groups: [u32; 3], block: [u32; 3]) -> Self {
-        Self { start: [0; 3], groups, block, dynamic_lds: 0 }
+        Self { start: [0; 3], groups, block, dynamic_lds_bytes: 0 }
     }
 
     /// Numbers the workgroups from `start`, to run a part of a larger grid.
@@ -82,7 +85,7 @@ impl Grid {
     #[inline]
     #[must_use]
     pub const fn with_dynamic_lds(self, bytes: u32) -> Self {
-        Self { dynamic_lds: bytes, ..self }
+        Self { dynamic_lds_bytes: bytes, ..self }
     }
 
     /// Threads in a workgroup.
@@ -110,7 +113,7 @@ impl Grid {
     }
 }
 
-/// A [`Grid`] that one [`Program`](super::Program) has checked, ready to be written with it.
+/// A [`LaunchShape`] that one [`Program`](super::Program) has checked, ready to be written with it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Geometry {
     /// `COMPUTE_START_X` to `COMPUTE_NUM_THREAD_Z`.

@@ -7,7 +7,7 @@ use kfd_abi::properties::Rsrc3;
 use kfd_abi::{GpuAddr, KernelDescriptor, Target};
 
 use super::user_data::{MAX_USER_SGPRS, UserData};
-use super::{Bindings, DispatchError, Geometry, Grid, Limits, shifted_address};
+use super::{Bindings, DispatchError, Geometry, LaunchShape, Limits, shifted_address};
 use crate::header::header;
 use crate::layout::{Header, dispatch_direct, nop, set_sh_reg};
 use crate::registers::*;
@@ -78,7 +78,7 @@ pub struct Program {
     wave_scratch_bytes: u32,
     wave_lanes: u32,
     fixed_lds: u32,
-    lds_unit: u32,
+    lds_unit_bytes: u32,
     limits: Limits,
     target: Target,
 }
@@ -153,7 +153,7 @@ impl Program {
             },
             wave_lanes,
             fixed_lds: descriptor.group_segment_fixed_size,
-            lds_unit: gpu.lds_unit,
+            lds_unit_bytes: gpu.lds_unit_bytes,
             limits: limits.clamped(gpu, descriptor),
             target,
         };
@@ -189,15 +189,15 @@ impl Program {
         self.wave_scratch_bytes != 0
     }
 
-    /// The scratch of a launch with `private_size` bytes for each thread, or with the descriptor's
+    /// The scratch of a launch with `private_bytes` bytes for each thread, or with the descriptor's
     /// fixed size if that is more.
     pub fn scratch_need(
         &self,
         shape: DeviceShape,
         geometry: &Geometry,
-        private_size: u32,
+        private_bytes: u32,
     ) -> Result<ScratchNeed, DispatchError> {
-        let lane_bytes = private_size.max(self.user_data.fixed_private_size).max(1);
+        let lane_bytes = private_bytes.max(self.user_data.fixed_private_bytes).max(1);
         let lane_bytes = if self.uses_scratch() { lane_bytes } else { 0 };
         ScratchNeed::new(self.target, shape, lane_bytes, self.wave_lanes, geometry.group_waves)
     }
@@ -211,14 +211,14 @@ impl Program {
 
     /// Checks `grid` against the kernel and the limits.
     #[inline(always)]
-    pub fn geometry(&self, grid: &Grid) -> Result<Geometry, DispatchError> {
+    pub fn geometry(&self, grid: &LaunchShape) -> Result<Geometry, DispatchError> {
         let threads = grid.block_threads(self.limits.block_threads)?;
-        let lds_bytes = self.lds_bytes(grid.dynamic_lds)?;
-        let lds_units = if lds_bytes == 0 { 0 } else { lds_bytes.div_ceil(self.lds_unit) };
+        let lds_bytes = self.lds_bytes(grid.dynamic_lds_bytes)?;
+        let lds_units = if lds_bytes == 0 { 0 } else { lds_bytes.div_ceil(self.lds_unit_bytes) };
         Ok(Geometry {
             start_and_block: [grid.start, grid.block],
             end: [grid.end(0)?, grid.end(1)?, grid.end(2)?],
-            lds_field: lds_units << PgmRsrc2::LDS_SIZE.shift(),
+            lds_field: lds_units << PgmRsrc2::LDS_SIZE.low_bit(),
             lds_bytes,
             group_waves: (threads + self.wave_lanes - 1) >> self.wave_lanes.trailing_zeros(),
         })
@@ -310,7 +310,7 @@ impl Program {
             return &mut [];
         };
         let [header, offset] = set::<COMPUTE_USER_DATA_0, COMPUTE_USER_DATA_0>();
-        *set_user_data = [header + ((sgprs.len() as u32 - 1) << Header::COUNT.shift()), offset];
+        *set_user_data = [header + ((sgprs.len() as u32 - 1) << Header::COUNT.low_bit()), offset];
         sgprs
     }
 }

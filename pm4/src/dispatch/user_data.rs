@@ -28,7 +28,7 @@ pub struct Bindings<'a> {
     /// The layout that the setup was written with.
     pub scratch: &'a ScratchLayout,
     /// Bytes of scratch for each thread. The descriptor's fixed size is used if that is more.
-    pub private_size: u32,
+    pub private_bytes: u32,
     /// The dwords of the arguments that [`Program::preload`](super::Program::preload) names.
     pub preload: &'a [u32],
 }
@@ -43,7 +43,7 @@ impl Bindings<'_> {
             queue: GpuAddr::NULL,
             dispatch_id: 0,
             scratch: &ScratchLayout::NONE,
-            private_size: 0,
+            private_bytes: 0,
             preload: &[],
         }
     }
@@ -55,7 +55,7 @@ pub(super) struct UserData {
     pub(super) wanted: CodeProperties,
     pub(super) count: usize,
     pub(super) preload_dwords: usize,
-    pub(super) fixed_private_size: u32,
+    pub(super) fixed_private_bytes: u32,
     /// The last dword of the scratch buffer's descriptor.
     scratch_format: u32,
 }
@@ -93,7 +93,7 @@ impl UserData {
             wanted,
             count: needed as usize,
             preload_dwords: preload_dwords as usize,
-            fixed_private_size: descriptor.private_segment_fixed_size,
+            fixed_private_bytes: descriptor.private_segment_fixed_size,
             scratch_format: scratch_format(gpu, descriptor.wave_lanes()),
         })
     }
@@ -135,7 +135,7 @@ impl UserData {
             push(&mut sgprs, pair(scratch.base.get()));
         }
         if wanted.enable_sgpr_private_segment_size() {
-            let size = bindings.private_size.max(self.fixed_private_size);
+            let size = bindings.private_bytes.max(self.fixed_private_bytes);
             push(&mut sgprs, [size.saturating_add(3) & !3]);
         }
         if !sgprs.is_empty() {

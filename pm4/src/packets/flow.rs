@@ -55,7 +55,7 @@ impl<'a> arbitrary::Arbitrary<'a> for Other<'a> {
     fn arbitrary(u: &mut arbitrary::Unstructured<'a>) -> arbitrary::Result<Self> {
         use kfd_abi::packet::Decode;
         let is_other = |opcode: &u8| {
-            let probe = [u32::from(*opcode) << Header::IT_OPCODE.shift()];
+            let probe = [u32::from(*opcode) << Header::IT_OPCODE.low_bit()];
             matches!(crate::Packet::parse(Target::GFX900, &probe), Ok(crate::Packet::Other(_)))
         };
         let opcode = (u.arbitrary()?..=u8::MAX).find(is_other).unwrap_or(u8::MAX);

@@ -2,13 +2,13 @@
 //! AMDGPU user guide.
 
 use kfd_abi::{GpuAddr, KernelDescriptor, Target};
-use kfd_pm4::dispatch::{Bindings, DispatchError, Geometry, Grid, Limits, Program};
+use kfd_pm4::dispatch::{Bindings, DispatchError, Geometry, LaunchShape, Limits, Program};
 use kfd_pm4::scratch::{DeviceShape, ScratchLayout};
 
 use crate::{A, B, assert_needs, registers, written};
 
 const T: Target = Target::GFX1100;
-const GRID: Grid = Grid::new([7, 5, 3], [8, 4, 2]);
+const GRID: LaunchShape = LaunchShape::new([7, 5, 3], [8, 4, 2]);
 
 fn descriptor(properties: u16, user_sgprs: u32) -> KernelDescriptor {
     KernelDescriptor {
@@ -24,7 +24,7 @@ fn program(target: Target, descriptor: &KernelDescriptor) -> Result<Program, Dis
     Program::new(target, descriptor, A, Limits::new(160 << 10, 1024))
 }
 
-fn stream(program: &Program, grid: &Grid, bindings: &Bindings<'_>) -> Vec<u32> {
+fn stream(program: &Program, grid: &LaunchShape, bindings: &Bindings<'_>) -> Vec<u32> {
     let geometry = program.geometry(grid).unwrap();
     assert_needs(program.setup_dwords(), |out| {
         program.write_setup(out, &geometry, bindings.scratch)
@@ -105,7 +105,8 @@ fn all_user_sgprs_come_in_order_and_preloading_skips_the_prologue() {
         [0x1234_5670, 0x1234_0100, 0x5a, 0x1001]
     );
 
-    let (mut ring, larger) = ([0; 64], program.geometry(&Grid::new([1; 3], [128, 1, 1])).unwrap());
+    let (mut ring, larger) =
+        ([0; 64], program.geometry(&LaunchShape::new([1; 3], [128, 1, 1])).unwrap());
     let mut out = kfd_pm4::Cursor::new(&mut ring);
     for layout in [layout, ScratchLayout::NONE] {
         let result = program.write_setup(&mut out, &larger, &layout);
@@ -138,16 +139,17 @@ fn a_descriptor_that_the_gpu_cannot_honour_is_refused() {
 fn a_grid_is_checked_at_each_limit() {
     let descriptor = KernelDescriptor { group_segment_fixed_size: 1, ..descriptor(0, 0) };
     let program = Program::new(T, &descriptor, A, Limits::new(65536, 256)).unwrap();
-    let check = |grid: Grid| program.geometry(&grid).map(drop).map_err(|error| error.to_string());
-    let widest = Grid::new([(1 << 24) - 1, 1, 1], [256, 1, 1]).with_dynamic_lds(65535);
+    let check =
+        |grid: LaunchShape| program.geometry(&grid).map(drop).map_err(|error| error.to_string());
+    let widest = LaunchShape::new([(1 << 24) - 1, 1, 1], [256, 1, 1]).with_dynamic_lds(65535);
     assert_eq!(check(widest), Ok(()));
     for (grid, cause) in [
         (widest.with_start([1, 0, 0]), "end by 16777215"),
         (GRID.with_start([0, 0, u32::MAX]), "workgroups in z"),
-        (Grid::new([1, 0, 1], [1; 3]), "0 workgroups in y"),
-        (Grid::new([1; 3], [257, 1, 1]), "257x1x1 threads is not from 1 to the 256"),
-        (Grid::new([1; 3], [1, 1, 0]), "1x1x0"),
-        (Grid::new([1; 3], [0x8000_0001, 2, 1]), "2147483649x2x1"),
+        (LaunchShape::new([1, 0, 1], [1; 3]), "0 workgroups in y"),
+        (LaunchShape::new([1; 3], [257, 1, 1]), "257x1x1 threads is not from 1 to the 256"),
+        (LaunchShape::new([1; 3], [1, 1, 0]), "1x1x0"),
+        (LaunchShape::new([1; 3], [0x8000_0001, 2, 1]), "2147483649x2x1"),
         (widest.with_dynamic_lds(65536), "1 bytes of static and 65536 of dynamic"),
         (widest.with_dynamic_lds(u32::MAX), "LDS"),
     ] {
@@ -163,8 +165,8 @@ fn geometries_claim_the_same_setup_exactly_when_they_write_it() {
         GRID,
         GRID.with_dynamic_lds(4096),
         GRID.with_start([0, 0, 1]),
-        Grid::new([1; 3], GRID.block),
-        Grid::new(GRID.groups, [64, 1, 1]),
+        LaunchShape::new([1; 3], GRID.block),
+        LaunchShape::new(GRID.groups, [64, 1, 1]),
     ];
     let geometries = grids.map(|grid| program.geometry(&grid).unwrap());
     let setup = |geometry| written(|out| program.write_setup(out, geometry, &ScratchLayout::NONE));
@@ -187,7 +189,7 @@ fn a_workgroup_whose_registers_do_not_fit_is_refused() {
     ] {
         let descriptor = KernelDescriptor { compute_pgm_rsrc1: rsrc1, ..descriptor(properties, 0) };
         let program = program(target, &descriptor).unwrap();
-        let fits = |threads| program.geometry(&Grid::new([1; 3], [threads, 1, 1])).is_ok();
+        let fits = |threads| program.geometry(&LaunchShape::new([1; 3], [threads, 1, 1])).is_ok();
         assert!(fits(threads) && !fits(threads + 1), "{target}");
     }
 }

@@ -67,7 +67,7 @@ impl GcrRequest {
     pub(crate) fn parse(dwords: &[u32]) -> Self {
         let (gcr_req::Layout { header, payload1, payload2, payload3, payload4 }, _) =
             read_layout(dwords);
-        let line = |lo: u32, hi| GpuAddr::from_lo_hi(lo << Payload1::BASE_VA_31_7.shift(), hi);
+        let line = |lo: u32, hi| GpuAddr::from_lo_hi(lo << Payload1::BASE_VA_31_7.low_bit(), hi);
         let high_actions = payload3.gcr_control_18_16() << Payload2::GCR_CONTROL_15_0.width();
         Self {
             user: Opcode::from_bits(header).sub_op() == SUB_OP_USER_GCR,

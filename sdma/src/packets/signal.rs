@@ -117,7 +117,7 @@ impl PollRegMem {
     pub const fn new(address: GpuAddr, compare: Compare, reference: u32) -> Self {
         use poll_regmem::{Header, Poll};
         let poll =
-            Poll::from_bits(POLL_INTERVAL << Poll::INTERVAL.shift() | Poll::RETRY_COUNT.mask());
+            Poll::from_bits(POLL_INTERVAL << Poll::INTERVAL.low_bit() | Poll::RETRY_COUNT.mask());
         let flags = Header::new().with_mem_poll(true).with_func(compare);
         Self { flags, address, reference, mask: u32::MAX, poll }
     }

@@ -188,7 +188,7 @@ pub struct ConstantFill {
 impl ConstantFill {
     /// Fills whole, aligned dwords.
     pub const fn of_dwords(dst: GpuAddr, pattern: u32, bytes: u32) -> Self {
-        let size = FILL_SIZE_DWORD << constant_fill::Header::FILLSIZE.shift();
+        let size = FILL_SIZE_DWORD << constant_fill::Header::FILLSIZE.low_bit();
         Self { flags: constant_fill::Header::from_bits(size), dst, data: pattern, bytes }
     }
 

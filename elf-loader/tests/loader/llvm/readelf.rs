@@ -132,12 +132,12 @@ fn assert_metadata_agrees(kernel: &Kernel<'_>, listed: &Listed<'_>) {
     let (name, metadata) = (kernel.name(), kernel.metadata().unwrap());
     assert_eq!(name, listed.fields[".name"]);
     for (key, ours) in [
-        (".kernarg_segment_size", kernel.kernarg_size()),
+        (".kernarg_segment_size", kernel.kernarg_bytes()),
         (".kernarg_segment_align", metadata.kernarg_alignment),
-        (".group_segment_fixed_size", kernel.lds_size()),
-        (".private_segment_fixed_size", kernel.private_size()),
-        (".wavefront_size", kernel.wave_size()),
-        (".max_flat_workgroup_size", kernel.max_workgroup_size()),
+        (".group_segment_fixed_size", kernel.lds_bytes()),
+        (".private_segment_fixed_size", kernel.private_bytes()),
+        (".wavefront_size", kernel.wave_lanes()),
+        (".max_flat_workgroup_size", kernel.max_block_threads()),
         (".sgpr_count", metadata.sgpr_count),
         (".vgpr_count", metadata.vgpr_count),
         (".agpr_count", metadata.agpr_count),
@@ -150,11 +150,11 @@ fn assert_metadata_agrees(kernel: &Kernel<'_>, listed: &Listed<'_>) {
         assert_eq!(kernel.uses_dynamic_stack(), stated == "true", "{name}");
     }
     assert_eq!(
-        kernel.required_workgroup_size().is_some(),
+        kernel.required_block().is_some(),
         listed.fields.contains_key(".reqd_workgroup_size")
     );
     assert_eq!(
-        metadata.max_workgroups[0].map(|most| most.to_string()).as_deref(),
+        metadata.max_groups[0].map(|most| most.to_string()).as_deref(),
         listed.fields.get(".max_num_workgroups_x").copied()
     );
     assert_eq!(

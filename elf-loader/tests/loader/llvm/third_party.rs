@@ -29,7 +29,7 @@ fn our_objects(file: &[u8]) -> (Vec<Vec<u8>>, usize) {
     for_each_object(file, |found| {
         match found.parse() {
             Err(Error::VersionTooOld { .. }) => too_old += 1,
-            parsed => objects.push(parsed?.bytes().to_vec()),
+            parsed => objects.push(parsed?.as_bytes().to_vec()),
         }
         Ok::<_, Error>(())
     })

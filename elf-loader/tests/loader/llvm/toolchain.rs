@@ -21,7 +21,8 @@ fn made_by(command: &str) -> Vec<u8> {
 #[track_caller]
 fn assert_gives_our_hip_kernels(command: &str, objects: usize) {
     let file = made_by(command);
-    for device in [DeviceIsa::new(Target::GFX1100), DeviceIsa::new(Target::GFX90A).xnack(true)] {
+    for device in [DeviceIsa::new(Target::GFX1100), DeviceIsa::new(Target::GFX90A).with_xnack(true)]
+    {
         let chosen = selected(&file, device).unwrap_or_else(|error| panic!("{command}: {error}"));
         assert_eq!(chosen.len(), objects, "{command}");
         for bytes in chosen {
@@ -102,7 +103,7 @@ fn a_bound_on_workgroups_is_read() {
     let source = "__attribute__((amdgpu_max_num_work_groups(5, 6, 7))) kernel void k(void) {}";
     let file = made_by(&format!("echo '{source}' > a.cl; {C} -mcpu=gfx1201 a.cl"));
     assert_agrees(&file);
-    assert_eq!(kernel(&file, "k").metadata().unwrap().max_workgroups, [Some(5), Some(6), Some(7)]);
+    assert_eq!(kernel(&file, "k").metadata().unwrap().max_groups, [Some(5), Some(6), Some(7)]);
 }
 
 #[test]

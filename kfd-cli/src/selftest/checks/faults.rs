@@ -32,7 +32,7 @@ pub(super) fn trap_handler(rig: &Rig) -> Result<()> {
     let fault = abort(rig)?;
     let function = fault.location.as_ref().and_then(|location| location.function.as_deref());
     require(
-        fault.location.is_some() || !rig.device().node().architecture().set_priv,
+        fault.location.is_some() || !rig.device().node().target_properties().set_priv,
         "this GPU's waves run privileged, and report an abort without the handler",
     )?;
     ensure!(function == Some("trap"), "the handler did not name the kernel: {fault}");

@@ -24,7 +24,7 @@ pub(super) fn arguments(rig: &Rig) -> Result<()> {
 }
 
 pub(super) fn preload(rig: &Rig) -> Result<()> {
-    let has_preload = rig.device().node().architecture().kernarg_preload;
+    let has_preload = rig.device().node().target_properties().kernarg_preload;
     require(has_preload, "only gfx90a, gfx942 and gfx950 preload arguments")?;
     let kernel = rig.load(PRELOAD_CODE)?.kernel("arguments")?;
     ensure!(kernel.descriptor().preload().length() != 0, "the kernel was built without preload");
@@ -66,12 +66,12 @@ pub(super) fn globals(rig: &Rig) -> Result<()> {
 }
 
 pub(super) fn wave(rig: &Rig) -> Result<()> {
-    let lanes = if rig.device().node().architecture().wave32 { 32 } else { 64 };
+    let lanes = if rig.device().node().target_properties().wave32 { 32 } else { 64 };
     vote(rig, &rig.kernel("vote")?, lanes)
 }
 
 pub(super) fn wave64(rig: &Rig) -> Result<()> {
-    let has_two_widths = rig.device().node().architecture().wave32;
+    let has_two_widths = rig.device().node().target_properties().wave32;
     require(has_two_widths, "GFX9 has no other width, so `wave` has checked it")?;
     vote(rig, &rig.load(WAVE64_CODE)?.kernel("vote")?, 64)
 }

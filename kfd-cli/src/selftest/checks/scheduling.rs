@@ -82,7 +82,11 @@ pub(super) fn cu_mask(rig: &Rig) -> Result<()> {
     let unmasked = places(&mut queue)?;
     step("setting the mask");
     // One unit, or one pair.
-    queue.set_cu_mask(&[if rig.device().node().architecture().wave32 { 0b11 } else { 0b1 }])?;
+    queue.set_cu_mask(&[if rig.device().node().target_properties().wave32 {
+        0b11
+    } else {
+        0b1
+    }])?;
     let masked = places(&mut queue)?;
     step("comparing the units' ids");
     ensure!(masked.len() == 1, "with one unit enabled, workgroups ran on {masked:x?} (hex)");

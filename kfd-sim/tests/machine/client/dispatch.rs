@@ -34,7 +34,7 @@ impl Program {
     pub(crate) fn load(&mut self, file: &[u8]) {
         self.file = select_first(file, &DeviceIsa::new(self.client.target)).unwrap().to_vec();
         let object = CodeObject::parse(&self.file).unwrap();
-        let mut image = vec![0; object.image_size()];
+        let mut image = vec![0; object.image_bytes()];
         object.load(&mut image, GpuAddr::new(self.image.address)).unwrap();
         (self.image.address..).zip(image).for_each(|(address, byte)| poke(address, byte));
     }

@@ -9,7 +9,7 @@ mod queues;
 use kfd_abi::Target;
 use kfd_abi::ioctl::*;
 use kfd_hal::{Backing, Placement};
-use kfd_sim::{Builder, Cause, Class, Driver, Gpu, Sim};
+use kfd_sim::{Builder, Cause, Class, Driver, GpuOptions, Sim};
 
 use crate::client::packets::*;
 use crate::client::*;

@@ -227,8 +227,10 @@ fn counts_that_are_too_large_or_in_the_wrong_form() {
 
 #[test]
 fn an_atomic_on_host_memory_without_pcie_atomics() {
-    let mut bench =
-        Bench::on(Sim::builder().gpu(Gpu::new(Target::GFX1030).pcie_atomics(false)), UNCACHED);
+    let mut bench = Bench::on(
+        Sim::builder().gpu(GpuOptions::new(Target::GFX1030).pcie_atomics(false)),
+        UNCACHED,
+    );
     bench.queue.run(&atomic(0x2f, bench.client.buffer(4096, VRAM).address, 1, 0));
     bench.client.sdma().fails(&sdma_add(bench.output.address, 1), Cause::UnsupportedAtomic);
 }

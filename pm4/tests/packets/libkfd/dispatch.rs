@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use kfd_abi::{GpuAddr, KernelDescriptor, Target};
-use kfd_pm4::dispatch::{Bindings, DispatchError, Grid, Limits, Program};
+use kfd_pm4::dispatch::{Bindings, DispatchError, LaunchShape, Limits, Program};
 use kfd_pm4::scratch::{DeviceShape, ScratchLayout};
 use serde_json::Value;
 
@@ -30,7 +30,7 @@ fn encode(case: &Case) -> Result<Vec<u32>, DispatchError> {
 
     let triple = |key| <[u32; 3]>::try_from(dwords(case.input(key))).unwrap();
     let mut grid =
-        Grid::new(triple("grid"), triple("block")).with_dynamic_lds(case.u32("dynamic_lds"));
+        LaunchShape::new(triple("grid"), triple("block")).with_dynamic_lds(case.u32("dynamic_lds"));
     if !case.input("grid_start").is_null() {
         grid.start = triple("grid_start");
         // A count of 0 means the rest of the grid.
@@ -42,7 +42,7 @@ fn encode(case: &Case) -> Result<Vec<u32>, DispatchError> {
     }
     let geometry = program.geometry(&grid)?;
 
-    let private_size = match case.u32("private_size") {
+    let private_bytes = match case.u32("private_size") {
         _ if !descriptor.properties().uses_dynamic_stack() => 0,
         0 => DEFAULT_STACK_BYTES,
         size => size,
@@ -57,7 +57,7 @@ fn encode(case: &Case) -> Result<Vec<u32>, DispatchError> {
         )
         .with_xccs(figure("num_xcc") as u32)
         .with_slots_per_cu(figure("max_slots_scratch_cu") as u32);
-        let need = program.scratch_need(shape, &geometry, private_size)?;
+        let need = program.scratch_need(shape, &geometry, private_bytes)?;
         assert_eq!(u64::from(need.wave_bytes()), figure("bytes_per_wave"), "{}", case.id);
         layout = need.layout(GpuAddr::new(figure("base")), figure("region_bytes"))?;
     }
@@ -68,7 +68,7 @@ fn encode(case: &Case) -> Result<Vec<u32>, DispatchError> {
     let mut bindings = Bindings::new(case.address("kernarg_address"));
     bindings.dispatch_packet =
         bindings.kernarg.wrapping_add(descriptor.kernarg_size.next_multiple_of(64).into());
-    (bindings.scratch, bindings.private_size) = (&layout, private_size);
+    (bindings.scratch, bindings.private_bytes) = (&layout, private_bytes);
     bindings.preload = &arguments[program.preload()];
     Ok(written(|out| {
         program.write_setup(out, &geometry, &layout)?;
