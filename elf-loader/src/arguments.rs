@@ -36,6 +36,7 @@ pub enum ArgumentValue<'a> {
 pub enum ArgumentError {
     /// Too few or too many.
     #[error("the kernel takes {expected} arguments, but {given} were given")]
+    #[non_exhaustive]
     Count {
         /// How many the kernel takes.
         expected: usize,
@@ -44,6 +45,7 @@ pub enum ArgumentError {
     },
     /// A value has the wrong size.
     #[error("argument {index} takes {expected} bytes, but {given} were given")]
+    #[non_exhaustive]
     Size {
         /// The argument.
         index: usize,
@@ -54,6 +56,7 @@ pub enum ArgumentError {
     },
     /// A value, a pointer or LDS stands in place of another.
     #[error("argument {index} is a {expected} argument, but {given} was given")]
+    #[non_exhaustive]
     Kind {
         /// The argument.
         index: usize,
@@ -128,7 +131,7 @@ impl Kernel<'_> {
     /// # Errors
     ///
     /// If the count, a kind or a size differs, the arguments are unknown, or `kernarg` is shorter
-    /// than [`kernarg_size`](Self::kernarg_size). `kernarg` is then untouched.
+    /// than [`kernarg_bytes`](Self::kernarg_bytes). `kernarg` is then untouched.
     pub fn write_arguments(
         &self,
         kernarg: &mut [u8],
@@ -138,7 +141,7 @@ impl Kernel<'_> {
         if values.len() != expected {
             return Err(ArgumentError::Count { expected, given: values.len() });
         }
-        let (needed, available) = (self.kernarg_size() as usize, kernarg.len());
+        let (needed, available) = (self.kernarg_bytes() as usize, kernarg.len());
         if available < needed {
             return Err(ArgumentError::BufferTooSmall { needed, available });
         }
@@ -154,7 +157,7 @@ impl Kernel<'_> {
         write: &mut dyn FnMut(usize, &[u8]),
     ) -> Result<u32, ArgumentError> {
         let arguments = self.arguments().ok_or(ArgumentError::Unknown)?.explicit();
-        let mut lds_end = self.lds_size();
+        let mut lds_end = self.lds_bytes();
         for (index, (argument, value)) in arguments.zip(values).enumerate() {
             let (slot, offset) = (argument.slot, argument.slot.offset as usize);
             slot.check(index, value)?;
@@ -169,6 +172,6 @@ impl Kernel<'_> {
                 }
             }
         }
-        Ok(lds_end - self.lds_size())
+        Ok(lds_end - self.lds_bytes())
     }
 }

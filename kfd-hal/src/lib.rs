@@ -25,9 +25,10 @@ pub use driver::events::{
 };
 pub use driver::memory::{Allocation, DmabufInfo, MemoryFlags, MemoryHandle, PartialMapError};
 pub use driver::queues::{Doorbell, QueueId, QueueKind, QueueSetup, Ring};
-pub use driver::{CachePolicy, ClockCounters, GpuId, Kfd, Version};
+pub use driver::{ClockCounters, GpuId, Kfd, MemoryPolicy, Version};
 pub use errno::Errno;
 pub use fence::{FenceError, wait_for_fence};
+#[doc(hidden)] // For `kfd` and the command.
 pub use files::read_file;
 pub use ioctl::IoctlError;
 #[cfg(target_os = "linux")]

@@ -27,6 +27,7 @@ pub enum Error {
     UnsupportedTarget(Target),
     /// The chip cannot have that many XCCs.
     #[error("{target} cannot have {xccs} XCCs; gfx942 and gfx950 have 1 to 8, and the others 1")]
+    #[non_exhaustive]
     XccCount {
         /// The chip.
         target: Target,
@@ -38,6 +39,7 @@ pub enum Error {
     TooManyGpus(usize),
     /// A GPU's index is out of range.
     #[error("there is no GPU {index}; the machine has {count}")]
+    #[non_exhaustive]
     NoSuchGpu {
         /// The index given.
         index: usize,
@@ -68,7 +70,7 @@ pub enum Driver {
 /// One GPU of a machine. It starts as a typical product of its target.
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct Gpu {
+pub struct GpuOptions {
     pub(crate) target: Target,
     pub(crate) vram: Option<u64>,
     pub(crate) small_bar: bool,
@@ -80,7 +82,7 @@ pub struct Gpu {
     pub(crate) xccs: Option<u32>,
 }
 
-impl Gpu {
+impl GpuOptions {
     /// A GPU that runs code for `target`. A generic target stands for its first member.
     pub fn new(target: Target) -> Self {
         let member = target.members().first().filter(|_| target.is_generic());
@@ -98,7 +100,7 @@ impl Gpu {
     }
 
     /// Sets the size of VRAM in bytes. Only touched pages cost host memory.
-    pub fn vram(self, bytes: u64) -> Self {
+    pub fn vram_bytes(self, bytes: u64) -> Self {
         Self { vram: Some(bytes), ..self }
     }
 
@@ -138,7 +140,7 @@ impl Gpu {
     }
 }
 
-impl From<Target> for Gpu {
+impl From<Target> for GpuOptions {
     fn from(target: Target) -> Self {
         Self::new(target)
     }
@@ -181,13 +183,13 @@ pub(crate) struct Config {
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Builder {
-    gpus: Vec<Gpu>,
+    gpus: Vec<GpuOptions>,
     pub(crate) options: Options,
 }
 
 impl Builder {
-    /// Adds a GPU, given as a [`Gpu`] or a [`Target`]. GPUs are numbered from 0 in this order.
-    pub fn gpu(mut self, gpu: impl Into<Gpu>) -> Self {
+    /// Adds a GPU, given as a [`GpuOptions`] or a [`Target`]. GPUs are numbered from 0 in this order.
+    pub fn gpu(mut self, gpu: impl Into<GpuOptions>) -> Self {
         self.gpus.push(gpu.into());
         self
     }

@@ -12,13 +12,13 @@ mod memory;
 mod node;
 mod os;
 mod report;
-#[doc(hidden)]
+#[doc(hidden)] // For `kfd sim` and its preloaded library.
 pub mod session;
 mod sim;
 mod sync;
 mod sysfs;
 
-pub use builder::{Builder, Driver, Error, Gpu};
+pub use builder::{Builder, Driver, Error, GpuOptions};
 pub use inject::{Call, Calls};
 pub use report::{Cause, Class, Report};
 pub use sim::{Census, Sim, Statistics};

@@ -8,7 +8,7 @@
 //! ```
 //! use kfd_hostcall::{Error, Host, Status, fs::MemFs, gcc};
 //!
-//! let shared: Vec<_> = (0..gcc::BLOCK_WORDS).map(|_| 0.into()).collect();
+//! let shared: Vec<_> = (0..gcc::BLOCK_DWORDS).map(|_| 0.into()).collect();
 //! let mut server = gcc::Server::new(&shared, Host::new(MemFs::new(1 << 20)))?;
 //! assert_eq!(server.poll()?, Status::Idle);
 //! assert_eq!(server.result(), Err(Error::NoResult));
@@ -18,6 +18,7 @@
 pub(crate) mod mailbox;
 pub(crate) mod output;
 
+use alloc::vec::Vec;
 use core::{fmt, sync::atomic::AtomicU32};
 
 use crate::{Error, Exit, Host, Status, memory};
@@ -33,15 +34,16 @@ pub const MAILBOX_SYMBOL: &str = "__kfd_mailbox_v1";
 const MAILBOX_START: usize = output::WORDS.next_multiple_of(1024);
 
 /// The size of the shared block in 32-bit words: the output ring, then the mailbox.
-pub const BLOCK_WORDS: usize = MAILBOX_START + mailbox::WORDS;
+pub const BLOCK_DWORDS: usize = MAILBOX_START + mailbox::WORDS;
 
 /// Where the device sees the mailbox, given where it sees the shared block.
 pub const fn mailbox_address(block: u64) -> u64 {
     block.wrapping_add(4 * MAILBOX_START as u64)
 }
 
-/// The argument block of GCC's kernels. All addresses are the device's.
-#[derive(Clone, Copy, Debug)]
+/// The argument block of GCC's kernels. All addresses are the device's, and start as 0.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
 pub struct Arguments {
     /// How many strings `argv` has.
     pub argc: u32,
@@ -59,11 +61,11 @@ pub struct Arguments {
 
 impl Arguments {
     /// The block in GCC 14's layout, which starts with GCC 12's.
-    pub fn to_bytes(&self) -> [u8; 56] {
+    pub fn to_bytes(&self) -> Vec<u8> {
         // There is no arena, which only OpenMP teams use.
         let (arena, sizes) = (0, u64::from(self.stack_bytes) << 32);
         let words = [self.argc.into(), self.argv, self.block, self.heap, arena, self.stack, sizes];
-        core::array::from_fn(|at| words[at / 8].to_le_bytes()[at % 8])
+        words.into_iter().flat_map(u64::to_le_bytes).collect()
     }
 }
 
@@ -80,9 +82,9 @@ impl<'m> Server<'m> {
     ///
     /// # Errors
     ///
-    /// [`Error::BlockTooSmall`] if `block` has fewer than [`BLOCK_WORDS`].
+    /// [`Error::BlockTooSmall`] if `block` has fewer than [`BLOCK_DWORDS`].
     pub fn new(block: &'m [AtomicU32], host: Host) -> Result<Self, Error> {
-        let (output, mailbox) = memory::claim(block, BLOCK_WORDS)?.split_at(MAILBOX_START);
+        let (output, mailbox) = memory::claim(block, BLOCK_DWORDS)?.split_at(MAILBOX_START);
         Ok(Self { output: OutputRing::new(output), mailbox: Mailbox::new(mailbox, &host), host })
     }
 

@@ -55,7 +55,7 @@ impl<'a> arbitrary::Arbitrary<'a> for Other<'a> {
     fn arbitrary(u: &mut arbitrary::Unstructured<'a>) -> arbitrary::Result<Self> {
         use kfd_abi::packet::Decode;
         let is_other = |opcode: &u8| {
-            let probe = [u32::from(*opcode) << Header::IT_OPCODE.shift()];
+            let probe = [u32::from(*opcode) << Header::IT_OPCODE.low_bit()];
             matches!(crate::Packet::parse(Target::GFX900, &probe), Ok(crate::Packet::Other(_)))
         };
         let opcode = (u.arbitrary()?..=u8::MAX).find(is_other).unwrap_or(u8::MAX);
@@ -88,6 +88,7 @@ impl Describe for Other<'_> {
 /// COND_EXEC: skips the next dwords if a dword in memory is zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
+#[non_exhaustive]
 pub struct CondExec {
     /// The dword that decides.
     pub address: GpuAddr,
@@ -140,6 +141,7 @@ impl Describe for CondExec {
 /// INDIRECT_BUFFER: executes the packets in another buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
+#[non_exhaustive]
 pub struct IndirectBuffer {
     /// The buffer, which must be executable and hold whole packets.
     pub address: GpuAddr,
