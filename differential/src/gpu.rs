@@ -72,7 +72,7 @@ impl Gpu {
             if name.starts_with("dynamic_stack") { ALLOCA_STACK_BYTES } else { STACK_BYTES };
         let (inputs, mut words) = (self.device.upload(inputs)?, self.device.zeroed(WORDS)?);
         // SAFETY: a case keeps to these two buffers, as its sanitised run on the host shows.
-        unsafe { self.run(&kernel, grid.stack(stack), (&inputs, &mut words)) }?;
+        unsafe { self.run(&kernel, grid.with_stack_bytes(stack), (&inputs, &mut words)) }?;
         let wave32 = kernel.descriptor().properties().enable_wavefront_size32();
         Ok(Output { words: words.to_vec()?, wave_size: if wave32 { 32 } else { 64 } })
     }

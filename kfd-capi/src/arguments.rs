@@ -40,8 +40,11 @@ pub(crate) fn read_grid(grid: Option<&kfd_grid>) -> Result<(Grid, bool)> {
     if reserved != [0; 7] {
         return Err(invalid(format!("the grid's `reserved` is {reserved:?}; zero it")));
     }
-    let stack = if stack_bytes == 0 { Grid::DEFAULT_STACK } else { stack_bytes };
-    Ok((Grid::new(groups, block).lds(lds_bytes).stack(stack), flags & KFD_GRID_OVERLAP != 0))
+    let stack = if stack_bytes == 0 { Grid::DEFAULT_STACK_BYTES } else { stack_bytes };
+    Ok((
+        Grid::new(groups, block).with_lds_bytes(lds_bytes).with_stack_bytes(stack),
+        flags & KFD_GRID_OVERLAP != 0,
+    ))
 }
 
 /// A scalar, vector or struct: `number` bytes at `data`.

@@ -42,7 +42,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "BYTES", default_value = "0", value_parser = number::parse::<u32>)]
     lds: u32,
     /// Bytes of stack for each thread, if the kernel's is dynamic
-    #[arg(long, value_name = "BYTES", default_value_t = Grid::DEFAULT_STACK, value_parser = number::parse::<u32>)]
+    #[arg(long, value_name = "BYTES", default_value_t = Grid::DEFAULT_STACK_BYTES, value_parser = number::parse::<u32>)]
     stack: u32,
     /// Give up if the kernel runs for longer
     #[arg(long, value_name = "SECONDS", value_parser = number::seconds)]
@@ -76,7 +76,8 @@ impl Args {
         let mut queue = gpu.compute_queue_with(QueueOptions::new().argument_bytes(16 << 20))?;
         queue.set_timeout(self.timeout);
 
-        let grid = Grid::new(self.grid, self.block).lds(self.lds).stack(self.stack);
+        let grid =
+            Grid::new(self.grid, self.block).with_lds_bytes(self.lds).with_stack_bytes(self.stack);
         // SAFETY: running this code is what the user asks for. A kernel that strays can damage only
         // this process, whose sole job it is.
         let mut run = || unsafe {

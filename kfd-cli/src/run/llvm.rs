@@ -27,7 +27,8 @@ impl Server for rpc::Server<'_> {
 pub(super) fn run(args: &Args, session: &Session, host: Host) -> Result<Exit, Ending> {
     let (device, executable) = (session.device(), &session.executable);
     let stack = args.stack.unwrap_or(DEFAULT_STACK);
-    let (one_thread, grid) = (Grid::new(1, 1).stack(stack), args.shape.grid().stack(stack));
+    let (one_thread, grid) =
+        (Grid::new(1, 1).with_stack_bytes(stack), args.shape.grid().with_stack_bytes(stack));
     let (protocol, mut client) = find_client(session)?;
     let start = executable.kernel("_start")?;
     // A grid that does not fit is refused before any constructor runs.

@@ -60,14 +60,14 @@ pub struct Grid {
 
 impl Grid {
     /// Bytes of stack for each thread of a kernel that cannot know its need, unless
-    /// [`stack`](Self::stack) says otherwise.
-    pub const DEFAULT_STACK: u32 = 8 << 10;
+    /// [`with_stack_bytes`](Self::with_stack_bytes) says otherwise.
+    pub const DEFAULT_STACK_BYTES: u32 = 8 << 10;
 
     /// `groups` workgroups of `block` threads.
     #[inline]
     pub fn new(groups: impl Into<Dim3>, block: impl Into<Dim3>) -> Self {
         let (Dim3(groups), Dim3(block)) = (groups.into(), block.into());
-        Self { groups, block, part: None, lds: 0, stack: Self::DEFAULT_STACK }
+        Self { groups, block, part: None, lds: 0, stack: Self::DEFAULT_STACK_BYTES }
     }
 
     /// The fewest workgroups of `block` threads that give at least `threads`. The kernel must
@@ -82,20 +82,20 @@ impl Grid {
     /// Runs only `count` workgroups, from the one at `start`. They see the ids and the size of the
     /// whole grid.
     #[inline]
-    pub fn part(self, start: [u32; 3], count: impl Into<Dim3>) -> Self {
+    pub fn with_part(self, start: [u32; 3], count: impl Into<Dim3>) -> Self {
         Self { part: Some((start, count.into().0)), ..self }
     }
 
     /// Gives each workgroup this many bytes of LDS beyond what the kernel declares.
     #[inline]
-    pub const fn lds(self, bytes: u32) -> Self {
+    pub const fn with_lds_bytes(self, bytes: u32) -> Self {
         Self { lds: bytes, ..self }
     }
 
     /// Gives each thread this many bytes of stack beyond what the kernel declares, if it has a
     /// dynamic one (recursion, indirect calls or `alloca`). Other kernels ignore it.
     #[inline]
-    pub const fn stack(self, bytes: u32) -> Self {
+    pub const fn with_stack_bytes(self, bytes: u32) -> Self {
         Self { stack: bytes, ..self }
     }
 

@@ -67,7 +67,7 @@ impl QueueOptions {
     }
 
     /// Which chiplet of a gfx942 or gfx950 runs the kernels; by default 0. A compute queue drives
-    /// only one. To use them all, make a queue for each and give each a [part](crate::Grid::part)
+    /// only one. To use them all, make a queue for each and give each a [part](crate::Grid::with_part)
     /// of the grid.
     pub const fn xcc(self, xcc: u32) -> Self {
         Self { xcc, ..self }

@@ -96,7 +96,7 @@ fn a_stored_pointer_is_followed(rig: &Rig) -> Outcome {
 fn the_dispatch_packet_and_hidden_arguments_describe_the_launch(rig: &Rig) -> Outcome {
     let (describe, mut queue) = (rig.kernel(ARGUMENTS, "describe")?, rig.queue::<Compute>()?);
     let (mut out, mut ids) = (rig.gpu.alloc::<u32>(51)?, Vec::new());
-    let grid = Grid::new((5, 3), (8, 2)).lds(1000);
+    let grid = Grid::new((5, 3), (8, 2)).with_lds_bytes(1000);
     let mut batch = queue.batch();
     // SAFETY: one thread writes 51 words.
     unsafe { batch.launch(&describe, grid, (&mut out,)) }?;
@@ -211,10 +211,13 @@ fn wrong_geometry_is_named(rig: &Rig) -> Outcome {
         (Grid::covering(10, 0), "0x1x1"),
         (Grid::new(u32::MAX, 2), "4294967295 workgroups in x"),
         (Grid::new((1, 1, 1 << 31), (1, 1, 4)), "workgroups in z"),
-        (Grid::new(4, 1).part([3, 0, 0], 2), "2 workgroups from x = 3 are not part of a grid of 4"),
-        (Grid::new(4, 1).part([0, u32::MAX, 0], 1), "from y = 4294967295"),
-        (Grid::new(1, 1).lds(lds + 1), &format!("exceed the GPU's {lds}")),
-        (Grid::new(0, 1).lds(u32::MAX), "4294967295 of dynamic LDS"),
+        (
+            Grid::new(4, 1).with_part([3, 0, 0], 2),
+            "2 workgroups from x = 3 are not part of a grid of 4",
+        ),
+        (Grid::new(4, 1).with_part([0, u32::MAX, 0], 1), "from y = 4294967295"),
+        (Grid::new(1, 1).with_lds_bytes(lds + 1), &format!("exceed the GPU's {lds}")),
+        (Grid::new(0, 1).with_lds_bytes(u32::MAX), "4294967295 of dynamic LDS"),
     ] {
         assert_refused!(kernels.nothing(&mut queue, grid), Geometry, words);
         assert_refused!(kernels.nothing(&mut queue.batch(), grid), Geometry, words);
@@ -224,9 +227,11 @@ fn wrong_geometry_is_named(rig: &Rig) -> Outcome {
     assert_refused!(stage.prepare(Grid::new(1, 64)), Geometry, "32x1x1 threads, not 64x1x1");
     let (recurse, mut out) = (kernels.code.kernel("recurse")?, rig.gpu.alloc::<u32>(1)?);
     // SAFETY: it is refused, so nothing runs.
-    let deep = unsafe { queue.launch(&recurse, Grid::new(1, 1).stack(u32::MAX), (&mut out, 0u32)) };
+    let deep = unsafe {
+        queue.launch(&recurse, Grid::new(1, 1).with_stack_bytes(u32::MAX), (&mut out, 0u32))
+    };
     assert_refused!(deep, Geometry, "recurse: a stack of");
-    Ok(kernels.nothing(&mut queue, Grid::new(1, 1024).lds(lds))?.wait()?)
+    Ok(kernels.nothing(&mut queue, Grid::new(1, 1024).with_lds_bytes(lds))?.wait()?)
 }
 
 fn arguments_too_large_for_the_queue_name_the_option(rig: &Rig) -> Outcome {

@@ -109,7 +109,8 @@ fn buffers_grids_and_lds_can_be_replaced(rig: &Rig) -> Outcome {
     let shape = kernels.ids(&mut batch, Grid::new(1, 4), &mut ids)?;
     let mut first = rig.gpu.alloc::<u32>(1)?;
     // SAFETY: each workgroup writes `words` of its own, here one, and has as many of LDS.
-    let launch = unsafe { batch.launch(&reverse, Grid::new(1, 64).lds(4), (&mut first, 1u32)) }?;
+    let launch =
+        unsafe { batch.launch(&reverse, Grid::new(1, 64).with_lds_bytes(4), (&mut first, 1u32)) }?;
     queue.wait_signal(&go, Condition::Equal(1))?;
     queue.submit(&mut batch)?;
     drop(first);
@@ -119,7 +120,7 @@ fn buffers_grids_and_lds_can_be_replaced(rig: &Rig) -> Outcome {
         unsafe {
             batch.set_argument(launch, 0, &mut out)?;
             batch.set_argument(launch, 1, words)?;
-            batch.set_grid(launch, Grid::new(groups, 64).lds(4 * words))?;
+            batch.set_grid(launch, Grid::new(groups, 64).with_lds_bytes(4 * words))?;
             batch.set_grid(shape, Grid::new((groups, groups), 4))?;
         }
         queue.submit(&mut batch)?;
@@ -146,7 +147,11 @@ fn wrong_updates_are_named(rig: &Rig) -> Outcome {
         assert_refused!(batch.set_argument(launch, 2, &data), Arguments, "a buffer was");
         assert_refused!(batch.set_argument(launch, 0, kfd::Lds(4)), Arguments, "Lds");
         assert_refused!(batch.set_grid(launch, Grid::new(1, 64)), Geometry, "not its block");
-        assert_refused!(batch.set_grid(launch, Grid::new(1, 32).lds(1 << 20)), Geometry, "LDS");
+        assert_refused!(
+            batch.set_grid(launch, Grid::new(1, 32).with_lds_bytes(1 << 20)),
+            Geometry,
+            "LDS"
+        );
         assert_refused!(batch.set_argument(cleared, 2, 0u32), Invalid, "another batch");
         assert_refused!(other.set_grid(cleared, Grid::new(1, 64)), Invalid, "cleared");
     }
@@ -162,7 +167,7 @@ fn the_gpu_decides_nested_conditions_each_time(rig: &Rig) -> Outcome {
     // A kernel computes the flags, as three times what the host wrote.
     kernels.bump(&mut batch, &flags, 0)?;
     batch.fill(&mut data, 0)?;
-    batch.when(&flags, 0, |batch| {
+    batch.when(&flags.slice(..)?, 0, |batch| {
         kernels.bump(batch, &data, 1)?;
         batch.write(&mut flags, 0, &[0])?;
         batch.when(&flags, 1, |batch| {
@@ -245,7 +250,11 @@ fn each_recorded_launch_has_its_own_stack_size(rig: &Rig) -> Outcome {
         let (mut out, grid) = (rig.gpu.alloc::<u32>(128)?, Grid::new(2, 64));
         // SAFETY: each thread writes one word of its own, and a frame is under 64 bytes.
         unsafe {
-            batch.overlap().launch(&recurse, grid.stack(64 * depth + 64), (&mut out, depth))
+            batch.overlap().launch(
+                &recurse,
+                grid.with_stack_bytes(64 * depth + 64),
+                (&mut out, depth),
+            )
         }?;
         outputs.push((out, depth));
     }

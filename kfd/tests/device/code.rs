@@ -64,7 +64,7 @@ fn a_hip_kernel_runs_by_its_mangled_name(rig: &Rig) -> Outcome {
     let (mirror, mut values) = (code.kernel("_Z6mirrorIlEvPT_")?, rig.gpu.upload(&[1i64, 2, -3])?);
     code.global::<i32>("factor")?.write(0, &[10])?;
     // SAFETY: each thread has an element of the buffer and of LDS.
-    unsafe { queue.launch(&mirror, Grid::new(1, 3).lds(24), (&mut values,)) }?;
+    unsafe { queue.launch(&mirror, Grid::new(1, 3).with_lds_bytes(24), (&mut values,)) }?;
     assert_eq!(values.to_vec()?, [-30, 20, 10]);
     Ok(())
 }

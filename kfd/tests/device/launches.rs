@@ -42,7 +42,7 @@ fn use_every_resource(rig: &Rig, kernels: &Basics, queue: &mut ComputeQueue) -> 
     assert_eq!(out.to_vec()?, stacked(128, 5));
     let recurse = kernels.code.kernel("recurse")?;
     // SAFETY: each thread writes one word of its own, and 21 small frames fit in the stack.
-    unsafe { queue.launch(&recurse, Grid::new(2, 64).stack(2048), (&mut out, 20u32)) }?;
+    unsafe { queue.launch(&recurse, Grid::new(2, 64).with_stack_bytes(2048), (&mut out, 20u32)) }?;
     assert_eq!(out.to_vec()?, recursed(128, 20));
     Ok(())
 }
@@ -60,7 +60,9 @@ fn reverse_dynamic(
     let kernel = kernels.code.kernel("reverse_dynamic")?;
     let mut out = rig.gpu.alloc(2 * words as usize)?;
     // SAFETY: each workgroup writes `words` of its own, and has as many of LDS.
-    unsafe { queue.launch(&kernel, Grid::new(2, 64).lds(4 * words), (&mut out, words)) }?;
+    unsafe {
+        queue.launch(&kernel, Grid::new(2, 64).with_lds_bytes(4 * words), (&mut out, words))
+    }?;
     Ok(out)
 }
 
@@ -113,13 +115,13 @@ fn parts_add_up_to_the_whole_grid(rig: &Rig) -> Outcome {
     let (kernels, mut queue) = (rig.basics()?, rig.queue::<Compute>()?);
     let grid = Grid::new((5, 2), 8);
     let mut out = rig.gpu.zeroed(ids_of(grid).len())?;
-    kernels.ids(&mut queue, grid.part([2, 1, 0], 3), &mut out)?;
+    kernels.ids(&mut queue, grid.with_part([2, 1, 0], 3), &mut out)?;
     let (untouched, written) = (7 * 16, &ids_of(grid)[7 * 16..]);
     assert_eq!(out.to_vec()?, [&vec![0; untouched], written].concat());
 
     let mut batch = queue.batch();
-    kernels.ids(&mut batch, grid.part([0, 0, 0], (2, 2)), &mut out)?;
-    kernels.ids(&mut *batch.overlap(), grid.part([2, 0, 0], 3), &mut out)?;
+    kernels.ids(&mut batch, grid.with_part([0, 0, 0], (2, 2)), &mut out)?;
+    kernels.ids(&mut *batch.overlap(), grid.with_part([2, 0, 0], 3), &mut out)?;
     queue.submit(&mut batch)?;
     assert_eq!(out.to_vec()?, ids_of(grid));
     Ok(())
@@ -128,7 +130,7 @@ fn parts_add_up_to_the_whole_grid(rig: &Rig) -> Outcome {
 fn an_empty_grid_runs_nothing(rig: &Rig) -> Outcome {
     let (kernels, mut queue) = (rig.basics()?, rig.queue::<Compute>()?);
     let mut out = rig.gpu.upload(&[9; 64])?;
-    for grid in [Grid::new(0, 8), Grid::new((2, 0), 8), Grid::new(4, 8).part([4, 0, 0], 0)] {
+    for grid in [Grid::new(0, 8), Grid::new((2, 0), 8), Grid::new(4, 8).with_part([4, 0, 0], 0)] {
         kernels.ids(&mut queue, grid, &mut out)?.wait()?;
     }
     assert_eq!(out.to_vec()?, [9; 64]);
@@ -242,7 +244,7 @@ fn a_cooperative_grid_is_resident_at_once(rig: &Rig) -> Outcome {
     }
     let (mut queue, kernel) = (queue?, rig.basics()?.code.kernel("rendezvous")?);
     // Taking most of the LDS keeps the largest grid small.
-    let grid = |groups| Grid::new(groups, 64).lds(60 << 10);
+    let grid = |groups| Grid::new(groups, 64).with_lds_bytes(60 << 10);
     let (most, mut arrived) = (kernel.occupancy(grid(1))?, rig.gpu.zeroed::<u32>(1)?);
     assert!(most >= node.compute_units_per_xcc());
     // SAFETY: it touches one word.

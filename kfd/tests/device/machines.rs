@@ -210,7 +210,7 @@ fn each_xcc_runs_its_part_of_a_grid(rig: &Rig) -> Outcome {
         let mut queue = rig.gpu.compute_queue_with(QueueOptions::new().xcc(xcc))?;
         assert_refused!(queue.set_cu_mask(&[1 << ((xcc + 1) % xccs)]), Invalid, "none of");
         queue.set_cu_mask(&[1 << xcc])?;
-        kernels.ids(&mut queue, grid.part([3 * xcc, 0, 0], 3), &mut out.unordered())?;
+        kernels.ids(&mut queue, grid.with_part([3 * xcc, 0, 0], 3), &mut out.unordered())?;
         queues.push(queue);
     }
     assert_eq!(out.to_vec()?, ids_of(grid));

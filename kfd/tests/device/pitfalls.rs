@@ -57,7 +57,7 @@ fn a_register_that_returns_to_zero_is_written(rig: &Rig) -> Outcome {
         kernels.stack(&mut queue, 200, &mut out, seed)?;
         kernels.nothing(&mut queue, Grid::new(1, 1))?;
         kernels.stack(&mut batch, 200, &mut out, seed)?;
-        kernels.nothing(&mut *batch.overlap(), Grid::new(4, 1).part([2, 0, 0], 1))?;
+        kernels.nothing(&mut *batch.overlap(), Grid::new(4, 1).with_part([2, 0, 0], 1))?;
         kernels.bump(&mut batch, &out, seed)?;
     }
     queue.submit(&mut batch)?;

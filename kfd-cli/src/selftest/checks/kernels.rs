@@ -94,7 +94,12 @@ pub(super) fn dynamic_lds(rig: &Rig) -> Result<()> {
     let (kernel, input, mut out) = (rig.kernel("dynamic_lds")?, rig.input(0)?, rig.results(WORDS)?);
     // SAFETY: both buffers have a word for each thread, and the LDS has the words that we name.
     unsafe {
-        run(&mut rig.queue()?, &kernel, usual_grid().lds(BYTES), (&mut out, &input, BYTES / 4))
+        run(
+            &mut rig.queue()?,
+            &kernel,
+            usual_grid().with_lds_bytes(BYTES),
+            (&mut out, &input, BYTES / 4),
+        )
     }?;
     expect(&out.to_vec()?, reversed_in_group)
 }
