@@ -14,6 +14,7 @@ use kfd_sim::{Call, Sim};
 
 use crate::{SAXPY, meter};
 
+const SAXPY_GFX1030: &[u8] = include_bytes!("../generated/saxpy-gfx1030.hsaco");
 const CALLS: u32 = 2000;
 const N: u32 = 256;
 
@@ -26,9 +27,13 @@ struct Rig {
 
 impl Rig {
     fn new(under_callgrind: bool) -> Result<Self> {
-        let sim = Sim::new(Target::GFX1100)?;
+        Self::on(Target::GFX1100, SAXPY, under_callgrind)
+    }
+
+    fn on(target: Target, code: &[u8], under_callgrind: bool) -> Result<Self> {
+        let sim = Sim::new(target)?;
         let gpu = Context::with_os(sim.clone())?.device(0)?;
-        let saxpy = gpu.load(SAXPY)?.kernel("saxpy")?;
+        let saxpy = gpu.load(code)?.kernel("saxpy")?;
         Ok(Self { sim, gpu, saxpy, under_callgrind })
     }
 
@@ -100,18 +105,19 @@ impl Rig {
         self.gpu.alloc(N as usize)
     }
 
-    fn launches(&self) -> Result<()> {
+    /// Each key begins with `prefix`.
+    fn launches(&self, prefix: &str) -> Result<()> {
         let (x, mut y) = (self.buffer()?, self.buffer()?);
         let (saxpy, prepared) = (&self.saxpy, self.saxpy.prepare(Grid::covering(N, 256))?);
         self.with_queue(|queue| {
-            self.measure("launch", CALLS, || {
+            self.measure(&format!("{prefix}launch"), CALLS, || {
                 // SAFETY: SAXPY touches `N` elements of each buffer.
                 unsafe {
                     queue.launch_prepared(black_box(&prepared), (&mut y, &x, black_box(2.0f32), N))
                 }
                 .map(drop)
             })?;
-            self.measure("unprepared_launch", CALLS, || {
+            self.measure(&format!("{prefix}unprepared_launch"), CALLS, || {
                 let grid = Grid::new(black_box(1), black_box(N));
                 // SAFETY: as above.
                 unsafe { queue.launch(black_box(saxpy), grid, (&mut y, &x, black_box(2.0f32), N)) }
@@ -120,7 +126,7 @@ impl Rig {
             let before = queue.unread_bytes()?;
             // SAFETY: as above.
             unsafe { queue.launch_prepared(&prepared, (&mut y, &x, 2.0f32, N)) }?;
-            self.print("launch_dwords", (queue.unread_bytes()? - before) / 4);
+            self.print(&format!("{prefix}launch_dwords"), (queue.unread_bytes()? - before) / 4);
             Ok(())
         })
     }
@@ -185,7 +191,8 @@ impl Rig {
 
 pub(crate) fn submissions(under_callgrind: bool) -> Result<()> {
     let rig = Rig::new(under_callgrind)?;
-    rig.launches()?;
+    rig.launches("")?;
+    Rig::on(Target::GFX1030, SAXPY_GFX1030, under_callgrind)?.launches("gfx1030_")?;
     rig.batches()?;
     rig.updated_replay()?;
     rig.measure("small_buffer", CALLS, || rig.buffer().map(drop))?;

@@ -68,7 +68,8 @@ extern "C" fn main() -> ! {
     }
 }
 
+/// Errors are printed in full. A panic is a bug, and its message would link every source location.
 #[panic_handler]
-fn panic(info: &core::panic::PanicInfo<'_>) -> ! {
-    fail(format_args!("{info}"))
+fn panic(_: &core::panic::PanicInfo<'_>) -> ! {
+    fail(format_args!("panicked; build without `--cfg freestanding` to see where"))
 }
