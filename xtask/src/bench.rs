@@ -78,6 +78,7 @@ fn parse(lines: &str) -> Result<Figures> {
 /// The whole runtime in a stripped static program with no `std` and no libc.
 fn static_saxpy_bytes(root: &Path, target: &Path) -> Result<f64> {
     const NAME: &str = "kfd-freestanding-saxpy";
+    const SHRINK: &str = "--icf=all,-O2,--no-eh-frame-hdr,--build-id=none,-T,freestanding/small.ld";
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(root).args([
         "rustc",
@@ -88,7 +89,7 @@ fn static_saxpy_bytes(root: &Path, target: &Path) -> Result<f64> {
         NAME,
     ]);
     cargo.args(["--", "--cfg=freestanding", "-Crelocation-model=static"]);
-    output(cargo.arg("-Clink-args=-nostartfiles -nostdlib -static -Wl,--icf=all"))?;
+    output(cargo.arg(format!("-Clink-args=-nostartfiles -nostdlib -static -Wl,{SHRINK}")))?;
     Ok(target.join("small").join(NAME).metadata()?.len() as f64)
 }
 
