@@ -348,12 +348,13 @@ impl Dispatch {
         let registers = &self.registers;
         wave.sgprs[..usize::from(sgpr::EXEC)].fill(GARBAGE);
         wave.set_scc(false);
-        let user = registers.user_data[..registers.user_sgprs() as usize]
-            .iter()
-            .map(|value| value.unwrap_or(GARBAGE));
+        let (user, system) = wave.sgprs.split_at_mut(registers.user_sgprs() as usize);
+        for (register, value) in user.iter_mut().zip(&registers.user_data) {
+            *register = value.unwrap_or(GARBAGE);
+        }
         let info = u32::from(wave.index == 0) << 31 | wave.index << 20 | waves;
-        let values = user.chain(self.system_sgprs(id, info, wave.scratch_offset as u32));
-        values.enumerate().for_each(|(register, value)| wave.sgprs[register] = value);
+        let values = self.system_sgprs(id, info, wave.scratch_offset as u32);
+        values.enumerate().for_each(|(register, value)| system[register] = value);
         wave.scratch_base = u64::from(GARBAGE) * 0x1_0000_0001;
         if let Some(base) = registers.scratch_base.filter(|_| self.chip.architected_scratch) {
             wave.scratch_base = base.wrapping_add(wave.scratch_offset);
@@ -378,10 +379,7 @@ impl Dispatch {
         for (half, ids) in ids.iter().enumerate().take(wave.halves()) {
             for register in 0..registers {
                 let row = wave.row_mut(register as u16, half);
-                row.0
-                    .iter_mut()
-                    .zip(&ids.0)
-                    .for_each(|(lane, &id)| *lane = bits(id, 10 * register, width));
+                *row = Row(ids.0.map(|id| bits(id, 10 * register, width)));
             }
         }
     }

@@ -1,5 +1,7 @@
 //! One wave's registers.
 
+use zerocopy::IntoBytes;
+
 use crate::instruction::{FIRST_AGPR, Footprint, Scalar, sgpr};
 use crate::report::{Exception, Site};
 use crate::semantics::kernel::{ROW, Row};
@@ -172,6 +174,13 @@ impl Wave {
     #[inline(always)]
     pub(crate) fn row_mut(&mut self, register: u16, half: usize) -> &mut Row {
         &mut self.rows[(usize::from(register) << u8::from(self.wave64)) + half]
+    }
+
+    /// Every lane of a register, in order.
+    #[inline(always)]
+    pub(crate) fn register_bytes(&mut self, register: u16) -> &mut [u8] {
+        let halves = self.halves();
+        self.rows[usize::from(register) * halves..][..halves].as_mut_bytes()
     }
 
     #[inline(always)]

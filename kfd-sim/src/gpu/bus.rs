@@ -118,7 +118,11 @@ impl Bus for ShaderBus<'_> {
         address: u64,
         bytes: &mut [u8],
     ) -> Result<(), BusError> {
-        let outcome = self.port.read(self.route(access), address, bytes);
+        let outcome = match self.route(access) {
+            Route::Scalar => self.port.read_inline(Route::Scalar, address, bytes),
+            Route::Vector => self.port.read_inline(Route::Vector, address, bytes),
+            route => self.port.read(route, address, bytes),
+        };
         self.conclude(outcome, Some(access), address)
     }
 

@@ -54,7 +54,7 @@ struct Translations {
 }
 
 impl Translations {
-    #[inline]
+    #[inline(always)]
     fn find(
         &mut self,
         machine: &Machine,
@@ -64,7 +64,7 @@ impl Translations {
     ) -> Step<&Mapping> {
         let unmappings = machine.unmappings.load(Relaxed);
         if unmappings != self.unmappings {
-            *self = Self { unmappings, ..Self::default() };
+            self.forget(unmappings);
         }
         let hit = self
             .recent
@@ -79,6 +79,11 @@ impl Translations {
             Some(mapping) => Ok(mapping),
             None => Ok(entry.insert(walk(machine, device, address, verb)?)),
         }
+    }
+
+    #[cold]
+    fn forget(&mut self, unmappings: u64) {
+        *self = Self { unmappings, ..Self::default() };
     }
 }
 
@@ -167,8 +172,19 @@ impl<'m> Port<'m> {
         Ok(self.translations.find(self.machine, self.device, address, "a read of")?.start)
     }
 
-    #[inline]
-    pub(super) fn read(&mut self, route: Route, mut address: u64, mut bytes: &mut [u8]) -> Step {
+    #[inline(never)]
+    pub(super) fn read(&mut self, route: Route, address: u64, bytes: &mut [u8]) -> Step {
+        self.read_inline(route, address, bytes)
+    }
+
+    /// For a constant `route`, which takes most of the branches away.
+    #[inline(always)]
+    pub(super) fn read_inline(
+        &mut self,
+        route: Route,
+        mut address: u64,
+        mut bytes: &mut [u8],
+    ) -> Step {
         while !bytes.is_empty() {
             let verb = if route == Route::Fetch { "a fetch from" } else { "a read of" };
             let mapping = self.translations.find(self.machine, self.device, address, verb)?;

@@ -1,5 +1,6 @@
 //! Showing an engine's accesses to the hazard checks, and wording what they find.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
@@ -57,7 +58,7 @@ impl Watch<'_> {
         Some((pages, *pages.flushes_when_cpu_mapped.get()?))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn read(&mut self, route: Route, mapping: &Mapping, address: u64, bytes: &[u8]) {
         let (device, len) = (self.device, bytes.len() as u64);
         let host_written =
@@ -78,16 +79,10 @@ impl Watch<'_> {
             _ => None,
         };
         if let Some(level) = level {
-            let hdp_epoch = || {
-                device.hdp_flushes()
-                    + host_written.map_or(0, |(pages, _)| pages.outside_writes.load(SeqCst))
-            };
-            let hdp_epoch = host_written.map(|_| &hdp_epoch as &dyn Fn() -> u64);
-            let reader = Reader { id: self.id, level, work: self.work.as_deref(), hdp_epoch };
-            if let Some((level, address)) =
-                device.caches.read(&reader, mapping, address..address + len)
-            {
-                self.hazards.push(stale(level, address));
+            let run = address..address + len;
+            match &self.work {
+                Some(work) if device.caches.passes_over(work, level, mapping, run.clone()) => {}
+                _ => self.check_caches(level, mapping, run, host_written.map(|(pages, _)| pages)),
             }
         }
         if route.carries_data() {
@@ -97,6 +92,25 @@ impl Watch<'_> {
             if route == Route::Sdma || self.machine.devices.len() > 1 {
                 self.check_released(route, mapping, address, len);
             }
+        }
+    }
+
+    #[inline(never)]
+    fn check_caches(
+        &mut self,
+        level: Level,
+        mapping: &Mapping,
+        run: Range<u64>,
+        host_written: Option<&Pages>,
+    ) {
+        let device = self.device;
+        let hdp_epoch = || {
+            device.hdp_flushes() + host_written.map_or(0, |pages| pages.outside_writes.load(SeqCst))
+        };
+        let hdp_epoch = host_written.map(|_| &hdp_epoch as &dyn Fn() -> u64);
+        let reader = Reader { id: self.id, level, work: self.work.as_deref(), hdp_epoch };
+        if let Some((level, address)) = device.caches.read(&reader, mapping, run) {
+            self.hazards.push(stale(level, address));
         }
     }
 
@@ -139,6 +153,7 @@ impl Watch<'_> {
     }
 
     /// Looks for the bytes in every L2 that the read does not go through.
+    #[inline(never)]
     fn check_released(&mut self, route: Route, mapping: &Mapping, address: u64, len: u64) {
         // A shader's loads are too many to look up, except for the few that go to a peer.
         let is_local = !matches!(mapping.memory.domain(), Domain::Vram(owner) if owner != self.device.node.index);

@@ -63,6 +63,19 @@ impl Default for Line {
     }
 }
 
+/// A bit for each byte. It works a word at a time, since every dispatch takes hundreds of lines.
+fn differing_bytes(old: &[u8; LINE as usize], new: &[u8; LINE as usize]) -> u64 {
+    const LOW_BITS: u64 = u64::from_le_bytes([0x7f; 8]);
+    /// Moves bit `8 * n` to bit `56 + n`.
+    const GATHER: u64 = 0x0102_0408_1020_4080;
+    let words = old.as_chunks().0.iter().zip(new.as_chunks().0);
+    words.rev().fold(0, |bytes, (&old, &new)| {
+        let difference = u64::from_le_bytes(old) ^ u64::from_le_bytes(new);
+        let top_bits = (((difference & LOW_BITS) + LOW_BITS) | difference) & !LOW_BITS;
+        bytes << 8 | (top_bits >> 7).wrapping_mul(GATHER) >> 56
+    })
+}
+
 impl Line {
     /// Brings the bytes of `mask` up to date, and returns those that had changed.
     fn refresh(&mut self, mapping: &Mapping, address: u64, mask: u64) -> u64 {
@@ -70,11 +83,13 @@ impl Line {
         if mapping.read(address, &mut now).is_err() || now == self.copy {
             return 0;
         }
-        let mut changed = 0;
-        for (index, (old, new)) in self.copy.iter_mut().zip(now).enumerate() {
-            if mask >> index & 1 != 0 && *old != new {
-                (*old, changed) = (new, changed | 1 << index);
-            }
+        let changed = differing_bytes(&self.copy, &now) & mask;
+        if mask == u64::MAX {
+            self.copy = now;
+        } else {
+            (0..now.len())
+                .filter(|index| changed >> index & 1 != 0)
+                .for_each(|index| self.copy[index] = now[index]);
         }
         changed
     }
@@ -88,12 +103,40 @@ impl Line {
 }
 
 #[derive(Debug, Default)]
-struct Slot {
-    /// The line's physical number plus one, or 0. It changes only under the lock.
-    tag: AtomicU64,
+struct Entry {
     /// A reader that has found the whole line fresh in the scalar or vector cache, or in L2.
     fresh_for: [AtomicU64; 3],
     line: Mutex<Line>,
+}
+
+/// Every access looks at a tag, so they lie together, where the host's own cache keeps them.
+#[derive(Debug)]
+struct Slots {
+    tags: Box<[AtomicU64; SLOTS]>,
+    entries: Box<[Entry]>,
+}
+
+impl Slots {
+    fn new() -> Self {
+        Self {
+            tags: Box::new([const { AtomicU64::new(0) }; SLOTS]),
+            entries: (0..SLOTS).map(|_| Entry::default()).collect(),
+        }
+    }
+
+    #[inline(always)]
+    fn get(&self, index: usize) -> Slot<'_> {
+        let Entry { fresh_for, line } = &self.entries[index];
+        Slot { tag: &self.tags[index], fresh_for, line }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Slot<'s> {
+    /// The line's physical number plus one, or 0. It changes only under the lock.
+    tag: &'s AtomicU64,
+    fresh_for: &'s [AtomicU64; 3],
+    line: &'s Mutex<Line>,
 }
 
 /// Who reads, and through what.
@@ -110,7 +153,7 @@ pub(crate) struct Reader<'a> {
 
 #[derive(Debug)]
 pub(crate) struct Caches {
-    slots: OnceLock<Box<[Slot]>>,
+    slots: OnceLock<Slots>,
     /// Of the scalar and vector caches and L2. Each invalidation starts a new one.
     epochs: [AtomicU64; 3],
 }
@@ -124,16 +167,16 @@ impl Default for Caches {
 /// Calls `each` with the slot, tag, address and byte mask of every line that a run touches.
 #[inline(always)]
 fn each_line<'s>(
-    slots: &'s [Slot],
+    slots: &'s Slots,
     mapping: &Mapping,
     run: Range<u64>,
-    mut each: impl FnMut(&'s Slot, u64, u64, u64),
+    mut each: impl FnMut(Slot<'s>, u64, u64, u64),
 ) {
     let mut address = run.start / LINE * LINE;
     let mut number = mapping.physical(address) / LINE;
     while address < run.end {
         // Buffers start on pages, so mix the page in, or all their first lines would collide.
-        let slot = &slots[(number + (number >> 6) * 37) as usize % SLOTS];
+        let slot = slots.get((number + (number >> 6) * 37) as usize % SLOTS);
         let (first, end) = (run.start.saturating_sub(address), (run.end - address).min(LINE));
         each(slot, number + 1, address, u64::MAX >> (LINE - (end - first)) << first);
         (address, number) = (address + LINE, number + 1);
@@ -154,25 +197,44 @@ impl Caches {
         if range.start == 0 && range.end >= 1 << 47 {
             return self.invalidate(level);
         }
-        for slot in
-            self.slots.get().into_iter().flatten().filter(|slot| slot.tag.load(Relaxed) != 0)
-        {
-            let mut line = lock(&slot.line);
+        let Some(slots) = self.slots.get() else { return };
+        let slots = (0..SLOTS).map(|index| slots.get(index));
+        for slot in slots.filter(|slot| slot.tag.load(Relaxed) != 0) {
+            let mut line = lock(slot.line);
             if range.contains(&line.address) {
                 line.held[level as usize].epoch = 0;
             }
         }
     }
 
+    /// Whether [`Self::read`] would pass over every line, as it does for most of a large dispatch.
+    #[inline(always)]
+    pub(crate) fn passes_over(
+        &self,
+        work: &Work,
+        level: Level,
+        mapping: &Mapping,
+        run: Range<u64>,
+    ) -> bool {
+        let Some(slots) = self.slots.get() else { return false };
+        let (mut passes, takes_no_more) = (true, work.has_no_fills(level == Level::Scalar));
+        each_line(slots, mapping, run, |slot, tag, _, _| {
+            passes &= match slot.tag.load(Relaxed) == tag {
+                true => slot.fresh_for[level as usize].load(Relaxed) == work.began,
+                false => takes_no_more,
+            };
+        });
+        passes
+    }
+
     /// Follows a read of a non-empty run. Returns the first stale byte's level and address.
-    #[inline]
     pub(crate) fn read(
         &self,
         reader: &Reader<'_>,
         mapping: &Mapping,
         run: Range<u64>,
     ) -> Option<(Level, u64)> {
-        let slots = self.slots.get_or_init(|| (0..SLOTS).map(|_| Slot::default()).collect());
+        let slots = self.slots.get_or_init(Slots::new);
         let mut stale = None;
         each_line(slots, mapping, run, |slot, tag, address, mask| {
             let is_due = match slot.tag.load(Relaxed) == tag {
@@ -194,7 +256,7 @@ impl Caches {
         &self,
         reader: &Reader<'_>,
         mapping: &Mapping,
-        slot: &Slot,
+        slot: Slot<'_>,
         tag: u64,
         address: u64,
         mask: u64,
@@ -205,7 +267,7 @@ impl Caches {
             Level::Scalar | Level::Vector if level != reader.level => None,
             _ => Some(self.epochs[level as usize].load(SeqCst)),
         };
-        let mut line = lock(&slot.line);
+        let mut line = lock(slot.line);
         // A flush that comes after the bytes are looked at must end the epoch that they are filed under.
         let epochs = LEVELS.map(epoch);
         if slot.tag.load(Relaxed) != tag {
@@ -280,8 +342,8 @@ impl Caches {
 }
 
 #[cold]
-fn begin_write(mapping: &Mapping, slot: &Slot, tag: u64, address: u64) {
-    let mut line = lock(&slot.line);
+fn begin_write(mapping: &Mapping, slot: Slot<'_>, tag: u64, address: u64) {
+    let mut line = lock(slot.line);
     if slot.tag.load(Relaxed) == tag {
         line.notice_outside_changes(mapping, address);
         line.writes += 1;
@@ -289,8 +351,8 @@ fn begin_write(mapping: &Mapping, slot: &Slot, tag: u64, address: u64) {
 }
 
 #[cold]
-fn end_write(writer: u64, mapping: &Mapping, slot: &Slot, tag: u64, address: u64, mask: u64) {
-    let mut line = lock(&slot.line);
+fn end_write(writer: u64, mapping: &Mapping, slot: Slot<'_>, tag: u64, address: u64, mask: u64) {
+    let mut line = lock(slot.line);
     if slot.tag.load(Relaxed) != tag {
         return;
     }
@@ -303,6 +365,22 @@ fn end_write(writer: u64, mapping: &Mapping, slot: &Slot, tag: u64, address: u64
         held.changed_outside &= !mask;
         if matches!(level, Level::Scalar | Level::Vector) {
             held.written = changed | if is_same_writer { held.written } else { 0 };
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn differing_bytes_are_those_that_a_plain_loop_finds() {
+        let old = std::array::from_fn(|index| (index * 37) as u8);
+        for (flip, stride) in (1..=255u8).flat_map(|flip| (1..=9).map(move |step| (flip, step))) {
+            let (mut new, mut expected) = (old, 0u64);
+            for index in (usize::from(flip) % stride..64).step_by(stride) {
+                new[index] ^= flip;
+                expected |= 1 << index;
+            }
+            assert_eq!(super::differing_bytes(&old, &new), expected);
         }
     }
 }

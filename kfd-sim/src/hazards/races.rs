@@ -63,6 +63,11 @@ impl Work {
         spend(&self.scalar_fills_left)
     }
 
+    #[inline]
+    pub(crate) fn has_no_fills(&self, scalar: bool) -> bool {
+        self.fills_left.load(Relaxed) == 0 && !(scalar && self.scalar_fills_left.load(Relaxed) > 0)
+    }
+
     /// Whether the next access should go to [`Races::access`].
     #[inline]
     pub(crate) fn is_watched(&self) -> bool {

@@ -72,7 +72,7 @@ impl Mapping {
         self.memory.pages().is_none_or(|pages| pages.flushes_when_cpu_mapped.get().is_some())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn read(&self, address: u64, bytes: &mut [u8]) -> Result<(), Errno> {
         match &self.memory {
             Memory::Pages(pages) => pages.read(address - self.start, bytes),

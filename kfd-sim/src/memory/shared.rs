@@ -12,6 +12,10 @@ fn each_word(address: usize, len: usize, mut word: impl FnMut(usize, usize)) {
     while done < len {
         let (here, left) = (address + done, len - done);
         if here % 8 == 0 && left >= 8 {
+            while len - done >= 64 {
+                (0..8).for_each(|index| word(done + 8 * index, 8));
+                done += 64;
+            }
             while len - done >= 8 {
                 word(done, 8);
                 done += 8;

@@ -44,7 +44,9 @@ pub(super) fn unpack(wave: &mut Wave, action: &Action, bytes: usize, data: &Data
         let data = &data[(half & 1) * ROW * N..][..ROW * N];
         for index in 0..N {
             let mut row = Row([0; ROW]);
-            (0..ROW).for_each(|lane| row.0[lane] = data[lane * N + index]);
+            for lane in 0..ROW {
+                row.0[lane] = data[lane * N + index];
+            }
             wave.write_row(to + index as u16, half, active, &row);
         }
     }

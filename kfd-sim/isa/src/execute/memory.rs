@@ -4,7 +4,9 @@ use zerocopy::IntoBytes;
 
 use super::address::{Addresses, Layout, check_canonical};
 use super::lane_data::{Data, move_pieces, pack, repeat_lane, unpack};
-use super::{Flow, LDS_APERTURE, SCRATCH_APERTURE, Unit, bus_failure, not_modelled, raise};
+use super::{
+    Flow, Interruption, LDS_APERTURE, SCRATCH_APERTURE, Unit, bus_failure, not_modelled, raise,
+};
 use crate::bus::{Access, Atomic, BusError, Path, Scope};
 use crate::instruction::{Action, Instruction, LanePart, Memory, Space};
 use crate::report::{Exception, Operation};
@@ -221,19 +223,7 @@ impl Unit<'_> {
             } else {
                 self.bus.load(&access, address, run)
             };
-            if let Err(error) = outcome {
-                let into_run = if let BusError::Fault { address: fault } = error {
-                    fault.wrapping_sub(address)
-                } else {
-                    0
-                };
-                let lane = first as u32 + (into_run / bytes as u64).min(count as u64 - 1) as u32;
-                return Err(bus_failure(
-                    error,
-                    if store { Operation::Write } else { Operation::Read },
-                    Some(lane),
-                ));
-            }
+            outcome.map_err(|error| run_failure(error, &access, address, run.len(), store))?;
             let last = first + count - 1;
             let copies = (repeats >> last >> 1).trailing_ones() as usize;
             repeat_lane(data, bytes, last, copies);
@@ -305,6 +295,24 @@ impl Unit<'_> {
         }
         Ok(())
     }
+}
+
+/// Blames the lane whose part of the `len` bytes at `address` was refused.
+#[cold]
+pub(super) fn run_failure(
+    error: BusError,
+    access: &Access<'_>,
+    address: u64,
+    len: usize,
+    store: bool,
+) -> Box<Interruption> {
+    let into_run = match error {
+        BusError::Fault { address: fault } => fault.wrapping_sub(address).min(len as u64 - 1),
+        BusError::Refused => 0,
+    };
+    let later_lanes = into_run as u32 / u32::from(access.bytes_per_lane);
+    let lane = access.first_lane.map(|first| u32::from(first) + later_lanes);
+    bus_failure(error, if store { Operation::Write } else { Operation::Read }, lane)
 }
 
 /// The lanes whose address is `step` past their predecessor's, and those where it is the same.

@@ -14,6 +14,7 @@ mod plain;
 mod scalar_memory;
 mod trap;
 mod vector;
+mod whole_register;
 
 use std::collections::HashSet;
 use std::mem::{Discriminant, discriminant};
@@ -347,7 +348,10 @@ impl Unit<'_> {
                 };
                 self.vector(ops, exec)?;
             }
-            Op::Memory(memory) => self.memory(at, memory)?,
+            Op::Memory(memory) => match self.whole_register(at, memory) {
+                Some(outcome) => outcome?,
+                None => self.memory(at, memory)?,
+            },
             Op::Branch { condition, target } => {
                 let taken = match *condition {
                     Condition::Always => true,

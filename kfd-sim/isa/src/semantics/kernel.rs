@@ -8,8 +8,8 @@ use super::float::{Env, Format};
 pub(crate) const ROW: usize = 32;
 
 /// One dword for each of 32 lanes.
-#[derive(Clone, Copy, Debug, Default)]
-#[repr(align(64))]
+#[derive(Clone, Copy, Debug, Default, zerocopy::FromBytes, zerocopy::IntoBytes)]
+#[repr(C, align(64))]
 pub(crate) struct Row(pub(crate) [u32; ROW]);
 
 /// An operand's type, which decides its size, how constants read and whether denormals are flushed.

@@ -98,6 +98,35 @@ fn a_fault_names_the_first_bad_lane() {
 }
 
 #[test]
+#[ignore = "needs llvm-mc-22"]
+fn an_access_that_is_nearly_consecutive_is_not_taken_for_one() {
+    check(&[
+        ("gfx900", "global_load_dword v1, v9, s[0:1] offset:8", |i| i + 2),
+        ("gfx900", "v_min_u32 v2, 248, v9; global_load_dword v1, v2, s[0:1]", |i| i.min(62)),
+        ("gfx900", "v_and_b32 v2, 127, v9; global_load_dword v1, v2, s[0:1]", |i| i % 32),
+        ("gfx900", "s_mov_b32 exec_hi, 0; global_load_dword v1, v9, s[0:1]", |i| {
+            if i < 32 { i } else { 99 }
+        }),
+    ]);
+    for (lines, lane) in [
+        // The offset wraps to 0 in lane 16, which is 4 GiB below the data.
+        (
+            "s_add_u32 s0, s0, 64; s_addc_u32 s1, s1, -1; v_lshl_add_u32 v1, v0, 2, -64; global_load_b32 v1, v1, s[0:1]",
+            16,
+        ),
+        // Only the pointer's high dword is out of step.
+        (
+            "v_lshl_add_u32 v1, v0, 2, s0; v_lshrrev_b32 v2, 3, v0; v_add_nc_u32 v2, s1, v2; global_load_b32 v1, v[1:2], off",
+            8,
+        ),
+    ] {
+        let (mut gpu, registers, _) = prepare("gfx1100", lines);
+        let Progress::Stopped(stop) = gpu.run(&registers, 1) else { panic!("no fault: {lines}") };
+        assert_eq!(stop.site.lane, Some(lane), "{lines}");
+    }
+}
+
+#[test]
 #[ignore = "needs clang-22 and ld.lld-22"]
 fn barriers_stacks_and_spin_waits_work_on_every_generation() {
     // Each workgroup reverses its threads' sums through LDS, then waits for its neighbour's.
