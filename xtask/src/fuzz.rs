@@ -35,6 +35,9 @@ pub(crate) struct Args {
     /// Builds with clippy, and fails on a warning
     #[arg(long)]
     lint: bool,
+    /// Builds the targets, and runs none
+    #[arg(long)]
+    no_run: bool,
     /// The targets to run [default: all]
     #[arg(value_name = "TARGET")]
     targets: Vec<String>,
@@ -44,6 +47,9 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("fuzz");
     let targets = chosen_targets(&folder, &args.targets)?;
     let programs = build(&folder, &targets, args.lint)?;
+    if args.no_run {
+        return Ok(());
+    }
 
     println!("{:<14}{:>8}{:>8}{:>12}  result", "target", "wall s", "CPU s", "executions");
     let waiting = Mutex::new(targets.iter());
