@@ -111,6 +111,8 @@ fn device_suite() -> Result<Places> {
     let mut cargo = cargo_test("device");
     cargo.args([
         "--features=kfd-hal/use-libc",
+        // The tests use the preloaded software GPU, so their own copy need not be fast.
+        "--config=profile.dev.package.kfd-sim.opt-level=0",
         "--no-run",
         "--message-format=json-render-diagnostics",
     ]);
