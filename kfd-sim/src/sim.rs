@@ -222,12 +222,12 @@ impl Sim {
 
     /// Stops all rings and waves until [`Sim::resume`]. Nothing moves once it has returned.
     pub fn stall(&self) {
-        self.with(|machine| machine.scheduler.stall(true));
+        self.with(|machine| machine.scheduler.stall());
     }
 
     /// Ends a stall.
     pub fn resume(&self) {
-        self.with(|machine| machine.scheduler.stall(false));
+        self.with(|machine| machine.scheduler.resume());
     }
 
     /// Sets whether interrupts that signal events are lost, as when the driver's buffer is full.

@@ -129,6 +129,7 @@ pub(crate) struct Queue {
     /// The runtime has been told of an exception.
     pub(super) has_reported: AtomicBool,
     /// Held for reading during every turn, so that whoever holds it for writing knows none is on.
+    /// Stop the queue's turns first: the lock is not fair, and a busy queue would keep a writer out.
     pub(super) gate: RwLock<()>,
     /// The dispatches that have not ended, oldest first.
     pub(super) launches: Mutex<VecDeque<Arc<Launch>>>,

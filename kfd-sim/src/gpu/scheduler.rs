@@ -88,9 +88,13 @@ impl Scheduler {
         }
     }
 
-    pub(crate) fn stall(&self, is_stalled: bool) {
-        self.is_stalled.store(is_stalled, SeqCst);
+    pub(crate) fn stall(&self) {
+        self.is_stalled.store(true, SeqCst);
         self.queues().iter().for_each(|queue| drop(write(&queue.gate)));
+    }
+
+    pub(crate) fn resume(&self) {
+        self.is_stalled.store(false, SeqCst);
         self.nudge();
     }
 
