@@ -189,6 +189,9 @@ pub struct Pm4 {
     pub dma_through_l2: bool,
     /// `COMPUTE_PGM_RSRC3` has `GLG_EN` (`gc_12_0_0_sh_mask.h`).
     pub group_launch_guarantee: bool,
+    /// A cooperative dispatch sets `COMPUTE_RESOURCE_LIMITS.FORCE_SIMD_DIST`
+    /// (`amdkfd/kfd_mqd_manager_v9.c`, `update_mqd`).
+    pub cooperative_simd_dist: bool,
 }
 
 /// What a processor's SDMA engines need.

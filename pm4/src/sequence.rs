@@ -169,6 +169,7 @@ impl Barrier {
 }
 
 /// Writes the GPU's 64-bit clock once earlier kernels have ended. Later packets do not wait for it.
+/// It leaves the caches alone, so that a measured time includes no flush.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Timestamp([u32; Self::DWORDS]);
 
@@ -179,8 +180,10 @@ impl Timestamp {
     /// A timestamp at `address`, a multiple of 8.
     pub fn new(target: Target, address: GpuAddr) -> Result<Self, EncodeError> {
         // Without a release of its own before it, the clock is read while writes are still pending.
-        let drain = release(target, DataSel::NONE, GpuAddr::NULL)?.layout(target)?;
-        let clock = release(target, DataSel::SEND_GPU_CLOCK_COUNTER, address)?.layout(target)?;
+        let event = ReleaseEvent::new(target, Caches::empty())?;
+        let plain = |data_sel, address| ReleaseMem::new(event, data_sel, address, 0).layout(target);
+        let drain = plain(DataSel::NONE, GpuAddr::NULL)?;
+        let clock = plain(DataSel::SEND_GPU_CLOCK_COUNTER, address)?;
         Ok(Self(transmute!([drain, clock])))
     }
 

@@ -28,6 +28,7 @@ const LAYOUTS: &[(&str, &str, &str)] = &[
     ("PgmRsrc3Gfx90a", "COMPUTE_PGM_RSRC3", "9_4_3"),
     ("PgmRsrc3Gfx11", "COMPUTE_PGM_RSRC3", "11_0_0"),
     ("PgmRsrc3Gfx12", "COMPUTE_PGM_RSRC3", "12_0_0"),
+    ("ResourceLimits", "COMPUTE_RESOURCE_LIMITS", "11_0_0"),
     ("TmpringSize", "COMPUTE_TMPRING_SIZE", "12_0_0"),
     ("BufferWord1", "SQ_BUF_RSRC_WORD1", "9_0"),
     ("BufferWord3Gfx9", "SQ_BUF_RSRC_WORD3", "9_0"),

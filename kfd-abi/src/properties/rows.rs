@@ -38,6 +38,7 @@ pub(crate) const GFX906: Properties = Properties {
         dma_chunk_bytes: (1 << 21) - 32,
         dma_through_l2: true,
         group_launch_guarantee: false,
+        cooperative_simd_dist: false,
     },
     sdma: Sdma {
         version: SdmaVersion::V4,
@@ -59,6 +60,7 @@ pub(crate) const GFX90A: Properties = Properties {
     kernarg_preload: true,
     rsrc3: Rsrc3::Gfx90a,
     vgprs: Vgprs { per_simd: 512, allocation_unit: 8, descriptor_unit: 8 },
+    pm4: Pm4 { cooperative_simd_dist: true, ..GFX908.pm4 },
     sdma: Sdma {
         version: SdmaVersion::V4_4,
         poll_may_end_early: false,

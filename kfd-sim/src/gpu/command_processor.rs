@@ -208,7 +208,6 @@ impl CommandProcessor {
             }
             Packet::ReleaseMem(packet) => {
                 check_release(turn, &packet)?;
-                self.data.settle(turn);
                 let ends_submission =
                     turn.ring.pending() == 0 && self.indirect.is_none_or(|rest| rest.dwords == 0);
                 self.pipe.push_back(InPipe::Release {

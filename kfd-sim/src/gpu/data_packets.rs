@@ -1,7 +1,5 @@
 //! The PM4 packets that read, write or wait for memory.
 
-use std::sync::Arc;
-
 use kfd_pm4::layout::{atomic_mem, cond_write, copy_data, dma_data, wait_reg_mem, write_data};
 use kfd_pm4::{AtomicMem, CachePolicy, CondWrite, CopyData, DmaData, WaitRegMem, WriteData};
 use zerocopy::IntoBytes;
@@ -11,7 +9,6 @@ use super::queue::{Pace, Turn};
 use super::transfer::{Atomic, Source, Transfer, aligned, holds};
 use super::{Step, bad_packet, not_modelled};
 use crate::Cause;
-use crate::hazards::Work;
 
 /// `BIF_BX_PF_GPU_HDP_FLUSH_REQ` and `_DONE`, which every generation has at the same address.
 const HDP_FLUSH_REQUEST: u32 = 0xe26;
@@ -22,11 +19,10 @@ const WRITE_TO_MEMORY_IN_STEP: u32 = 1;
 
 #[derive(Debug, Default)]
 pub(super) struct DataMover {
-    /// The copy under way, and whether the processor is to wait for it.
-    transfer: Option<(Transfer, bool)>,
+    /// The copy under way. A compute queue always waits for it: CP_SYNC is a bit of graphics
+    /// queues alone (Mesa's `radv_cs_emit_cp_dma`).
+    transfer: Option<Transfer>,
     bypasses_l2: bool,
-    /// Copies that nothing has waited for. They are done, but on hardware they might not be.
-    unsettled: Option<Arc<Work>>,
     atomic_result: u64,
 }
 
@@ -198,22 +194,17 @@ impl DataMover {
         };
         // With nowhere to write to, it only prefetches.
         let remaining = if control.dst_sel() == DstSel::DST_NOWHERE { 0 } else { bytes.into() };
-        let races = &turn.port.device.races;
-        let work = self
-            .unsettled
-            .get_or_insert_with(|| races.begin(turn.queue.id, "DMA_DATA".into()))
-            .clone();
+        let work = turn.port.device.races.begin(turn.queue.id, "DMA_DATA".into());
         // Mesa has it that GFX12's copies go past L2, as SDMA's do.
         let route = if turn.port.device.node.chip.is_gfx12() { Route::Sdma } else { Route::L2 };
-        self.transfer =
-            Some((Transfer { work, route, source, destination, remaining }, control.cp_sync()));
+        self.transfer = Some(Transfer { work, route, source, destination, remaining });
         self.bypasses_l2 = control.dst_cache_policy() == CachePolicy::BYPASS;
         Ok(())
     }
 
     /// Goes on with the copy under way, if there is one.
     pub(super) fn continue_transfer(&mut self, turn: &mut Turn<'_>) -> Step<Option<Pace>> {
-        let Some((transfer, is_awaited)) = &mut self.transfer else { return Ok(None) };
+        let Some(transfer) = &mut self.transfer else { return Ok(None) };
         transfer.step(&mut turn.port)?;
         if self.bypasses_l2 {
             turn.port.forget_writes();
@@ -221,17 +212,8 @@ impl DataMover {
         if transfer.remaining > 0 {
             return Ok(Some(Pace::Tired));
         }
-        if *is_awaited {
-            self.settle(turn);
-        }
+        turn.port.device.races.end(&transfer.work);
         self.transfer = None;
         Ok(Some(Pace::Going))
-    }
-
-    /// Takes all copies so far to be over.
-    pub(super) fn settle(&mut self, turn: &Turn<'_>) {
-        if let Some(work) = self.unsettled.take() {
-            turn.port.device.races.end(&work);
-        }
     }
 }

@@ -162,12 +162,16 @@ impl Program {
     }
 
     /// The same kernel for a cooperative queue: where the GPU can, it starts all workgroups
-    /// together.
+    /// together, or spreads their waves evenly over the SIMDs.
     #[must_use]
     pub fn cooperative(mut self) -> Self {
-        if self.target.properties().is_ok_and(|gpu| gpu.pm4.group_launch_guarantee) {
+        let Ok(gpu) = self.target.properties() else { return self };
+        if gpu.pm4.group_launch_guarantee {
             self.setup.rsrc3 = PgmRsrc3Gfx12::from_bits(self.setup.rsrc3).with_glg_en(true).into();
         }
+        // The driver sets this bit for the queue, and the setup would clear it again.
+        self.setup.resource_limits =
+            ResourceLimits::new().with_force_simd_dist(gpu.pm4.cooperative_simd_dist).into();
         self
     }
 

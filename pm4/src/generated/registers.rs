@@ -701,6 +701,97 @@ impl arbitrary::Arbitrary<'_> for PgmRsrc3Gfx12 {
         packet::fuzzing::dword(u)
     }
 }
+/// `COMPUTE_RESOURCE_LIMITS`, with the fields that GC 11.0.0 gives it.
+#[bitfield_struct::bitfield(u32)]
+#[derive(
+    PartialEq,
+    Eq,
+    Hash,
+    zerocopy::FromBytes,
+    zerocopy::IntoBytes,
+    zerocopy::Immutable,
+    zerocopy::KnownLayout,
+)]
+pub struct ResourceLimits {
+    /// `waves_per_sh`, bits 9:0.
+    #[bits(10, access = RO)]
+    pub waves_per_sh: u32,
+    #[bits(2)]
+    __: u32,
+    /// `tg_per_cu`, bits 15:12.
+    #[bits(4, access = RO)]
+    pub tg_per_cu: u32,
+    /// `lock_threshold`, bits 21:16.
+    #[bits(6, access = RO)]
+    pub lock_threshold: u32,
+    /// `simd_dest_cntl`, bit 22.
+    pub simd_dest_cntl: bool,
+    /// `force_simd_dist`, bit 23.
+    pub force_simd_dist: bool,
+    /// `cu_group_count`, bits 26:24.
+    #[bits(3, access = RO)]
+    pub cu_group_count: u32,
+    #[bits(5)]
+    __: u32,
+}
+impl ResourceLimits {
+    /// `waves_per_sh`, bits 9:0.
+    pub const WAVES_PER_SH: packet::Field = packet::Field::new("waves_per_sh", 0, 10, &[]);
+    /// Sets `waves_per_sh`, if the value fits.
+    #[inline]
+    pub const fn with_waves_per_sh(self, value: u32) -> Result<Self, packet::EncodeError> {
+        match Self::WAVES_PER_SH.put(self.0, value as u64) {
+            Ok(bits) => Ok(Self(bits)),
+            Err(error) => Err(error),
+        }
+    }
+    /// `tg_per_cu`, bits 15:12.
+    pub const TG_PER_CU: packet::Field = packet::Field::new("tg_per_cu", 12, 4, &[]);
+    /// Sets `tg_per_cu`, if the value fits.
+    #[inline]
+    pub const fn with_tg_per_cu(self, value: u32) -> Result<Self, packet::EncodeError> {
+        match Self::TG_PER_CU.put(self.0, value as u64) {
+            Ok(bits) => Ok(Self(bits)),
+            Err(error) => Err(error),
+        }
+    }
+    /// `lock_threshold`, bits 21:16.
+    pub const LOCK_THRESHOLD: packet::Field = packet::Field::new("lock_threshold", 16, 6, &[]);
+    /// Sets `lock_threshold`, if the value fits.
+    #[inline]
+    pub const fn with_lock_threshold(self, value: u32) -> Result<Self, packet::EncodeError> {
+        match Self::LOCK_THRESHOLD.put(self.0, value as u64) {
+            Ok(bits) => Ok(Self(bits)),
+            Err(error) => Err(error),
+        }
+    }
+    /// `cu_group_count`, bits 26:24.
+    pub const CU_GROUP_COUNT: packet::Field = packet::Field::new("cu_group_count", 24, 3, &[]);
+    /// Sets `cu_group_count`, if the value fits.
+    #[inline]
+    pub const fn with_cu_group_count(self, value: u32) -> Result<Self, packet::EncodeError> {
+        match Self::CU_GROUP_COUNT.put(self.0, value as u64) {
+            Ok(bits) => Ok(Self(bits)),
+            Err(error) => Err(error),
+        }
+    }
+}
+impl packet::Dword for ResourceLimits {
+    const FIELDS: &[packet::Field] = &[
+        Self::WAVES_PER_SH,
+        Self::TG_PER_CU,
+        Self::LOCK_THRESHOLD,
+        packet::Field::new("simd_dest_cntl", 22, 1, &[]),
+        packet::Field::new("force_simd_dist", 23, 1, &[]),
+        Self::CU_GROUP_COUNT,
+    ];
+}
+#[cfg(feature = "arbitrary")]
+impl arbitrary::Arbitrary<'_> for ResourceLimits {
+    fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
+        packet::fuzzing::dword(u)
+    }
+}
 /// `COMPUTE_TMPRING_SIZE`, with the fields that GC 12.0.0 gives it.
 #[bitfield_struct::bitfield(u32)]
 #[derive(

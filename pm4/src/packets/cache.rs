@@ -160,8 +160,9 @@ pub enum ReleaseEvent {
 }
 
 impl ReleaseEvent {
-    /// Waits for all earlier kernels, and acts on `caches`. The value that follows goes past the
-    /// L2, where it could linger unseen.
+    /// Waits for all earlier kernels, and acts on `caches`. From GFX10 the value that follows goes
+    /// past the L2. GFX9 defines no such policy, so there a value in cached memory lingers in the L2
+    /// until the next write-back.
     pub fn new(target: Target, caches: Caches) -> Result<Self, EncodeError> {
         let pm4 = target.properties()?.pm4;
         let possible = !caches.intersects(Caches::SCALAR | Caches::INSTRUCTION);
@@ -187,7 +188,6 @@ impl ReleaseEvent {
                 EventGfx9::new()
                     .with_event_type(EventType::CACHE_FLUSH_AND_INV_TS_EVENT)
                     .with_event_index(EventIndex::END_OF_PIPE)
-                    .with_cache_policy(CachePolicy::BYPASS)
                     .with_tcl1_action_en(has(Caches::VECTOR))
                     .with_tc_action_en(has(Caches::L2_INVALIDATE))
                     .with_tc_wb_action_en(has(Caches::L2_WRITE_BACK))

@@ -207,7 +207,9 @@ impl DmaData {
         src: u64,
         bytes: u32,
     ) -> Result<Self, EncodeError> {
-        let control = dma_data::Control::new().with_src_sel(src_sel).with_cp_sync(true);
+        // No CP_SYNC: only graphics queues have it, and a compute queue always waits (Mesa,
+        // `radv_cs_emit_cp_dma`).
+        let control = dma_data::Control::new().with_src_sel(src_sel);
         let control = control.with_dst_sel(dma_data::DstSel::DST_ADDR_USING_L2);
         Ok(Self { control, src, dst, command: dma_data::Command::new().with_byte_count(bytes)? })
     }

@@ -74,6 +74,21 @@ fn each_generation_gets_its_rsrc3_priv_trap_bit_and_lds_unit() {
     }
 }
 
+/// Linux's `update_mqd` sets bit 23 for a queue with GWS, from GC 9.4.2 on and only on GFX9.
+#[test]
+fn a_cooperative_dispatch_keeps_the_drivers_force_simd_dist() {
+    for &target in Target::PROCESSORS {
+        let plain = program(target, &descriptor(8, 2)).unwrap();
+        let limits = |program: &Program| {
+            let grid = LaunchShape::new([1; 3], [64, 1, 1]);
+            registers(target, &stream(program, &grid, &Bindings::new(A)))[&0x2e15]
+        };
+        let is_set = ["gfx90a", "gfx942", "gfx950"].contains(&target.name());
+        let expected = (0, u32::from(is_set) << 23);
+        assert_eq!((limits(&plain), limits(&plain.cooperative())), expected, "{target}");
+    }
+}
+
 fn scratch(program: &Program, geometry: &Geometry) -> ScratchLayout {
     let shape = DeviceShape::new(4, 1);
     let need = program.scratch_need(shape, geometry, 0).unwrap();

@@ -17,6 +17,8 @@ use serde_json::Value;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Difference {
     NoMetadataCacheOnGfx12,
+    DefaultPolicyOnGfx9,
+    NoCpSync,
     NoWait64OnGfx9,
     OffloadOnGfx9,
     ConfirmedFence,
@@ -136,6 +138,8 @@ fn packets_equal_libkfds_but_for_the_listed_differences() {
     use Difference::*;
     let expected = [
         NoMetadataCacheOnGfx12,
+        DefaultPolicyOnGfx9,
+        NoCpSync,
         NoWait64OnGfx9,
         OffloadOnGfx9,
         ConfirmedFence,

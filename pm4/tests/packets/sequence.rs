@@ -33,10 +33,10 @@ fn each_strength_of_acquire_adds_its_caches() {
 fn a_fence_has_the_cache_actions_of_the_kernels_own() {
     for (target, actions) in [
         (Target::GFX906, &[15, 16, 17, 21][..]),
-        (Target::GFX1030, &[12, 13, 21, 22]),
-        (Target::GFX1200, &[21, 22]),
+        (Target::GFX1030, &[12, 13, 21, 22, 25, 26]),
+        (Target::GFX1200, &[21, 22, 25, 26]),
     ] {
-        let event = 0x514 | 3 << 25 | bits(actions);
+        let event = 0x514 | bits(actions);
         let dwords = written(|out| Fence::new(target, B).unwrap().write(out, 0x5_0000_0006));
         assert_eq!(dwords, [0xc006_4902, event, 0x4300_0000, 0x2008, 1, 6, 5, 0]);
     }
@@ -64,6 +64,16 @@ fn a_wake_up_carries_the_id_twice_and_refuses_ids_without_a_slot() {
 fn a_timestamp_follows_a_release_that_writes_nothing() {
     let dwords = written(|out| Timestamp::new(Target::GFX1100, B).unwrap().write(out));
     assert_eq!((dwords[2], dwords[10] >> 29, dwords[11]), (0, 3, 0x2008));
+}
+
+/// As tinygrad's `AMDComputeQueue.timestamp`.
+#[test]
+fn neither_release_of_a_timestamp_acts_on_a_cache() {
+    // Bits 21:12 are the actions, on both generations.
+    for target in [Target::GFX942, Target::GFX1100] {
+        let dwords = written(|out| Timestamp::new(target, B).unwrap().write(out));
+        assert_eq!([dwords[1], dwords[9]].map(|event| event & 0x3f_ffff), [0x514; 2], "{target}");
+    }
 }
 
 #[test]
@@ -105,7 +115,7 @@ fn a_transfer_cut_for_a_small_ring_covers_each_byte_once() {
             for packet in packets {
                 let Packet::DmaData(dma) = packet else { panic!("{packet:?}") };
                 assert_eq!((dma.dst, dma.src), (A.wrapping_add(done), src.get() + done));
-                assert!(dma.control.cp_sync() && (1..=max).contains(&dma.command.byte_count()));
+                assert!(!dma.control.cp_sync() && (1..=max).contains(&dma.command.byte_count()));
                 done += u64::from(dma.command.byte_count());
             }
         }

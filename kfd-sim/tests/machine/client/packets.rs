@@ -76,7 +76,7 @@ pub(crate) fn write_data(address: u64, value: u32) -> Vec<u32> {
 }
 
 pub(crate) fn dma_copy(to: u64, from: u64, bytes: u32) -> Vec<u32> {
-    pm4(0x50, &[1 << 31 | 3 << 29 | 3 << 20, lo(from), hi(from), lo(to), hi(to), bytes])
+    pm4(0x50, &[3 << 29 | 3 << 20, lo(from), hi(from), lo(to), hi(to), bytes])
 }
 
 /// `control` is the operation, and the command from bit 8.

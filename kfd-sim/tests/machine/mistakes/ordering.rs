@@ -196,6 +196,16 @@ fn a_copy_of_results_that_are_not_there_yet() {
     bench.queue.fails(&[bench.launch("scale").packets(), copy].concat(), Cause::MissingBarrier);
 }
 
+/// Mesa's `radv_cs_emit_cp_dma` sets no CP_SYNC on a compute queue, which "always syncs".
+#[test]
+fn a_kernel_after_a_copy_needs_no_barrier() {
+    let mut bench = Bench::new(Target::GFX1030, UNCACHED);
+    poke(bench.input.address + 2048, 20u32);
+    let copy = dma_copy(bench.input.address, bench.input.address + 2048, 256);
+    bench.queue.run(&[copy, bench.launch("scale").packets()].concat());
+    assert_eq!(bench.output.read(1), [41]);
+}
+
 #[test]
 fn first_cpu_writes_to_vram_without_a_flush() {
     let mut bench = Bench::new(Target::GFX1100, PUBLIC_VRAM);

@@ -21,6 +21,17 @@ pub(super) fn amend_theirs(case: &Case, theirs: &mut Vec<u32>, seen: &mut Seen) 
     for &(index, mask) in metadata.iter().filter(|_| case.major() == 12) {
         amend(seen, Difference::NoMetadataCacheOnGfx12, &mut theirs[index], mask, 0);
     }
+    let releases: &[usize] = match case.packet() {
+        "release_mem" => &[1],
+        "signal_sequence" => &[6, 30],
+        _ => &[],
+    };
+    for &index in releases.iter().filter(|_| case.major() == 9) {
+        amend(seen, Difference::DefaultPolicyOnGfx9, &mut theirs[index], 3 << 25, 0);
+    }
+    if matches!(case.packet(), "dma_data_copy" | "dma_data_fill") {
+        amend(seen, Difference::NoCpSync, &mut theirs[1], 1 << 31, 0);
+    }
     if case.packet() == "wait_reg_mem64" && case.major() == 9 {
         seen.insert(Difference::NoWait64OnGfx9);
         theirs.clear();
