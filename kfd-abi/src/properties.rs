@@ -185,6 +185,8 @@ pub struct Pm4 {
     /// The longest DMA_DATA that all sources allow, as a multiple of 32 bytes. From GFX11 it is far
     /// below what the field holds (Mesa, `cp_dma_max_byte_count`).
     pub dma_chunk_bytes: u32,
+    /// False where Mesa avoids DMA_DATA altogether (`ac_fill_feature_info`, `has_cp_dma`).
+    pub dma_usable: bool,
     /// DMA_DATA goes through the L2 when asked to (Mesa, `cp_dma_use_L2`).
     pub dma_through_l2: bool,
     /// `COMPUTE_PGM_RSRC3` has `GLG_EN` (`gc_12_0_0_sh_mask.h`).
@@ -202,6 +204,9 @@ pub struct Sdma {
     pub version: SdmaVersion,
     /// False where AMD's runtime avoids the engines (ROCr, `GpuAgent::InitDma`).
     pub usable: bool,
+    /// The engine for copies out of VRAM, where AMD's runtime keeps engine 0 for uploads (ROCr,
+    /// `GpuAgent::DmaCopyOnEngine`).
+    pub download_engine: Option<u32>,
     /// Each submission is padded to at least this many bytes (ROCr, `BlitSdma::Initialize`).
     pub min_submission_bytes: u32,
     /// A poll of memory can, rarely, end too soon (ROCr, `BlitSdma::SubmitCommand`).

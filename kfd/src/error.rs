@@ -7,7 +7,7 @@ use core::fmt;
 use kfd_abi::packet::{EncodeError, Full};
 use kfd_hal::{Errno, IoctlError, OpenError, TopologyError};
 
-use crate::Fault;
+use crate::fault::Fault;
 
 /// The runtime's result.
 pub type Result<T, E = Error> = core::result::Result<T, E>;
@@ -78,7 +78,8 @@ enum Cause {
     System(String, Errno),
     Open(OpenError),
     Topology(TopologyError),
-    Driver(IoctlError),
+    /// With what the request asked for, where the number alone explains nothing.
+    Driver(IoctlError, String),
     Load(kfd_elf_loader::Error),
     Packet(EncodeError),
     Fault(Fault),
@@ -108,7 +109,7 @@ impl Error {
         match &self.0.cause {
             Cause::Open(error) => Some(error.errno()),
             Cause::Topology(error) => error.errno(),
-            Cause::Driver(error) => Some(error.errno()),
+            Cause::Driver(error, _) => Some(error.errno()),
             Cause::System(_, errno) => Some(*errno),
             _ => None,
         }
@@ -122,7 +123,7 @@ impl Error {
             Cause::Message(_) | Cause::System(..) => return None,
             Cause::Open(error) => error,
             Cause::Topology(error) => error,
-            Cause::Driver(error) => error,
+            Cause::Driver(error, _) => error,
             Cause::Load(error) => error,
             Cause::Packet(error) => error,
             Cause::Fault(fault) => fault,
@@ -146,6 +147,11 @@ impl Error {
     pub(crate) fn system(call: &str, bytes: usize, errno: Errno) -> Self {
         let message = alloc::format!("{call} of {bytes} bytes failed: {errno}");
         Self::new(ErrorKind::System, Cause::System(message, errno))
+    }
+
+    #[cold]
+    pub(crate) fn driver(error: IoctlError, request: String) -> Self {
+        Self::new(ErrorKind::Driver, Cause::Driver(error, request))
     }
 
     /// `deferred` is the bytes that will be freed once the queues catch up.
@@ -181,7 +187,7 @@ impl fmt::Display for Error {
             Cause::Message(message) | Cause::System(message, _) => f.write_str(message),
             Cause::Open(error) => error.fmt(f),
             Cause::Topology(error) => error.fmt(f),
-            Cause::Driver(error) => error.fmt(f),
+            Cause::Driver(error, request) => write!(f, "{error}{request}"),
             Cause::Load(error) => error.fmt(f),
             Cause::Packet(error) => error.fmt(f),
             Cause::Fault(fault) => fault.fmt(f),
@@ -213,10 +219,16 @@ macro_rules! from_causes {
 from_causes! {
     OpenError => Open, Open;
     TopologyError => Topology, Topology;
-    IoctlError => Driver, Driver;
     kfd_elf_loader::Error => Load, Load;
     EncodeError => Packet, Invalid;
     Fault => Fault, Fault;
+}
+
+impl From<IoctlError> for Error {
+    #[cold]
+    fn from(error: IoctlError) -> Self {
+        Self::driver(error, String::new())
+    }
 }
 
 impl From<Full> for Error {
@@ -229,7 +241,7 @@ impl From<Full> for Error {
 /// Builds an error of a kind from its message, out of line.
 macro_rules! error {
     ($kind:ident, $($message:tt)*) => {
-        $crate::Error::with_message($crate::ErrorKind::$kind, format_args!($($message)*))
+        $crate::error::Error::with_message($crate::error::ErrorKind::$kind, format_args!($($message)*))
     };
 }
 

@@ -5,23 +5,34 @@ extern crate alloc;
 #[cfg(feature = "std")]
 extern crate std;
 
-mod batch;
-mod code;
-#[cfg(feature = "std")]
-mod completion;
-mod context;
-mod device;
-mod error;
+// The layers. Each imports only from those before it, as `cargo xtask layers` checks.
 mod fault;
-#[cfg(feature = "foreign")]
-pub mod foreign;
-mod lock;
-mod memory;
+
+mod error;
+
 mod primitives;
-mod process;
-mod queue;
+
+mod rank;
+
+mod lock;
+
+mod code_map;
+
+mod driver;
+
 mod sync;
-mod trap_code;
+
+mod memory;
+
+mod engine;
+
+mod code;
+
+mod submit;
+
+mod transfer;
+
+mod api;
 
 pub use kfd_abi::{GpuAddr, Target};
 pub use {
@@ -29,28 +40,31 @@ pub use {
     zerocopy,
 };
 
-pub use crate::batch::{Atomic, Batch, LaunchId};
-pub use crate::code::arguments::{Argument, Arguments, Indirect, Lds, MemoryArgument, Value};
-pub use crate::code::executable::{Executable, LoadOptions};
-pub use crate::code::grid::{Dim3, Grid};
-pub use crate::code::kernel::Kernel;
-pub use crate::code::list::ArgumentList;
-pub use crate::code::plan::PreparedLaunch;
+pub use crate::api::batch::Batch;
+pub use crate::api::buffer::{Buffer, Element, Storage};
 #[cfg(feature = "std")]
-pub use crate::completion::{Callback, Completion, CompletionFd};
-pub use crate::context::{Context, ContextOptions};
-pub use crate::device::Device;
+pub use crate::api::completion::{Callback, Completion, CompletionFd};
+pub use crate::api::context::{Context, ContextOptions};
+pub use crate::api::device::Device;
+pub use crate::api::executable::{Executable, LoadOptions};
+pub use crate::api::fence::Fence;
+#[cfg(feature = "foreign")]
+pub use crate::api::foreign;
+pub use crate::api::kernel::{Kernel, PreparedLaunch};
+pub use crate::api::overlap::Overlap;
+pub use crate::api::queue::{Compute, ComputeQueue, Engine, Queue, Sdma, SdmaQueue};
+pub use crate::api::shared::{SharedBuffer, Word};
+pub use crate::api::signal::Signal;
+pub use crate::api::svm::{SvmAccess, SvmFlags, SvmLocation, SvmRange};
+pub use crate::code::arguments::{Argument, Arguments, Indirect, Lds, MemoryArgument, Value};
+pub use crate::code::grid::{Dim3, Grid};
+pub use crate::code::list::ArgumentList;
+pub use crate::driver::memory_kind::Memory;
+pub use crate::engine::command::{Atomic, Condition, SignalUpdate};
 pub use crate::error::{Error, ErrorKind, Result};
 pub use crate::fault::{CodeLocation, Fault, FaultKind};
-pub use crate::memory::buffer::{Buffer, Element, Storage};
-pub use crate::memory::options::Memory;
-pub use crate::memory::shared::{SharedBuffer, Word};
-pub use crate::memory::svm::{SvmAccess, SvmFlags, SvmLocation, SvmRange};
-pub use crate::queue::options::QueueOptions;
-pub use crate::queue::overlap::Overlap;
-pub use crate::queue::{Compute, ComputeQueue, Engine, Queue, Sdma, SdmaQueue};
-pub use crate::sync::fence::Fence;
-pub use crate::sync::signal::{Condition, Signal, SignalUpdate};
+pub use crate::submit::batch::launches::LaunchId;
+pub use crate::submit::options::QueueOptions;
 
 /// Runs the guide's examples.
 #[cfg(doctest)]

@@ -5,15 +5,16 @@ use core::ops::{Deref, DerefMut};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::primitives::{AtomicU32, LOCK_SPINS, Os};
+use crate::rank::Rank;
 
 const FREE: u32 = 0;
 const HELD: u32 = 1;
 const CONTENDED: u32 = 2;
 
 /// Library mutexes reach their futex through a global; ours is behind a trait object.
-#[derive(Default)]
 pub(crate) struct Mutex<T> {
     state: AtomicU32,
+    rank: Rank,
     value: UnsafeCell<T>,
 }
 
@@ -21,16 +22,18 @@ pub(crate) struct Mutex<T> {
 unsafe impl<T: Send> Sync for Mutex<T> {}
 
 impl<T> Mutex<T> {
-    pub(crate) fn new(value: T) -> Self {
-        Self { state: AtomicU32::new(FREE), value: UnsafeCell::new(value) }
+    pub(crate) fn new(rank: Rank, value: T) -> Self {
+        Self { state: AtomicU32::new(FREE), rank, value: UnsafeCell::new(value) }
     }
 
     #[inline]
+    #[cfg_attr(debug_assertions, track_caller)]
     pub(crate) fn lock<'a>(&'a self, os: &'a dyn Os) -> Guard<'a, T> {
+        self.rank.enter();
         if self.state.compare_exchange(FREE, HELD, Acquire, Relaxed).is_err() {
             contend(&self.state, os);
         }
-        Guard { state: &self.state, value: &self.value, os }
+        Guard { mutex: self, os }
     }
 
     pub(crate) fn get_mut(&mut self) -> &mut T {
@@ -54,8 +57,7 @@ fn contend(state: &AtomicU32, os: &dyn Os) {
 }
 
 pub(crate) struct Guard<'a, T> {
-    state: &'a AtomicU32,
-    value: &'a UnsafeCell<T>,
+    mutex: &'a Mutex<T>,
     os: &'a dyn Os,
 }
 
@@ -64,22 +66,23 @@ impl<T> Deref for Guard<'_, T> {
 
     fn deref(&self) -> &T {
         // SAFETY: a guard exists only while its thread holds the lock.
-        unsafe { &*self.value.get() }
+        unsafe { &*self.mutex.value.get() }
     }
 }
 
 impl<T> DerefMut for Guard<'_, T> {
     fn deref_mut(&mut self) -> &mut T {
         // SAFETY: as in `deref`, and `&mut self` rules out another borrow from this guard.
-        unsafe { &mut *self.value.get() }
+        unsafe { &mut *self.mutex.value.get() }
     }
 }
 
 impl<T> Drop for Guard<'_, T> {
     #[inline]
     fn drop(&mut self) {
-        if self.state.swap(FREE, Release) == CONTENDED {
-            self.os.futex_wake(self.state, 1);
+        self.mutex.rank.leave();
+        if self.mutex.state.swap(FREE, Release) == CONTENDED {
+            self.os.futex_wake(&self.mutex.state, 1);
         }
     }
 }

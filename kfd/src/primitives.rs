@@ -1,7 +1,7 @@
-//! What the lock and the wake-up counts are built from. `tests/loom.rs` compiles those two over
-//! loom's models of the same names.
+//! What the lock, the wake-up counts and the use records are built from. The loom tests compile
+//! those over loom's models of the same names.
 
-pub(crate) use core::sync::atomic::{AtomicU32, AtomicU64, fence};
+pub(crate) use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, fence};
 
 pub(crate) use kfd_hal::Os;
 

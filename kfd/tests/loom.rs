@@ -5,7 +5,7 @@
 #[expect(dead_code, reason = "the models need only part of it")]
 #[path = "../src/lock.rs"]
 mod lock;
-#[path = "../src/sync/wakeup.rs"]
+#[path = "../src/driver/wakeup.rs"]
 mod wakeup;
 
 mod primitives {

@@ -36,6 +36,7 @@ pub(crate) const GFX906: Properties = Properties {
         wait64: false,
         wide_dma_count: false,
         dma_chunk_bytes: (1 << 21) - 32,
+        dma_usable: true,
         dma_through_l2: true,
         group_launch_guarantee: false,
         cooperative_simd_dist: false,
@@ -43,6 +44,7 @@ pub(crate) const GFX906: Properties = Properties {
     sdma: Sdma {
         version: SdmaVersion::V4,
         usable: true,
+        download_engine: None,
         min_submission_bytes: 0,
         poll_may_end_early: true,
         copy_count_bits: 22,
@@ -63,6 +65,7 @@ pub(crate) const GFX90A: Properties = Properties {
     pm4: Pm4 { cooperative_simd_dist: true, ..GFX908.pm4 },
     sdma: Sdma {
         version: SdmaVersion::V4_4,
+        download_engine: Some(1),
         poll_may_end_early: false,
         copy_count_bits: 30,
         ..GFX908.sdma
@@ -72,7 +75,8 @@ pub(crate) const GFX90A: Properties = Properties {
 
 pub(crate) const GFX942: Properties = Properties {
     scratch: Scratch { base: ScratchBase::Register, waves_per: WavesPer::Xcc, ..GFX90A.scratch },
-    sdma: Sdma { copy_count_bits: 22, ..GFX90A.sdma },
+    pm4: Pm4 { dma_usable: false, ..GFX90A.pm4 },
+    sdma: Sdma { download_engine: None, copy_count_bits: 22, ..GFX90A.sdma },
     trap_handler: TrapHandler::Gfx942,
     ..GFX90A
 };

@@ -3,9 +3,9 @@
 use kfd_abi::GpuAddr;
 use zerocopy::{Immutable, IntoBytes};
 
+use crate::error::Result;
 use crate::memory::region::Region;
 use crate::sync::uses::Access;
-use crate::{Buffer, Element, Result, SharedBuffer, Signal, Word};
 
 /// One argument, with its type erased.
 #[derive(Clone, Copy, Debug)]
@@ -46,6 +46,25 @@ pub trait DescribeAll {
     fn describe_all(&self, visitor: &mut impl Visitor) -> Result<()>;
 }
 
+/// Calls `visit` with the memory among `arguments`, which have been packed.
+#[inline(always)]
+pub(crate) fn each_region(arguments: &impl Arguments, visit: impl FnMut(&Region, Access)) {
+    struct Regions<F>(F);
+
+    impl<F: FnMut(&Region, Access)> Visitor for Regions<F> {
+        #[inline(always)]
+        fn visit(&mut self, item: Item<'_>) -> Result<()> {
+            if let Item::Buffer(region, access) | Item::Indirect(region, access) = item {
+                self.0(region, access);
+            }
+            Ok(())
+        }
+    }
+
+    let visited = arguments.describe_all(&mut Regions(visit));
+    debug_assert!(visited.is_ok());
+}
+
 pub trait DescribeMemory {
     fn describe_memory(&self) -> (&Region, Access);
 }
@@ -58,8 +77,8 @@ pub trait DescribeMemory {
 /// | [`Value`] | a struct, passed by value |
 /// | `&buffer` | a pointer through which the kernel only reads |
 /// | `&mut buffer` | a pointer through which it may write |
-/// | `&shared` (a [`SharedBuffer`]) | a pointer to memory shared with the host |
-/// | `&signal` | a pointer to a [`Signal`]'s 64-bit value. The host notices a kernel's change within 100 ms, or at once after [`Queue::signal`](crate::Queue::signal) |
+/// | `&shared` (a [`SharedBuffer`](crate::SharedBuffer)) | a pointer to memory shared with the host |
+/// | `&signal` | a pointer to a [`Signal`](crate::Signal)'s 64-bit value. The host notices a kernel's change within 100 ms, or at once after [`Queue::signal`](crate::Queue::signal) |
 /// | [`GpuAddr`] | any pointer, with no tracking; [`GpuAddr::NULL`] is a null pointer |
 /// | [`Lds`] | an OpenCL `__local` pointer |
 /// | [`Indirect`] | none: it declares memory reached through a stored pointer |
@@ -140,37 +159,6 @@ impl<M: MemoryArgument> Describe for Indirect<M> {
     fn describe(&self) -> Item<'_> {
         let (region, access) = self.0.describe_memory();
         Item::Indirect(region, access)
-    }
-}
-
-macro_rules! by_address {
-    ($($memory:ty where T: $bound:ident => $access:ident),*) => {$(
-        impl<T: $bound> DescribeMemory for $memory {
-            #[inline(always)]
-            fn describe_memory(&self) -> (&Region, Access) {
-                (&self.region, Access::$access)
-            }
-        }
-
-        impl<T: $bound> Describe for $memory {
-            #[inline(always)]
-            fn describe(&self) -> Item<'_> {
-                Item::Buffer(&self.region, Access::$access)
-            }
-        }
-    )*};
-}
-
-by_address!(
-    &Buffer<T> where T: Element => Read,
-    &mut Buffer<T> where T: Element => Write,
-    &SharedBuffer<T> where T: Word => Write
-);
-
-impl Describe for &Signal {
-    #[inline(always)]
-    fn describe(&self) -> Item<'_> {
-        Item::Buffer(&self.region, Access::Write)
     }
 }
 

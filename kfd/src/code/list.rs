@@ -5,11 +5,10 @@ use core::ops::Range;
 
 use kfd_abi::GpuAddr;
 
-use super::arguments::{DescribeAll, Item, Visitor};
-use crate::error::error;
+use super::arguments::{Argument, DescribeAll, Item, Visitor};
+use crate::error::{Result, error};
 use crate::memory::region::Region;
 use crate::sync::uses::Access;
-use crate::{Argument, Result};
 
 #[derive(Clone, Debug)]
 enum Stored {

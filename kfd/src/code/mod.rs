@@ -1,11 +1,17 @@
-//! Loaded code, and what a launch of it is made of.
+//! Loaded code, and the checks of a launch that need no queue.
+//!
+//! Invariants:
+//! - A [`Plan`](plan::Plan) exists only for a grid that its kernel and GPU can run.
+//! - Packing writes only inside the kernel's `slot_bytes`, and records nothing.
+//! - An image is announced to every queue before any of its kernels can be launched.
+//!
+//! Locks: none of its own.
 
 pub(crate) mod arguments;
-pub(crate) mod executable;
 pub(crate) mod grid;
+pub(crate) mod image;
 pub(crate) mod kernel;
 pub(crate) mod list;
 mod occupancy;
 pub(crate) mod packer;
 pub(crate) mod plan;
-pub(crate) mod symbols;

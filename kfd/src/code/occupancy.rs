@@ -1,7 +1,8 @@
 //! How many workgroups a GPU can hold at once.
 
 use kfd_abi::KernelDescriptor;
-use kfd_pm4::dispatch::Geometry;
+
+use crate::engine::launch::CheckedShape;
 
 /// A CU has this many barriers, and each workgroup of several waves takes one (LLVM,
 /// `AMDGPU::IsaInfo::getMaxWorkGroupsPerCU`).
@@ -13,7 +14,7 @@ const GFX9_SGPRS: (u32, u32, u32) = (800, 16, 16);
 pub(crate) fn resident_groups(
     node: &kfd_hal::Gpu,
     descriptor: &KernelDescriptor,
-    geometry: &Geometry,
+    shape: &CheckedShape,
     compute_units: u32,
 ) -> u32 {
     let (architecture, properties, rsrc1) =
@@ -29,11 +30,11 @@ pub(crate) fn resident_groups(
 
     // In WGP mode two CUs pool their SIMDs and their LDS.
     let pooled = if architecture.wave32 && rsrc1.gfx10_plus_wgp_mode() { 2 } else { 1 };
-    let mut groups = waves * simds * pooled / geometry.group_waves();
-    if geometry.group_waves() > 1 {
+    let mut groups = waves * simds * pooled / shape.group_waves();
+    if shape.group_waves() > 1 {
         groups = groups.min(BARRIERS_PER_CU * pooled);
     }
-    let lds = geometry.lds_bytes().next_multiple_of(architecture.lds_unit_bytes.max(1024));
+    let lds = shape.lds_bytes().next_multiple_of(architecture.lds_unit_bytes.max(1024));
     let by_lds =
         (properties.lds_size_in_kb.saturating_mul(1024).saturating_mul(pooled)).checked_div(lds);
     groups.min(by_lds.unwrap_or(u32::MAX)).saturating_mul(compute_units / pooled)

@@ -2,13 +2,12 @@
 
 use kfd_elf_loader::{ArgumentError, ArgumentKind, ArgumentValue, Slot};
 
-use super::arguments::{Item, Visitor};
+use super::arguments::{Arguments, Item, Visitor};
 use super::kernel::KernelState;
-use crate::error::error;
-use crate::memory::mapped::Mapped;
+use crate::driver::mapped::Mapped;
+use crate::error::{Error, Result, error};
 use crate::memory::region::Region;
 use crate::sync::uses::Access;
-use crate::{Arguments, Error, Result};
 
 /// A parameter, reduced so that one comparison checks both kind and size.
 #[derive(Clone, Copy)]
@@ -43,12 +42,24 @@ impl Parameter {
     }
 }
 
-/// Whoever must know what memory a launch uses.
-pub(crate) trait Users {
+/// Whoever must know which buffer each pointer is. The launch may still be refused.
+pub(crate) trait Pointers {
     /// Called once for each pointer parameter in turn, with its buffer if it was given one.
     fn pointer(&mut self, memory: Option<(&Region, Access)>) -> Result<()>;
 
     fn indirect(&mut self, region: &Region, access: Access) -> Result<()>;
+}
+
+impl Pointers for () {
+    #[inline(always)]
+    fn pointer(&mut self, _: Option<(&Region, Access)>) -> Result<()> {
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn indirect(&mut self, _: &Region, _: Access) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// A launch's explicit arguments, in place.
@@ -64,7 +75,7 @@ struct Packer<'a, U> {
     parameters: &'a [Parameter],
     next: usize,
     packed: Packed,
-    users: &'a mut U,
+    pointers: &'a mut U,
 }
 
 /// # Safety
@@ -75,7 +86,7 @@ pub(crate) unsafe fn pack(
     kernel: &KernelState,
     arguments: &impl Arguments,
     slot: Mapped,
-    users: &mut impl Users,
+    pointers: &mut impl Pointers,
 ) -> Result<Packed> {
     let parameters = match (arguments.parameters(), &*kernel.parameters) {
         (Some(given), parameters)
@@ -86,12 +97,13 @@ pub(crate) unsafe fn pack(
         (Some(given), _) => return Err(kernel.wrong_count(given)),
         (None, _) => &[],
     };
-    let mut packer = Packer { kernel, parameters, next: 0, packed: Packed { slot, lds: 0 }, users };
+    let mut packer =
+        Packer { kernel, parameters, next: 0, packed: Packed { slot, lds: 0 }, pointers };
     arguments.describe_all(&mut packer)?;
     Ok(packer.packed)
 }
 
-impl<U: Users> Packer<'_, U> {
+impl<U: Pointers> Packer<'_, U> {
     #[inline(always)]
     fn put(
         &mut self,
@@ -153,24 +165,24 @@ impl<U: Users> Packer<'_, U> {
         let parameters = kernel.parameters.iter();
         parameters
             .filter(|parameter| parameter.is_pointer())
-            .try_for_each(|_| self.users.pointer(None))
+            .try_for_each(|_| self.pointers.pointer(None))
     }
 }
 
-impl<U: Users> Visitor for Packer<'_, U> {
+impl<U: Pointers> Visitor for Packer<'_, U> {
     #[inline(always)]
     fn visit(&mut self, item: Item<'_>) -> Result<()> {
         match item {
             Item::Value(bytes) => self.put(|parameter| parameter.takes(bytes), item, bytes),
             Item::Address(address) => {
                 self.put(Parameter::is_pointer, item, &address.get().to_le_bytes())?;
-                self.users.pointer(None)
+                self.pointers.pointer(None)
             }
             Item::Buffer(region, access) => {
                 self.put(Parameter::is_pointer, item, &region.address.get().to_le_bytes())?;
-                self.users.pointer(Some((region, access)))
+                self.pointers.pointer(Some((region, access)))
             }
-            Item::Indirect(region, access) => self.users.indirect(region, access),
+            Item::Indirect(region, access) => self.pointers.indirect(region, access),
             Item::Lds(bytes) => self.put_lds(bytes),
             Item::Block(bytes) => self.put_block(bytes),
         }

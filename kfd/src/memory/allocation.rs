@@ -2,39 +2,49 @@
 
 use alloc::sync::Arc;
 use core::mem::ManuallyDrop;
+use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU64};
 use core::time::Duration;
 
-use super::heap::Block;
-use super::mapped::Mapped;
-use crate::error::error;
-use crate::process::Process;
-use crate::sync::uses::{Access, Uses};
-use crate::{Device, Memory, Result};
+use kfd_abi::GpuAddr;
+
+use super::allocator::GpuAllocator;
+use crate::driver::heap::Block;
+use crate::driver::memory_kind::Memory;
+use crate::error::{Result, error};
+use crate::sync::uses::{Access, UseRecord};
 
 /// What buffers, signals, code, scratch and batches are made of. Dropping it defers the free.
 pub(crate) struct Allocation {
-    pub(crate) uses: Uses,
+    pub(crate) uses: UseRecord,
     /// Where and how the batch that last named it keeps it; 0 for none.
     pub(crate) batch_tag: AtomicU64,
-    pub(crate) device: Device,
+    pub(crate) owner: GpuAllocator,
     block: ManuallyDrop<Block>,
     /// Its address was given out, so work may use it without saying so.
     exposed: AtomicBool,
 }
 
-impl Allocation {
-    pub(crate) fn new(device: &Device, bytes: usize, memory: Memory) -> Result<Arc<Self>> {
-        let block = device.process()?.allocate_block(device.index(), bytes, memory)?;
-        Ok(Self::of(device, block))
+impl AsRef<UseRecord> for Allocation {
+    fn as_ref(&self) -> &UseRecord {
+        &self.uses
     }
+}
 
-    pub(crate) fn of(device: &Device, block: Block) -> Arc<Self> {
+impl Allocation {
+    /// The bytes at the offsets `data` of `block` are the ones that hold anything.
+    pub(super) fn new(
+        owner: &GpuAllocator,
+        block: Block,
+        data: Range<usize>,
+        holds_globals: bool,
+    ) -> Arc<Self> {
+        let address = |offset: usize| block.address().get() + offset as u64;
         Arc::new(Self {
-            uses: Uses::default(),
+            uses: UseRecord::new(address(data.start)..address(data.end), holds_globals),
             batch_tag: AtomicU64::new(0),
-            device: device.clone(),
+            owner: owner.clone(),
             block: ManuallyDrop::new(block),
             exposed: AtomicBool::new(false),
         })
@@ -49,37 +59,35 @@ impl Allocation {
         self.block.object.memory()
     }
 
-    /// Where the host reaches the byte at GPU address `address`, if it can.
-    pub(crate) fn host(&self, address: u64) -> Option<Mapped> {
-        self.block.object.host(address)
-    }
-
     pub(crate) fn expose(&self) {
         self.exposed.store(true, Relaxed);
     }
 
-    /// Checks that GPU `gpu` of `process` may make `access`, and maps the memory there.
-    pub(crate) fn admit(&self, process: &Process, gpu: usize, access: Access) -> Result<()> {
-        if !core::ptr::eq(self.device.process()?, process) {
+    /// Checks that `user` may make `access`, and maps the memory there. Returns the register that
+    /// it must then write for the owner to see the data, if there is one.
+    pub(crate) fn admit(&self, user: &GpuAllocator, access: Access) -> Result<Option<GpuAddr>> {
+        self.owner.connection().check()?;
+        if !self.owner.shares_context(user) {
             return Err(error!(Invalid, "the memory belongs to a Context on another `Os`"));
         }
-        if access == Access::Write && !self.memory().is_writable() {
+        if access.writes() && !self.memory().is_writable() {
             return Err(error!(Invalid, "the GPU cannot write a read-only buffer"));
         }
-        self.block.object.map_on(process.gpu(gpu))
+        if user.index == self.owner.index {
+            return Ok(None);
+        }
+        self.block.object.map_on(user.gpu())?;
+        let link = user.node().link_to(self.owner.node().node());
+        let over_pcie = self.memory().is_vram() && !link.is_some_and(kfd_hal::Link::is_xgmi);
+        let register = || self.owner.gpu().flush_register_for(user.connection(), user.gpu());
+        (over_pcie && access.writes()).then(register).transpose()
     }
 
     /// Waits until no queue uses the memory.
     pub(crate) fn wait_idle(&self, timeout: Option<Duration>) -> Result<()> {
-        let process = self.device.process()?;
-        process.settle(&self.uses.pending(process.os()), timeout, "a buffer's last use")
-    }
-
-    /// Fails if the latest write was cut short.
-    pub(crate) fn check_intact(&self) -> Result<()> {
-        let process = self.device.process()?;
-        let writes = self.uses.doubtful_writes(process.os());
-        writes.iter().try_for_each(|write| process.outcome(&write.timeline, write.value))
+        self.owner.connection().check()?;
+        let pending = self.uses.pending(self.owner.os());
+        self.owner.waiter().settle(&pending, timeout, "a buffer's last use")
     }
 }
 
@@ -87,12 +95,12 @@ impl Drop for Allocation {
     fn drop(&mut self) {
         // SAFETY: this is the field's last use.
         let block = unsafe { ManuallyDrop::take(&mut self.block) };
-        if let Ok(process) = self.device.process() {
+        if self.owner.connection().fork_word.is_ours() {
             let until = match *self.exposed.get_mut() {
-                true => process.all_pending(),
-                false => self.uses.pending(process.os()),
+                true => self.owner.all.timelines.all_pending(self.owner.os()),
+                false => self.uses.pending(self.owner.os()),
             };
-            process.free_block(block, until);
+            self.owner.all.free(block, until);
         }
     }
 }

@@ -1,14 +1,13 @@
-//! GPU memory, from the driver's objects up to typed buffers.
+//! Memory with a record of its uses.
+//!
+//! Invariants:
+//! - Whoever submits work holds each [`Allocation`](allocation::Allocation) that it names until the
+//!   work is marked. A dropped allocation's block is reused only once all of its marks are settled.
+//! - An allocation is mapped on a GPU before a queue there may check or mark it.
+//! - Dropping never waits.
+//!
+//! Locks: `Pools`. Nothing waits under it.
 
 pub(crate) mod allocation;
-pub(crate) mod buffer;
-mod foreign;
-pub(crate) mod heap;
-pub(crate) mod mapped;
-pub(crate) mod object;
-pub(crate) mod options;
-pub(crate) mod reclaim;
+pub(crate) mod allocator;
 pub(crate) mod region;
-pub(crate) mod shared;
-pub(crate) mod svm;
-pub(crate) mod transfer;

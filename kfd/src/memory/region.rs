@@ -2,15 +2,17 @@
 
 use alloc::sync::Arc;
 use core::fmt;
-use core::ops::{Bound, RangeBounds};
+use core::ops::{Bound, Range, RangeBounds};
 
 use kfd_abi::GpuAddr;
 
 use super::allocation::Allocation;
-use super::mapped::Mapped;
-use crate::error::error;
-use crate::sync::uses::Access;
-use crate::{Device, Memory, Result};
+use super::allocator::GpuAllocator;
+use crate::driver::heap::Block;
+use crate::driver::mapped::Mapped;
+use crate::driver::memory_kind::Memory;
+use crate::error::{Result, error};
+use crate::sync::uses::{Access, Use};
 
 #[derive(Clone)]
 pub struct Region {
@@ -19,12 +21,15 @@ pub struct Region {
     pub(crate) bytes: usize,
     /// A use on one queue waits for conflicting uses on the others.
     pub(crate) ordered: bool,
+    /// It is a variable of loaded code. Every launch of that code counts as a read and may be a
+    /// write, so even a read of the variable must conflict with them.
+    pub(crate) is_global: bool,
 }
 
 impl Region {
     /// Memory for `len` elements of `size` bytes.
     pub(crate) fn allocate(
-        device: &Device,
+        gpu: &GpuAllocator,
         len: usize,
         size: usize,
         memory: Memory,
@@ -33,20 +38,64 @@ impl Region {
         else {
             return Err(error!(Invalid, "{len} elements of {size} bytes overflow an address"));
         };
-        if memory.is_vram() && memory.is_host_visible() && !device.node().has_large_bar() {
+        if memory.is_vram() && memory.is_host_visible() && !gpu.node().has_large_bar() {
             return Err(error!(
                 Unsupported,
                 "GPU {} has a small BAR, so the host cannot reach its VRAM; use Memory::gtt, or \
                  turn on resizable BAR",
-                device.index()
+                gpu.index
             ));
         }
-        Ok(Self::of(Allocation::new(device, bytes, memory)?, bytes))
+        gpu.connection().check()?;
+        Ok(Self::new(gpu, gpu.block(bytes, memory)?, 0..bytes, false))
     }
 
-    /// The first `bytes` of an allocation.
-    pub(crate) fn of(allocation: Arc<Allocation>, bytes: usize) -> Self {
-        Self { address: allocation.block().address(), allocation, bytes, ordered: true }
+    /// A new allocation, made of the bytes at the offsets `data` of `block`.
+    pub(crate) fn new(
+        gpu: &GpuAllocator,
+        block: Block,
+        data: Range<usize>,
+        holds_globals: bool,
+    ) -> Self {
+        let (address, bytes) = (block.address().wrapping_add(data.start as u64), data.len());
+        let allocation = Allocation::new(gpu, block, data, holds_globals);
+        Self { allocation, address, bytes, ordered: true, is_global: false }
+    }
+
+    /// For work that needs the memory to stay, and is not hurt if a fault has spoilt it.
+    pub(crate) fn without_contents(&self) -> Self {
+        Self { bytes: 0, ..self.clone() }
+    }
+
+    pub(crate) fn addresses(&self) -> Range<u64> {
+        self.address.get()..self.address.get() + self.bytes as u64
+    }
+
+    /// What `access` counts as.
+    #[inline(always)]
+    pub(crate) fn counted(&self, access: Access) -> Access {
+        if access == Access::Read && self.is_global { Access::Write } else { access }
+    }
+
+    pub(crate) fn usage(&self, access: Access) -> Use {
+        Use { access: self.counted(access), ordered: self.ordered, addresses: self.addresses() }
+    }
+
+    /// Fails if this is a forked child, or a fault has spoilt any of the bytes.
+    pub(crate) fn check_intact(&self) -> Result<()> {
+        let Allocation { uses, owner, .. } = &*self.allocation;
+        owner.connection().check()?;
+        uses.check_intact(owner.os(), &self.addresses())
+    }
+
+    /// The host has overwritten the bytes.
+    pub(crate) fn repair(&self) {
+        self.allocation.uses.repair(self.allocation.owner.os(), None, &self.addresses());
+    }
+
+    pub(crate) fn clear_fault(&self) -> Result<()> {
+        let Allocation { uses, owner, .. } = &*self.allocation;
+        owner.connection().check().map(|()| uses.clear_fault(owner.os()))
     }
 
     /// The byte offset and length of `range`, which counts elements of `size` bytes.
@@ -75,10 +124,8 @@ impl Region {
         Ok((start * size, (end - start) * size))
     }
 
-    /// The address of element `index`.
-    pub(crate) fn element(&self, index: usize, size: usize) -> Result<GpuAddr> {
-        let (offset, _) = self.locate(index..=index, size)?;
-        Ok(self.address.wrapping_add(offset as u64))
+    pub(crate) fn element(&self, index: usize, size: usize) -> Result<Self> {
+        self.slice(index..=index, size)
     }
 
     pub(crate) fn slice(&self, range: impl RangeBounds<usize>, size: usize) -> Result<Self> {
@@ -99,8 +146,9 @@ impl Region {
         ))
     }
 
+    /// Where the host reaches the first byte, if it can.
     pub(crate) fn host(&self) -> Option<Mapped> {
-        self.allocation.host(self.address.get())
+        self.allocation.block().object.host(self.address.get())
     }
 
     pub(crate) fn expose(&self) -> GpuAddr {
@@ -113,8 +161,8 @@ impl Region {
         self.address < end(other) && other.address < end(self)
     }
 
-    pub(crate) fn map_on(&self, device: &Device) -> Result<()> {
-        self.allocation.admit(device.process()?, device.index(), Access::Read)
+    pub(crate) fn map_on(&self, gpu: &GpuAllocator) -> Result<()> {
+        self.allocation.admit(gpu, Access::Read).map(drop)
     }
 }
 

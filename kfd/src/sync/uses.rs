@@ -1,290 +1,453 @@
-//! Which submissions use a piece of memory.
+//! Which submissions use one allocation, and which of its bytes a fault has spoilt.
+//!
+//! A queue that has a *slot* stores its marks there with no lock. Marks only grow, so the sum of the
+//! other slots' marks and of `changes` is a version of all that the queue could conflict with. It
+//! compares that with the version at which it last found nothing to wait for, and takes the lock
+//! only if they differ.
 
+use alloc::boxed::Box;
+use alloc::collections::BTreeMap;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
+use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicU64, AtomicUsize};
 
-use kfd_hal::Os;
+use super::batch_record::BatchRecord;
+use super::ranges::Ranges;
+use super::timeline::{Point, Timeline};
+use super::waits::Waits;
+use crate::error::{Error, Result};
+use crate::lock::{Guard, Mutex};
+use crate::primitives::{AtomicU64, AtomicUsize, Os};
+use crate::rank::Rank;
 
-use super::replays::Replays;
-use super::timeline::{Point, Stamp, Timeline};
-use crate::lock::Mutex;
+const SLOTS: usize = 4;
 
-/// Queues whose uses are recorded without the lock.
-const INLINE: usize = 4;
-
-/// How a submission uses memory. Two reads need no order between them.
+/// How a submission uses memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
-    /// It only reads.
+    /// It only reads. Two reads need no order between them.
     Read,
-    /// It may write too.
+    /// It may read and write.
     Write,
+    /// It writes every byte, and reads none.
+    Overwrite,
 }
 
-/// The latest values at which one timeline used the memory; zero for never.
-#[derive(Default)]
-struct Latest {
-    any: AtomicU64,
-    write: AtomicU64,
-}
-
-impl Latest {
-    /// The latest use that must be over before `access`.
-    fn before(&self, access: Access) -> u64 {
-        match access {
-            Access::Read => self.write.load(Acquire),
-            Access::Write => self.any.load(Acquire),
-        }
-    }
-
-    fn raise(&self, value: u64, access: Access) {
-        self.any.fetch_max(value, Release);
-        if access == Access::Write {
-            self.write.fetch_max(value, Release);
-        }
+impl Access {
+    #[inline(always)]
+    pub(crate) fn writes(self) -> bool {
+        self != Self::Read
     }
 }
 
-/// A batch that uses the memory in every replay.
-struct Link {
-    replays: Arc<Replays>,
-    access: Access,
-    /// What the replays up to this value wrote does not matter: they came before the link, or were
-    /// lost and then overwritten.
-    void_until: u64,
-    /// Where the batch keeps the memory.
+/// One use by one submission.
+#[derive(Clone)]
+pub(crate) struct Use {
+    pub(crate) access: Access,
+    /// It waits for the uses that it conflicts with.
+    pub(crate) ordered: bool,
+    /// The bytes whose contents matter.
+    pub(crate) addresses: Range<u64>,
+}
+
+/// A timeline's latest use and latest write; zero for never.
+#[derive(Clone, Copy, Default)]
+struct Marks {
+    used: u64,
+    written: u64,
+}
+
+impl Marks {
+    fn of(value: u64, writes: bool) -> Self {
+        Self { used: value, written: if writes { value } else { 0 } }
+    }
+
+    fn raise(&mut self, other: Self) {
+        *self = Self { used: self.used.max(other.used), written: self.written.max(other.written) };
+    }
+
+    /// The latest that a use must follow.
+    fn before(self, writes: bool) -> u64 {
+        if writes { self.used } else { self.written }
+    }
+}
+
+/// The marks of a timeline that are kept under the lock: it has no slot, or they are a batch's.
+struct Locked {
+    timeline: Arc<Timeline>,
+    marks: Marks,
+    /// What it lost up to this value has been added to [`Lost`].
+    accounted: u64,
+}
+
+/// A batch that uses the memory in every replay after `since`.
+struct BatchUse {
+    batch: Arc<BatchRecord>,
+    writes: bool,
+    since: u64,
+    /// The batch's number for the memory.
     index: u32,
 }
 
-impl Link {
-    fn has_written(&self) -> bool {
-        self.access == Access::Write && self.replays.latest().1 > self.void_until
-    }
-
-    fn conflicts_with(&self, access: Access) -> bool {
-        self.access == Access::Write || access == Access::Write
+impl BatchUse {
+    fn marks(&self) -> Marks {
+        let latest = self.batch.latest.load(Acquire);
+        Marks::of(if latest > self.since { latest } else { 0 }, self.writes)
     }
 }
 
+struct Lost {
+    cause: Error,
+    addresses: Ranges,
+}
+
+/// Every timeline that may add a mark, by itself or through a batch, is in `owners` or `locked`.
 #[derive(Default)]
-struct Users {
-    /// The owner of each inline entry. An entry never changes hands.
-    inline: [Option<Arc<Timeline>>; INLINE],
-    spilled: Vec<(Arc<Timeline>, Latest)>,
-    links: Vec<Link>,
+struct Rest {
+    owners: [Option<Arc<Timeline>>; SLOTS],
+    locked: Vec<Locked>,
+    batches: BTreeMap<u64, BatchUse>,
+    lost: Option<Box<Lost>>,
+}
+
+impl Rest {
+    fn timelines(&self) -> impl Iterator<Item = &Arc<Timeline>> {
+        self.owners.iter().flatten().chain(self.locked.iter().map(|locked| &locked.timeline))
+    }
+
+    fn locked(&mut self, timeline: &Arc<Timeline>) -> &mut Locked {
+        let known = self.locked.iter().position(|it| it.timeline.key() == timeline.key());
+        let index = known.unwrap_or_else(|| {
+            let (timeline, marks) = (timeline.clone(), Marks::default());
+            self.locked.push(Locked { timeline, marks, accounted: 0 });
+            self.locked.len() - 1
+        });
+        &mut self.locked[index]
+    }
+
+    /// Tells the batches of `timeline`, unless they know. Call it before adding the timeline.
+    fn introduce(&self, os: &dyn Os, timeline: &Arc<Timeline>) {
+        if !self.batches.is_empty() && !self.timelines().any(|it| it.key() == timeline.key()) {
+            self.batches.values().for_each(|it| it.batch.tell_of_user(os, timeline, it.index));
+        }
+    }
+
+    fn check_intact(&self, addresses: &Range<u64>) -> Result<()> {
+        let lost = self.lost.as_ref().filter(|lost| lost.addresses.overlaps(addresses));
+        lost.map_or(Ok(()), |lost| Err(lost.cause.clone()))
+    }
+
+    fn repair(&mut self, addresses: &Range<u64>) {
+        self.lost.take_if(|lost| {
+            lost.addresses.remove(addresses);
+            lost.addresses.is_empty()
+        });
+    }
 }
 
 /// The use record of one allocation.
-#[derive(Default)]
-pub(crate) struct Uses {
-    /// A pass says that a timeline has nobody to wait for. It is the timeline's key plus the index
-    /// of its inline entry, and a conflicting use by another timeline takes it away. Several
-    /// timelines can read at once, each at its own [`Stamp::lane`].
-    read_passes: [AtomicUsize; Timeline::LANES],
-    write_pass: AtomicUsize,
-    inline: [Latest; INLINE],
-    users: Mutex<Users>,
+pub(crate) struct UseRecord {
+    /// The key of each slot's timeline, or 0. Only that timeline's queue stores in the slot, until
+    /// it is retired.
+    keys: [AtomicUsize; SLOTS],
+    /// What a read must follow, and what a write must: the latest write, and the latest use.
+    marks: [[AtomicU64; SLOTS]; 2],
+    /// For a read and for a write, the version at which it needed no wait and no check.
+    checked: [[AtomicU64; SLOTS]; 2],
+    /// Raised by each change to `rest` that may give a use something new to wait for or fail on.
+    changes: AtomicU64,
+    rest: Mutex<Rest>,
+    addresses: Range<u64>,
+    /// It is code with variables, which a launch may write though it counts as a read.
+    holds_globals: bool,
 }
 
-impl Uses {
-    /// Records a use if that needs no wait and no check, as on nearly every launch.
+impl UseRecord {
+    pub(crate) fn new(addresses: Range<u64>, holds_globals: bool) -> Self {
+        let zeroes = || core::array::from_fn(|_| core::array::from_fn(|_| AtomicU64::new(0)));
+        Self {
+            keys: core::array::from_fn(|_| AtomicUsize::new(0)),
+            marks: zeroes(),
+            checked: zeroes(),
+            // No version is 0, which is what a new slot has checked.
+            changes: AtomicU64::new(1),
+            rest: Mutex::new(Rank::UseRecord, Rest::default()),
+            addresses,
+            holds_globals,
+        }
+    }
+
     #[inline(always)]
-    pub(crate) fn try_record(&self, stamp: Stamp, value: u64, access: Access) -> bool {
-        let pass = match access {
-            Access::Read => &self.read_passes[stamp.lane()],
-            Access::Write => &self.write_pass,
-        };
-        let index = pass.load(Acquire) ^ stamp.key;
-        let Some(latest) = self.inline.get(index) else { return false };
-        latest.any.store(value, Release);
-        if access == Access::Write {
-            latest.write.store(value, Release);
+    fn slot(&self, key: usize) -> Option<usize> {
+        self.keys.iter().position(|it| it.load(Acquire) == key)
+    }
+
+    #[inline(always)]
+    fn version(&self, slot: usize, writes: bool) -> u64 {
+        let marks = &self.marks[usize::from(writes)];
+        let other = |step: usize| marks[slot ^ step].load(Acquire);
+        let others = other(1).wrapping_add(other(2)).wrapping_add(other(3));
+        // Last, because freeing a slot raises this before it clears the marks.
+        others.wrapping_add(self.changes.load(Acquire))
+    }
+
+    fn raise_version(&self, by: u64) {
+        // The lock is held, so nobody else stores.
+        self.changes.store(self.changes.load(Relaxed).wrapping_add(by), Release);
+    }
+
+    /// Whether [`Self::check`] would find nothing for the timeline with this key, as on nearly
+    /// every launch.
+    #[inline(always)]
+    pub(crate) fn is_checked(&self, key: usize, access: Access) -> bool {
+        self.slot(key).is_some_and(|slot| {
+            let checked = &self.checked[usize::from(access.writes())][slot];
+            self.version(slot, access.writes()) == checked.load(Relaxed)
+        })
+    }
+
+    /// Adds to `waits` what a use on `timeline` must follow. It leaves no mark.
+    ///
+    /// # Errors
+    ///
+    /// The fault that spoilt bytes that the use reads.
+    pub(crate) fn check(
+        &self,
+        os: &dyn Os,
+        timeline: &Arc<Timeline>,
+        usage: &Use,
+        waits: &mut Waits,
+    ) -> Result<()> {
+        let (mut rest, writes) = (self.lock(os), usage.access.writes());
+        let slot = self.enrol(os, &mut rest, timeline);
+        // Before the marks are read, so that a mark that is missed outdates it.
+        let version = slot.map(|slot| self.version(slot, writes));
+        let is_free = self.order(&rest, timeline, (writes, usage.ordered), waits);
+        // A queue may have broken just now, and so have passed for finished.
+        self.account_for_losses(os, &mut rest);
+        if usage.access != Access::Overwrite {
+            rest.check_intact(&usage.addresses)?;
+        }
+        // A replay changes no version, and launches do not mind their globals being lost.
+        let may_replay =
+            |it: &BatchUse| (writes || it.writes) && it.batch.timeline.key() != timeline.key();
+        if let (Some(slot), Some(version)) = (slot, version)
+            && is_free
+            && (rest.lost.is_none() || self.holds_globals && !writes)
+            && !rest.batches.values().any(may_replay)
+        {
+            self.checked[usize::from(writes)][slot].store(version, Relaxed);
+        }
+        Ok(())
+    }
+
+    /// Stores the mark of a submission that is certain, after `is_checked` or `check`.
+    #[inline(always)]
+    pub(crate) fn mark(&self, key: usize, value: u64, access: Access) -> bool {
+        let Some(slot) = self.slot(key) else { return false };
+        let [written, used] = &self.marks;
+        used[slot].store(value, Release);
+        if access.writes() {
+            written[slot].store(value, Release);
         }
         true
     }
 
-    /// Records a use. If `wait_for` is given, it gets the work on other queues that must finish
-    /// first.
-    pub(crate) fn record(
-        &self,
-        os: &dyn Os,
-        (timeline, value): (&Arc<Timeline>, u64),
-        access: Access,
-        wait_for: Option<&mut Vec<Point>>,
-    ) {
-        let mut users = self.users.lock(os);
-        self.revoke_passes(access);
-        let elsewhere =
-            |other: &Timeline, value| other.key() != timeline.key() && !other.is_settled(value);
-        let mut conflicts = self.conflicts(&users, access, &elsewhere);
-        let mut clear = conflicts.is_empty();
-        if let Some(wait_for) = wait_for {
-            wait_for.append(&mut conflicts);
-            clear = true;
-            for link in users.links.iter().filter(|link| link.conflicts_with(access)) {
-                link.replays.wait_once_for(os, timeline, value);
-            }
-        }
-        if access == Access::Write {
-            self.forget_lost_writes(&mut users);
-        }
-        clear &= !users
-            .links
-            .iter()
-            .any(|link| link.conflicts_with(access) && !link.replays.is_on(timeline));
-        let index = self.raise(&mut users, timeline, value, access);
-        if let Some(index) = index.filter(|_| clear) {
-            self.read_passes[timeline.stamp().lane()].store(timeline.key() | index, Release);
-            if access == Access::Write {
-                self.write_pass.store(timeline.key() | index, Release);
-            }
+    /// For when [`Self::mark`] says that the timeline has no slot.
+    #[cold]
+    pub(crate) fn mark_locked(&self, os: &dyn Os, at: (&Arc<Timeline>, u64), access: Access) {
+        let mut rest = self.rest.lock(os);
+        rest.locked(at.0).marks.raise(Marks::of(at.1, access.writes()));
+        self.raise_version(1);
+    }
+
+    /// Sends every queue's next use through [`Self::check`].
+    pub(crate) fn invalidate(&self, os: &dyn Os) {
+        let _rest = self.rest.lock(os);
+        self.raise_version(1);
+    }
+
+    /// The bytes have been overwritten: by the host, or by a submission on `by` that has been marked.
+    pub(crate) fn repair(&self, os: &dyn Os, by: Option<&Timeline>, addresses: &Range<u64>) {
+        let mut rest = self.lock(os);
+        if !by.is_some_and(Timeline::is_broken) {
+            rest.repair(addresses);
         }
     }
 
-    /// Returns the index of the timeline's entry if it is an inline one.
-    fn raise(
-        &self,
-        users: &mut Users,
-        timeline: &Arc<Timeline>,
-        value: u64,
-        access: Access,
-    ) -> Option<usize> {
-        for (index, owner) in users.inline.iter_mut().enumerate() {
-            if Arc::ptr_eq(owner.get_or_insert_with(|| timeline.clone()), timeline) {
-                self.inline[index].raise(value, access);
-                return Some(index);
-            }
-        }
-        match users.spilled.iter().find(|(owner, _)| Arc::ptr_eq(owner, timeline)) {
-            Some((_, latest)) => latest.raise(value, access),
-            None => {
-                let latest = Latest::default();
-                latest.raise(value, access);
-                users.spilled.push((timeline.clone(), latest));
-            }
-        }
-        None
+    /// Forgets what faults have spoilt so far.
+    pub(crate) fn clear_fault(&self, os: &dyn Os) {
+        self.lock(os).lost = None;
     }
 
-    /// Sends every later use that conflicts with `access` through [`Self::record`] again.
-    pub(crate) fn revoke_passes(&self, access: Access) {
-        self.write_pass.store(0, Relaxed);
-        if access == Access::Write {
-            self.read_passes.iter().for_each(|pass| pass.store(0, Relaxed));
-        }
+    /// Fails if a fault has spoilt any of these bytes.
+    pub(crate) fn check_intact(&self, os: &dyn Os, addresses: &Range<u64>) -> Result<()> {
+        self.lock(os).check_intact(addresses)
     }
 
-    fn entries<'a>(
-        &'a self,
-        users: &'a Users,
-    ) -> impl Iterator<Item = (&'a Arc<Timeline>, &'a Latest)> {
-        let spilled = users.spilled.iter().map(|(timeline, latest)| (timeline, latest));
-        users.inline.iter().flatten().zip(&self.inline).chain(spilled)
+    /// The fault that has spoilt some bytes, and those bytes.
+    pub(crate) fn lost(&self, os: &dyn Os) -> Option<(Error, Ranges)> {
+        self.lock(os).lost.as_ref().map(|lost| (lost.cause.clone(), lost.addresses.clone()))
     }
 
-    /// The uses that conflict with `access` and that `keep` accepts.
-    fn conflicts(
-        &self,
-        users: &Users,
-        access: Access,
-        keep: &dyn Fn(&Timeline, u64) -> bool,
-    ) -> Vec<Point> {
-        let direct =
-            self.entries(users).map(|(timeline, latest)| (timeline, latest.before(access)));
-        let links = users.links.iter().filter(|link| link.conflicts_with(access));
-        direct
-            .chain(links.map(|link| link.replays.latest()))
-            .filter(|&(timeline, value)| keep(timeline, value.min(timeline.submitted())))
-            .map(|(timeline, value)| Point::at_most(timeline, value))
-            .collect()
-    }
-
-    fn unsettled(&self, users: &Users, access: Access) -> Vec<Point> {
-        self.conflicts(users, access, &|timeline, value| !timeline.is_settled(value))
-    }
-
-    /// Every use that the GPU may still be making.
+    /// The latest use on each timeline where the GPU may still be making it.
     pub(crate) fn pending(&self, os: &dyn Os) -> Vec<Point> {
-        self.unsettled(&self.users.lock(os), Access::Write)
-    }
-
-    /// The latest writes on timelines that have lost work. The fault log says which were lost.
-    pub(crate) fn doubtful_writes(&self, os: &dyn Os) -> Vec<Point> {
-        let users = self.users.lock(os);
-        let direct =
-            self.entries(&users).map(|(timeline, latest)| (timeline, latest.before(Access::Read)));
-        let links = users.links.iter().filter(|link| link.has_written());
-        direct
-            .chain(links.map(|link| link.replays.latest()))
-            .filter(|(timeline, _)| timeline.has_losses())
-            .map(|(timeline, value)| Point::at_most(timeline, value))
-            .collect()
-    }
-
-    /// The host has written the memory, so writes that a fault cut short no longer matter.
-    pub(crate) fn overwritten(&self, os: &dyn Os) {
-        self.forget_lost_writes(&mut self.users.lock(os));
-    }
-
-    fn forget_lost_writes(&self, users: &mut Users) {
-        for link in users.links.iter_mut().filter(|link| link.replays.latest().0.has_losses()) {
-            let replay = link.replays.latest_point();
-            if replay.is_settled() {
-                link.void_until = replay.value;
+        let mut waits = Waits::default();
+        self.each_mark(&self.rest.lock(os), &mut |timeline, marks| {
+            if !timeline.is_settled(marks.used) {
+                waits.want(timeline, marks.used);
             }
-        }
-        for (timeline, latest) in self.entries(users).filter(|(timeline, _)| timeline.has_losses())
-        {
-            let value = latest.write.load(Acquire);
-            // A refused launch leaves a value that was never submitted, and stands for the last one.
-            if timeline.is_settled(value) || timeline.ends_in_loss() {
-                // Its queue may be recording a new write just now, which must stay.
-                let _ = latest.write.compare_exchange(value, 0, Release, Relaxed);
+        });
+        waits.wanted
+    }
+
+    /// Whether any work uses the memory, or any batch might.
+    pub(crate) fn is_in_use(&self, os: &dyn Os) -> bool {
+        let is_linked = !self.lock(os).batches.is_empty();
+        is_linked || !self.pending(os).is_empty()
+    }
+
+    /// The state, with losses accounted for and the queues that are gone forgotten.
+    fn lock<'a>(&'a self, os: &'a dyn Os) -> Guard<'a, Rest> {
+        let mut rest = self.rest.lock(os);
+        loop {
+            // Before the losses, as it has then lost all that it ever will.
+            let retired = rest.timelines().find(|it| it.is_retired()).map(|it| it.key());
+            self.account_for_losses(os, &mut rest);
+            match retired {
+                Some(key) => self.forget(&mut rest, key),
+                None => return rest,
             }
         }
     }
 
-    /// The index with which `replays` was linked.
-    pub(crate) fn link_index(&self, os: &dyn Os, replays: &Arc<Replays>) -> Option<u32> {
-        let users = self.users.lock(os);
-        users.links.iter().find(|link| Arc::ptr_eq(&link.replays, replays)).map(|link| link.index)
+    fn slot_marks(&self, slot: usize) -> Marks {
+        let [written, used] = self.marks.each_ref().map(|marks| marks[slot].load(Acquire));
+        Marks { used, written }
     }
 
-    /// Counts every replay of a batch as a use, in place of any earlier link to it.
-    pub(crate) fn link(
+    fn each_mark(&self, rest: &Rest, visit: &mut dyn FnMut(&Arc<Timeline>, Marks)) {
+        for (slot, owner) in rest.owners.iter().enumerate() {
+            owner.iter().for_each(|owner| visit(owner, self.slot_marks(slot)));
+        }
+        rest.locked.iter().for_each(|locked| visit(&locked.timeline, locked.marks));
+        rest.batches.values().for_each(|it| visit(&it.batch.timeline, it.marks()));
+    }
+
+    /// Wants each conflicting use that `waits` does not cover, if `ordered`. Returns whether there
+    /// was none.
+    fn order(
+        &self,
+        rest: &Rest,
+        own: &Timeline,
+        (writes, ordered): (bool, bool),
+        waits: &mut Waits,
+    ) -> bool {
+        let mut is_free = true;
+        self.each_mark(rest, &mut |timeline, marks| {
+            let value = marks.before(writes);
+            if timeline.key() != own.key() && !waits.covers(timeline, value) {
+                is_free = false;
+                if ordered {
+                    waits.want(timeline, value);
+                }
+            }
+        });
+        is_free
+    }
+
+    /// Makes `timeline` a user, and returns its slot if there is one to be had.
+    fn enrol(&self, os: &dyn Os, rest: &mut Rest, timeline: &Arc<Timeline>) -> Option<usize> {
+        if let Some(slot) = self.slot(timeline.key()) {
+            return Some(slot);
+        }
+        rest.introduce(os, timeline);
+        let Some(slot) = rest.owners.iter().position(Option::is_none) else {
+            rest.locked(timeline);
+            return None;
+        };
+        rest.owners[slot] = Some(timeline.clone());
+        self.keys[slot].store(timeline.key(), Release);
+        Some(slot)
+    }
+
+    /// A mark does not say which bytes were written, so a lost write spoils them all.
+    fn account_for_losses(&self, os: &dyn Os, rest: &mut Rest) {
+        if !rest.timelines().any(|timeline| timeline.is_broken()) {
+            return;
+        }
+        let mut lost = Vec::new();
+        self.each_mark(rest, &mut |timeline, marks| {
+            let value = marks.before(self.holds_globals);
+            if let Err(cause) = timeline.outcome(os, value) {
+                lost.push((timeline.clone(), value, cause));
+            }
+        });
+        for (timeline, value, cause) in lost {
+            let accounted = &mut rest.locked(&timeline).accounted;
+            if value > *accounted {
+                *accounted = value;
+                let mut addresses = Ranges::default();
+                addresses.insert(self.addresses.clone());
+                rest.lost = (!addresses.is_empty()).then(|| Box::new(Lost { cause, addresses }));
+                self.raise_version(1);
+            }
+        }
+    }
+
+    fn forget(&self, rest: &mut Rest, key: usize) {
+        if let Some(slot) = self.slot(key) {
+            // No version that a queue can compute meanwhile is as low as one that it has checked.
+            self.raise_version(self.slot_marks(slot).used.wrapping_add(1));
+            self.marks.iter().for_each(|marks| marks[slot].store(0, Release));
+            self.checked.iter().for_each(|checked| checked[slot].store(0, Relaxed));
+            self.keys[slot].store(0, Relaxed);
+            rest.owners[slot] = None;
+        }
+        rest.locked.retain(|locked| locked.timeline.key() != key);
+        rest.batches.retain(|_, it| it.batch.timeline.key() != key);
+    }
+}
+
+/// What batches need. A link stands for the marks of all the replays to come.
+impl UseRecord {
+    /// Links `batch`, in place of any earlier link to it, and tells it of the other users.
+    pub(super) fn link(&self, os: &dyn Os, batch: &Arc<BatchRecord>, writes: bool, index: u32) {
+        let mut rest = self.lock(os);
+        rest.timelines().for_each(|user| batch.tell_of_user(os, user, index));
+        if rest.lost.is_some() {
+            batch.tell_of_loss(os);
+        }
+        self.enrol(os, &mut rest, &batch.timeline);
+        let since = batch.latest.load(Relaxed);
+        let link = BatchUse { batch: batch.clone(), writes, since, index };
+        let earlier = rest.batches.insert(batch.id, link);
+        self.keep_marks(&mut rest, earlier);
+    }
+
+    pub(super) fn unlink(&self, os: &dyn Os, batch: &BatchRecord) {
+        let mut rest = self.rest.lock(os);
+        let link = rest.batches.remove(&batch.id);
+        self.keep_marks(&mut rest, link);
+    }
+
+    /// The replays of a link that has ended stay on record.
+    fn keep_marks(&self, rest: &mut Rest, link: Option<BatchUse>) {
+        if let Some(link) = link.filter(|link| link.marks().used != 0) {
+            rest.locked(&link.batch.timeline).marks.raise(link.marks());
+        }
+        self.raise_version(1);
+    }
+
+    /// Adds to `waits` what a replay on `timeline` must follow. Returns whether there was nothing.
+    pub(super) fn order_replay(
         &self,
         os: &dyn Os,
-        replays: &Arc<Replays>,
-        (access, ordered): (Access, bool),
-        index: u32,
-    ) {
-        let mut users = self.users.lock(os);
-        self.revoke_passes(access);
-        let earlier = users.links.extract_if(.., |link| Arc::ptr_eq(&link.replays, replays)).last();
-        let earlier = earlier.filter(|link| link.access == Access::Write);
-        let void_until = earlier.map_or(replays.latest_point().value, |link| link.void_until);
-        if ordered {
-            for point in self.unsettled(&users, access) {
-                replays.wait_once_for(os, &point.timeline, point.value);
-            }
-            for link in users.links.iter().filter(|link| link.conflicts_with(access)) {
-                replays.always_wait_for(os, &link.replays);
-                link.replays.always_wait_for(os, replays);
-            }
-        }
-        users.links.push(Link { replays: replays.clone(), access, void_until, index });
-    }
-
-    /// Ends a link. The batch's latest replay stays on record.
-    pub(crate) fn unlink(&self, os: &dyn Os, replays: &Arc<Replays>) {
-        let mut users = self.users.lock(os);
-        let found = users.links.iter().position(|link| Arc::ptr_eq(&link.replays, replays));
-        if let Some(link) = found.map(|index| users.links.swap_remove(index)) {
-            let (timeline, value) = replays.latest();
-            let access = if link.has_written() { Access::Write } else { Access::Read };
-            self.raise(&mut users, timeline, value, access);
-        }
+        timeline: &Timeline,
+        writes: bool,
+        waits: &mut Waits,
+    ) -> bool {
+        self.order(&self.rest.lock(os), timeline, (writes, true), waits)
     }
 }

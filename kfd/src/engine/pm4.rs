@@ -1,0 +1,174 @@
+//! The packets of a compute queue.
+
+use kfd_abi::packet::{AtomicOp, Cursor, EncodeError};
+use kfd_abi::{GpuAddr, Target};
+use kfd_pm4::layout::copy_data::{CountSel, SrcSel};
+use kfd_pm4::sequence::{self, Acquire, Barrier, Fence, Stale, Timestamp, Transfer, WakeUp};
+use kfd_pm4::{AtomicMem, CondExec, CopyData, IndirectBuffer, WaitRegMem, WriteData};
+
+use super::blit::Blit;
+use super::command::{Atomic, Command, SignalUpdate};
+use super::{DwordFill, narrow_await};
+use crate::driver::event::Event;
+use crate::driver::queue::QueueMemory;
+use crate::error::Result;
+
+/// From this size a kernel is faster than the command processor's DMA (Mesa,
+/// `RADV_BUFFER_OPS_CS_THRESHOLD`).
+const BLIT_BYTES: u64 = 4096;
+
+#[derive(Clone)]
+pub(crate) struct Pm4 {
+    target: Target,
+    properties: kfd_abi::properties::Pm4,
+    blit: Blit,
+    pattern_word: GpuAddr,
+}
+
+impl Pm4 {
+    pub(super) fn new(target: Target, memory: &mut QueueMemory) -> Result<Self> {
+        let properties = target.properties().map_err(EncodeError::from)?.pm4;
+        let blit = Blit::install(target, memory)?;
+        Ok(Self { target, properties, blit, pattern_word: memory.pattern_word() })
+    }
+
+    pub(super) fn compares_64_bits(&self) -> bool {
+        self.properties.wait64
+    }
+
+    pub(super) fn dispatches(&self, command: Command<'_>) -> bool {
+        let (Command::Copy { bytes, .. } | Command::Fill { bytes, .. }) = command else {
+            return false;
+        };
+        bytes >= BLIT_BYTES || !self.properties.dma_usable
+    }
+
+    pub(super) fn command(&self, out: &mut Cursor<'_>, command: Command<'_>) -> Result<()> {
+        let (target, dispatches) = (self.target, self.dispatches(command));
+        match command {
+            Command::Copy { to, from, bytes } if dispatches => self.blit.copy(out, to, from, bytes),
+            Command::Copy { to, from, bytes } => {
+                Ok(Transfer::copy(target, to, from, bytes)?.write(out)?)
+            }
+            Command::Fill { to, pattern, bytes } if dispatches => {
+                self.blit.fill(out, to, pattern, bytes)
+            }
+            Command::Fill { to, pattern, bytes } => self.fill(out, to, pattern, bytes),
+            Command::Write(to, dwords) => Ok(out.push(target, &WriteData::new(to, dwords))?),
+            Command::Atomic(at, atomic) => self.atomic(out, at, atomic),
+            Command::Timestamp(to) => Ok(Timestamp::new(target, to)?.write(out)?),
+            Command::Poll(word, condition) => {
+                let (compare, value) = condition.narrow_comparison()?;
+                self.wait(out, &WaitRegMem::new(target, word, compare, value)?)
+            }
+            Command::Await(word, condition) if self.compares_64_bits() => {
+                let (compare, value) = condition.comparison();
+                self.wait(out, &WaitRegMem::new64(target, word, compare, value)?)
+            }
+            Command::Await(word, condition) => {
+                narrow_await(word, condition).try_for_each(|poll| self.command(out, poll))
+            }
+            Command::Signal(word, update, event) => {
+                match update {
+                    SignalUpdate::Add(amount) => {
+                        self.atomic(out, word, Atomic::Add(amount.cast_unsigned()))?
+                    }
+                    SignalUpdate::Set(value) => Fence::new(target, word)?.write(out, value)?,
+                }
+                self.wake(out, event)
+            }
+            Command::Flush(register) => self.fence(out, register, 1),
+            Command::ForgetCode => self.acquire(out, Stale::Code),
+        }
+    }
+
+    /// The host, a copy engine or a peer may have written anything meanwhile.
+    fn wait(&self, out: &mut Cursor<'_>, packet: &WaitRegMem) -> Result<()> {
+        out.push(self.target, packet)?;
+        self.acquire(out, Stale::Memory)
+    }
+
+    fn fill(&self, out: &mut Cursor<'_>, to: GpuAddr, pattern: u32, bytes: u64) -> Result<()> {
+        let fill = DwordFill::new(to, bytes, self.pattern_word);
+        if fill.middle.1 != 0 {
+            Transfer::fill(self.target, fill.middle.0, pattern, fill.middle.1)?.write(out)?;
+        }
+        if fill.has_ends() {
+            self.command(out, Command::Write(self.pattern_word, &[pattern]))?;
+        }
+        let mut ends = fill.ends.into_iter().flatten();
+        ends.try_for_each(|(to, from, bytes)| self.command(out, Command::Copy { to, from, bytes }))
+    }
+
+    fn atomic(&self, out: &mut Cursor<'_>, at: GpuAddr, atomic: Atomic) -> Result<()> {
+        // The forms that return nothing are lost on GFX9.
+        let (op, operand, expected) = match atomic {
+            Atomic::Add(value) => (AtomicOp::ADD_RTN_64, value, 0),
+            Atomic::Swap(value) => (AtomicOp::SWAP_RTN_64, value, 0),
+            Atomic::CompareSwap { expected, new } => (AtomicOp::CMPSWAP_RTN_64, new, expected),
+            Atomic::Min(value) => (AtomicOp::UMIN_RTN_64, value, 0),
+            Atomic::Max(value) => (AtomicOp::UMAX_RTN_64, value, 0),
+            Atomic::And(value) => (AtomicOp::AND_RTN_64, value, 0),
+            Atomic::Or(value) => (AtomicOp::OR_RTN_64, value, 0),
+            Atomic::Xor(value) => (AtomicOp::XOR_RTN_64, value, 0),
+        };
+        let mut packet = AtomicMem::new(op, at, operand);
+        packet.compare = expected;
+        Ok(out.push(self.target, &packet)?)
+    }
+
+    pub(super) fn fence(&self, out: &mut Cursor<'_>, word: GpuAddr, value: u32) -> Result<()> {
+        Ok(Fence::new32(self.target, word)?.write(out, value)?)
+    }
+
+    pub(super) fn wake(&self, out: &mut Cursor<'_>, event: &Event) -> Result<()> {
+        Ok(WakeUp::new(self.target, event.slot, event.id.0)?.write(out)?)
+    }
+
+    pub(super) fn barrier(&self, out: &mut Cursor<'_>, word: GpuAddr, value: u32) -> Result<()> {
+        Ok(Barrier::new(self.target, word)?.write(out, value)?)
+    }
+
+    pub(super) fn acquire(&self, out: &mut Cursor<'_>, stale: Stale) -> Result<()> {
+        Ok(Acquire::new(self.target, stale)?.write(out)?)
+    }
+
+    /// Runs the packets at `start`.
+    pub(crate) fn call(&self, out: &mut Cursor<'_>, start: GpuAddr, dwords: usize) -> Result<()> {
+        Ok(out.push(self.target, &IndirectBuffer::new(start, dwords as u32)?)?)
+    }
+
+    /// Changes dwords of a stream or of its arguments, ahead of a later [call](Self::call).
+    #[inline(always)]
+    pub(crate) fn patch(
+        &self,
+        out: &mut Cursor<'_>,
+        at: GpuAddr,
+        dwords: &[u32],
+    ) -> Result<(), EncodeError> {
+        sequence::write(out, at, dwords)
+    }
+
+    /// Copies a dword, for a later [`skip_unless`](Self::skip_unless).
+    pub(crate) fn copy_flag(&self, out: &mut Cursor<'_>, to: GpuAddr, from: GpuAddr) -> Result<()> {
+        // Despite its name, this is the selector with which Mesa reads memory on every generation.
+        let copy = CopyData::new(to, SrcSel::TC_L2_OBSOLETE, from.get(), CountSel::BITS_32_OF_DATA);
+        Ok(out.push(self.target, &copy)?)
+    }
+
+    /// Skips the next `dwords` if the dword at `flag` is zero.
+    pub(crate) fn skip_unless(
+        &self,
+        out: &mut Cursor<'_>,
+        flag: GpuAddr,
+        dwords: usize,
+    ) -> Result<()> {
+        Ok(out.push(self.target, &CondExec::new(flag, dwords as u32)?)?)
+    }
+}
+
+pub(super) fn pad(space: &mut [u32]) {
+    let dwords = space.len();
+    let padded = sequence::pad(&mut Cursor::new(space), dwords);
+    debug_assert!(padded.is_ok());
+}

@@ -1,0 +1,118 @@
+//! The ring of packets, its pointers and its doorbell.
+
+use core::sync::atomic::Ordering::{Acquire, Release};
+
+use crate::driver::mapped::{Mapped, device_write_barrier};
+use crate::driver::queue::QueueMemory;
+use crate::engine::Encoder;
+
+/// The writing end of a ring. Everything here counts dwords, and never wraps.
+pub(crate) struct Ring {
+    /// Where the next packet goes.
+    cursor: Mapped,
+    /// Dwords from the cursor that are known to be free.
+    room: usize,
+    written: u64,
+    /// PM4 pointers count dwords (0), and SDMA pointers bytes (2).
+    unit_shift: u32,
+    start: Mapped,
+    dwords: usize,
+    read_pointer: Mapped,
+    write_pointer: Mapped,
+    doorbell: Mapped,
+}
+
+impl Ring {
+    /// # Safety
+    ///
+    /// `memory` belongs to a new queue whose doorbell is `doorbell`. Both stay mapped while the
+    /// ring is used, and nobody else writes to them.
+    pub(crate) unsafe fn new(memory: &QueueMemory, doorbell: Mapped, unit_shift: u32) -> Self {
+        // SAFETY: the caller's promise.
+        let written = unsafe { memory.write_pointer().atomic_u64() }.load(Acquire) >> unit_shift;
+        let (start, dwords) = (memory.ring.start(), memory.ring.bytes() / size_of::<u32>());
+        let (read_pointer, write_pointer) = (memory.read_pointer(), memory.write_pointer());
+        let cursor = start.add(written as usize % dwords * size_of::<u32>());
+        Self {
+            cursor,
+            room: 0,
+            written,
+            unit_shift,
+            start,
+            dwords,
+            read_pointer,
+            write_pointer,
+            doorbell,
+        }
+    }
+
+    pub(crate) fn dwords(&self) -> usize {
+        self.dwords
+    }
+
+    /// Dwords that the engine has yet to read.
+    pub(crate) fn unread(&self) -> usize {
+        // SAFETY: `new`'s contract. PM4 writes 32 bits that wrap at the ring's size and SDMA 64
+        // that do not, so the low 32 modulo the size serve for both.
+        let read = unsafe { self.read_pointer.atomic_u32() }.load(Acquire) >> self.unit_shift;
+        (self.written as usize).wrapping_sub(read as usize) & (self.dwords - 1)
+    }
+
+    fn until_end(&self) -> usize {
+        self.dwords - (self.written as usize & (self.dwords - 1))
+    }
+
+    #[inline]
+    pub(crate) fn has_room(&self, dwords: usize) -> bool {
+        dwords <= self.room
+    }
+
+    /// Reads the engine's progress, and tries to make room for `dwords`, at most half the ring, in
+    /// one piece. SDMA cannot read a packet across the end, so the rest may be padded first.
+    pub(crate) fn try_make_room(&mut self, dwords: usize, encoder: &Encoder) -> bool {
+        debug_assert!(dwords <= self.dwords / 2);
+        // One dword stays free, or a full ring would look empty.
+        let free = self.dwords - 1 - self.unread();
+        let until_end = self.until_end();
+        if dwords > until_end && until_end + dwords <= free {
+            self.room = until_end;
+            encoder.pad(self.space(until_end));
+            self.advance(until_end);
+            (self.cursor, self.room) = (self.start, free - until_end);
+        } else {
+            self.cursor = self.start.add((self.dwords - until_end) * size_of::<u32>());
+            self.room = free.min(until_end);
+        }
+        self.has_room(dwords)
+    }
+
+    /// The next `dwords`, which [`Self::has_room`] has vouched for.
+    #[inline]
+    pub(crate) fn space(&mut self, dwords: usize) -> &mut [u32] {
+        assert!(self.has_room(dwords));
+        // SAFETY: the range is inside the ring and beyond the write pointer, so the engine does
+        // not act on it, and never writes it.
+        unsafe { core::slice::from_raw_parts_mut(self.cursor.as_ptr(), dwords) }
+    }
+
+    /// Keeps `dwords` of the space.
+    #[inline]
+    pub(crate) fn advance(&mut self, dwords: usize) {
+        self.room -= dwords;
+        self.cursor = self.cursor.add(dwords * size_of::<u32>());
+        self.written += dwords as u64;
+    }
+
+    /// Hands everything written to the engine.
+    #[inline]
+    pub(crate) fn publish(&mut self) {
+        let value = self.written << self.unit_shift;
+        // The scheduler may read the write pointer at any time, and the engine does on the doorbell.
+        device_write_barrier();
+        // SAFETY: `new`'s contract.
+        unsafe { self.write_pointer.atomic_u64() }.store(value, Release);
+        device_write_barrier();
+        // SAFETY: `new`'s contract. All 64 bits go in one store, or the count sticks at 2^32.
+        unsafe { self.doorbell.atomic_u64() }.store(value, Release);
+    }
+}

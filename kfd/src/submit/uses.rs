@@ -1,0 +1,118 @@
+//! The memory that a submission uses, and one queue's view of it.
+
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+
+use kfd_abi::GpuAddr;
+
+use crate::error::Result;
+use crate::memory::allocator::GpuAllocator;
+use crate::memory::region::Region;
+use crate::sync::timeline::Timeline;
+use crate::sync::uses::Access;
+use crate::sync::waits::Waits;
+
+/// A queue, as a user of memory.
+pub(crate) struct User {
+    pub(crate) timeline: Arc<Timeline>,
+    pub(crate) gpu: GpuAllocator,
+    pub(super) waits: Waits,
+    pub(super) flushes: Flushes,
+}
+
+/// The flush registers of the peers whose VRAM has been written over PCIe.
+#[derive(Default)]
+pub(crate) struct Flushes(Vec<GpuAddr>);
+
+impl Flushes {
+    pub(super) fn add(&mut self, register: Option<GpuAddr>) {
+        let new = register.filter(|register| !self.0.contains(register));
+        self.0.extend(new);
+    }
+
+    pub(super) fn registers(&self) -> &[GpuAddr] {
+        &self.0
+    }
+}
+
+/// All that one submission uses.
+pub(crate) trait Uses {
+    /// Whether [`Self::check`] would find nothing.
+    fn are_checked(&self, user: &User) -> bool;
+
+    /// Maps the memory, and tells `user` what to wait for. It leaves no mark.
+    fn check(&mut self, user: &mut User) -> Result<()>;
+
+    /// Records that the submission `value`, which is certain, uses it.
+    fn mark(&self, user: &User, value: u64);
+}
+
+/// A list of uses, each checked and marked by itself.
+pub(crate) trait Regions {
+    fn each(&self, visit: impl FnMut(&Region, Access));
+}
+
+impl Regions for &[(&Region, Access)] {
+    fn each(&self, mut visit: impl FnMut(&Region, Access)) {
+        self.iter().for_each(|&(region, access)| visit(region, access));
+    }
+}
+
+/// For paths that need not be compiled again for each type of arguments.
+pub(crate) type AnyRegions<'a> = &'a dyn Fn(&mut dyn FnMut(&Region, Access));
+
+impl Regions for AnyRegions<'_> {
+    fn each(&self, mut visit: impl FnMut(&Region, Access)) {
+        self(&mut visit);
+    }
+}
+
+impl<R: Regions> Uses for R {
+    #[inline(always)]
+    fn are_checked(&self, user: &User) -> bool {
+        let (key, mut all) = (user.timeline.key(), true);
+        self.each(
+            #[inline(always)]
+            |region, access| {
+                all = all && region.allocation.uses.is_checked(key, region.counted(access))
+            },
+        );
+        all
+    }
+
+    fn check(&mut self, user: &mut User) -> Result<()> {
+        let mut outcome = Ok(());
+        self.each(|region, access| {
+            if outcome.is_ok() {
+                outcome = user.check(region, access);
+            }
+        });
+        outcome
+    }
+
+    #[inline(always)]
+    fn mark(&self, user: &User, value: u64) {
+        let key = user.timeline.key();
+        self.each(
+            #[inline(always)]
+            |region, access| {
+                let (uses, access) = (&region.allocation.uses, region.counted(access));
+                if !uses.mark(key, value, access) {
+                    uses.mark_locked(user.gpu.os(), (&user.timeline, value), access);
+                }
+                if access == Access::Overwrite {
+                    uses.repair(user.gpu.os(), Some(&user.timeline), &region.addresses());
+                }
+            },
+        );
+    }
+}
+
+impl User {
+    #[inline(never)]
+    fn check(&mut self, region: &Region, access: Access) -> Result<()> {
+        let usage = region.usage(access);
+        self.flushes.add(region.allocation.admit(&self.gpu, usage.access)?);
+        region.allocation.uses.check(self.gpu.os(), &self.timeline, &usage, &mut self.waits)
+    }
+}

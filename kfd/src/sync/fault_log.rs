@@ -1,0 +1,219 @@
+//! Latching faults, and stopping the queues that they doom.
+
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::{Acquire, Release};
+
+use kfd_hal::{GpuId, Os};
+
+use super::timeline::{Point, Timeline};
+use super::uses::UseRecord;
+use crate::code_map::CodeMap;
+use crate::driver::Driver;
+use crate::driver::connection::Connection;
+use crate::driver::queue::Registration;
+use crate::driver::sleep::FaultSink;
+use crate::error::{Error, Result};
+use crate::fault::{Fault, FaultKind};
+use crate::lock::Mutex;
+use crate::rank::Rank;
+
+/// What a queue may be stalled on.
+pub(crate) enum Awaited {
+    Point(Point),
+    Signal(Arc<dyn AsRef<UseRecord> + Send + Sync>),
+}
+
+impl Awaited {
+    /// Why it will never happen.
+    fn check(&self, os: &dyn Os) -> Result<()> {
+        match self {
+            Self::Point(point) => point.timeline.outcome(os, point.value),
+            Self::Signal(signal) => {
+                (**signal).as_ref().lost(os).map_or(Ok(()), |(cause, _)| Err(cause))
+            }
+        }
+    }
+}
+
+struct Dependency {
+    waiter: Point,
+    on: Awaited,
+}
+
+struct LiveQueue {
+    timeline: Arc<Timeline>,
+    registration: Registration,
+}
+
+/// A dependency is dropped only after unlocking, since a signal may free its memory.
+#[derive(Default)]
+struct State {
+    queues: Vec<LiveQueue>,
+    dependencies: Vec<Dependency>,
+    /// The number of dependencies at which to drop the finished ones.
+    prune_at: usize,
+    latest: Option<Fault>,
+}
+
+impl State {
+    fn position(&self, timeline: &Timeline) -> Option<usize> {
+        self.queues.iter().position(|queue| queue.timeline.key() == timeline.key())
+    }
+
+    fn take_finished(&mut self) -> Vec<Dependency> {
+        let finished = self.dependencies.extract_if(.., |it| it.waiter.is_settled()).collect();
+        self.prune_at = 2 * self.dependencies.len() + 16;
+        finished
+    }
+}
+
+/// The live queues, and who waits for whom.
+pub(crate) struct FaultLog {
+    state: Mutex<State>,
+    count: AtomicU64,
+    pub(crate) code: Mutex<CodeMap>,
+    driver: Arc<Driver>,
+    connection: Connection,
+}
+
+impl FaultLog {
+    pub(super) fn new(connection: Connection, driver: Arc<Driver>) -> Self {
+        let state = Mutex::new(Rank::FaultLog, State::default());
+        let code = Mutex::new(Rank::CodeMap, CodeMap::default());
+        Self { state, count: AtomicU64::new(0), code, driver, connection }
+    }
+
+    fn os(&self) -> &dyn Os {
+        self.connection.os()
+    }
+
+    /// How many faults there have been.
+    pub(crate) fn count(&self) -> u64 {
+        self.count.load(Acquire)
+    }
+
+    pub(crate) fn latest(&self) -> Result<()> {
+        self.state.lock(self.os()).latest.clone().map_or(Ok(()), |fault| Err(fault.into()))
+    }
+
+    pub(crate) fn add_queue(&self, timeline: &Arc<Timeline>, registration: Registration) {
+        let mut state = self.state.lock(self.os());
+        let lost = self.driver.gpus[registration.gpu].fault(self.os());
+        let mut queue = LiveQueue { timeline: timeline.clone(), registration };
+        if let Some(fault) = lost {
+            self.stop(&mut queue, fault.into());
+        }
+        state.queues.push(queue);
+    }
+
+    /// Reads or changes a queue's settings, unless it has been stopped.
+    pub(crate) fn with_queue(
+        &self,
+        timeline: &Timeline,
+        change: &mut dyn FnMut(&Connection, &mut Registration) -> Result<()>,
+    ) -> Result<()> {
+        self.connection.check()?;
+        let mut state = self.state.lock(self.os());
+        timeline.check(self.os())?;
+        let index = state.position(timeline).ok_or_else(Error::abandoned)?;
+        change(&self.connection, &mut state.queues[index].registration)
+    }
+
+    /// Destroys a queue, and settles its timeline. Unfinished work is abandoned. Returns whether
+    /// the driver has surely let go of the queue.
+    pub(crate) fn destroy_queue(&self, timeline: &Timeline) -> bool {
+        let mut state = self.state.lock(self.os());
+        let Some(index) = state.position(timeline) else { return true };
+        let mut queue = state.queues.swap_remove(index);
+        let destroyed = queue.registration.destroy(&self.connection);
+        if !timeline.is_settled(timeline.submitted()) {
+            self.stop(&mut queue, Error::abandoned());
+            self.stop_dependents(&mut state);
+            self.driver.raise_alarm(&self.connection);
+        }
+        let own: Vec<_> =
+            state.dependencies.extract_if(.., |it| it.waiter.is_on(timeline)).collect();
+        drop(state);
+        drop(own);
+        destroyed
+    }
+
+    /// Notes that submission `waiter` will stall until each of `awaited`.
+    ///
+    /// # Errors
+    ///
+    /// The cause, if one is lost already. Nothing is then noted.
+    pub(crate) fn depend(
+        &self,
+        waiter: &Point,
+        awaited: impl Iterator<Item = Awaited> + Clone,
+    ) -> Result<()> {
+        let mut state = self.state.lock(self.os());
+        awaited.clone().try_for_each(|on| on.check(self.os()))?;
+        let finished = (state.dependencies.len() >= state.prune_at).then(|| state.take_finished());
+        state.dependencies.extend(awaited.map(|on| Dependency { waiter: waiter.clone(), on }));
+        drop(state);
+        drop(finished);
+        Ok(())
+    }
+
+    fn stop(&self, queue: &mut LiveQueue, cause: Error) {
+        if !queue.timeline.is_broken() {
+            // Its waves must be off the GPU before anyone may think its memory unused.
+            queue.registration.halt(&self.connection);
+            queue.timeline.break_off(self.os(), cause);
+        }
+    }
+
+    /// Stops every queue that would otherwise wait for ever, however indirectly.
+    fn stop_dependents(&self, state: &mut State) {
+        while let Some((index, cause)) = state.dependencies.iter().find_map(|it| {
+            let cause = (!it.waiter.is_settled()).then(|| it.on.check(self.os()))?.err()?;
+            Some((state.position(&it.waiter.timeline)?, cause))
+        }) {
+            self.stop(&mut state.queues[index], cause);
+        }
+    }
+
+    fn announce(&self, state: &mut State, fault: Fault) {
+        self.stop_dependents(state);
+        state.latest = Some(fault);
+        self.count.fetch_add(1, Release);
+        self.driver.raise_alarm(&self.connection);
+    }
+}
+
+impl FaultSink for FaultLog {
+    #[cold]
+    fn gpu_lost(&self, gpu: GpuId, kind: FaultKind) {
+        let gpus = &self.driver.gpus;
+        let Some(device) = gpus.iter().position(|it| it.id() == gpu) else { return };
+        let mut state = self.state.lock(self.os());
+        let fault = Fault { kind, device, location: None };
+        if gpus[device].lose(self.os(), &fault) {
+            let on_it = state.queues.iter_mut().filter(|queue| queue.registration.gpu == device);
+            on_it.for_each(|queue| self.stop(queue, fault.clone().into()));
+            self.announce(&mut state, fault);
+        }
+    }
+
+    /// The driver reports traps and bad packets in a queue's error word.
+    fn look_at_queues(&self) {
+        let mut state = self.state.lock(self.os());
+        for index in 0..state.queues.len() {
+            let queue = &mut state.queues[index];
+            let bits = queue.registration.error_word().load(Acquire);
+            if bits != 0 && !queue.timeline.is_broken() {
+                let (device, doorbell) = (queue.registration.gpu, queue.registration.doorbell_id);
+                let (pc, id) = self.driver.gpus[device].take_trap(self.os(), doorbell).unzip();
+                let location = pc.map(|pc| self.code.lock(self.os()).locate(pc));
+                let kind = FaultKind::from_exception_bits(bits, id);
+                let fault = Fault { kind, device, location };
+                self.stop(queue, fault.clone().into());
+                self.announce(&mut state, fault);
+            }
+        }
+    }
+}

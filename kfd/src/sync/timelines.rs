@@ -1,0 +1,68 @@
+//! The live timelines, and the counters that wait for a queue.
+
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::sync::atomic::Ordering::Release;
+
+use kfd_hal::Os;
+
+use super::counter::Counter;
+use super::timeline::{Point, Timeline};
+use crate::error::Result;
+use crate::lock::Mutex;
+use crate::rank::Rank;
+
+#[derive(Default)]
+struct State {
+    live: Vec<Arc<Timeline>>,
+    /// Retired timelines whose counters are free, each with the GPU that it is mapped on.
+    idle: Vec<(usize, Arc<Counter>, u64)>,
+}
+
+pub(crate) struct Timelines(Mutex<State>);
+
+impl Timelines {
+    pub(crate) fn new() -> Self {
+        Self(Mutex::new(Rank::Timelines, State::default()))
+    }
+
+    /// A timeline for a new queue on `gpu`. `make` is called if no counter is free there.
+    pub(crate) fn open(
+        &self,
+        os: &dyn Os,
+        gpu: usize,
+        make: &dyn Fn() -> Result<Counter>,
+    ) -> Result<Arc<Timeline>> {
+        let free = {
+            let idle = &mut self.0.lock(os).idle;
+            idle.iter().position(|&(on, ..)| on == gpu).map(|index| idle.swap_remove(index))
+        };
+        let timeline = Arc::new(match free {
+            Some((_, counter, start)) => Timeline::new(counter, start),
+            None => Timeline::new(Arc::new(make()?), 0),
+        });
+        self.0.lock(os).live.push(timeline.clone());
+        Ok(timeline)
+    }
+
+    /// Its queue is gone, and all of its work is settled.
+    pub(crate) fn retire(&self, os: &dyn Os, gpu: usize, timeline: &Timeline) {
+        timeline.retire();
+        let mut state = self.0.lock(os);
+        state.live.retain(|live| live.key() != timeline.key());
+        state.idle.push((gpu, timeline.counter.clone(), timeline.submitted()));
+    }
+
+    /// Makes every queue invalidate its instruction caches before its next submission.
+    pub(crate) fn announce_code(&self, os: &dyn Os) {
+        self.0.lock(os).live.iter().for_each(|live| live.needs_refresh.store(true, Release));
+    }
+
+    /// The latest submission of every queue that has unfinished work.
+    pub(crate) fn all_pending(&self, os: &dyn Os) -> Vec<Point> {
+        let state = self.0.lock(os);
+        let latest =
+            |live: &Arc<Timeline>| Point { timeline: live.clone(), value: live.submitted() };
+        state.live.iter().map(latest).filter(|point| !point.is_settled()).collect()
+    }
+}
