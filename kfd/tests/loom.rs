@@ -1,4 +1,4 @@
-//! The runtime's own lock and wake-up counts, in every interleaving and under weak memory.
+//! The runtime's own lock and wake-up counts, with up to three preemptions and under weak memory.
 //!
 //! Sleeps here have no time-out, so loom reports a lost wake-up as a deadlock.
 
@@ -16,6 +16,17 @@ mod primitives {
     pub(crate) trait Os {
         fn futex_wait(&self, word: &AtomicU32, expected: u32, timeout: Option<()>);
         fn futex_wake(&self, word: &AtomicU32, count: u32);
+    }
+}
+
+/// Loom's threads share one real thread, and so its list of held ranks.
+mod rank {
+    #[derive(Clone, Copy)]
+    pub(crate) struct Rank;
+
+    impl Rank {
+        pub(crate) fn enter(self) {}
+        pub(crate) fn leave(self) {}
     }
 }
 
@@ -75,7 +86,7 @@ impl Counter {
         *age
     }
 
-    /// The steps of `Process::wait`.
+    /// The steps of `Waiter::wait`.
     fn wait_for(&self, least: u64) {
         self.sleepers.add();
         loop {
@@ -118,11 +129,17 @@ fn the_host_and_a_gpu_may_add_at_once() {
 }
 
 /// A lock, and the futex on which it sleeps.
-#[derive(Default)]
 struct Locked {
     queue: Mutex<()>,
     woken: Condvar,
     lock: lock::Mutex<UnsafeCell<u32>>,
+}
+
+impl Default for Locked {
+    fn default() -> Self {
+        let lock = lock::Mutex::new(rank::Rank, UnsafeCell::new(0));
+        Self { queue: Mutex::new(()), woken: Condvar::new(), lock }
+    }
 }
 
 impl Os for Locked {

@@ -9,6 +9,7 @@ mod fuzz;
 mod gcc;
 mod install;
 mod kernels;
+mod layers;
 mod libc;
 mod release_check;
 mod toolchain;
@@ -35,6 +36,8 @@ enum Task {
     Fuzz(fuzz::Args),
     /// Compiles the GPU sources in kernels/.
     Kernels(kernels::Args),
+    /// Checks that no module of the runtime imports from a layer above it.
+    Layers,
     /// Builds LLVM's libc for the GPU into the cache, and prints its folder.
     Libc(libc::Args),
     /// Unpacks Debian 13's GCC 14 for amdgcn into the cache, and prints the folder of its commands.
@@ -54,6 +57,7 @@ fn main() -> anyhow::Result<()> {
         Task::Differential(args) => differential::run(&args),
         Task::Fuzz(args) => fuzz::run(&args),
         Task::Kernels(args) => kernels::run(&args),
+        Task::Layers => layers::run(),
         Task::Libc(args) => libc::run(&args),
         Task::Gcc => gcc::run(),
         Task::Install(args) => install::run(&args),

@@ -1,4 +1,4 @@
-//! The two counts that keep a thread from sleeping through a change. `tests/loom` checks them.
+//! The two counts that keep a thread from sleeping through a change. `tests/loom.rs` checks them.
 
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
 

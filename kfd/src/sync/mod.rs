@@ -13,7 +13,7 @@
 //!   as lost, so memory that lost work used is idle.
 //!
 //! Locks: `FaultLog`, `UseRecord`, `BatchRecord`, `Timelines`, `SignalEvents`, `CodeMap`, `Loss`.
-//! `tests/loom` checks `timeline`, `waits`, `uses` and `batch_uses` as they are.
+//! `tests/loom_uses` checks `timeline`, `waits`, `uses` and `batch_uses` as they are.
 
 pub(crate) mod batch_record;
 pub(crate) mod batch_uses;

@@ -198,14 +198,14 @@ fn a_timestamp_follows_the_work_before_it<E: AnyEngine>(rig: &Rig) -> Outcome {
 
 fn wrong_operands_are_named(rig: &Rig) -> Outcome {
     let (mut queue, mut words) = (rig.queue::<Compute>()?, rig.gpu.zeroed::<u32>(8)?);
-    let (mut batch, signal) = (queue.batch(), rig.context.signal(0)?);
+    let mut batch = queue.batch();
     assert_refused!(queue.copy(&mut words.slice(..2)?, &words.slice(5..)?), Invalid, "3 elements");
     assert_refused!(queue.copy(&mut words.slice(..4)?, &words.slice(3..7)?), Invalid, "overlap");
     let huge: [u8; 1025] = std::array::from_fn(|index| index as u8);
     assert_refused!(queue.fill(&mut rig.gpu.alloc(1)?, huge), Invalid, "has 1025");
     let mut fixed = rig.gpu.alloc_in::<u32>(8, Memory::gtt().read_only())?;
     assert_refused!(queue.copy(&mut fixed, &words), Invalid, "read-only");
-    assert_refused!(queue.wait_signal(&signal, Condition::Equal(1 << 32)), Invalid, "32 bits");
+    assert_refused!(batch.poll(&words, 0, Condition::Equal(1 << 32)), Invalid, "32 bits");
     assert_refused!(batch.write(&mut words.cast::<u8>()?, 1, &[0; 4]), Invalid, "aligned to 4");
     assert_refused!(batch.poll(&words, 8, Condition::Equal(0)), OutOfBounds);
     assert_refused!(batch.when(&words, 8, |_| Ok(())), OutOfBounds);

@@ -19,10 +19,13 @@ mod harness;
 mod injection;
 mod launches;
 mod lifetimes;
+mod lost;
 mod machines;
 mod memory;
+mod ordering;
 mod pitfalls;
 mod queues;
+mod random_order;
 mod scale;
 mod signals;
 mod wakeups;
@@ -39,10 +42,13 @@ fn main() -> std::process::ExitCode {
         injection::CASES,
         launches::CASES,
         lifetimes::CASES,
+        lost::CASES,
         machines::CASES,
         memory::CASES,
+        ordering::CASES,
         pitfalls::CASES,
         queues::CASES,
+        random_order::CASES,
         scale::CASES,
         signals::CASES,
         wakeups::CASES,

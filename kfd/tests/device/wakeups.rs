@@ -124,11 +124,11 @@ fn every_sleeper_is_woken_and_none_spins<E: AnyEngine>(rig: &Rig) -> Outcome {
 fn a_trap_and_an_abort_wake_their_sleepers(rig: &Rig) -> Outcome {
     let (_, context) = deep_sleep(rig)?;
     let gpu = context.device(0)?;
-    let (kernels, mut out) = (Basics::load(&gpu, BASICS)?, gpu.alloc(1)?);
+    let kernels = Basics::load(&gpu, BASICS)?;
     for traps in [true, false] {
         let (mut queue, go, done) = (gpu.compute_queue()?, context.signal(0)?, context.signal(0)?);
         queue.wait_signal(&go, Condition::Equal(1))?;
-        kernels.trap(&mut queue, "aborts", &mut out)?;
+        kernels.trap(&mut queue, "aborts", &mut gpu.alloc(1)?)?;
         let fence = queue.signal(&done, SignalUpdate::Set(1))?;
         let queue = std::sync::Mutex::new(Some(queue));
         on_threads(5, |index| {
