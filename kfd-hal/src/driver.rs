@@ -52,7 +52,8 @@ pub struct ClockCounters {
     pub boot_ns: u64,
 }
 
-/// Whether memory is kept coherent with the host by default. GFX9 and later ignore it.
+/// Whether memory is kept coherent with the host by default. GFX9 and later ignore the value,
+/// but not [the call](Kfd::set_memory_policy).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum MemoryPolicy {
@@ -211,6 +212,10 @@ impl<'os> Kfd<'os> {
     }
 
     /// Sets the default cache policy, with no alternate aperture (`SET_MEMORY_POLICY`).
+    ///
+    /// Call it for every GPU, after [`acquire_vm`](Self::acquire_vm) and before the first queue. On
+    /// GFX10 nothing else places the LDS and scratch apertures, or allows unaligned accesses. On
+    /// GFX9 a later call would overwrite the XNACK mode. AMD's runtime passes `NonCoherent`.
     pub fn set_memory_policy(self, gpu: GpuId, policy: MemoryPolicy) -> Result<(), IoctlError> {
         let args = sys::kfd_ioctl_set_memory_policy_args {
             gpu_id: gpu.0,

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use kfd_abi::Target;
 use kfd_hal::Errno;
 
+use crate::driver::LAST_ADDRESS;
 use crate::memory::PAGE;
 use crate::node::Node;
 use crate::session::Host;
@@ -153,12 +154,21 @@ type Sink<T> = Option<Arc<dyn Fn(&T) + Send + Sync>>;
 pub(crate) struct Options {
     pub(crate) driver: Driver,
     pub(crate) lacks_svm: bool,
+    address_limit: Option<u64>,
     pub(crate) strict: bool,
     pub(crate) allowed: Vec<Cause>,
     pub(crate) threads: usize,
     pub(crate) trace: Sink<str>,
     pub(crate) on_report: Sink<Report>,
     pub(crate) host: Option<Host>,
+}
+
+impl Options {
+    /// The first address that a GPU cannot use.
+    pub(crate) fn address_end(&self) -> u64 {
+        let last = self.address_limit.unwrap_or(LAST_ADDRESS).min(LAST_ADDRESS);
+        ((last + 1) / PAGE).max(1) * PAGE
+    }
 }
 
 impl fmt::Debug for Options {
@@ -204,6 +214,15 @@ impl Builder {
     /// the SVM and XNACK ioctls give `EPERM`.
     pub fn without_svm(mut self) -> Self {
         self.options.lacks_svm = true;
+        self
+    }
+
+    /// Lowers the last GPU address, `gpuvm_limit`, from 2^47 - 1. It is rounded down to a page's end.
+    ///
+    /// The host's mappings then lie above it, as on AArch64 with 48-bit addresses. The driver maps
+    /// them all the same, and a GPU faults at its first access.
+    pub fn address_limit(mut self, last: u64) -> Self {
+        self.options.address_limit = Some(last);
         self
     }
 

@@ -15,7 +15,7 @@ use crate::driver::{CpuMappings, Events, Files, Process, Svm};
 use crate::gpu::{Device, Queue, Scheduler};
 use crate::inject::Injector;
 use crate::journal::Journal;
-use crate::memory::{PAGE, Quota, Store, user};
+use crate::memory::{Mapping, PAGE, Quota, Store, user};
 use crate::node::{CLOCK_KHZ, GTT_LIMIT};
 use crate::sync::lock;
 use crate::sysfs::Tree;
@@ -41,6 +41,7 @@ pub(crate) struct Machine {
     pub(crate) runtime_enabled: AtomicBool,
     pub(crate) xnack: AtomicBool,
     pub(crate) drops_interrupts: AtomicBool,
+    pub(crate) refuses_cp_dma: AtomicBool,
     pub(crate) first_ring_byte: AtomicU64,
     tree: OnceLock<Tree>,
     booted: Instant,
@@ -68,6 +69,7 @@ impl Machine {
             runtime_enabled: AtomicBool::new(false),
             xnack: AtomicBool::new(visible.all(|node| node.chip.retries_faults())),
             drops_interrupts: AtomicBool::new(false),
+            refuses_cp_dma: AtomicBool::new(false),
             first_ring_byte: AtomicU64::new(0),
             tree: OnceLock::new(),
             booted: Instant::now(),
@@ -86,6 +88,11 @@ impl Machine {
     /// The GPUs that the process may use.
     pub(crate) fn visible_devices(&self) -> impl Iterator<Item = &Device> {
         self.devices.iter().filter(|device| !device.node.hidden)
+    }
+
+    /// The buffer or the shared virtual memory that `device` has at `address`.
+    pub(crate) fn translate(&self, device: &Device, address: u64) -> Option<Arc<Mapping>> {
+        device.page_table.find(address).or_else(|| self.svm.translate(self, &device.node, address))
     }
 
     /// The GPUs' constant-rate clock. It is never 0, which clients take for "not yet written".
@@ -107,6 +114,7 @@ impl Machine {
             buffers: process.buffer_count(),
             gpu_mappings: self.devices.iter().map(|device| device.page_table.len()).sum(),
             queues: process.queue_count(),
+            gws_queues: process.gws_queue_count(),
             events: self.events.count(),
             cpu_mappings: self.cpu_mappings.count(),
             descriptors,

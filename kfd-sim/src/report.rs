@@ -65,7 +65,17 @@ causes! {
         MissingBarrier = "missing-barrier",
         /// The CPU wrote VRAM, and the host data path was not flushed.
         UnflushedHostWrite = "unflushed-host-write",
-        /// More was submitted than the ring holds.
+        /// A peer wrote VRAM over PCIe, and its owner's host data path was not flushed.
+        UnflushedPeerWrite = "unflushed-peer-write",
+        /// A GFX10 dispatch of a process that has not called `SET_MEMORY_POLICY`.
+        NoMemoryPolicy = "no-memory-policy",
+        /// A copy on gfx90a's first SDMA engine that is not an upload.
+        WrongSdmaEngine = "wrong-sdma-engine",
+        /// A fill by DMA_DATA on gfx942 or gfx950, which AMD's own software never sends.
+        CpDmaFill = "cp-dma-fill",
+        /// A cooperative dispatch clears the FORCE_SIMD_DIST that the driver set for its queue.
+        UnevenWaves = "uneven-waves",
+        /// More was submitted than the ring holds, which is one dword less than its size.
         RingOverrun = "ring-overrun",
         /// The doorbell or write pointer is in the wrong units, went back, or was not updated.
         WrongWritePointer = "wrong-write-pointer",

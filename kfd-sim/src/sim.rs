@@ -57,6 +57,8 @@ pub struct Census {
     pub gpu_mappings: usize,
     /// Queues.
     pub queues: usize,
+    /// The queues among them that have global wave sync (`ALLOC_QUEUE_GWS`).
+    pub gws_queues: usize,
     /// Events.
     pub events: usize,
     /// Ranges mapped through `Os::mmap`, anonymous ones included.
@@ -87,6 +89,12 @@ pub struct Statistics {
     pub lane_instructions: u64,
     /// Bytes copied or filled by SDMA engines.
     pub sdma_bytes: u64,
+    /// Bytes copied or filled by compute queues' DMA_DATA packets.
+    pub cp_dma_bytes: u64,
+    /// Packets of either engine that write L2 back.
+    pub l2_write_backs: u64,
+    /// Packets of either engine that invalidate L2.
+    pub l2_invalidations: u64,
     /// Interrupts raised, dropped ones included.
     pub interrupts: u64,
 }
@@ -249,6 +257,11 @@ impl Sim {
         self.with(|machine| {
             machine.devices.iter().for_each(|device| lock(&device.ignored_actions).push(hazard));
         });
+    }
+
+    /// From now on, DMA_DATA is a bad packet, as on a GPU whose command processor cannot copy.
+    pub fn refuse_cp_dma(&self) {
+        self.with(|machine| machine.refuses_cp_dma.store(true, SeqCst));
     }
 
     /// Resets a GPU: hardware exception events fire, and the process's queues there stop for good.

@@ -84,6 +84,7 @@ impl<'s> Client<'s> {
             let render = RenderNode::open(sim, gpu.properties().drm_render_minor).unwrap();
             let id = gpu.id().unwrap();
             kfd.acquire_vm(id, render).unwrap();
+            kfd.set_memory_policy(id, kfd_hal::MemoryPolicy::NonCoherent).unwrap();
             let next_address = GpuAddr::new(QUEUE_BUFFERS * u64::from(gpu.node()));
             Self { sim, kfd, render, gpu, id, exceptions, next_address }
         })

@@ -17,7 +17,7 @@ pub enum QueueKind {
     Compute,
     /// The command processor, reading AQL.
     ComputeAql,
-    /// Any copy engine meant for PCIe.
+    /// Any copy engine meant for PCIe. On gfx90a that may be engine 0, which is only for uploads.
     Sdma,
     /// Any copy engine meant for XGMI.
     SdmaXgmi,

@@ -215,7 +215,7 @@ impl Gpu {
     }
 
     /// The area to try if a queue with the first gives `EINVAL`: Linux 6.12.0 to 6.17.8 insist
-    /// on a smaller one for gfx1151.
+    /// on a smaller one for gfx1151. It needs its [`overflow_bytes`](WaveSaveArea::overflow_bytes).
     pub fn fallback_wave_save_area(&self) -> Option<WaveSaveArea> {
         let area = WaveSaveArea::new(self, self.architecture.wave_save.old_vgpr_bytes_per_cu?);
         (area != self.wave_save_area()).then_some(area)

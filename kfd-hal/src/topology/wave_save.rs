@@ -25,6 +25,9 @@ pub struct WaveSaveArea {
     pub xccs: u32,
     /// Bytes to allocate.
     pub total_bytes: u64,
+    /// Bytes that the GPU needs beyond those, where the driver's size is too small; mostly 0. Map a
+    /// second buffer of this size directly behind the first, for as long as the queue lives.
+    pub overflow_bytes: u64,
 }
 
 impl WaveSaveArea {
@@ -34,26 +37,39 @@ impl WaveSaveArea {
         let most_waves = terms.max_waves_per_engine.map_or(u32::MAX, |n| n * gpu.engines_per_xcc());
         let waves = (units * terms.waves_per_cu).min(most_waves);
 
-        let (control_stack_bytes, bytes_per_xcc) = if given.cwsr_size != 0
-            && given.ctl_stack_size != 0
-        {
-            (given.ctl_stack_size, given.cwsr_size)
-        } else {
-            let fixed = size_of::<kfd_context_save_area_header>() as u32 + CONTROL_STACK_END_BYTES;
-            let stack = (fixed + waves * terms.control_stack_bytes_per_wave)
-                .next_multiple_of(PAGE_BYTES)
-                .min(terms.max_control_stack_bytes.unwrap_or(u32::MAX));
-            let lds = terms.lds_bytes_per_cu.unwrap_or(given.lds_size_in_kb * 1024);
-            let unit_bytes = vgpr_bytes_per_cu + terms.other_register_bytes_per_cu + lds;
-            (stack, stack + (units * unit_bytes).next_multiple_of(PAGE_BYTES))
+        let fixed = size_of::<kfd_context_save_area_header>() as u32 + CONTROL_STACK_END_BYTES;
+        let stack = (fixed + waves * terms.control_stack_bytes_per_wave)
+            .next_multiple_of(PAGE_BYTES)
+            .min(terms.max_control_stack_bytes.unwrap_or(u32::MAX));
+        let lds = terms.lds_bytes_per_cu.unwrap_or(given.lds_size_in_kb * 1024);
+        let formula = |vgpr_bytes: u32| {
+            let unit_bytes = vgpr_bytes + terms.other_register_bytes_per_cu + lds;
+            stack + (units * unit_bytes).next_multiple_of(PAGE_BYTES)
+        };
+        let (control_stack_bytes, bytes_per_xcc) = match (given.ctl_stack_size, given.cwsr_size) {
+            (0, _) | (_, 0) => (stack, formula(vgpr_bytes_per_cu)),
+            stated => stated,
         };
 
         let debug_bytes_per_xcc = (waves * DEBUG_BYTES_PER_WAVE).next_multiple_of(DEBUG_ALIGNMENT);
         let xccs = gpu.xccs();
-        let total_bytes = ((u64::from(bytes_per_xcc) + u64::from(debug_bytes_per_xcc))
-            * u64::from(xccs))
-        .next_multiple_of(PAGE_BYTES.into());
-        Self { control_stack_bytes, bytes_per_xcc, debug_bytes_per_xcc, xccs, total_bytes }
+        let total = |bytes_per_xcc: u32| {
+            ((u64::from(bytes_per_xcc) + u64::from(debug_bytes_per_xcc)) * u64::from(xccs))
+                .next_multiple_of(PAGE_BYTES.into())
+        };
+        let total_bytes = total(bytes_per_xcc);
+        // The driver's figure is trusted, except on a GPU where some drivers have it wrong.
+        let overflow_bytes = terms
+            .old_vgpr_bytes_per_cu
+            .map_or(0, |_| total(formula(terms.vgpr_bytes_per_cu)).saturating_sub(total_bytes));
+        Self {
+            control_stack_bytes,
+            bytes_per_xcc,
+            debug_bytes_per_xcc,
+            xccs,
+            total_bytes,
+            overflow_bytes,
+        }
     }
 
     /// The header that each chiplet's part starts with, and its byte offset in the area.

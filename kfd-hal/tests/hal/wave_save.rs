@@ -52,6 +52,16 @@ fn gfx1151_has_a_smaller_candidate_unless_the_driver_states_the_size() {
 }
 
 #[test]
+fn a_gfx1151_area_overflows_by_the_registers_that_the_driver_forgot() {
+    let (silent, missing) = (gpu(110501, 40, ""), 40 * (0x6_0000 - 0x4_0000));
+    assert_eq!(silent.wave_save_area().overflow_bytes, 0);
+    assert_eq!(silent.fallback_wave_save_area().unwrap().overflow_bytes, missing);
+    let stated = format!("cwsr_size {}\nctl_stack_size 16384", 0x4000 + 40 * 0x5_5000);
+    assert_eq!(gpu(110501, 40, &stated).wave_save_area().overflow_bytes, missing);
+    assert_eq!(gpu(110000, 40, &stated).wave_save_area().overflow_bytes, 0);
+}
+
+#[test]
 fn every_chiplets_header_points_at_the_debug_area_after_the_last() {
     let area = gpu(90402, 304, MI300X).wave_save_area();
     let headers: Vec<_> = area.headers(GpuAddr::new(0x1_0000_0008), EventId(9)).collect();

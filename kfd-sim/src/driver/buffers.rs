@@ -9,13 +9,13 @@ use kfd_abi::mmap::{KFD_MMAP_GPU_ID_SHIFT, KFD_MMAP_TYPE_MMIO};
 use kfd_hal::Errno;
 
 use super::files::FileId;
-use super::setup::LAST_ADDRESS;
 use super::{File, Outcome, Process, device_by_id, not_modelled, refuse, require};
 use crate::gpu::Device;
 use crate::machine::Machine;
 use crate::memory::{Charge, Domain, Mapping, Memory, PAGE, errno, user};
 use crate::node::{Node, SYSTEM_MEMORY};
 use crate::sync::lock;
+use crate::{Cause, Report};
 
 const VRAM: u32 = KFD_IOC_ALLOC_MEM_FLAGS_VRAM;
 const GTT: u32 = KFD_IOC_ALLOC_MEM_FLAGS_GTT;
@@ -25,6 +25,9 @@ const MMIO: u32 = KFD_IOC_ALLOC_MEM_FLAGS_MMIO_REMAP;
 
 /// Where DRM starts the offsets that stand for buffers.
 const FIRST_MMAP_OFFSET: u64 = 1 << 32;
+
+/// Mapping checks only against this, and not against `gpuvm_limit` (`amdgpu_vm_verify_parameters`).
+const PAGE_TABLE_END: u64 = 1 << 48;
 
 /// VRAM is accounted for in pieces of this size.
 const VRAM_AVAILABILITY_ALIGN: u64 = 2 << 20;
@@ -149,7 +152,8 @@ pub(super) fn allocate(
     if has(KFD_IOC_ALLOC_MEM_FLAGS_AQL_QUEUE_MEM) {
         return not_modelled("doubly mapped AQL rings, which only GFX7 and GFX8 need");
     }
-    let io = has(DOORBELL).then_some(&device.doorbells).or(has(MMIO).then_some(&device.registers));
+    let io =
+        has(DOORBELL).then_some(&device.doorbells).or(has(MMIO).then_some(&device.hdp.registers));
     if let Some(pages) = io {
         require!(
             args.size == pages.len,
@@ -218,19 +222,21 @@ fn map_on(machine: &Machine, device: &Device, handle: u64, buffer: &mut Buffer) 
     let (start, end) = (buffer.address, buffer.address.saturating_add(allocation.size));
     require!(start != 0, EINVAL, "the buffer was allocated without an address");
     require!(start % PAGE == 0, EINVAL, "the address {start:#x} is not page-aligned");
-    require!(end - 1 <= LAST_ADDRESS, EINVAL, "the address {start:#x} is beyond the GPU's range");
+    require!(end <= PAGE_TABLE_END, EINVAL, "the address {start:#x} is beyond the page table");
     let across_pcie = match allocation.memory.domain() {
         Domain::System => !node.apu,
-        Domain::Vram(owner) | Domain::Io(owner) => {
+        domain @ (Domain::Vram(owner) | Domain::Io(owner)) => {
             let owner = &machine.devices[owner].node;
-            let is_reachable = owner.is_reachable_from(node);
+            // Registers and doorbells are reached over PCIe even within a hive.
+            let is_linked = matches!(domain, Domain::Vram(_)) && owner.shares_hive(node);
+            let across_pcie = owner.index != node.index && !is_linked;
             require!(
-                is_reachable,
+                !(across_pcie && owner.small_bar),
                 EINVAL,
                 "GPU {} cannot reach through its peer's small BAR",
                 node.gpu_id
             );
-            owner.index != node.index && !owner.shares_hive(node)
+            across_pcie
         }
     };
     if let Some(other) = device.page_table.overlap(start..end) {
@@ -283,6 +289,7 @@ pub(super) fn unmap(machine: &Machine, args: &mut kfd_ioctl_unmap_memory_from_gp
         let device = device_by_id(machine, id)?;
         let gpu = device.node.index;
         let holder = process.queue_holding(gpu, args.handle);
+        let saver = process.queue_overflowing_into(gpu, args.handle);
         let buffer = process.buffer(machine, args.handle, Errno::ENOMEM)?;
         let address = buffer.address;
         require!(
@@ -299,6 +306,13 @@ pub(super) fn unmap(machine: &Machine, args: &mut kfd_ioctl_unmap_memory_from_gp
         buffer.mapped_on &= !(1 << gpu);
         device.page_table.remove(address);
         machine.unmappings.fetch_add(1, SeqCst);
+        if let Some(queue) = saver {
+            let message =
+                "the end of a live queue's save area was unmapped; destroy the queue first";
+            let mut report = Report::new(Cause::UnfitQueueBuffer, message).at_address(address);
+            report.queue = Some(queue);
+            machine.raise(device, report);
+        }
         args.n_success += 1;
     }
     Ok(())

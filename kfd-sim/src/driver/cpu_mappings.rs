@@ -79,7 +79,7 @@ fn kfd_pages(machine: &Machine, offset: u64, len: u64) -> Outcome<Arc<Pages>> {
         || device_by_id(machine, gpu_id).or_else(|refusal| refuse(Errno::ENODEV, refusal.why));
     let pages = match offset & KFD_MMAP_TYPE_MASK {
         KFD_MMAP_TYPE_DOORBELL => &device()?.doorbells,
-        KFD_MMAP_TYPE_MMIO => &device()?.registers,
+        KFD_MMAP_TYPE_MMIO => &device()?.hdp.registers,
         KFD_MMAP_TYPE_EVENTS if machine.options().driver < Driver::Latest => {
             return machine.events.map_page(len);
         }
@@ -159,7 +159,7 @@ pub(crate) unsafe fn mmap(
     let address = unsafe { Linux.mmap(placement, len, protection, backing) }?;
     if let Some(Shown { pages, .. }) = &device_memory {
         pages.flushes_when_cpu_mapped.get_or_init(|| match pages.domain {
-            Domain::Vram(gpu) => machine.devices[gpu].hdp_flushes(),
+            Domain::Vram(gpu) => machine.devices[gpu].hdp.flushes(),
             _ => 0,
         });
         if let Domain::Io(_) = pages.domain {

@@ -83,7 +83,7 @@ fn client(args: &mut drm_client) -> Outcome {
     Ok(())
 }
 
-fn device_info(node: &Node) -> drm_amdgpu_info_device {
+fn device_info(machine: &Machine, node: &Node) -> drm_amdgpu_info_device {
     let chip = node.chip;
     let arrays = chip.engines * chip.arrays_per_engine;
     let mut cu_bitmap = [[0; 4]; 4];
@@ -106,7 +106,7 @@ fn device_info(node: &Node) -> drm_amdgpu_info_device {
         cu_bitmap,
         ids_flags: if node.apu { AMDGPU_IDS_FLAGS_FUSION } else { 0 },
         virtual_address_offset: FIRST_ADDRESS,
-        virtual_address_max: LAST_ADDRESS + 1,
+        virtual_address_max: machine.options().address_end(),
         virtual_address_alignment: PAGE as u32,
         pte_fragment_size: 2 << 20,
         gart_page_size: PAGE as u32,
@@ -147,7 +147,7 @@ fn info(machine: &Machine, device: &Device, args: &mut drm_amdgpu_info) -> Outco
     };
     match args.query {
         AMDGPU_INFO_ACCEL_WORKING => answer(1_u32.as_bytes()),
-        AMDGPU_INFO_DEV_INFO => answer(device_info(&device.node).as_bytes()),
+        AMDGPU_INFO_DEV_INFO => answer(device_info(machine, &device.node).as_bytes()),
         AMDGPU_INFO_MEMORY => answer(memory_info(machine, device).as_bytes()),
         AMDGPU_INFO_TIMESTAMP => answer(machine.gpu_clock().as_bytes()),
         AMDGPU_INFO_VRAM_USAGE => answer(device.vram.used().as_bytes()),

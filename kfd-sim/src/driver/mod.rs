@@ -10,6 +10,7 @@ mod files;
 mod ioctl;
 mod queue_buffers;
 mod queues;
+mod sdma_slots;
 mod setup;
 mod svm;
 
@@ -18,6 +19,7 @@ pub(crate) use drm::drm_ioctl;
 pub(crate) use events::Events;
 pub(crate) use files::{File, Files, is_inherited};
 pub(crate) use ioctl::{ioctl_name, kfd_ioctl};
+pub(crate) use setup::LAST_ADDRESS;
 pub(crate) use svm::Svm;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -118,6 +120,7 @@ impl<T> Numbered<T> {
 struct ProcessDevice {
     /// The render node's open file that `ACQUIRE_VM` was given.
     vm: Option<files::FileId>,
+    has_memory_policy: bool,
     buffers: Numbered<buffers::Buffer>,
 }
 

@@ -21,6 +21,14 @@ pub(super) struct Held {
     /// The handles of the other buffers.
     pub(super) others: Vec<u64>,
     pub(super) svm: Option<Range<u64>>,
+    /// The buffer behind a save area that is too short. The driver does not hold it.
+    pub(super) overflow: Option<u64>,
+}
+
+impl Held {
+    pub(super) fn holds(&self, handle: u64) -> bool {
+        self.ring == Some(handle) || self.others.contains(&handle)
+    }
 }
 
 /// `kfd_queue_buffer_get`: `address` is in the first page of a buffer of `size` bytes.
@@ -160,12 +168,7 @@ pub(super) fn acquire(
 }
 
 /// What the driver lets pass, but hardware may not: the address and a message.
-pub(super) fn doubt(
-    machine: &Machine,
-    device: &Device,
-    args: &kfd_ioctl_create_queue_args,
-    is_compute: bool,
-) -> Option<(u64, String)> {
+pub(super) fn doubt(device: &Device, args: &kfd_ioctl_create_queue_args) -> Option<(u64, String)> {
     let (ring, read, write) =
         (args.ring_base_address, args.read_pointer_address, args.write_pointer_address);
     if ring % 256 != 0 {
@@ -185,20 +188,52 @@ pub(super) fn doubt(
             ));
         }
     }
-    if !is_compute || machine.options().driver >= Driver::Linux6_12 {
-        return None;
-    }
-    // This driver checks no size, but the hardware writes as much.
+    None
+}
+
+/// As [`doubt`], for a save area. Hardware writes all its state there, whatever size the driver
+/// accepted: Linux 6.7 checks none, and 6.12 insists on too little for gfx1151.
+pub(super) fn doubt_save_area(
+    machine: &Machine,
+    process: &Process,
+    device: &Device,
+    args: &kfd_ioctl_create_queue_args,
+    held: &mut Held,
+) -> Option<(u64, String)> {
     let needed = device.node.save_area(Driver::Latest);
     let (area, total) = (args.ctx_save_restore_address, save_area_bytes(device, needed.context, 0));
-    let mapping =
-        device.page_table.find(area).or_else(|| machine.svm.translate(machine, &device.node, area));
-    let is_enough = mapping.is_some_and(|mapping| mapping.end - area >= total)
-        && args.ctx_save_restore_size >= needed.context
-        && args.ctl_stack_size >= needed.control_stack;
-    let message = format!(
-        "the save area needs {:#x} mapped bytes for each XCC, {:#x} of them control stack",
-        needed.context, needed.control_stack
-    );
-    (!is_enough).then_some((area, message))
+    let unfit = |address, problem: &str| {
+        let (context, stack) = (needed.context, needed.control_stack);
+        let message = format!(
+            "the save area needs {context:#x} bytes for each XCC, {stack:#x} of them control stack, but {problem}"
+        );
+        Some((address, message))
+    };
+    let believed = device.node.save_area(machine.options().driver);
+    if args.ctx_save_restore_size < believed.context || args.ctl_stack_size < needed.control_stack {
+        return unfit(area, "the sizes given are smaller");
+    }
+    let mut address = area;
+    while address < area + total {
+        let found = machine.translate(device, address).filter(|mapping| mapping.writable);
+        let Some(mapping) = found else {
+            return unfit(address, "not all of that is mapped and writable");
+        };
+        if let Some(handle) = mapping.handle.filter(|_| address != area) {
+            // Only a driver that insists on too little excuses a second buffer.
+            if believed.context == needed.context {
+                return unfit(address, "its buffer is shorter");
+            }
+            let (gpu, end) = (device.node.index, mapping.end);
+            let is_taken = held.holds(handle)
+                || process.queue_holding(gpu, handle).is_some()
+                || process.queue_overflowing_into(gpu, handle).is_some();
+            if is_taken || end < area + total {
+                return unfit(address, "other memory follows it; map a buffer for the rest there");
+            }
+            held.overflow = Some(handle);
+        }
+        address = mapping.end;
+    }
+    None
 }

@@ -8,6 +8,7 @@ use kfd_abi::mmap::{KFD_MMAP_GPU_ID_SHIFT, KFD_MMAP_TYPE_DOORBELL};
 use kfd_hal::Errno;
 
 use super::queue_buffers::{self, Held};
+use super::sdma_slots::{self, Slot};
 use super::setup::LAST_ADDRESS;
 use super::{Outcome, Process, not_modelled, refuse, require};
 use crate::gpu::{Device, Queue, QueueSetup};
@@ -27,18 +28,33 @@ pub(super) struct QueueRecord {
     queue: Arc<Queue>,
     held: Held,
     /// `None` for a compute queue.
-    sdma_engine: Option<u32>,
+    sdma_slot: Option<Slot>,
 }
 
 impl Process {
-    fn queues_on(&self, gpu: usize) -> impl Iterator<Item = &QueueRecord> + Clone {
+    fn queues_on(&self, gpu: usize) -> impl Iterator<Item = &QueueRecord> {
         self.queues.objects.values().filter(move |record| record.queue.gpu == gpu)
     }
 
     /// The queue that keeps the buffer `handle` mapped on `gpu`.
     pub(super) fn queue_holding(&self, gpu: usize, handle: u64) -> Option<u32> {
-        let holds = |held: &Held| held.ring == Some(handle) || held.others.contains(&handle);
-        self.queues_on(gpu).find(|record| holds(&record.held)).map(|record| record.queue.id)
+        self.queues_on(gpu).find(|record| record.held.holds(handle)).map(|record| record.queue.id)
+    }
+
+    /// The queue whose save area runs on into the buffer `handle`, unknown to the driver.
+    pub(super) fn queue_overflowing_into(&self, gpu: usize, handle: u64) -> Option<u32> {
+        let found = self.queues_on(gpu).find(|record| record.held.overflow == Some(handle));
+        found.map(|record| record.queue.id)
+    }
+
+    pub(crate) fn gws_queue_count(&self) -> usize {
+        let records = self.queues.objects.values();
+        records.filter(|record| lock(&record.queue.wave_sync).is_some()).count()
+    }
+
+    /// Each change to a GPU's queues gives its scheduler the process's state anew (`pm_map_process`).
+    fn reschedule(&self, device: &Device) {
+        device.has_memory_policy.store(self.devices[device.node.index].has_memory_policy, SeqCst);
     }
 
     fn queue(&mut self, id: u32, missing: Errno) -> Outcome<&mut QueueRecord> {
@@ -48,40 +64,10 @@ impl Process {
         }
     }
 
-    /// `allocate_sdma_queue`: the least busy of the engines that the queue's type allows.
-    fn pick_sdma_engine(
-        &self,
-        device: &Device,
-        args: &kfd_ioctl_create_queue_args,
-    ) -> Outcome<u32> {
-        let node = &device.node;
-        let (plain, per_engine) = (node.chip.sdma_engines, node.chip.sdma_queues_per_engine());
-        let all = plain + node.xgmi_sdma_engines();
-        let engines = match (args.queue_type, args.sdma_engine_id) {
-            (KFD_IOC_QUEUE_TYPE_SDMA, _) => 0..plain,
-            (KFD_IOC_QUEUE_TYPE_SDMA_XGMI, _) => plain..all,
-            (_, engine) if engine < all => engine..engine + 1,
-            (_, engine) => {
-                return refuse(
-                    Errno::EINVAL,
-                    format!("there is no SDMA engine {engine} among {all}"),
-                );
-            }
-        };
-        let ours = self.queues_on(node.index).filter_map(|record| record.sdma_engine);
-        let load = |engine: &u32| ours.clone().filter(|used| used == engine).count() as u32;
-        // Other processes fill the plain engines first.
-        let pool = if engines.start < plain { plain } else { all };
-        let taken = ours.clone().filter(|&used| used < pool).count() as u32;
-        let has_room =
-            taken.saturating_add(device.foreign_sdma_queues.load(Relaxed)) < pool * per_engine;
-        match engines.min_by_key(load) {
-            Some(engine) if has_room && load(&engine) < per_engine => Ok(engine),
-            _ => refuse(
-                Errno::ENOMEM,
-                "no SDMA queue of this kind is free; all processes share them",
-            ),
-        }
+    fn pick_sdma_slot(&self, device: &Device, args: &kfd_ioctl_create_queue_args) -> Outcome<Slot> {
+        let records = self.queues_on(device.node.index);
+        let ours: Vec<_> = records.filter_map(|record| record.sdma_slot).collect();
+        sdma_slots::pick(&device.node, args, &ours, device.foreign_sdma_queues.load(Relaxed))
     }
 }
 
@@ -142,27 +128,33 @@ pub(super) fn create(machine: &Arc<Machine>, args: &mut kfd_ioctl_create_queue_a
     let mut process = lock(&machine.process);
     let device = process.bind(machine, args.gpu_id, Errno::ESRCH)?;
     let gpu = device.node.index;
-    let held = queue_buffers::acquire(machine, &mut process, device, args, is_compute)?;
+    let mut held = queue_buffers::acquire(machine, &mut process, device, args, is_compute)?;
     let most = if device.node.chip.has_xccs() { 255 } else { 127 };
     require!(
         process.queues_on(gpu).count() < most,
         ENOSPC,
         "a process has at most {most} queues on this GPU"
     );
-    let sdma_engine = (!is_compute).then(|| process.pick_sdma_engine(device, args)).transpose()?;
+    let sdma_slot = (!is_compute).then(|| process.pick_sdma_slot(device, args)).transpose()?;
     let mut doorbell = if is_compute { 0 } else { FIRST_SDMA_DOORBELL };
     while process.queues_on(gpu).any(|record| record.queue.doorbell == doorbell) {
         doorbell += 1;
     }
 
     let id = process.queues.next();
-    let queue = Queue::new(machine, device, &QueueSetup { id, doorbell, is_compute, args });
+    let sdma_engine = sdma_slot.map(|slot| slot.engine);
+    let queue = Queue::new(machine, device, &QueueSetup { id, doorbell, sdma_engine, args });
+    process.reschedule(device);
     machine.scheduler.add(machine, queue.clone())?;
     if let Some(range) = &held.svm {
         machine.svm.count_queue(range, 1);
     }
-    process.queues.add(QueueRecord { queue, held, sdma_engine });
-    if let Some((address, message)) = queue_buffers::doubt(machine, device, args, is_compute) {
+    let doubt = queue_buffers::doubt(device, args).or_else(|| {
+        is_compute
+            .then(|| queue_buffers::doubt_save_area(machine, &process, device, args, &mut held))?
+    });
+    process.queues.add(QueueRecord { queue, held, sdma_slot });
+    if let Some((address, message)) = doubt {
         let mut report = Report::new(Cause::UnfitQueueBuffer, message).at_address(address);
         report.queue = Some(id);
         machine.raise(device, report);
@@ -185,7 +177,9 @@ pub(super) fn destroy(machine: &Machine, args: &mut kfd_ioctl_destroy_queue_args
     if let Some(range) = &record.held.svm {
         machine.svm.count_queue(range, -1);
     }
+    let device = &machine.devices[record.queue.gpu];
     process.queues.remove(args.queue_id);
+    process.reschedule(device);
     Ok(())
 }
 
@@ -200,11 +194,12 @@ pub(super) fn update(machine: &Machine, args: &mut kfd_ioctl_update_queue_args) 
         let found = queue_buffers::whole_buffer(device, "ring", ring, args.ring_size.into());
         record.held.ring = found.or_else(|refusal| refuse(Errno::EFAULT, refusal.why))?.handle;
     }
-    if record.sdma_engine.is_none() {
+    if record.sdma_slot.is_none() {
         check_xcc(machine, device, args.queue_percentage);
     }
     let is_paused = record.queue.update(ring, args.ring_size, args.queue_percentage);
     machine.scheduler.set_paused(machine, &record.queue, is_paused);
+    process.reschedule(device);
     Ok(())
 }
 

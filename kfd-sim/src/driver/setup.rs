@@ -13,9 +13,11 @@ use crate::machine::Machine;
 use crate::memory::user;
 use crate::sync::lock;
 
-/// The lowest and the highest GPU address that a process may use.
+/// The lowest GPU address that a process may use.
 pub(super) const FIRST_ADDRESS: u64 = 0x1_0000;
-pub(super) const LAST_ADDRESS: u64 = (1 << 47) - 1;
+
+/// The highest address of the lower half, on the host and on a GPU.
+pub(crate) const LAST_ADDRESS: u64 = (1 << 47) - 1;
 
 pub(super) fn version(machine: &Machine, args: &mut kfd_ioctl_get_version_args) -> Outcome {
     args.major_version = KFD_IOCTL_MAJOR_VERSION;
@@ -57,8 +59,11 @@ pub(super) fn set_memory_policy(
             matches!(policy, KFD_IOC_CACHE_POLICY_COHERENT | KFD_IOC_CACHE_POLICY_NONCOHERENT);
         require!(is_known, EINVAL, "there is no cache policy {policy}");
     }
-    // From GFX9 on, the policies have no effect.
-    lock(&machine.process).bind(machine, args.gpu_id, Errno::ESRCH).map(drop)
+    // From GFX9 on the policies are ignored, but GFX10 needs the call itself.
+    let mut process = lock(&machine.process);
+    let gpu = process.bind(machine, args.gpu_id, Errno::ESRCH)?.node.index;
+    process.devices[gpu].has_memory_policy = true;
+    Ok(())
 }
 
 pub(super) fn clock_counters(
@@ -84,7 +89,7 @@ fn all_apertures(machine: &Machine) -> Vec<kfd_process_device_apertures> {
         scratch_base: 2 << 48,
         scratch_limit: 2 << 48 | 0xffff_ffff,
         gpuvm_base: FIRST_ADDRESS,
-        gpuvm_limit: LAST_ADDRESS,
+        gpuvm_limit: machine.options().address_end() - 1,
         gpu_id,
         pad: 0,
     };

@@ -155,7 +155,7 @@ impl Bus for ShaderBus<'_> {
             CacheControl::InvalidateInstructions => device.invalidate_instructions(),
             CacheControl::WriteBackL2 => {
                 self.port.forget_writes();
-                device.unreleased.write_back(&EVERYWHERE);
+                device.write_back(self.port.machine, &EVERYWHERE);
             }
             // Scalar stores reach L2 at once.
             CacheControl::WriteBackScalar => {}

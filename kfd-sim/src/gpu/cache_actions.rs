@@ -6,6 +6,7 @@ use kfd_pm4::layout::acquire_mem::CoherControl;
 use kfd_pm4::{GcrControl, ReleaseEvent};
 
 use super::Device;
+use super::queue::Turn;
 use crate::Cause;
 use crate::hazards::Level;
 use crate::sync::lock;
@@ -76,11 +77,14 @@ impl CacheActions {
         Self { instructions: false, scalar, vector, l2, write_back }
     }
 
-    pub(super) fn apply(&self, device: &Device) {
+    pub(super) fn apply(&self, turn: &mut Turn<'_>) {
+        let (machine, device) = (turn.port.machine, turn.port.device);
+        turn.done.l2_write_backs += u64::from(self.write_back.is_some());
+        turn.done.l2_invalidations += u64::from(self.l2.is_some());
         let ignored = lock(&device.ignored_actions);
         let works = |prevented: Cause| !ignored.contains(&prevented);
         if let Some(range) = self.write_back.as_ref().filter(|_| works(Cause::MissingRelease)) {
-            device.unreleased.write_back(range);
+            device.write_back(machine, range);
         }
         for (level, range, prevented) in [
             (Level::L2, &self.l2, Cause::StaleL2),

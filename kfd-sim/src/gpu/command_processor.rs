@@ -8,7 +8,9 @@ use std::sync::Arc;
 
 use kfd_pm4::layout::release_mem::{DataSel, DstSel, EventIndex, IntSel};
 use kfd_pm4::layout::{self, Header, event_write};
-use kfd_pm4::{Decode, Describe, EventType, IndirectBuffer, Packet, ReleaseEvent, ReleaseMem};
+use kfd_pm4::{
+    CachePolicy, Decode, Describe, EventType, IndirectBuffer, Packet, ReleaseEvent, ReleaseMem,
+};
 use zerocopy::IntoBytes;
 
 use super::cache_actions::CacheActions;
@@ -202,8 +204,8 @@ impl CommandProcessor {
                 turn.port.publish_writes();
                 let range = acquire.base.get()..acquire.base.get().saturating_add(acquire.bytes);
                 match acquire.gcr {
-                    Some(gcr) => CacheActions::from_gcr(device, gcr, range).apply(device),
-                    None => CacheActions::from_coher(acquire.coher, range).apply(device),
+                    Some(gcr) => CacheActions::from_gcr(device, gcr, range).apply(turn),
+                    None => CacheActions::from_coher(acquire.coher, range).apply(turn),
                 }
             }
             Packet::ReleaseMem(packet) => {
@@ -264,9 +266,9 @@ impl CommandProcessor {
         };
         let (machine, device) = (turn.port.machine, turn.port.device);
         turn.place = Some(place);
-        turn.publish()?;
         turn.port.act_for(None);
-        CacheActions::from_release(device, packet.event).apply(device);
+        CacheActions::from_release(device, packet.event).apply(turn);
+        turn.publish()?;
 
         let (data, address) = (packet.control.data_sel(), packet.address.get());
         let interrupts =
@@ -287,6 +289,9 @@ impl CommandProcessor {
             turn.port
                 .hazards()
                 .push(Report::new(Cause::MissingRelease, message).at_address(address));
+        }
+        if tells_host && data != DataSel::NONE {
+            check_value_leaves_l2(turn, &packet)?;
         }
         if !turn.raise_hazards() {
             return Ok(());
@@ -310,6 +315,19 @@ impl CommandProcessor {
         }
         Ok(())
     }
+}
+
+/// GFX9 writes a release's value after its cache actions, and through L2. libkfd lost fences so.
+fn check_value_leaves_l2(turn: &mut Turn<'_>, packet: &ReleaseMem) -> Step {
+    let ReleaseEvent::Gfx9(event) = packet.event else { return Ok(()) };
+    let mapping = turn.port.mapping(packet.address.get(), "a write to")?;
+    if mapping.cached && mapping.is_host_visible() && event.cache_policy() != CachePolicy::BYPASS {
+        turn.port.hazard(
+            Cause::MissingRelease,
+            "the release's own value may stay in L2, unseen by the host; put it in UNCACHED memory",
+        );
+    }
+    Ok(())
 }
 
 fn only_in_indirect_buffers<T>(name: &str, place: Place) -> Step<T> {

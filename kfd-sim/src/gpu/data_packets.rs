@@ -1,5 +1,7 @@
 //! The PM4 packets that read, write or wait for memory.
 
+use std::sync::atomic::Ordering::SeqCst;
+
 use kfd_pm4::layout::{atomic_mem, cond_write, copy_data, dma_data, wait_reg_mem, write_data};
 use kfd_pm4::{AtomicMem, CachePolicy, CondWrite, CopyData, DmaData, WaitRegMem, WriteData};
 use zerocopy::IntoBytes;
@@ -70,7 +72,7 @@ impl DataMover {
         }
         // Each bit of the request asks for a flush, and is answered by the same bit.
         if packet.reference & packet.mask != 0 {
-            turn.port.device.flush_hdp();
+            turn.port.device.hdp.flush();
         }
         holds(control.function(), packet.reference & packet.mask, packet.reference)
     }
@@ -176,13 +178,23 @@ impl DataMover {
         let (destination, bytes) = (packet.dst.get(), command.byte_count());
         let is_plain = (command.sas(), command.das(), command.saic(), command.daic())
             == (Sas::MEMORY, Das::MEMORY, Saic::INCREMENT, Daic::INCREMENT);
-        if !is_plain || control.dst_sel() == DstSel::GDS || control.src_sel() == SrcSel::GDS {
+        if turn.port.machine.refuses_cp_dma.load(SeqCst) {
+            return bad_packet("the command processor's DMA was broken on request");
+        } else if !is_plain || control.dst_sel() == DstSel::GDS || control.src_sel() == SrcSel::GDS
+        {
             return not_modelled("a DMA that involves registers, GDS or a fixed address");
         }
         if turn.port.device.node.chip.is_gfx9() && bytes > dma_data::BYTE_COUNT_GFX9.max() {
             turn.port.hazard(
                 Cause::UnreliablePacket,
                 format!("{bytes} bytes do not fit GFX9's count of 21 bits; split the copy"),
+            );
+        }
+        // Mesa uses no CP DMA from gfx940 on (`has_cp_dma`). ROCr does copy with it there.
+        if turn.port.device.node.chip.has_xccs() && control.src_sel() == SrcSel::DATA {
+            turn.port.hazard(
+                Cause::CpDmaFill,
+                "Mesa rules out DMA_DATA on this chip, and ROCr only copies with it; fill with a kernel or SDMA",
             );
         }
         let source = match control.src_sel() {
@@ -205,7 +217,7 @@ impl DataMover {
     /// Goes on with the copy under way, if there is one.
     pub(super) fn continue_transfer(&mut self, turn: &mut Turn<'_>) -> Step<Option<Pace>> {
         let Some(transfer) = &mut self.transfer else { return Ok(None) };
-        transfer.step(&mut turn.port)?;
+        turn.done.cp_dma_bytes += transfer.step(&mut turn.port)?;
         if self.bypasses_l2 {
             turn.port.forget_writes();
         }

@@ -46,8 +46,9 @@ pub(super) struct Grid {
 }
 
 impl Grid {
-    pub(super) fn is_empty(&self) -> bool {
-        (0..3).any(|axis| self.start[axis] >= self.end[axis])
+    pub(super) fn workgroups(&self) -> u32 {
+        let along = |axis: usize| self.end[axis].saturating_sub(self.start[axis]);
+        (0..3).map(along).fold(1, u32::saturating_mul)
     }
 
     fn after(&self, mut id: [u32; 3]) -> Option<[u32; 3]> {
@@ -89,6 +90,19 @@ pub(super) struct Footprint {
     pub(super) waves: u32,
     pub(super) vgpr_bytes_per_wave: u32,
     pub(super) lds_bytes: u32,
+}
+
+impl Footprint {
+    /// How many such workgroups the queue's compute units hold. With none enabled, none.
+    pub(super) fn capacity(self, device: &Device, queue: &Queue) -> u32 {
+        let (chip, units) = (device.node.chip, queue.compute_units.load(Relaxed));
+        let simds = chip.simds_per_unit();
+        let waves_per_simd = (chip.vgpr_bytes_per_unit() / simds / self.vgpr_bytes_per_wave)
+            .min(chip.waves_per_simd());
+        let by_lds =
+            (units * chip.lds_kib() * 1024).checked_div(self.lds_bytes).unwrap_or(u32::MAX);
+        (units * simds * waves_per_simd).div_ceil(self.waves).min(by_lds)
+    }
 }
 
 #[derive(Debug)]
@@ -207,16 +221,9 @@ impl Launch {
         self.has_ended.load(SeqCst)
     }
 
-    /// How many workgroups can be resident. With no compute unit enabled, none can.
+    /// How many workgroups can be resident.
     fn capacity(&self, device: &Device, queue: &Queue) -> u32 {
-        let units = queue.compute_units.load(Relaxed);
-        let (chip, needs) = (device.node.chip, self.footprint);
-        let simds = chip.simds_per_unit();
-        let waves_per_simd = (chip.vgpr_bytes_per_unit() / simds / needs.vgpr_bytes_per_wave)
-            .min(chip.waves_per_simd());
-        let by_lds =
-            (units * chip.lds_kib() * 1024).checked_div(needs.lds_bytes).unwrap_or(u32::MAX);
-        let groups = (units * simds * waves_per_simd).div_ceil(needs.waves).min(by_lds);
+        let groups = self.footprint.capacity(device, queue);
         self.scratch.map_or(groups, |scratch| groups.min(scratch.slots.max(1)))
     }
 

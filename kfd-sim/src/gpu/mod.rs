@@ -19,24 +19,21 @@ mod wave_sync;
 pub(crate) use queue::{Queue, QueueSetup};
 pub(crate) use scheduler::Scheduler;
 
+use std::ops::Range;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex};
 
-use kfd_abi::ioctl::KFD_MMIO_REMAP_HDP_MEM_FLUSH_CNTL;
 use kfd_hal::Errno;
 use kfd_sim_isa::TrapHandler;
 
-use crate::hazards::{Caches, Races, Unreleased};
+use crate::hazards::{Caches, Hdp, Races, Unreleased};
+use crate::machine::Machine;
 use crate::memory::{Domain, PAGE, PageTable, Pages, Quota, Store};
 use crate::node::Node;
-use crate::sync::lock;
 use crate::{Cause, Report};
 
 const DOORBELL_BYTES: u64 = 2 * PAGE;
-
-/// What the flush register holds between two stores by the client, which is how they are noticed.
-const FLUSH_REGISTER_IDLE: u32 = u32::MAX;
 
 /// An engine's result: the report is of something that ends the queue.
 type Step<T = ()> = Result<T, Box<Report>>;
@@ -56,8 +53,9 @@ pub(crate) struct Device {
     pub(crate) vram: Arc<Quota>,
     pub(crate) page_table: PageTable,
     pub(crate) doorbells: Arc<Pages>,
-    /// The remapped page of HDP flush registers.
-    pub(crate) registers: Arc<Pages>,
+    pub(crate) hdp: Hdp,
+    /// The scheduler has been given what `SET_MEMORY_POLICY` fills in.
+    pub(crate) has_memory_policy: AtomicBool,
     pub(crate) trap_handler: Mutex<Option<TrapHandler>>,
     /// The process's queues have stopped for good, after a fault or a reset.
     pub(crate) evicted: AtomicBool,
@@ -68,19 +66,16 @@ pub(crate) struct Device {
     races: Races,
     unreleased: Unreleased,
     instruction_invalidations: AtomicU64,
-    hdp_flushes: Mutex<u64>,
 }
 
 impl Device {
     pub(crate) fn new(node: Arc<Node>, store: &Arc<Store>) -> Result<Self, Errno> {
-        let registers = store.allocate(PAGE, Domain::Io(node.index))?;
-        registers
-            .write(KFD_MMIO_REMAP_HDP_MEM_FLUSH_CNTL.into(), &FLUSH_REGISTER_IDLE.to_le_bytes());
         Ok(Self {
             vram: Quota::new(node.vram),
             page_table: PageTable::default(),
             doorbells: store.allocate(DOORBELL_BYTES, Domain::Io(node.index))?,
-            registers,
+            hdp: Hdp::new(store.allocate(PAGE, Domain::Io(node.index))?),
+            has_memory_policy: false.into(),
             trap_handler: Mutex::new(None),
             evicted: false.into(),
             foreign_sdma_queues: 0.into(),
@@ -89,22 +84,15 @@ impl Device {
             races: Races::default(),
             unreleased: Unreleased::default(),
             instruction_invalidations: 0.into(),
-            hdp_flushes: Mutex::new(0),
             node,
         })
     }
 
-    /// A number that grows whenever the host data path has been flushed since the last call.
-    pub(crate) fn hdp_flushes(&self) -> u64 {
-        let mut flushes = lock(&self.hdp_flushes);
-        let idle = FLUSH_REGISTER_IDLE.into();
-        let found = self.registers.update(KFD_MMIO_REMAP_HDP_MEM_FLUSH_CNTL.into(), 4, &|_| idle);
-        *flushes += u64::from(found != idle);
-        *flushes
-    }
-
-    fn flush_hdp(&self) {
-        *lock(&self.hdp_flushes) += 1;
+    /// Writes back what L2 holds of the GPU addresses `range`. Only now do a peer's bytes set out.
+    fn write_back(&self, machine: &Machine, range: &Range<u64>) {
+        self.unreleased.write_back(range, |run, owner| {
+            machine.devices[owner].hdp.note_peer_write(run, self.node.index);
+        });
     }
 
     fn invalidate_instructions(&self) {

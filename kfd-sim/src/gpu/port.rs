@@ -89,10 +89,18 @@ impl Translations {
 
 #[cold]
 fn walk(machine: &Machine, device: &Device, address: u64, verb: &str) -> Step<Arc<Mapping>> {
-    let found = device
-        .page_table
-        .find(address)
-        .or_else(|| machine.svm.translate(machine, &device.node, address));
+    let end = machine.options().address_end();
+    let found = match machine.translate(device, address) {
+        Some(_) if address >= end => {
+            let message = format!(
+                "{verb} memory above the GPU's last address, {:#x}; the driver maps it, so check against gpuvm_limit",
+                end - 1
+            );
+            return Err(fault(Cause::PageFault, address, message));
+        }
+        Some(whole) if whole.end > end => Some(Arc::new(Mapping { end, ..Mapping::clone(&whole) })),
+        found => found,
+    };
     found.ok_or_else(|| match device.page_table.former_range(address) {
         Some(range) => fault(
             Cause::UseAfterUnmap,
@@ -167,9 +175,9 @@ impl<'m> Port<'m> {
         &mut self.watch.hazards
     }
 
-    /// Where the mapping that holds `address` starts.
-    pub(super) fn mapping_start(&mut self, address: u64) -> Step<u64> {
-        Ok(self.translations.find(self.machine, self.device, address, "a read of")?.start)
+    /// The mapping that holds `address`. `verb` names the access, for the fault if there is none.
+    pub(super) fn mapping(&mut self, address: u64, verb: &str) -> Step<&Mapping> {
+        self.translations.find(self.machine, self.device, address, verb)
     }
 
     #[inline(never)]

@@ -24,7 +24,8 @@ const STEPS_PER_TURN: u32 = 4096;
 pub(crate) struct QueueSetup<'a> {
     pub(crate) id: u32,
     pub(crate) doorbell: u32,
-    pub(crate) is_compute: bool,
+    /// `None` for a compute queue.
+    pub(crate) sdma_engine: Option<u32>,
     pub(crate) args: &'a kfd_ioctl_create_queue_args,
 }
 
@@ -97,6 +98,9 @@ impl Turn<'_> {
             total.ring_dwords += done.ring_dwords;
             total.dispatches += done.dispatches;
             total.sdma_bytes += done.sdma_bytes;
+            total.cp_dma_bytes += done.cp_dma_bytes;
+            total.l2_write_backs += done.l2_write_backs;
+            total.l2_invalidations += done.l2_invalidations;
         }
         self.ring.publish(&mut self.port)
     }
@@ -138,15 +142,15 @@ pub(crate) struct Queue {
 
 impl Queue {
     pub(crate) fn new(machine: &Machine, device: &Device, setup: &QueueSetup<'_>) -> Arc<Self> {
-        let &QueueSetup { id, doorbell, is_compute, args } = setup;
+        let &QueueSetup { id, doorbell, sdma_engine, args } = setup;
+        let is_compute = sdma_engine.is_none();
         let mut ring =
             Ring::new(args, doorbell, !is_compute, machine.first_ring_byte.load(Relaxed) / 4);
         // Pointers that are not mapped fault as soon as the doorbell rings.
         let _ = ring.preset(&mut Port::new(machine, device));
-        let engine = if is_compute {
-            Engine::Compute(Box::default())
-        } else {
-            Engine::Sdma(SdmaEngine::default())
+        let engine = match sdma_engine {
+            None => Engine::Compute(Box::default()),
+            Some(number) => Engine::Sdma(SdmaEngine::new(number)),
         };
         Arc::new(Self {
             id,

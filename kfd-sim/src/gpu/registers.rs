@@ -1,6 +1,7 @@
 //! A queue's shader registers, and the dispatch that they describe.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 
 use kfd_abi::KernelDescriptor;
 use kfd_pm4::DispatchDirect;
@@ -107,6 +108,22 @@ impl ShaderRegisters {
         Ok(grid)
     }
 
+    /// `update_mqd` sets FORCE_SIMD_DIST for a queue with GWS. kfdtest clears it under a grid that
+    /// is too large to be resident, which is thus no cooperative one.
+    fn check_simd_distribution(&self, turn: &mut Turn<'_>, grid: &Grid, needs: Footprint) {
+        let (device, limits) = (turn.port.device, self.get(COMPUTE_RESOURCE_LIMITS));
+        if device.node.chip.has_unified_registers()
+            && limits.is_some_and(|limits| !ResourceLimits::from(limits).force_simd_dist())
+            && lock(&turn.queue.wave_sync).is_some()
+            && (2..=needs.capacity(device, turn.queue)).contains(&grid.workgroups())
+        {
+            turn.port.hazard(
+                Cause::UnevenWaves,
+                "the driver set FORCE_SIMD_DIST so that this queue's grids are resident at once; keep it in COMPUTE_RESOURCE_LIMITS",
+            );
+        }
+    }
+
     /// Starts a dispatch, unless it is empty or strict mode has stopped the GPU.
     pub(super) fn launch(
         &self,
@@ -121,7 +138,7 @@ impl ShaderRegisters {
             return bad_dispatch("the initiator's COMPUTE_SHADER_EN is clear");
         }
         let grid = self.grid(turn, packet)?;
-        if grid.is_empty() {
+        if grid.workgroups() == 0 {
             return Ok(None);
         }
         let rsrc3 = match chip.is_gfx9() {
@@ -173,14 +190,27 @@ impl ShaderRegisters {
         }) {
             turn.port.hazard(Cause::WrongScratch, "the scratch wave size changed while a dispatch with the old one may run; drain the queue first");
         }
+        let footprint = footprint(chip, &registers, dispatch.waves_per_group());
+        check_memory_policy(turn);
+        self.check_simd_distribution(turn, &grid, footprint);
         let hazards = turn.port.hazards();
         *hazards = std::mem::take(hazards).into_iter().map(name_it).collect();
-        let footprint = footprint(chip, &registers, dispatch.waves_per_group());
         check_fit(chip, &registers, footprint).map_err(name_it)?;
         Ok(turn.raise_hazards().then(|| {
             let work = device.races.begin(turn.queue.id, kernel.name);
             Launch::new(dispatch, grid, scratch, work, place, footprint)
         }))
+    }
+}
+
+/// On GFX10, only `set_cache_memory_policy_v10` fills in SH_MEM_CONFIG and SH_MEM_BASES.
+fn check_memory_policy(turn: &mut Turn<'_>) {
+    let device = turn.port.device;
+    if device.node.chip.gc.0 == 10 && !device.has_memory_policy.load(SeqCst) {
+        turn.port.hazard(
+            Cause::NoMemoryPolicy,
+            "generic pointers to the stack or LDS and unaligned accesses go wrong on GFX10; call SET_MEMORY_POLICY before the first queue",
+        );
     }
 }
 

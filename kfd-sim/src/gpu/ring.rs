@@ -111,10 +111,11 @@ impl Ring {
             wrong(format!(
                 "the doorbell says {rung:#x} but the write pointer {in_memory:#x}; write the pointer first, in {units}"
             ));
-        } else if end - self.position > self.dwords {
+        } else if end - self.position >= self.dwords {
+            // A full ring looks empty: kfdtest's `PlacePacket` and ROCr's `CanWriteUpto` leave a gap.
             let (pending, dwords) = (end - self.position, self.dwords);
             let message = format!(
-                "{pending} dwords are pending in a ring of {dwords}; wait for room, and count in {units}"
+                "{pending} dwords are pending in a ring of {dwords}, where one must stay free; wait for room, and count in {units}"
             );
             port.hazard(Cause::RingOverrun, message);
         } else if self.is_sdma

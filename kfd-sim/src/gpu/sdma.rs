@@ -10,6 +10,7 @@ use super::queue::{Pace, Place, Turn};
 use super::transfer::{Atomic, Source, Transfer, aligned, holds};
 use super::{Step, bad_packet, not_modelled};
 use crate::Cause;
+use crate::memory::Domain;
 
 /// The longest packet without a payload.
 const MAX_FIXED_DWORDS: usize = 8;
@@ -26,6 +27,7 @@ const GCR_USER_SUB_OP: u32 = 1;
 
 #[derive(Debug, Default)]
 pub(super) struct SdmaEngine {
+    number: u32,
     transfer: Option<(Transfer, Place)>,
     /// The packet at hand was tried before, and has been traced.
     is_retry: bool,
@@ -80,6 +82,10 @@ fn name(op: u32) -> Option<&'static str> {
 }
 
 impl SdmaEngine {
+    pub(super) fn new(number: u32) -> Self {
+        Self { number, ..Self::default() }
+    }
+
     pub(super) fn step(&mut self, turn: &mut Turn<'_>) -> Step<Pace> {
         if let Some((transfer, place)) = &mut self.transfer {
             turn.place = Some(*place);
@@ -166,6 +172,23 @@ impl SdmaEngine {
         }
     }
 
+    /// AMD keeps gfx90a's SDMA0 for uploads, over a RAS problem (ROCr's `DmaCopyOnEngine`).
+    fn check_direction(&self, turn: &mut Turn<'_>, source: u64, destination: u64) -> Step {
+        let node = &turn.port.device.node;
+        if node.chip.gc != (9, 4, 2) || self.number != 0 {
+            return Ok(());
+        }
+        let from = turn.port.mapping(source, "a read of")?.memory.domain();
+        let to = turn.port.mapping(destination, "a write to")?.memory.domain();
+        if from != Domain::System || matches!(to, Domain::Vram(owner) if owner != node.index) {
+            turn.port.hazard(
+                Cause::WrongSdmaEngine,
+                "gfx90a's SDMA0 is only for copies from the host to this GPU; make the queue on engine 1",
+            );
+        }
+        Ok(())
+    }
+
     fn execute(&mut self, turn: &mut Turn<'_>, op: u32, dwords: &[u32], place: Place) -> Step {
         let (machine, device) = (turn.port.machine, turn.port.device);
         let begin =
@@ -177,6 +200,9 @@ impl SdmaEngine {
                     copy_linear::OP => copy(turn, &read(dwords))?,
                     _ => fill(turn, &read(dwords))?,
                 };
+                if let Source::Memory(source) = source {
+                    self.check_direction(turn, source, destination)?;
+                }
                 self.transfer = Some((
                     Transfer { work, route: Route::Sdma, source, destination, remaining },
                     place,
@@ -226,7 +252,7 @@ impl SdmaEngine {
                 let base = join(payload1.base_va_31_7() << 7, payload2.base_va_47_32());
                 // The limit names the last line, not the one after it.
                 let limit = join(payload3.limit_va_31_7() << 7, payload4.limit_va_47_32());
-                CacheActions::from_gcr(device, control, base..limit + 128).apply(device);
+                CacheActions::from_gcr(device, control, base..limit + 128).apply(turn);
             }
             _ => {}
         }
@@ -296,7 +322,7 @@ fn poll(turn: &mut Turn<'_>, packet: &poll_regmem::Layout) -> Step<bool> {
                 packet.address_lo
             ));
         }
-        turn.port.device.flush_hdp();
+        turn.port.device.hdp.flush();
         return Ok(true);
     }
     if packet.poll.retry_count() != RETRY_FOR_EVER {

@@ -87,7 +87,8 @@ fn descriptor_of(port: &mut Port<'_>, address: u64, entry: u64) -> Option<Kernel
 }
 
 fn image_start(port: &mut Port<'_>, entry: u64) -> Option<u64> {
-    let lowest = port.mapping_start(entry).ok()?.max(entry.saturating_sub(MAX_IMAGE_BYTES));
+    let lowest =
+        port.mapping(entry, "a read of").ok()?.start.max(entry.saturating_sub(MAX_IMAGE_BYTES));
     let mut pages = (lowest.div_ceil(PAGE)..=entry / PAGE).rev().map(|page| page * PAGE);
     pages.find(|&page| {
         port.read_word(Route::Unwatched, page, 4)

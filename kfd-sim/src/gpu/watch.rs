@@ -91,6 +91,7 @@ impl Watch<'_> {
             }
             if route == Route::Sdma || self.machine.devices.len() > 1 {
                 self.check_released(route, mapping, address, len);
+                self.check_flushed(mapping, address, len);
             }
         }
     }
@@ -105,7 +106,7 @@ impl Watch<'_> {
     ) {
         let device = self.device;
         let hdp_epoch = || {
-            device.hdp_flushes() + host_written.map_or(0, |pages| pages.outside_writes.load(SeqCst))
+            device.hdp.flushes() + host_written.map_or(0, |pages| pages.outside_writes.load(SeqCst))
         };
         let hdp_epoch = host_written.map(|_| &hdp_epoch as &dyn Fn() -> u64);
         let reader = Reader { id: self.id, level, work: self.work.as_deref(), hdp_epoch };
@@ -124,7 +125,7 @@ impl Watch<'_> {
         bytes: &[u8],
     ) {
         if !pages.was_flushed.load(Relaxed) {
-            if self.device.hdp_flushes() != flushes_when_mapped {
+            if self.device.hdp.flushes() != flushes_when_mapped {
                 pages.was_flushed.store(true, Relaxed);
             } else if let Some(offset) = bytes.iter().position(|&byte| byte != 0) {
                 self.hazards.push(stale(Level::Hdp, address + offset as u64));
@@ -178,6 +179,29 @@ impl Watch<'_> {
         }
     }
 
+    #[inline(never)]
+    fn check_flushed(&mut self, mapping: &Mapping, address: u64, len: u64) {
+        let start = mapping.physical(address);
+        if let Some((physical, peer)) = self.device.hdp.unflushed(&(start..start + len)) {
+            let message = format!(
+                "what GPU {peer} wrote over PCIe may still be buffered; flush this GPU's HDP after that one's write-back"
+            );
+            let address = address + (physical - start);
+            self.hazards.push(fault(Cause::UnflushedPeerWrite, address, message));
+        }
+    }
+
+    /// Follows a write to registers, or to a peer's VRAM, into that GPU's host data path.
+    #[cold]
+    fn enter_hdp(&self, route: Route, mapping: &Mapping, address: u64, len: u64) {
+        let (devices, start) = (&self.machine.devices, mapping.physical(address));
+        if let Domain::Io(owner) = mapping.memory.domain() {
+            devices[owner].hdp.note_register_write(start);
+        } else if let Some(owner) = mapping.pcie_peer().filter(|_| route.carries_data()) {
+            devices[owner].hdp.note_peer_write(start..start + len, self.device.node.index);
+        }
+    }
+
     /// Comes before the write, while the old bytes are still there.
     #[inline]
     pub(super) fn check_write(
@@ -189,7 +213,7 @@ impl Watch<'_> {
     ) {
         let is_watched =
             route.carries_data() && self.work.as_ref().is_some_and(|work| work.is_watched());
-        if is_watched && differs(mapping, address, bytes) {
+        if is_watched && !is_register(mapping) && differs(mapping, address, bytes) {
             self.check_race(mapping, address, bytes.len() as u64, true);
         }
     }
@@ -226,8 +250,16 @@ impl Watch<'_> {
             false => self.device.caches.write(self.id, mapping, address..address + len, store),
         };
         count();
+        if is_register(mapping) || mapping.pcie_peer().is_some() {
+            self.enter_hdp(route, mapping, address, len);
+        }
         result
     }
+}
+
+#[inline]
+fn is_register(mapping: &Mapping) -> bool {
+    matches!(mapping.memory.domain(), Domain::Io(_))
 }
 
 /// Whether writing `bytes` changes anything. A write that does not cannot lose a race.

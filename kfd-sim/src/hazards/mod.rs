@@ -5,9 +5,11 @@
 //! bounded memory: it may miss a hazard, but should not invent one.
 
 mod caches;
+mod hdp;
 mod races;
 mod unreleased;
 
 pub(crate) use caches::{Caches, Level, Reader};
+pub(crate) use hdp::Hdp;
 pub(crate) use races::{Races, Work};
 pub(crate) use unreleased::{Unreleased, Writes};

@@ -17,6 +17,8 @@ const MAX_RUNS: usize = 4096;
 pub(crate) struct Writer {
     pub(crate) work: Arc<Work>,
     is_host_visible: bool,
+    /// The GPU whose VRAM it is, if that is across PCIe.
+    pcie_peer: Option<usize>,
     /// The GPU address minus the physical one.
     displacement: u64,
 }
@@ -30,7 +32,11 @@ impl Writes {
     pub(crate) fn note(&mut self, work: &Arc<Work>, mapping: &Mapping, address: u64, len: u64) {
         let start = mapping.physical(address);
         for (run, writer) in self.0.iter_mut().rev() {
-            if run.start <= start && start <= run.end && writer.work.began == work.began {
+            if run.start <= start
+                && start <= run.end
+                && writer.work.began == work.began
+                && writer.pcie_peer == mapping.pcie_peer()
+            {
                 run.end = run.end.max(start + len);
                 return;
             }
@@ -38,10 +44,9 @@ impl Writes {
         if self.0.len() < MAX_RUNS_PER_TURN {
             let (is_host_visible, displacement) =
                 (mapping.is_host_visible(), address.wrapping_sub(start));
-            self.0.push((
-                start..start + len,
-                Writer { work: work.clone(), is_host_visible, displacement },
-            ));
+            let (work, pcie_peer) = (work.clone(), mapping.pcie_peer());
+            let writer = Writer { work, is_host_visible, pcie_peer, displacement };
+            self.0.push((start..start + len, writer));
         }
     }
 
@@ -63,14 +68,18 @@ impl Unreleased {
         }
     }
 
-    /// Writes back the runs that touch the GPU addresses `range`.
-    pub(crate) fn write_back(&self, range: &Range<u64>) {
+    /// Writes back the runs that touch the GPU addresses `range`, and shows `to_peer` those that
+    /// cross PCIe to another GPU. That is under the lock, so no later write-back overtakes it.
+    pub(crate) fn write_back(&self, range: &Range<u64>, to_peer: impl Fn(Range<u64>, usize)) {
         let mut runs = lock(&self.0);
-        let stays = |(run, writer): &(Range<u64>, Writer)| {
+        for (run, writer) in std::mem::take(&mut *runs) {
             let address = |physical: u64| physical.wrapping_add(writer.displacement);
-            address(run.end) <= range.start || range.end <= address(run.start)
-        };
-        *runs = std::mem::take(&mut *runs).into_iter().filter(stays).collect();
+            if address(run.end) <= range.start || range.end <= address(run.start) {
+                runs.insert(run, writer);
+            } else if let Some(owner) = writer.pcie_peer {
+                to_peer(run, owner);
+            }
+        }
     }
 
     /// Forgets a destroyed queue's writes: unmapping a queue flushes the caches.

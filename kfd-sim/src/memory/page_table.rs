@@ -37,7 +37,7 @@ impl Memory {
 }
 
 /// A range of GPU addresses. Its methods take addresses within it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Mapping {
     pub(crate) start: u64,
     pub(crate) end: u64,
@@ -48,7 +48,7 @@ pub(crate) struct Mapping {
     pub(crate) executable: bool,
     /// Whether L2 keeps it without hearing of others' writes.
     pub(crate) cached: bool,
-    /// Whether atomics on it have to cross PCIe.
+    /// Whether accesses to it have to cross PCIe.
     pub(crate) across_pcie: bool,
 }
 
@@ -66,6 +66,15 @@ impl Mapping {
             Memory::User { physical, .. } => *physical,
         };
         base + (address - self.start)
+    }
+
+    /// The GPU whose VRAM this is, if that is across PCIe.
+    #[inline]
+    pub(crate) fn pcie_peer(&self) -> Option<usize> {
+        match self.across_pcie.then(|| self.memory.domain()) {
+            Some(Domain::Vram(owner)) => Some(owner),
+            _ => None,
+        }
     }
 
     pub(crate) fn is_host_visible(&self) -> bool {

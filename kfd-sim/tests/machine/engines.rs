@@ -434,3 +434,56 @@ fn global_wave_sync_holds_every_workgroup_until_the_last_arrives() {
     assert_eq!(seen.read(20), [20; 20]);
     assert!(client.compute().fails(&stream, Cause::Deadlock).message.contains("ALLOC_QUEUE_GWS"));
 }
+
+/// The layout is that of Mesa's `WAIT_REG_MEM64`: address, reference and mask, each in two dwords.
+#[test]
+fn a_wide_wait_compares_all_64_bits_without_sign() {
+    const REFERENCE: u64 = 5 << 32 | 7;
+    // The function, a mask, a value that holds the queue back, and one that lets it go.
+    let cases = [
+        (1, !0, 6 << 32, 4 << 32 | 9),
+        (2, !0, 1 << 63, REFERENCE),
+        (3, !0, 7, REFERENCE),
+        (3, 0xf_0000_000f, 0xf4_0000_00f7, 0xf5_0000_00f7),
+        (4, !0, REFERENCE, 7),
+        (5, !0, 4 << 32 | 9, 6 << 32),
+        (6, !0, REFERENCE, 1 << 63),
+    ];
+    for target in [Target::GFX1010, Target::GFX1100, Target::GFX1201] {
+        let client = Client::new(target);
+        let (mut queue, words) = (client.compute(), client.buffer(4096, UNCACHED).address);
+        for (round, (function, mask, closed, open)) in (1..).zip(cases) {
+            poke::<u64>(words, closed);
+            let [address, reference, mask] = [words, REFERENCE, mask].map(|it| [lo(it), hi(it)]);
+            let wait =
+                pm4(0x93, &[&[1 << 4 | function], &address[..], &reference, &mask, &[4]].concat());
+            let mark = |offset| write_data(words + offset, round);
+            queue.submit_and_signal(&[mark(8), wait, mark(12)].concat());
+            until("the queue is at the wait", || peek::<u32>(words + 8) == round);
+            // A stall waits for the engine's turn to end.
+            client.sim.stall();
+            assert_ne!(peek::<u32>(words + 12), round, "{closed:#x} passed on {target}");
+            client.sim.resume();
+            poke::<u64>(words, open);
+            client.succeeds();
+        }
+    }
+}
+
+#[test]
+fn the_actions_on_l2_are_counted_for_both_engines() {
+    let client = Client::new(Target::GFX1100);
+    let word = client.buffer(4096, UNCACHED).address;
+    let counts = || {
+        let done = client.sim.statistics();
+        (done.l2_write_backs, done.l2_invalidations)
+    };
+    let upper = [acquire(&client, SCALAR | VECTOR), release(&client, false, word, 1, None)];
+    client.compute().run(&upper.concat());
+    assert_eq!(counts(), (1, 0));
+    client.compute().run(&acquire(&client, L2));
+    assert_eq!(counts(), (3, 1));
+    // ROCr's `BuildGCRCommand` after a copy: GL2_WB is bit 15 of the control, which starts at 16.
+    client.sdma().run(&[17 | 1 << 8, 0, 1 << 31, 0, 0]);
+    assert_eq!(counts(), (4, 1));
+}

@@ -121,6 +121,7 @@ impl Launch {
     pub(crate) const SCRATCH_BASE: u32 = 0x2e10;
     pub(crate) const RSRC1: u32 = 0x2e12;
     pub(crate) const RSRC2: u32 = 0x2e13;
+    pub(crate) const RESOURCE_LIMITS: u32 = 0x2e15;
     pub(crate) const TMPRING_SIZE: u32 = 0x2e18;
     pub(crate) const RSRC3: u32 = 0x2e28;
     pub(crate) const RSRC3_GFX90A: u32 = 0x2e2d;

@@ -26,6 +26,7 @@ pub(crate) const UNCACHED: u32 =
     CACHED | KFD_IOC_ALLOC_MEM_FLAGS_COHERENT | KFD_IOC_ALLOC_MEM_FLAGS_UNCACHED;
 pub(crate) const VRAM: u32 = KFD_IOC_ALLOC_MEM_FLAGS_VRAM | USABLE;
 pub(crate) const PUBLIC_VRAM: u32 = VRAM | KFD_IOC_ALLOC_MEM_FLAGS_PUBLIC;
+pub(crate) const MMIO: u32 = KFD_IOC_ALLOC_MEM_FLAGS_MMIO_REMAP | KFD_IOC_ALLOC_MEM_FLAGS_WRITABLE;
 pub(crate) const USERPTR: u32 =
     KFD_IOC_ALLOC_MEM_FLAGS_USERPTR | USABLE | KFD_IOC_ALLOC_MEM_FLAGS_UNCACHED;
 
@@ -151,7 +152,18 @@ impl Client {
         .map(drop)
     }
 
+    pub(crate) fn set_memory_policy(&self) {
+        let args = kfd_ioctl_set_memory_policy_args { gpu_id: self.gpu_id, ..Default::default() };
+        self.call(args).unwrap();
+    }
+
     pub(crate) fn open(sim: Arc<Sim>) -> Self {
+        let client = Self::without_memory_policy(sim);
+        client.set_memory_policy();
+        client
+    }
+
+    pub(crate) fn without_memory_policy(sim: Arc<Sim>) -> Self {
         let mut client = Self::unacquired(sim);
         client.acquire().unwrap();
         client.event_page = client.buffer(0x8000, UNCACHED);
@@ -170,6 +182,7 @@ impl Client {
     pub(crate) fn peer(&self) -> Self {
         let peer = self.at_node(2);
         peer.acquire().unwrap();
+        peer.set_memory_policy();
         peer.map(self.event_page.handle).unwrap();
         peer
     }
@@ -407,7 +420,16 @@ impl Client {
         self.queue_with(self.queue_args(KFD_IOC_QUEUE_TYPE_COMPUTE, 0x4000)).unwrap()
     }
 
+    pub(crate) fn sdma_on(&self, sdma_engine_id: u32) -> Queue {
+        let args = self.queue_args(KFD_IOC_QUEUE_TYPE_SDMA_BY_ENG_ID, 0x1000);
+        self.queue_with(kfd_ioctl_create_queue_args { sdma_engine_id, ..args }).unwrap()
+    }
+
+    /// A queue that may copy in any direction.
     pub(crate) fn sdma(&self) -> Queue {
+        if self.target == Target::GFX90A {
+            return self.sdma_on(1);
+        }
         self.queue_with(self.queue_args(KFD_IOC_QUEUE_TYPE_SDMA, 0x1000)).unwrap()
     }
 

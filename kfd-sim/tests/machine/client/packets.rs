@@ -79,6 +79,10 @@ pub(crate) fn dma_copy(to: u64, from: u64, bytes: u32) -> Vec<u32> {
     pm4(0x50, &[3 << 29 | 3 << 20, lo(from), hi(from), lo(to), hi(to), bytes])
 }
 
+pub(crate) fn dma_fill(to: u64, value: u32, bytes: u32) -> Vec<u32> {
+    pm4(0x50, &[2 << 29 | 3 << 20, value, 0, lo(to), hi(to), bytes])
+}
+
 /// `control` is the operation, and the command from bit 8.
 pub(crate) fn atomic(control: u32, address: u64, operand: u64, expected: u64) -> Vec<u32> {
     pm4(
@@ -106,6 +110,10 @@ pub(crate) fn sdma_copy(to: u64, from: u64, bytes: u32) -> Vec<u32> {
 
 pub(crate) fn sdma_fill(to: u64, value: u32, count: u32) -> Vec<u32> {
     vec![11 | 2 << 30, lo(to), hi(to), value, count]
+}
+
+pub(crate) fn sdma_write(to: u64, value: u32) -> Vec<u32> {
+    vec![2, lo(to), hi(to), 0, value]
 }
 
 pub(crate) fn sdma_fence(address: u64, value: u32) -> Vec<u32> {

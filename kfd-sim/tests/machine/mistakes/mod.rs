@@ -3,12 +3,14 @@
 //! Where a test first runs the correct form, that shows the mistake alone to be the cause.
 
 mod dispatches;
+mod hardware;
 mod ordering;
+mod peers;
 mod queues;
 
 use kfd_abi::Target;
 use kfd_abi::ioctl::*;
-use kfd_hal::{Backing, Placement};
+use kfd_hal::{Backing, Errno, Placement};
 use kfd_sim::{Builder, Cause, Class, Driver, GpuOptions, Sim};
 
 use crate::client::packets::*;

@@ -68,6 +68,20 @@ fn more_submitted_than_the_ring_holds() {
     client.sdma().fails(&[0; 1024], Cause::RingOverrun);
 }
 
+/// kfdtest's `PlacePacket` and ROCr's `CanWriteUpto` both leave a gap.
+#[test]
+fn a_ring_filled_to_its_last_dword() {
+    for (kind, nop) in [(KFD_IOC_QUEUE_TYPE_COMPUTE, 0xffff_1002), (KFD_IOC_QUEUE_TYPE_SDMA, 0)] {
+        let client = Client::new(Target::GFX1100);
+        let mut queue = client.queue_with(client.queue_args(kind, 4096)).unwrap();
+        queue.submit(&[nop; 1023]);
+        until("the ring is read", || client.sim.statistics().ring_dwords == 1023);
+        assert_eq!(client.sim.problems(), []);
+        queue.submit(&[nop; 1024]);
+        client.stops_with(Cause::RingOverrun);
+    }
+}
+
 #[test]
 fn a_pm4_doorbell_in_bytes() {
     let client = Client::new(Target::GFX1100);
