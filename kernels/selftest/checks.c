@@ -129,3 +129,40 @@ __gpu_kernel void rendezvous(u32 *out, u32 *arrived, u32 groups) {
 }
 
 __gpu_kernel void trap(void) { __builtin_trap(); }
+
+// Hides where `pointer` points, so that the access is a flat one and the GPU's apertures decide.
+static inline volatile u32 *generic(volatile u32 *pointer) {
+    __asm__ volatile("" : "+v"(pointer));
+    return pointer;
+}
+
+// Each of these two writes through a generic pointer, and reads the same word without one.
+__gpu_kernel void stack_pointer(u32 *out, const u32 *in, u32 seed) {
+    volatile u32 slot = 0;
+    *generic(&slot) = in[thread()] + seed;
+    out[thread()] = slot;
+}
+
+__gpu_kernel void lds_pointer(u32 *out, const u32 *in, u32 seed) {
+    static __gpu_local u32 tile[256] __attribute__((loader_uninitialized));
+    *generic((u32 *)&tile[lane_in_group()]) = in[thread()] + seed;
+    __gpu_sync_threads();
+    out[thread()] = tile[255 - lane_in_group()];
+}
+
+// Loads the dword that starts 0 to 3 bytes into the thread's word. The last thread's is aligned.
+__gpu_kernel void unaligned(u32 *out, const u32 *in, u32 seed) {
+    typedef u32 __attribute__((aligned(1))) loose;
+    out[thread()] = *(const loose *)((const char *)&in[thread()] + (3 - thread() % 4));
+}
+
+// As `hold`, for workgroups of 32 threads and no LDS, so that as many waves as possible are resident.
+__gpu_kernel void crowd(u32 *out, u32 *flags, u32 seed) {
+    u32 index = __builtin_amdgcn_workgroup_id_x() * 32 + lane_in_group();
+    u32 kept = word(seed, index);
+    __asm__ volatile("" : "+v"(kept));
+    __scoped_atomic_store_n(&flags[0], 1, __ATOMIC_RELAXED, __MEMORY_SCOPE_SYSTEM);
+    while (!__scoped_atomic_load_n(&flags[1], __ATOMIC_RELAXED, __MEMORY_SCOPE_SYSTEM))
+        __builtin_amdgcn_s_sleep(127);
+    out[index] = kept;
+}

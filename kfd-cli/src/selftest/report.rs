@@ -34,13 +34,15 @@ pub(super) struct Report {
     #[serde(flatten)]
     machine: Machine,
     checks: Vec<Row>,
+    /// What a reader must know about how the checks ran.
+    notes: Vec<String>,
     #[serde(skip)]
     json: bool,
 }
 
 impl Report {
     pub(super) fn begin(machine: Machine, json: bool) -> Result<Self> {
-        let report = Self { machine, checks: Vec::new(), json };
+        let report = Self { machine, checks: Vec::new(), notes: Vec::new(), json };
         report.show(&report.machine.text()).map(|()| report)
     }
 
@@ -85,6 +87,12 @@ impl Report {
         Ok(())
     }
 
+    pub(super) fn note(&mut self, note: &str) {
+        if !self.notes.iter().any(|known| known == note) {
+            self.notes.push(note.to_owned());
+        }
+    }
+
     fn names(&self, status: Status) -> Vec<&'static str> {
         self.checks.iter().filter(|row| row.status == status).map(|row| row.name).collect()
     }
@@ -101,6 +109,7 @@ impl Report {
         if !failed.is_empty() {
             text += &format!("Broken: {}\n", failed.join(", "));
         }
+        text.extend(self.notes.iter().map(|note| format!("Note: {}\n", escaped(note))));
         text += match (self.is_hardware(), failed.is_empty()) {
             (false, _) => "No hardware ran: these results are of the software GPU.\n",
             (true, true) => "Please send us this report: it is evidence that the GPU works.\n",

@@ -50,6 +50,10 @@ pub(super) fn words(seed: u32, len: u32) -> Vec<u32> {
     (0..len).map(|index| word(seed, index)).collect()
 }
 
+pub(super) fn as_words(bytes: &[u8]) -> Vec<u32> {
+    bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect()
+}
+
 /// Compares every word, and says how the wrong ones lie.
 pub(super) fn expect(got: &[u32], expected: impl Fn(u32) -> u32) -> Result<()> {
     step("comparing the results");
@@ -118,8 +122,6 @@ pub(super) struct Rig {
 impl Rig {
     pub(super) fn new(gpu: Gpu, timeout: Duration) -> Self {
         gpu.device.set_timeout(Some(timeout));
-        // So that kernels can be checked even if SDMA is broken.
-        gpu.device.set_sdma_transfers(false);
         Self { code: OnceCell::new(), gpu, timeout }
     }
 

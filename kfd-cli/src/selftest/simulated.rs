@@ -10,7 +10,7 @@ use clap::ValueEnum;
 use kfd::Target;
 use kfd_abi::ioctl;
 use kfd_hal::Errno;
-use kfd_sim::{Cause, Driver, Sim};
+use kfd_sim::{Builder, Cause, Driver, Sim};
 
 use super::checks::{self, Check};
 use crate::device::DEFAULT_TARGET;
@@ -22,6 +22,7 @@ pub(super) const HELP: &str = "\
   lost-interrupts  interrupts are dropped
   no-vram          other processes hold all VRAM
   no-sdma          other processes hold all SDMA queues
+  no-cp-dma        the command processor cannot copy or fill
   ioctl:NAME       an ioctl, such as CREATE_QUEUE, fails with EIO
   stale-scalar-cache, stale-vector-cache, stale-instruction-cache, stale-l2, missing-release
                    packets fail to invalidate that cache, or to write L2 back
@@ -41,6 +42,7 @@ pub(super) enum Profile {
     SmallBar,
     NoSvm,
     NoAtomics,
+    TwoGpus,
     #[value(name = "linux-6.7")]
     Linux6_7,
     #[value(name = "linux-6.12")]
@@ -56,18 +58,20 @@ impl fmt::Display for Profile {
 /// A strict software GPU, so that a hazard fails its check.
 pub(super) fn build(target: Option<Target>, profiles: &[Profile]) -> Result<Arc<Sim>> {
     let mut gpu = kfd_sim::GpuOptions::new(target.unwrap_or(DEFAULT_TARGET));
-    let mut driver = Driver::default();
+    let (mut driver, mut gpus) = (Driver::default(), 1);
     for profile in profiles {
         match profile {
             Profile::Apu => gpu = gpu.apu(true),
             Profile::SmallBar => gpu = gpu.small_bar(true),
             Profile::NoSvm => gpu = gpu.svm(false),
             Profile::NoAtomics => gpu = gpu.pcie_atomics(false),
+            Profile::TwoGpus => gpus = 2,
             Profile::Linux6_7 => driver = Driver::Linux6_7,
             Profile::Linux6_12 => driver = Driver::Linux6_12,
         }
     }
-    Ok(Sim::builder().gpu(gpu).driver(driver).strict(true).build()?)
+    let builder = std::iter::repeat_n(gpu, gpus).fold(Sim::builder(), Builder::gpu);
+    Ok(builder.driver(driver).strict(true).build()?)
 }
 
 #[derive(Clone, Copy)]
@@ -77,6 +81,7 @@ enum Fault {
     LostInterrupts,
     NoVram,
     NoSdma,
+    NoCpDma,
     Ioctl(u32),
     Cache(Cause),
     Hang,
@@ -123,6 +128,7 @@ impl FromStr for Injection {
             "lost-interrupts" => Fault::LostInterrupts,
             "no-vram" => Fault::NoVram,
             "no-sdma" => Fault::NoSdma,
+            "no-cp-dma" => Fault::NoCpDma,
             "hang" => Fault::Hang,
             "crash" => Fault::Crash,
             _ => match fault.strip_prefix("ioctl:") {
@@ -165,6 +171,7 @@ pub(super) fn inject<'a>(sim: &Sim, injections: impl Iterator<Item = &'a Injecti
             Fault::LostInterrupts => sim.drop_interrupts(true),
             Fault::NoVram => sim.leave_vram(0, 0)?,
             Fault::NoSdma => sim.take_sdma_slots(0, u32::MAX)?,
+            Fault::NoCpDma => sim.refuse_cp_dma(),
             Fault::Ioctl(request) => sim.fail_ioctl(request, u64::MAX, Errno::EIO),
             Fault::Cache(cause) => sim.ignore_cache_action(cause),
             // Bounded, in case the supervisor is not there to kill us.

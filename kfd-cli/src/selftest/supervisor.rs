@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 use super::Args;
 use super::checks::{self, Check};
 use super::report::{Report, Status};
-use super::worker::Message;
+use super::worker::{Message, Request};
 
 /// A worker that is silent for this many time-outs is stuck outside any wait of the runtime's.
 const SILENT_TIMEOUTS: u32 = 3;
@@ -94,15 +94,18 @@ struct Supervisor<'a> {
     given_up: Option<String>,
     /// Whether the GPU has done any work, so that probing it means something.
     has_responded: bool,
+    /// A compute queue failed to move data and SDMA did not, so later checks use that.
+    by_sdma: bool,
 }
 
 impl Supervisor<'_> {
-    fn ask(&mut self, request: &str) -> Result<(Status, Option<String>)> {
+    fn ask(&mut self, check: &str, stage: &str) -> Result<(Status, Option<String>)> {
+        let request = serde_json::to_string(&Request { check, stage, by_sdma: self.by_sdma })?;
         let mut worker = match self.worker.take() {
             Some(worker) => worker,
             None => Worker::start().context("cannot start a process for the checks")?,
         };
-        let answer = worker.ask(request, self.args.timeout);
+        let answer = worker.ask(&request, self.args.timeout);
         if answer.0 != Status::Failed {
             self.worker = Some(worker);
         } else if !worker.stop() {
@@ -118,14 +121,20 @@ impl Supervisor<'_> {
             if probe != 0 {
                 thread::sleep(self.args.timeout);
             }
-            if self.given_up.is_some()
-                || self.ask(&format!("{} {}", checks::PROBE, culprit.name))?.0 == Status::Passed
+            if self.given_up.is_some() || self.ask(checks::PROBE, culprit.name)?.0 == Status::Passed
             {
                 return Ok(());
             }
         }
         self.given_up = Some(format!("the GPU has not responded since {} failed", culprit.name));
         Ok(())
+    }
+
+    /// Called once SDMA has moved data. Returns whether it now stands in for a compute queue.
+    fn fall_back_to_sdma(&mut self) -> bool {
+        self.by_sdma = checks::COMPUTE_MOVES.iter().any(|name| self.blocked.contains_key(name));
+        self.blocked.remove(checks::TRANSFER);
+        self.by_sdma
     }
 
     fn reason_to_skip(&self, check: &Check) -> Option<String> {
@@ -141,6 +150,7 @@ pub(super) fn run(args: &Args, report: &mut Report) -> Result<()> {
         blocked: HashMap::new(),
         given_up: None,
         has_responded: false,
+        by_sdma: false,
     };
     let among = |list: &[&Check], check: &Check| list.iter().any(|it| it.name == check.name);
     let mut culprit = None;
@@ -161,7 +171,7 @@ pub(super) fn run(args: &Args, report: &mut Report) -> Result<()> {
         let started = Instant::now();
         let (status, reason) = match supervisor.reason_to_skip(check) {
             Some(reason) => (Status::Skipped, Some(reason)),
-            None => supervisor.ask(check.name)?,
+            None => supervisor.ask(check.name, check.name)?,
         };
         match status {
             Status::Passed => supervisor.has_responded |= check.name == checks::PROBE,
@@ -176,6 +186,12 @@ pub(super) fn run(args: &Args, report: &mut Report) -> Result<()> {
             }
         }
         report.record(check, status, reason, started.elapsed())?;
+        if (check.name, status) == (checks::SDMA_TRANSFER, Status::Passed)
+            && supervisor.fall_back_to_sdma()
+        {
+            report
+                .note("a compute queue failed to fill or copy, so later checks moved data by SDMA");
+        }
     }
     supervisor.worker.map(Worker::stop);
     Ok(())

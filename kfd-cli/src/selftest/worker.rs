@@ -1,6 +1,6 @@
 //! The process that touches the GPU. It answers in JSON.
 //!
-//! Each line of its input names a check to run, and the check that the report has reached.
+//! Each line of its input is a [`Request`].
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -14,6 +14,15 @@ use super::report::Status;
 use super::rig::{Rig, Unsupported};
 use super::simulated::{self, Injection};
 use crate::device::{Choice, Gpu, Needs};
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Request<'a> {
+    pub(super) check: &'a str,
+    /// The check that the report has reached.
+    pub(super) stage: &'a str,
+    /// Whether code and data reach VRAM by SDMA, and not by a compute queue.
+    pub(super) by_sdma: bool,
+}
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Message {
@@ -72,11 +81,12 @@ pub(super) fn run(args: &Args, choice: Choice) -> Result<ExitCode> {
     let mut kept = None;
     for line in io::stdin().lines() {
         let line = line?;
-        let (check, stage) = line.split_once(' ').unwrap_or((&line, &line));
+        let Request { check, stage, by_sdma } = serde_json::from_str(&line)?;
         let (check, stage) = (checks::named(check)?, checks::named(stage)?);
         let faults: Vec<_> =
             args.inject.iter().filter(|fault| fault.strikes(check, stage)).collect();
         let outcome = kept.take().map_or_else(|| open(args, choice), Ok).and_then(|rig| {
+            rig.device().set_sdma_transfers(by_sdma);
             let outcome = attempt(&rig, &faults, check);
             // A fault for one check ends with it: the next gets a new software GPU.
             kept = Some(rig).filter(|_| faults.is_empty());

@@ -42,9 +42,9 @@ fn skipped_by_sound_gpu(target: &str, flags: &str) -> String {
 
 #[test]
 fn each_generation_passes_all_that_it_has() {
-    assert_eq!(skipped_by_sound_gpu("gfx942", ""), "wave64");
-    assert_eq!(skipped_by_sound_gpu("gfx1030", ""), "preload xcc");
-    assert_eq!(skipped_by_sound_gpu("gfx1201", ""), "preload xcc");
+    assert_eq!(skipped_by_sound_gpu("gfx942", ""), "wave64 peer-write");
+    assert_eq!(skipped_by_sound_gpu("gfx1030", "--profile two-gpus"), "preload xcc");
+    assert_eq!(skipped_by_sound_gpu("gfx1201", ""), "preload peer-write xcc");
 }
 
 #[test]
@@ -63,8 +63,11 @@ fn every_modelled_target_passes() {
 #[test]
 fn what_a_machine_lacks_is_skipped_and_not_passed() {
     let skipped =
-        skipped_by_sound_gpu("gfx1100", "--profile no-svm,small-bar,no-atomics,linux-6.7");
-    assert_eq!(skipped, "preload host-vram host-atomics svm svm-migration xcc trap-handler");
+        skipped_by_sound_gpu("gfx1100", "--profile no-svm,small-bar,no-atomics,linux-6.7,two-gpus");
+    assert_eq!(
+        skipped,
+        "preload host-vram host-atomics svm svm-migration peer-write xcc trap-handler"
+    );
 }
 
 #[test]
@@ -130,6 +133,16 @@ fn kernels_are_still_checked_when_sdma_is_broken() {
     let (_, report) = selftest("gfx1100", &flags);
     assert_eq!(reason(&report, "sdma-copy"), "needs sdma-queue, which failed");
     assert_eq!(with_status(&report, "passed"), ["dispatch"]);
+}
+
+#[test]
+fn kernels_are_still_checked_when_a_compute_queue_cannot_copy() {
+    let checks = "fence,fill,copy,transfer,sdma-transfer,dispatch,kernel-atomics";
+    let (_, report) = selftest("gfx1100", &format!("{PATIENT} --inject no-cp-dma --only {checks}"));
+    assert_eq!(with_status(&report, "failed"), ["fill", "copy"]);
+    let passed = ["fence", "sdma-transfer", "dispatch", "kernel-atomics"];
+    assert_eq!(with_status(&report, "passed"), passed, "{report:#}");
+    assert!(report["notes"][0].as_str().unwrap().contains("by SDMA"), "{report:#}");
 }
 
 #[test]

@@ -72,6 +72,23 @@ pub(super) fn host_data_path(rig: &Rig) -> Result<()> {
     reread_after_host(rig, Memory::vram().host_visible())
 }
 
+/// Over PCIe, a peer's writes wait in the host data path as the host's do.
+pub(super) fn after_peer(rig: &Rig) -> Result<()> {
+    let gpu = rig.device();
+    require(gpu.context().device_count() > 1, "there is no other GPU")?;
+    step("opening another GPU");
+    let peer = gpu.context().device(usize::from(gpu.index() == 0))?;
+    peer.set_timeout(Some(rig.timeout));
+    let (pattern, unused) = (peer.load(CODE)?.kernel("pattern")?, rig.input(0)?);
+    let mut queue = peer.compute_queue()?;
+    reread(rig, Memory::vram(), "add", |_, buffer, round| {
+        // No wait on the host, which would give the writes time to drain.
+        // SAFETY: the buffer has a word for each thread.
+        unsafe { queue.launch(&pattern, usual_grid(), (buffer, &unused, round)) }?;
+        Ok(())
+    })
+}
+
 pub(super) fn write_back(rig: &Rig) -> Result<()> {
     let (pattern, unused, mut queue) = (rig.kernel("pattern")?, rig.input(0)?, rig.queue()?);
     let mut out = rig.device().upload_in(&[UNWRITTEN; WORDS as usize], Memory::gtt())?;

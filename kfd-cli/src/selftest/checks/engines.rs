@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use kfd::{Condition, QueueOptions, SignalUpdate};
+use zerocopy::IntoBytes;
 
 use crate::selftest::rig::{
-    Open, Rig, UNCACHED, UNWRITTEN, expect, expect_values, finish, stuck, words,
+    Open, Rig, UNCACHED, UNWRITTEN, as_words, expect, finish, stuck, words,
 };
 use crate::selftest::worker::step;
 
@@ -18,6 +19,9 @@ const FALL_ASLEEP: Duration = Duration::from_millis(4);
 /// Wake-ups in time that pass the check, and late ones that fail it. A busy host makes some late.
 const PROMPT_ROUNDS: u32 = 3;
 const LATE_ROUNDS: u32 = 8;
+/// Words under the 4 KiB from which a compute queue uses a kernel, and words far over that.
+pub(super) const SMALL: u32 = 500;
+pub(super) const LARGE: u32 = (1 << 18) + 3;
 
 pub(super) fn clock(rig: &Rig) -> Result<()> {
     step("reading the clocks");
@@ -97,17 +101,14 @@ pub(super) fn interrupt<E: Open>(rig: &Rig) -> Result<()> {
     bail!("the queue never held back for long enough to let a thread fall asleep")
 }
 
-pub(super) fn fill<E: Open>(rig: &Rig) -> Result<()> {
-    // Longer than one of GFX11's DMA_DATA packets.
-    const LEN: u32 = 20_000;
+pub(super) fn fill<E: Open, const LEN: u32>(rig: &Rig) -> Result<()> {
     let (out, mut queue) = (rig.results(LEN)?, rig.queue::<E>()?);
     queue.fill(&mut out.slice(1..LEN as usize - 1)?, 0x0bad_cafe)?;
     finish(&mut queue)?;
     expect(&out.to_vec()?, |index| if index % (LEN - 1) == 0 { UNWRITTEN } else { 0x0bad_cafe })
 }
 
-pub(super) fn copy<E: Open>(rig: &Rig) -> Result<()> {
-    const LEN: u32 = 20_000;
+pub(super) fn copy<E: Open, const LEN: u32>(rig: &Rig) -> Result<()> {
     let (data, mut queue) = (words(1, LEN), rig.queue::<E>()?);
     let (from, mut to) = (rig.device().upload_in(&data, UNCACHED)?, rig.results(LEN)?);
     queue.copy(&mut to, &from)?;
@@ -115,10 +116,13 @@ pub(super) fn copy<E: Open>(rig: &Rig) -> Result<()> {
     expect(&to.to_vec()?, |index| data[index as usize])?;
 
     step("copying bytes at odd addresses");
-    let bytes = rig.device().upload_in(b"0123456789abcdef", UNCACHED)?;
-    queue.copy(&mut bytes.slice(11..14)?, &bytes.slice(1..4)?)?;
+    let (mut expected, len) = (data.as_bytes().to_vec(), 2 * LEN as usize - 7);
+    let (bytes, start) = (rig.device().upload_in(&expected, UNCACHED)?, expected.len() / 2 + 1);
+    queue.copy(&mut bytes.slice(start..start + len)?, &bytes.slice(2..2 + len)?)?;
     finish(&mut queue)?;
-    expect_values(&bytes.to_vec()?, b"0123456789a123ef")
+    expected.copy_within(2..2 + len, start);
+    let [got, expected] = [bytes.to_vec()?, expected].map(|bytes| as_words(&bytes));
+    expect(&got, |index| expected[index as usize])
 }
 
 pub(super) fn ring_wrap<E: Open>(rig: &Rig) -> Result<()> {

@@ -65,6 +65,13 @@ pub(super) fn globals(rig: &Rig) -> Result<()> {
     expect(&map(rig, &rig.kernel("globals")?, 0)?, |index| 11 * (index % 4 + 1) + 33 * 256)
 }
 
+pub(super) fn unaligned(rig: &Rig) -> Result<()> {
+    expect(&map(rig, &rig.kernel("unaligned")?, 0)?, |index| {
+        let pair = u64::from(word(0, index + 1)) << 32 | u64::from(word(0, index));
+        (pair >> (8 * (3 - index % 4))) as u32
+    })
+}
+
 pub(super) fn wave(rig: &Rig) -> Result<()> {
     let lanes = if rig.device().node().target_properties().wave32 { 32 } else { 64 };
     vote(rig, &rig.kernel("vote")?, lanes)
@@ -104,6 +111,11 @@ pub(super) fn dynamic_lds(rig: &Rig) -> Result<()> {
     expect(&out.to_vec()?, reversed_in_group)
 }
 
+pub(super) fn lds_pointer(rig: &Rig) -> Result<()> {
+    let got = map(rig, &rig.kernel("lds_pointer")?, 3)?;
+    expect(&got, |index| reversed_in_group(index).wrapping_add(3))
+}
+
 pub(super) fn atomics(rig: &Rig) -> Result<()> {
     let (kernel, mut counter) = (rig.kernel("count")?, rig.device().upload(&[0u32])?);
     // SAFETY: every thread adds to the one word.
@@ -123,6 +135,10 @@ pub(super) fn scratch(rig: &Rig) -> Result<()> {
         "the kernel was built with no stack"
     );
     expect(&map(rig, &kernel, 5)?, spilled(5))
+}
+
+pub(super) fn stack_pointer(rig: &Rig) -> Result<()> {
+    expect(&map(rig, &rig.kernel("stack_pointer")?, 3)?, |index| word(0, index).wrapping_add(3))
 }
 
 pub(super) fn scratch_growth(rig: &Rig) -> Result<()> {

@@ -5,9 +5,11 @@ use std::ptr::NonNull;
 use anyhow::{Result, ensure};
 use kfd::{Memory, SvmAccess, SvmLocation};
 use memmap2::MmapMut;
-use zerocopy::{FromBytes, IntoBytes};
+use zerocopy::IntoBytes;
 
-use crate::selftest::rig::{Rig, UNWRITTEN, WORDS, expect, require, run, usual_grid, word, words};
+use crate::selftest::rig::{
+    Rig, UNWRITTEN, WORDS, as_words, expect, require, run, usual_grid, word, words,
+};
 use crate::selftest::worker::step;
 
 pub(super) fn open(rig: &Rig) -> Result<()> {
@@ -36,19 +38,14 @@ pub(super) fn vram(rig: &Rig) -> Result<()> {
 }
 
 pub(super) fn transfer<const SDMA: bool>(rig: &Rig) -> Result<()> {
-    let round_trip = || {
-        step("uploading");
-        // More than one half of the staging memory.
-        let data = words(2, (1 << 19) + 3);
-        let buffer = rig.device().upload(&data)?;
-        step("downloading");
-        let back = buffer.to_vec()?;
-        if back == data { Ok(()) } else { expect(&back, |index| data[index as usize]) }
-    };
     rig.device().set_sdma_transfers(SDMA);
-    let outcome = round_trip();
-    rig.device().set_sdma_transfers(false);
-    outcome
+    step("uploading");
+    // More than one half of the staging memory.
+    let data = words(2, (1 << 19) + 3);
+    let buffer = rig.device().upload(&data)?;
+    step("downloading");
+    let back = buffer.to_vec()?;
+    if back == data { Ok(()) } else { expect(&back, |index| data[index as usize]) }
 }
 
 pub(super) fn pinned(rig: &Rig) -> Result<()> {
@@ -103,6 +100,5 @@ fn add_in_svm(rig: &Rig, migrate: bool) -> Result<()> {
     // SAFETY: the range has a word for each thread, and the host leaves it alone meanwhile.
     unsafe { run(&mut queue, &add, usual_grid(), (range.address(), range.address(), 9u32)) }?;
     step("reading the pages on the host");
-    let got: Vec<u32> = pages.chunks(4).flat_map(u32::read_from_bytes).collect();
-    expect(&got, |index| word(6, index).wrapping_add(9))
+    expect(&as_words(&pages), |index| word(6, index).wrapping_add(9))
 }

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::{Acquire, Release};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use kfd::{Compute, ComputeQueue, Condition, Grid, QueueOptions, Sdma, SignalUpdate};
+use kfd::{Compute, ComputeQueue, Condition, Grid, QueueOptions, Sdma, SharedBuffer, SignalUpdate};
 
 use crate::selftest::rig::{
     BLOCK, Rig, WORDS, expect, expect_values, finish, read_shared, require, run, stuck, usual_grid,
@@ -93,24 +94,34 @@ pub(super) fn cu_mask(rig: &Rig) -> Result<()> {
     require(unmasked.len() > 1, "the mask was accepted, but waves report one unit even without it")
 }
 
-/// Runs `meanwhile` between a kernel's start and the host's leave for it to end.
-fn hold_kernel(rig: &Rig, meanwhile: impl FnOnce(&mut ComputeQueue) -> Result<()>) -> Result<()> {
-    let (hold, mut out, mut queue) =
-        (rig.kernel("hold")?, rig.results(BLOCK)?, rig.queue::<Compute>()?);
-    let shared = rig.device().shared::<u32>(2)?;
-    let flags = shared.atomics()?;
-    // SAFETY: the kernel touches the two flags, and a word of `out` for each thread.
-    let fence = unsafe { queue.launch(&hold, Grid::new(1, BLOCK), (&mut out, &shared, 3u32)) }?;
+/// Runs `meanwhile` between the start of kernels that wait on `flags`, and their leave to end.
+fn while_held(
+    rig: &Rig,
+    queue: &mut ComputeQueue,
+    flags: &SharedBuffer<u32>,
+    meanwhile: impl FnOnce(&mut ComputeQueue) -> Result<()>,
+) -> Result<()> {
+    let (flags, fence) = (flags.atomics()?, queue.fence());
     step("watching for the running kernel's flag");
     let started = rig.watch(|| flags[0].load(Acquire) == 1 || fence.is_done().is_err());
-    let outcome = if started { meanwhile(&mut queue) } else { Ok(()) };
+    let outcome = if started { meanwhile(queue) } else { Ok(()) };
     let ended_early = fence.is_done();
     // Whatever went wrong, do not leave a kernel spinning.
     flags[1].store(1, Release);
     outcome?;
     ensure!(!ended_early?, "the kernel ended before the host let it");
-    finish(&mut queue)?;
+    finish(queue)?;
     ensure!(started, "the host did not see the kernel's write while it ran");
+    Ok(())
+}
+
+fn hold_kernel(rig: &Rig, meanwhile: impl FnOnce(&mut ComputeQueue) -> Result<()>) -> Result<()> {
+    let (hold, mut out, mut queue) =
+        (rig.kernel("hold")?, rig.results(BLOCK)?, rig.queue::<Compute>()?);
+    let flags = rig.device().shared::<u32>(2)?;
+    // SAFETY: the kernel touches the two flags, and a word of `out` for each thread.
+    unsafe { queue.launch(&hold, Grid::new(1, BLOCK), (&mut out, &flags, 3u32)) }?;
+    while_held(rig, &mut queue, &flags, meanwhile)?;
     expect(&out.to_vec()?, |index| {
         word(3, index).wrapping_sub(word(3, 255 - index).wrapping_mul(2))
     })
@@ -121,11 +132,37 @@ pub(super) fn live_memory(rig: &Rig) -> Result<()> {
 }
 
 /// To update a queue, the driver takes it off the GPU, and its waves go to the save area.
+fn preempt(queue: &mut ComputeQueue) -> Result<()> {
+    step("changing the priority of a busy queue");
+    [3, 11].into_iter().try_for_each(|priority| Ok(queue.set_priority(priority)?))
+}
+
 pub(super) fn preemption(rig: &Rig) -> Result<()> {
-    hold_kernel(rig, |queue| {
-        step("changing the priority of a busy queue");
-        [3, 11].into_iter().try_for_each(|priority| Ok(queue.set_priority(priority)?))
-    })
+    hold_kernel(rig, preempt)
+}
+
+/// GFX10's control stack is too small for some PM4 work, though not for any AQL work. This is the
+/// likeliest such shape: as many small dispatches in flight as the GPU takes.
+pub(super) fn preempt_many(rig: &Rig) -> Result<()> {
+    const LAUNCHES: usize = 1024;
+    const GROUPS: u32 = 3;
+    const THREADS: u32 = 32;
+    const EACH: usize = (GROUPS * THREADS) as usize;
+    let (crowd, mut queue) = (rig.kernel("crowd")?, rig.queue::<Compute>()?);
+    let (out, flags) = (rig.results((LAUNCHES * EACH) as u32)?, rig.device().shared::<u32>(2)?);
+    let mut batch = queue.batch();
+    for first in (0..out.len()).step_by(EACH) {
+        let arguments = (&mut out.slice(first..first + EACH)?, &flags, first as u32);
+        // SAFETY: each launch touches the two flags, and a word of its own slice for each thread.
+        unsafe { batch.overlap().launch(&crowd, Grid::new(GROUPS, THREADS), arguments) }?;
+    }
+    queue.submit(&mut batch)?;
+    while_held(rig, &mut queue, &flags, |queue| {
+        // Time for the GPU to fill up.
+        std::thread::sleep(Duration::from_millis(10));
+        preempt(queue)
+    })?;
+    expect(&out.to_vec()?, |index| word(0, index))
 }
 
 pub(super) fn cooperative(rig: &Rig) -> Result<()> {
