@@ -138,9 +138,9 @@ static inline volatile u32 *generic(volatile u32 *pointer) {
 
 // Each of these two writes through a generic pointer, and reads the same word without one.
 __gpu_kernel void stack_pointer(u32 *out, const u32 *in, u32 seed) {
-    volatile u32 slot = 0;
+    u32 slot = 0;
     *generic(&slot) = in[thread()] + seed;
-    out[thread()] = slot;
+    out[thread()] = *(volatile __gpu_private u32 *)&slot;
 }
 
 __gpu_kernel void lds_pointer(u32 *out, const u32 *in, u32 seed) {
