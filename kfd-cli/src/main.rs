@@ -64,7 +64,7 @@ enum Command {
 
 fn run(command: Command, device: Choice) -> Result<ExitCode> {
     match command {
-        Command::Info(args) => info::run(&args, &*device.os()?),
+        Command::Info(args) => info::run(&args, &device.os()?),
         Command::Saxpy(args) => saxpy::run(&args, device),
         Command::Launch(args) => launch::run(&args, device),
         Command::Run(args) => run::run(&args, device),

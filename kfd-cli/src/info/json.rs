@@ -34,7 +34,7 @@ pub(super) fn report(report: &Report) -> Value {
 
 fn gpu(index: usize, entry: &GpuReport) -> Value {
     let (gpu, properties) = (&entry.gpu, entry.gpu.properties());
-    let area = gpu.wave_save_area();
+    let area = entry.wave_save;
     let raw: Map<_, _> = properties
         .entries()
         .filter(|(key, _)| !matches!(*key, "hive_id" | "unique_id"))
@@ -69,6 +69,7 @@ fn gpu(index: usize, entry: &GpuReport) -> Value {
             "control_stack_bytes": area.control_stack_bytes,
             "bytes_per_xcc": area.bytes_per_xcc,
             "total_bytes": area.total_bytes,
+            "overflow_bytes": area.overflow_bytes,
         },
         "banks": list(gpu.banks(), |bank| json!({
             "kind": names::heap(bank),

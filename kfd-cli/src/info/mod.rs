@@ -1,5 +1,7 @@
 //! `kfd info`: what GPUs and other accelerators a machine has.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result, bail};
 use kfd_hal::Os;
 
@@ -22,7 +24,7 @@ pub(crate) struct Args {
 }
 
 /// Describes the machine that `os` stands for, or the tree that `--topology` names.
-pub(crate) fn run(args: &Args, os: &dyn Os) -> Result<()> {
+pub(crate) fn run(args: &Args, os: &Arc<dyn Os>) -> Result<()> {
     let report = match &args.topology {
         Some(root) => Report::of_tree(&kfd_hal::Linux, root).context(
             "--topology takes a copy of /sys/class/kfd/kfd/topology, with a folder `nodes` in it",

@@ -1,7 +1,10 @@
 //! Gathers all that `kfd info` shows.
 
+use std::sync::Arc;
+
 use kfd_hal::{
     Accelerator, Cache, DeviceInfo, Gpu, Kfd, Os, RenderNode, Topology, TopologyError, Version,
+    WaveSaveArea,
 };
 
 use super::products::{self, Products};
@@ -27,6 +30,8 @@ pub(super) struct GpuReport {
     pub(super) caches: Vec<(Cache, usize)>,
     /// What the render node adds; `None` for a tree.
     pub(super) device: Option<DeviceInfo>,
+    /// The area that the driver accepts, as far as that is known.
+    pub(super) wave_save: WaveSaveArea,
 }
 
 impl GpuReport {
@@ -42,8 +47,8 @@ impl Report {
         Ok(report)
     }
 
-    pub(super) fn of_machine(os: &dyn Os) -> Self {
-        let mut report = Self::default();
+    pub(super) fn of_machine(system: &Arc<dyn Os>) -> Self {
+        let (os, mut report) = (&**system, Self::default());
         match kfd_hal::accelerators(os) {
             Ok(accelerators) => report.accelerators = Some(accelerators),
             Err(error) => report.warnings.push(error.to_string()),
@@ -67,7 +72,23 @@ impl Report {
         for entry in &mut report.gpus {
             entry.product = products::from_firmware(os, &entry.gpu).or(entry.product.take());
         }
+        report.try_save_areas(system);
         report
+    }
+
+    /// Only making a queue tells whether the driver insists on the smaller area.
+    fn try_save_areas(&mut self, os: &Arc<dyn Os>) {
+        for (index, entry) in self.gpus.iter_mut().enumerate() {
+            let Some(fallback) = entry.gpu.fallback_wave_save_area() else { continue };
+            let device = kfd::Context::with_os(os.clone()).and_then(|it| it.device(index));
+            match device.and_then(|it| it.compute_queue().map(|_| it.uses_fallback_save_area())) {
+                Ok(true) => entry.wave_save = fallback,
+                Ok(false) => {}
+                Err(error) => self.warnings.push(format!(
+                    "cannot tell which wave-save area the driver takes for GPU {index}: {error}"
+                )),
+            }
+        }
     }
 
     fn add_topology(
@@ -86,7 +107,8 @@ impl Report {
             let device = device_info(&gpu);
             let revision = device.map(|device| device.raw.pci_rev);
             let product = products.name(gpu.properties().device_id, revision).map(String::from);
-            self.gpus.push(GpuReport { gpu, product, caches: counted(caches), device });
+            let (caches, wave_save) = (counted(caches), gpu.wave_save_area());
+            self.gpus.push(GpuReport { gpu, product, caches, device, wave_save });
         }
         self.topology = topology;
     }
@@ -116,4 +138,25 @@ fn counted(mut caches: Vec<Cache>) -> Vec<(Cache, usize)> {
     };
     caches.sort_by_key(shape);
     caches.chunk_by(|a, b| shape(a) == shape(b)).map(|same| (same[0].clone(), same.len())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use kfd_sim::{Driver, Sim};
+
+    use super::{Arc, Os, Report};
+    use crate::info::{json, text};
+
+    #[test]
+    fn the_fallback_save_area_is_shown_only_under_the_driver_that_insists_on_it() {
+        // That driver counts 0x40000 bytes of VGPRs for each of 40 CUs, which have 0x60000.
+        for (driver, missing) in
+            [(Driver::Linux6_7, 0), (Driver::Linux6_12, 40 * 0x2_0000), (Driver::Latest, 0)]
+        {
+            let sim = Sim::builder().gpu(kfd::Target::GFX1151).driver(driver).build().unwrap();
+            let report = Report::of_machine(&(sim as Arc<dyn Os>));
+            assert_eq!(json::report(&report)["gpus"][0]["wave_save"]["overflow_bytes"], missing);
+            assert_eq!(text::report(&report).contains("Wave-save fallback"), missing != 0);
+        }
+    }
 }

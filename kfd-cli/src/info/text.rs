@@ -93,7 +93,7 @@ pub(super) fn report(report: &Report) -> String {
         identity(&mut page, entry);
         compute(&mut page, gpu);
         memory(&mut page, entry);
-        queues(&mut page, gpu);
+        queues(&mut page, entry);
         links(&mut page, "Links", gpu.links());
         links(&mut page, "Indirect links", gpu.indirect_links());
         firmware_and_features(&mut page, gpu);
@@ -184,8 +184,8 @@ fn memory(page: &mut Page, entry: &GpuReport) {
     }
 }
 
-fn queues(page: &mut Page, gpu: &Gpu) {
-    let (given, area) = (gpu.properties(), gpu.wave_save_area());
+fn queues(page: &mut Page, entry: &GpuReport) {
+    let (given, area) = (entry.gpu.properties(), entry.wave_save);
     page.section("Queues");
     page.figure("Hardware compute queues", given.num_cp_queues, "");
     page.figure("SDMA engines", given.num_sdma_engines, "");
@@ -193,6 +193,13 @@ fn queues(page: &mut Page, gpu: &Gpu) {
     page.figure("Queues per SDMA engine", given.num_sdma_queues_per_engine, "");
     page.figure("GWS barriers", given.num_gws, "");
     page.row("Wave-save area per queue", size(area.total_bytes));
+    if area.overflow_bytes != 0 {
+        let more = size(area.overflow_bytes);
+        page.row(
+            "Wave-save fallback",
+            format!("the driver's size is too small; {more} more follow it"),
+        );
+    }
     page.row("Wave-save size per XCC", format!("{} B", area.bytes_per_xcc));
     page.row("Control stack per XCC", size(area.control_stack_bytes.into()));
 }

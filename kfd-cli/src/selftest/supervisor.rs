@@ -45,13 +45,19 @@ impl Worker {
         Ok(Self { process, messages })
     }
 
-    fn ask(&mut self, request: &str, timeout: Duration) -> (Status, Option<String>) {
+    fn ask(
+        &mut self,
+        request: &str,
+        timeout: Duration,
+        notes: &mut Vec<String>,
+    ) -> (Status, Option<String>) {
         // If the worker is gone, the missing answer says so.
         let _ = self.process.stdin.as_mut().map(|pipe| writeln!(pipe, "{request}"));
         let (patience, mut step) = (timeout * SILENT_TIMEOUTS, "starting".to_owned());
         let why = loop {
             match self.messages.recv_timeout(patience) {
                 Ok(Message::Step(next)) => step = next,
+                Ok(Message::Note(note)) => notes.push(note),
                 Ok(Message::Done(Status::Failed, why)) => break why.unwrap_or_default(),
                 Ok(Message::Done(status, why)) => return (status, why),
                 Err(RecvTimeoutError::Timeout) => {
@@ -96,6 +102,8 @@ struct Supervisor<'a> {
     has_responded: bool,
     /// A compute queue failed to move data and SDMA did not, so later checks use that.
     by_sdma: bool,
+    /// From workers, and not yet in the report.
+    notes: Vec<String>,
 }
 
 impl Supervisor<'_> {
@@ -105,7 +113,7 @@ impl Supervisor<'_> {
             Some(worker) => worker,
             None => Worker::start().context("cannot start a process for the checks")?,
         };
-        let answer = worker.ask(&request, self.args.timeout);
+        let answer = worker.ask(&request, self.args.timeout, &mut self.notes);
         if answer.0 != Status::Failed {
             self.worker = Some(worker);
         } else if !worker.stop() {
@@ -151,6 +159,7 @@ pub(super) fn run(args: &Args, report: &mut Report) -> Result<()> {
         given_up: None,
         has_responded: false,
         by_sdma: false,
+        notes: Vec::new(),
     };
     let among = |list: &[&Check], check: &Check| list.iter().any(|it| it.name == check.name);
     let mut culprit = None;
@@ -186,6 +195,7 @@ pub(super) fn run(args: &Args, report: &mut Report) -> Result<()> {
             }
         }
         report.record(check, status, reason, started.elapsed())?;
+        supervisor.notes.drain(..).for_each(|note| report.note(&note));
         if (check.name, status) == (checks::SDMA_TRANSFER, Status::Passed)
             && supervisor.fall_back_to_sdma()
         {

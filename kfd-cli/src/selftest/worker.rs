@@ -28,6 +28,8 @@ pub(super) struct Request<'a> {
 pub(super) enum Message {
     /// What the check does next. It goes first, so that it is known even if the process dies.
     Step(String),
+    /// For the end of the report.
+    Note(String),
     Done(Status, Option<String>),
 }
 
@@ -88,6 +90,11 @@ pub(super) fn run(args: &Args, choice: Choice) -> Result<ExitCode> {
         let outcome = kept.take().map_or_else(|| open(args, choice), Ok).and_then(|rig| {
             rig.device().set_sdma_transfers(by_sdma);
             let outcome = attempt(&rig, &faults, check);
+            if rig.device().uses_fallback_save_area() {
+                let note = "the driver insists on too small a wave-save area, so the fallback was \
+                            used; a failure of preemption may come from that";
+                send(&Message::Note(note.into()));
+            }
             // A fault for one check ends with it: the next gets a new software GPU.
             kept = Some(rig).filter(|_| faults.is_empty());
             outcome

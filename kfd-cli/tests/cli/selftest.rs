@@ -146,6 +146,17 @@ fn kernels_are_still_checked_when_a_compute_queue_cannot_copy() {
 }
 
 #[test]
+fn the_fallback_save_area_is_noted_once_and_only_where_it_is_used() {
+    for (profile, count) in [("linux-6.7", 0), ("linux-6.12", 1)] {
+        let flags = format!("{PATIENT} --profile {profile} --only queue,fence");
+        let (status, report) = selftest("gfx1151", &flags);
+        let notes = report["notes"].as_array().unwrap().iter();
+        let notes = notes.filter(|note| note.as_str().unwrap().contains("wave-save"));
+        assert_eq!((status, notes.count()), (Some(0), count), "{report:#}");
+    }
+}
+
+#[test]
 fn a_stalled_ring_is_told_from_a_lost_fence() {
     let (_, report) = selftest("gfx1100", "--timeout 1 --inject stall@fence --only fence,fill");
     assert!(reason(&report, "fence").contains("has yet to read"), "{report:#}");
