@@ -321,14 +321,14 @@ impl QueueMemory {
         self.compute.push(allocate(eop_bytes, Memory::vram().executable())?);
         // The driver reads the header through the CPU's mapping, so the area cannot be hidden VRAM.
         let kind = Memory::gtt().coherent().executable();
-        let (declared, true_bytes) = (area.total_bytes, gpu.node.wave_save_area().total_bytes);
-        if declared < true_bytes {
+        let declared = area.total_bytes as usize;
+        if area.overflow_bytes != 0 {
             // The hardware saves all its registers whatever the driver was told, and the driver
             // checks only the mapping that the area starts in.
-            let sizes = (declared as usize, true_bytes as usize);
+            let sizes = (declared, declared + area.overflow_bytes as usize);
             self.compute.extend(Object::allocate_split(connection, gpu, sizes, kind)?);
         } else {
-            self.compute.push(allocate(declared as usize, kind)?);
+            self.compute.push(allocate(declared, kind)?);
         }
         let (eop, save) = (&self.compute[0], &self.compute[1]);
         for (offset, header) in area.headers(self.control(ERROR_WORD), driver.alarm) {
