@@ -102,6 +102,12 @@ pub enum Error {
         /// The command line.
         command: String,
     },
+    /// LLVM 22's `ftell` and `fseek` differ only in words that `fgets` has filled with zero bytes.
+    #[error(
+        "the program called ftell or fseek after fgets had read zero bytes, and the libc of \
+         LLVM 22 does not say which; read binary data with fread"
+    )]
+    AmbiguousSeek,
     /// GCC's output ring holds something that no program writes.
     #[error("the output ring is corrupt ({what} is {value}); the program wrote over it")]
     #[non_exhaustive]

@@ -70,7 +70,7 @@ impl Protocol {
 /// The shape of a shared block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Layout {
-    protocol: Protocol,
+    pub(super) protocol: Protocol,
     pub(super) ports: usize,
     pub(super) lanes: u32,
 }

@@ -3,11 +3,11 @@
 //! Each side has a flag that only it writes. The server's turn is while the two differ, and a side
 //! hands the packets over by flipping its own.
 
-use alloc::{rc::Rc, vec::Vec};
+use alloc::{collections::BTreeMap, rc::Rc, vec::Vec};
 use core::sync::atomic::{AtomicU32, Ordering};
-use core::{cell::Cell, fmt, future::poll_fn, task::Poll};
+use core::{cell::Cell, cell::RefCell, fmt, future::poll_fn, task::Poll};
 
-use super::layout::{Layout, PACKET_WORDS};
+use super::layout::{Layout, PACKET_WORDS, Protocol};
 use crate::{Error, memory};
 
 const PACKET_BYTES: usize = 4 * PACKET_WORDS;
@@ -18,6 +18,11 @@ const LENGTH_BYTES: usize = 8;
 /// would be, as it finds it. The server keeps a value there that no `fseek` would send.
 fn mark_whence_unset(packet: &[AtomicU32]) {
     memory::write_u64(&packet[4..], u64::from_le_bytes(*b"no seek!"));
+}
+
+/// The words in which `fseek` sends its offset and `whence`.
+fn seek_words(packet: &[AtomicU32]) -> [u64; 2] {
+    [2, 4].map(|at| memory::read_u64(&packet[at..]))
 }
 
 /// What one lane sends or receives in one turn.
@@ -32,6 +37,8 @@ pub(super) struct Channel<'m> {
     pub(super) worked: Cell<bool>,
     held_bytes: Cell<usize>,
     pub(super) data_limit: Cell<usize>,
+    /// For each packet, by address, whose mark lies under data that reads as a `whence`: that data.
+    false_seeks: RefCell<BTreeMap<usize, [u64; 2]>>,
 }
 
 impl<'m> Channel<'m> {
@@ -44,6 +51,19 @@ impl<'m> Channel<'m> {
             worked: Cell::new(false),
             held_bytes: Cell::new(0),
             data_limit: Cell::new(data_limit),
+            false_seeks: RefCell::default(),
+        }
+    }
+
+    fn mark(&self, packet: &[AtomicU32]) {
+        mark_whence_unset(packet);
+        self.false_seeks.borrow_mut().remove(&packet.as_ptr().addr());
+    }
+
+    fn note_data(&self, packet: &[AtomicU32]) {
+        let left = seek_words(packet);
+        if self.layout.protocol == Protocol::Llvm22 && i16::try_from(left[1] as i64).is_ok() {
+            self.false_seeks.borrow_mut().insert(packet.as_ptr().addr(), left);
         }
     }
 
@@ -121,7 +141,7 @@ impl<'m> Port<'m> {
         self.await_turn().await;
         let mut packets = packets.into_iter();
         for words in self.packets() {
-            mark_whence_unset(words);
+            self.channel.mark(words);
             let values = packets.next().unwrap_or([0; WORDS]);
             words.chunks(2).zip(values).for_each(|(pair, value)| memory::write_u64(pair, value));
         }
@@ -173,8 +193,9 @@ impl<'m> Port<'m> {
         loop {
             for (words, blob) in self.packets().zip(&mut unsent) {
                 let (piece, rest) = blob.split_at(blob.len().min(PACKET_BYTES - skip));
-                mark_whence_unset(words);
+                self.channel.mark(words);
                 memory::write_bytes(&words[skip / 4..], piece);
+                self.channel.note_data(words);
                 *blob = rest;
             }
             self.end_turn();
@@ -184,6 +205,12 @@ impl<'m> Port<'m> {
             skip = 0;
             self.await_turn().await;
         }
+    }
+
+    /// Whether a lane's offset and `whence` equal the data that the server left in their place.
+    pub(super) fn repeats_false_seek(&self) -> bool {
+        let left = self.channel.false_seeks.borrow();
+        self.packets().any(|words| left.get(&words.as_ptr().addr()) == Some(&seek_words(words)))
     }
 
     /// Counts `bytes` of host memory against the data limit until the call ends.
@@ -228,7 +255,7 @@ impl<'m> Port<'m> {
 impl Drop for Port<'_> {
     fn drop(&mut self) {
         if self.has_received {
-            self.packets().for_each(mark_whence_unset);
+            self.packets().for_each(|words| self.channel.mark(words));
             self.end_turn();
         }
         self.channel.held_bytes.set(self.channel.held_bytes.get() - self.held_bytes);

@@ -158,7 +158,7 @@ async fn serve_libc(mut port: Port<'_>, services: Rc<Services<'_>>) -> Result<()
         READ => stdio_calls::read(port, host).await?,
         FGETS => stdio_calls::fgets(port, host).await?,
         FOPEN => stdio_calls::fopen(port, host).await?,
-        FCLOSE | FEOF..=UNGETC => stdio_calls::control(port, host).await,
+        FCLOSE | FEOF..=UNGETC => stdio_calls::control(port, host).await?,
         PRINTF_STDOUT..=PACKED_PRINTF_STREAM => stdio_calls::printf(port, host).await?,
         REMOVE => stdio_calls::remove(port, host).await?,
         RENAME => stdio_calls::rename(port, host).await?,

@@ -163,10 +163,14 @@ pub(super) async fn fopen(port: &mut Port<'_>, host: &RefCell<Host>) -> Result<(
 }
 
 /// The calls that take one packet and give one word.
-pub(super) async fn control(port: &mut Port<'_>, host: &RefCell<Host>) {
+pub(super) async fn control(port: &mut Port<'_>, host: &RefCell<Host>) -> Result<(), Error> {
     let opcode = port.opcode();
+    if opcode == opcode::FSEEK && port.repeats_false_seek() {
+        return Err(Error::AmbiguousSeek);
+    }
     port.answer(|packet| control_lane(opcode, packet, &mut host.borrow_mut()).unwrap_or(FAILED))
         .await;
+    Ok(())
 }
 
 fn control_lane(opcode: u32, packet: Packet, host: &mut Host) -> Result<u64, Errno> {

@@ -278,3 +278,21 @@ fn llvm_22s_ftell_gives_the_position_though_it_sends_the_opcode_of_fseek() {
     assert_eq!(ftell(), 5);
     assert_eq!(device.call(17).send(&[1, 0, 7]).result(), -1, "7 is no whence");
 }
+
+#[test]
+fn an_ftell_that_zero_bytes_disguise_as_a_rewind_ends_the_run_and_other_seeks_go_on() {
+    let after_fgets = || {
+        let (device, files) = recorded();
+        files.insert(b"stdin", &[0; 40]).unwrap();
+        device.call(7).send(&[200, 1]).receive_blobs();
+        device
+    };
+    let device = after_fgets();
+    device.call(17).send(&[1]);
+    assert_eq!(device.poll(), Err(Error::AmbiguousSeek));
+
+    let device = after_fgets();
+    assert_eq!(device.call(17).send(&[1, 9, 0]).result(), 0);
+    assert_eq!(device.call(17).send(&[1]).result(), 9);
+    assert_eq!(device.call(17).send(&[1, 0, 0]).result(), 0);
+}
