@@ -25,3 +25,12 @@ __gpu_kernel void fail(volatile int *data, int how) {
   while (*data)
     __builtin_amdgcn_s_sleep(10);
 }
+
+// Takes `levels` times 256 bytes of stack.
+__attribute__((noinline)) static int descend(int levels) {
+  volatile char frame[256];
+  frame[levels % 256] = 1;
+  return levels ? descend(levels - 1) + frame[levels % 256] : 0;
+}
+
+__gpu_kernel void recurse(int *out, int levels) { *out = descend(levels); }

@@ -102,7 +102,7 @@ impl Table {
 }
 
 pub(crate) fn run(args: &Args, choice: Choice) -> Result<()> {
-    let gpu = choice.open(Needs { no_fallback: true, strict: true, ..Needs::default() })?;
+    let gpu = choice.open(Needs { no_fallback: true, ..Needs::default() })?;
     gpu.device.set_timeout(Some(TIMEOUT));
     let hardware = gpu.sim.is_none();
     let bytes = args.bytes.unwrap_or(if hardware { 64 << 20 } else { 4 << 20 });

@@ -7,7 +7,8 @@ use anyhow::{Context as _, Result, anyhow, bail};
 use kfd::{Context, ContextOptions, Device, Target};
 use kfd_elf_loader::{Feature, TargetId, for_each_object, select_first};
 use kfd_hal::{Errno, Kfd, Linux, OpenError, Os};
-use kfd_sim::{Class, Report, Sim};
+use kfd_sim::session::parse_hazard;
+use kfd_sim::{Cause, Class, Report, Sim};
 
 use crate::number;
 
@@ -38,13 +39,26 @@ impl FromStr for Choice {
     }
 }
 
+/// The options of a command that runs the user's code, for what the software GPU finds in it.
+#[derive(clap::Args)]
+pub(crate) struct Hazards {
+    /// On the software GPU, fail at the first hazard. This is the default
+    #[arg(long)]
+    pub(crate) strict: bool,
+    /// On the software GPU, ignore one kind of hazard, named as in its report; may repeat
+    #[arg(long, value_name = "HAZARD", value_delimiter = ',', value_parser = parse_hazard)]
+    pub(crate) allow: Vec<Cause>,
+}
+
 /// What a command asks of its GPU.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Needs<'a> {
     /// The code to run. It picks among real GPUs, and gives plain `sim` its target.
     pub(crate) code: Option<&'a [u8]>,
-    /// A hazard stops the software GPU.
-    pub(crate) strict: bool,
+    /// The hazards that the software GPU ignores.
+    pub(crate) allowed: &'a [Cause],
+    /// Any other is a warning, and does not stop it. Only for results that are not kept.
+    pub(crate) lenient: bool,
     /// The results would mislead if the software GPU stood in unasked.
     pub(crate) no_fallback: bool,
 }
@@ -127,11 +141,12 @@ fn open_sim(target: Option<Target>, needs: Needs<'_>) -> Result<Gpu> {
     let built_for = needs.code.filter(|_| target.is_none()).and_then(target_of);
     let target = target.or(built_for.map(|id| id.target).filter(|&it| !DEFAULT_TARGET.runs(it)));
     let mut builder =
-        Sim::builder().gpu(target.map_or(DEFAULT_TARGET, processor)).strict(needs.strict);
-    if !needs.strict {
+        Sim::builder().gpu(target.map_or(DEFAULT_TARGET, processor)).strict(!needs.lenient);
+    builder = needs.allowed.iter().fold(builder, |builder, &cause| builder.allow(cause));
+    if needs.lenient {
         builder = builder.on_report(|report| {
             if report.class() == Class::Hazard {
-                eprintln!("warning: {report}");
+                eprintln!("warning: {report}{}", remedy(report));
             }
         });
     }
@@ -145,6 +160,15 @@ fn open_sim(target: Option<Target>, needs: Needs<'_>) -> Result<Gpu> {
         .and_then(|context| context.device(0))
         .context("cannot start the software GPU")?;
     Ok(Gpu { device, sim: Some(sim) })
+}
+
+/// The runtime sizes scratch and LDS as it is told, so these hazards are the user's to mend.
+fn remedy(report: &Report) -> &'static str {
+    match report.cause {
+        Cause::WrongScratch => "\nThe stack overflowed; raise --stack",
+        Cause::LdsBeyondSize => "\nIf the kernel has dynamic LDS, raise `kfd launch --lds`",
+        _ => "",
+    }
 }
 
 impl Gpu {
@@ -163,7 +187,7 @@ impl Gpu {
             (Some(_), Some(report))
                 if matches!(report.class(), Class::Hazard | Class::NotModelled) =>
             {
-                anyhow!("the software GPU stopped: {report}")
+                anyhow!("the software GPU stopped: {report}{}", remedy(&report))
             }
             (Some(_), Some(report)) => anyhow!("{error:#}\nThe software GPU says: {report}"),
             _ => error,

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use kfd::{ArgumentList, Buffer, Device, GpuAddr, Grid, Lds, LoadOptions, Memory, QueueOptions};
 
 use self::argument::Argument;
-use crate::device::{Choice, Needs};
+use crate::device::{Choice, Hazards, Needs};
 use crate::number;
 use crate::object_file::ObjectFile;
 use crate::output::printable;
@@ -50,9 +50,8 @@ pub(crate) struct Args {
     /// Take code built for a similar GPU, if there is none for this one
     #[arg(long)]
     sibling: bool,
-    /// On the software GPU, fail at the first hazard instead of warning
-    #[arg(long)]
-    strict: bool,
+    #[command(flatten)]
+    hazards: Hazards,
     /// The kernel's arguments, in order
     #[arg(value_name = "ARG", value_parser = argument::Parser)]
     arguments: Vec<Argument>,
@@ -60,7 +59,11 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: &Args, choice: Choice) -> Result<()> {
     let code = ObjectFile::open(&args.object)?;
-    let gpu = choice.open(Needs { code: Some(&code), strict: args.strict, ..Needs::default() })?;
+    let gpu = choice.open(Needs {
+        code: Some(&code),
+        allowed: &args.hazards.allow,
+        ..Needs::default()
+    })?;
     args.launch(&gpu.device, &code).map_err(|error| gpu.explain(error))
 }
 
@@ -71,7 +74,7 @@ impl Args {
         let executable = gpu
             .load_with(code, options)
             .with_context(|| format!("cannot load {}", printable(&self.object)))?;
-        let (arguments, outputs) = self.arguments(gpu)?;
+        let (arguments, mut outputs) = self.arguments(gpu)?;
         // Room for the largest arguments that a compiler allows.
         let mut queue = gpu.compute_queue_with(QueueOptions::new().argument_bytes(16 << 20))?;
         queue.set_timeout(self.timeout);
@@ -91,7 +94,8 @@ impl Args {
             return Err(error.into());
         }
 
-        // No file is replaced until all are written.
+        // No file is replaced until all are written, and what goes to a stream cannot be undone.
+        outputs.sort_by_key(|(_, replacement)| replacement.is_stream());
         let mut written = Vec::new();
         for (buffer, mut replacement) in outputs {
             replacement.write(&|file| buffer.read_to_writer(file))?;

@@ -1,5 +1,17 @@
 //! The `kfd` command.
 
+// The standard macros panic if their stream is closed.
+#![warn(clippy::print_stdout, clippy::print_stderr)]
+
+/// Stands in for the standard macro throughout the command, as that one panics if standard error
+/// is closed or full. The result and the status matter more than a message that nobody can read.
+macro_rules! eprintln {
+    ($($message:tt)*) => {{
+        use std::io::Write as _;
+        _ = writeln!(std::io::stderr(), $($message)*);
+    }};
+}
+
 mod bench;
 mod decode;
 mod device;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 /// The sign and the size of an integer. Underscores are ignored.
 pub(crate) fn sign_and_magnitude(text: &str) -> Result<(bool, u128)> {
@@ -27,11 +27,17 @@ pub(crate) fn parse<T: TryFrom<u128>>(text: &str) -> Result<T> {
     }
 }
 
-/// `X`, `X,Y` or `X,Y,Z`; those left out are 1.
+/// `X`, `X,Y` or `X,Y,Z`; those left out are 1, and none may be 0.
 pub(crate) fn dimensions(text: &str) -> Result<[u32; 3]> {
     let mut dimensions = [1; 3];
     for (axis, part) in text.split(',').enumerate() {
-        *dimensions.get_mut(axis).context("write X, X,Y or X,Y,Z")? = parse(part)?;
+        let size = parse(part)?;
+        ensure!(
+            axis == 0 || !matches!(part.as_bytes(), [b'0', b'0'..=b'9', _]),
+            "a comma parts X from Y and Z; write a number without one, as 1000 or 1_000"
+        );
+        ensure!(size != 0, "a size of 0 would run nothing; write at least 1");
+        *dimensions.get_mut(axis).context("write X, X,Y or X,Y,Z")? = size;
     }
     Ok(dimensions)
 }

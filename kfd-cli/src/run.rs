@@ -21,9 +21,10 @@ use kfd::LoadOptions;
 use kfd_hostcall::{Exit, Host};
 
 use self::ending::Ending;
+use self::files::MemoryFiles;
 use self::interrupt::Interrupts;
 use self::session::Session;
-use crate::device::{Choice, Needs};
+use crate::device::{Choice, Hazards, Needs};
 use crate::object_file::ObjectFile;
 use crate::output::printable;
 use crate::{number, output};
@@ -43,9 +44,8 @@ pub(crate) struct Args {
     /// Stop the program if it runs for longer, with status 124
     #[arg(long, value_name = "SECONDS", value_parser = number::seconds)]
     timeout: Option<Duration>,
-    /// On the software GPU, fail at the first hazard instead of warning
-    #[arg(long)]
-    strict: bool,
+    #[command(flatten)]
+    hazards: Hazards,
     /// Let system() run shell commands
     #[arg(long, conflicts_with_all = ["dir", "memfs"])]
     allow_system: bool,
@@ -109,20 +109,23 @@ impl Args {
         if self.allow_system {
             host = host.with_shell(shell);
         }
-        let gpu =
-            choice.open(Needs { code: Some(&code), strict: self.strict, ..Needs::default() })?;
+        let gpu = choice.open(Needs {
+            code: Some(&code),
+            allowed: &self.hazards.allow,
+            ..Needs::default()
+        })?;
         // The start code of each kind of program decides who runs its constructors.
         let executable = (gpu.device.load_with(&code, LoadOptions::new().skip_initializers()))
             .with_context(|| format!("cannot load {}", printable(self.program())))?;
 
-        let interrupts = Interrupts::watch(self.timeout)?;
+        let interrupts = Interrupts::watch(self.timeout, memory_files.is_some())?;
         let session = Session::new(gpu, executable, interrupts.clone())?;
         let ending = self.launch(&session, host).map_or_else(|early| early, Ending::Exit);
         interrupts.stand_down();
         // Dropping the queue would wait for the waves of a program that ended early.
         std::mem::forget(session);
 
-        let failures = memory_files.map(|files| self.files.copy_files_out(&files));
+        let failures = memory_files.map(MemoryFiles::copy_out);
         let failures: Vec<_> = failures.into_iter().flatten().map(Ending::Failure).collect();
         // The program's own failure decides the status, if it had one.
         let mut endings = std::iter::once(ending).filter(|it| !it.is_success()).chain(failures);

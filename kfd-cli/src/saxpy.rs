@@ -29,7 +29,7 @@ fn y(index: usize) -> f32 {
 }
 
 pub(crate) fn run(args: &Args, choice: Choice) -> Result<()> {
-    let gpu = choice.open(Needs { code: Some(CODE), strict: true, ..Needs::default() })?;
+    let gpu = choice.open(Needs { code: Some(CODE), ..Needs::default() })?;
     verify(&gpu.device, args.elements).map_err(|error| gpu.explain(error))?;
     output::print(&format!("saxpy: verified {} elements on {}\n", args.elements, gpu.name()))
 }

@@ -11,10 +11,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use kfd::Grid;
 
 use self::canvas::Size;
 use self::shader::{Painter, Source};
-use crate::device::{Choice, Needs};
+use crate::device::{Choice, Hazards, Needs};
 use crate::number;
 
 #[derive(clap::Args)]
@@ -46,6 +47,11 @@ pub(crate) struct Args {
     /// Give up on a frame that takes longer [default: 10, and more on the software GPU]
     #[arg(long, value_name = "SECONDS", value_parser = number::seconds)]
     timeout: Option<Duration>,
+    /// Bytes of stack for each thread, if the shader's is dynamic
+    #[arg(long, value_name = "BYTES", default_value_t = Grid::DEFAULT_STACK_BYTES, value_parser = number::parse::<u32>)]
+    stack: u32,
+    #[command(flatten)]
+    hazards: Hazards,
 }
 
 fn frames(text: &str) -> Result<u32> {
@@ -78,9 +84,11 @@ impl Args {
 pub(crate) fn run(args: &Args, choice: Choice) -> Result<()> {
     let mut source = Source::new(&args.shader);
     let code = source.read()?;
-    let gpu = choice.open(Needs { code: Some(&code), ..Needs::default() })?;
+    // A window keeps nothing, and must outlive a shader that is being edited.
+    let (allowed, lenient) = (&args.hazards.allow, args.out.is_none() && !args.hazards.strict);
+    let gpu = choice.open(Needs { code: Some(&code), allowed, lenient, ..Needs::default() })?;
     let mut draw = || {
-        let mut painter = Painter::new(&gpu, args.timeout)?;
+        let mut painter = Painter::new(&gpu, args.timeout, args.stack)?;
         let shader = painter.load(&source, &code)?;
         match &args.out {
             Some(path) => files::write(args, path, &mut painter, &shader),

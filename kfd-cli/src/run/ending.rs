@@ -1,6 +1,5 @@
 //! How a run ends, and the exit status of each way.
 
-use std::io::Write;
 use std::time::Duration;
 
 use kfd_hostcall::Exit;
@@ -43,8 +42,7 @@ impl Ending {
             Self::Trap(message) | Self::Fault(message) => message.clone(),
             Self::Failure(error) => format!("{error:#}"),
         };
-        // The status still tells, if stderr is closed.
-        _ = writeln!(std::io::stderr(), "error: {message}");
+        eprintln!("error: {message}");
     }
 
     pub(super) fn is_success(&self) -> bool {

@@ -6,7 +6,7 @@ use std::io::{Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use kfd_hostcall::Host;
 use kfd_hostcall::fs::{Errno, FileSystem, HostFs, MemFs};
 
@@ -37,7 +37,7 @@ pub(super) struct Args {
 
 impl Args {
     /// The host for the program, and its files if they are in memory.
-    pub(super) fn open(&self) -> Result<(Host, Option<MemFs>)> {
+    pub(super) fn open(&self) -> Result<(Host, Option<MemoryFiles>)> {
         if let Some(directory) = &self.dir {
             let files = HostFs::confined(directory).with_context(|| {
                 format!("cannot confine the program to {}", printable(directory))
@@ -48,8 +48,12 @@ impl Args {
             return Ok((Host::inherit(HostFs::unconfined()), None));
         }
         // A result that has nowhere to go is better found before the run.
-        for copy in &self.copy_out {
-            Replacement::begin(source_and_destination(copy).1)?;
+        let mut results = Vec::<(_, Replacement)>::new();
+        for (from, to) in self.copy_out.iter().map(|copy| source_and_destination(copy)) {
+            let replacement = Replacement::begin(to)?;
+            let twice = results.iter().any(|(_, other)| other.replaces_same_file(&replacement));
+            ensure!(!twice, "two files would both be copied out to {}", printable(to));
+            results.push((from.to_owned(), replacement));
         }
         let mut files = MemFs::new(self.memfs_size);
         files.mkdir(b"/tmp", 0o777).map_err(|errno| self.explain(errno))?;
@@ -57,7 +61,7 @@ impl Args {
             self.copy_file_in(&files, from, to)
                 .with_context(|| format!("cannot copy {} in", printable(from)))?;
         }
-        Ok((Host::inherit(files.clone()), Some(files)))
+        Ok((Host::inherit(files.clone()), Some(MemoryFiles { files, results })))
     }
 
     fn copy_file_in(&self, files: &MemFs, from: &Path, to: &Path) -> Result<()> {
@@ -76,18 +80,24 @@ impl Args {
             other => other.into(),
         }
     }
+}
 
+/// The program's files, and the places that some of them go to.
+pub(super) struct MemoryFiles {
+    files: MemFs,
+    results: Vec<(PathBuf, Replacement)>,
+}
+
+impl MemoryFiles {
     /// Copies out all that can be, and returns why the rest could not.
-    pub(super) fn copy_files_out(&self, files: &MemFs) -> Vec<anyhow::Error> {
-        let copy = |(from, to): (&Path, &Path)| {
-            let bytes = files
-                .contents(from.as_os_str().as_bytes())
-                .with_context(|| format!("cannot copy {} out", printable(from)))?;
-            let mut replacement = Replacement::begin(to)?;
+    pub(super) fn copy_out(self) -> Vec<anyhow::Error> {
+        let copy = |(from, mut replacement): (PathBuf, Replacement)| {
+            let bytes = (self.files.contents(from.as_os_str().as_bytes()))
+                .with_context(|| format!("cannot copy {} out", printable(&from)))?;
             replacement.write(&|mut file| file.write_all(&bytes))?;
             replacement.commit()
         };
-        self.copy_out.iter().filter_map(|it| copy(source_and_destination(it)).err()).collect()
+        self.results.into_iter().filter_map(|result| copy(result).err()).collect()
     }
 }
 

@@ -1,7 +1,7 @@
 //! Launches a program that GCC built with newlib.
 
 use anyhow::{Context, anyhow};
-use kfd::{ArgumentList, Grid, Indirect};
+use kfd::{ArgumentList, Grid, Indirect, Memory};
 use kfd_hostcall::{Error, Exit, Host, Status, gcc};
 
 use super::session::{Server, Session};
@@ -41,7 +41,10 @@ pub(super) fn run(args: &Args, session: &Session, host: Host) -> Result<Exit, En
     let mut server = gcc::Server::new(block.atomics()?, host)?;
     let (mut argv, mut envp) =
         (session.upload_strings(&args.command)?, session.upload_environment()?);
-    let mut stack = device.alloc::<u8>(stack_bytes as usize).context("no room for --stack")?;
+    // It grows upwards. In a mapping of its own, it overflows into a fault and not into a neighbour.
+    let stack = device.alloc_in::<u8>(stack_bytes as usize, Memory::vram().dedicated());
+    let mut stack = stack.context("no room for --stack")?;
+    session.stack_end.set(Some(stack.address().get() + u64::from(stack_bytes)));
     let mut heap = device.alloc::<u8>(args.heap.saturating_add(8)).context("no room for --heap")?;
     heap.write(0, &(args.heap as u64).to_le_bytes())?;
     session.set_variable(gcc::MAILBOX_SYMBOL, gcc::mailbox_address(block.address().get()))?;

@@ -1,5 +1,6 @@
 //! Runs kernels one by one, and polls a host-call server meanwhile.
 
+use std::cell::Cell;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -19,6 +20,8 @@ use crate::device::Gpu;
 /// The turns of one call follow each other closely, so the server stays awake for this long.
 const SPIN: Duration = Duration::from_micros(500);
 const LONGEST_NAP: Duration = Duration::from_millis(10);
+/// A fault this close above a stack is put down to it.
+const LARGEST_FRAME: u64 = 64 << 10;
 
 pub(super) trait Server {
     fn poll(&mut self) -> Result<Status, kfd_hostcall::Error>;
@@ -31,12 +34,20 @@ pub(super) struct Session {
     pub(super) executable: Arc<Executable>,
     queue: Arc<Mutex<ComputeQueue>>,
     interrupts: Interrupts,
+    /// Where the stack ends, if it is a buffer of ours and not scratch.
+    pub(super) stack_end: Cell<Option<u64>>,
 }
 
 impl Session {
     pub(super) fn new(gpu: Gpu, executable: Executable, interrupts: Interrupts) -> Result<Self> {
         let queue = Arc::new(Mutex::new(gpu.device.compute_queue()?));
-        Ok(Self { gpu, executable: executable.into(), queue, interrupts })
+        Ok(Self {
+            gpu,
+            executable: executable.into(),
+            queue,
+            interrupts,
+            stack_end: Cell::new(None),
+        })
     }
 
     pub(super) fn device(&self) -> &Device {
@@ -126,6 +137,11 @@ impl Session {
         outcome
     }
 
+    fn is_past_the_stack(&self, page: GpuAddr) -> bool {
+        let beyond = self.stack_end.get().and_then(|end| page.get().checked_sub(end));
+        beyond.is_some_and(|bytes| bytes < LARGEST_FRAME)
+    }
+
     fn diagnose(&self, error: kfd::Error) -> Ending {
         let (Some(fault), report) = (error.fault(), self.gpu.report()) else {
             return error.into();
@@ -139,9 +155,13 @@ impl Session {
         let place = location.map(|location| format!(" at {location}")).unwrap_or_default();
         let what = match fault.kind {
             _ if model_gave_up => {
-                return anyhow!("{:#}{place}", self.gpu.explain(error.into())).into();
+                let error = self.gpu.explain(error.into());
+                return error.context(format!("the program failed{place}")).into();
             }
             FaultKind::Abort => return Ending::Trap(format!("the program trapped{place}")),
+            FaultKind::Memory { address, .. } if self.is_past_the_stack(address) => {
+                format!("a stack overflow{place}; raise --stack")
+            }
             FaultKind::Memory { address, .. } => {
                 format!("a memory fault{place}, in the page at {address}")
             }

@@ -71,9 +71,7 @@ pub(crate) fn run(args: &Args) -> u8 {
 }
 
 fn say(message: fmt::Arguments<'_>) {
-    use std::io::Write;
-    // The status matters more than a message that nobody reads.
-    let _ = writeln!(std::io::stderr(), "kfd sim: {message}");
+    eprintln!("kfd sim: {message}");
 }
 
 fn launch(args: &Args) -> Result<u8> {

@@ -43,7 +43,10 @@ pub(super) fn write(
     let is_folder = path.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/");
     ensure!(!is_folder, "{} is a folder; name a file in it, such as frame.png", printable(path));
     let frames = args.frames.unwrap_or(1);
-    let path_of = |frame| if frames == 1 { path.into() } else { numbered(path, frame, frames) };
+    // A stream takes all the frames, one after another.
+    let mut stream = Some(Replacement::begin(path)?).filter(Replacement::is_stream);
+    let is_numbered = frames > 1 && stream.is_none();
+    let path_of = |frame| if is_numbered { numbered(path, frame, frames) } else { path.into() };
     let mut canvas = Canvas::new(&painter.gpu.device, args.size)?;
     // It hides itself unless standard error is a terminal.
     let progress =
@@ -51,17 +54,21 @@ pub(super) fn write(
     progress.set_style(ProgressStyle::with_template("{wide_bar} {pos}/{len} frames, {eta} left")?);
     progress.tick();
     for frame in 0..frames {
-        let mut file = Replacement::begin(&path_of(frame))?;
+        let mut file = stream.take().map_or_else(|| Replacement::begin(&path_of(frame)), Ok)?;
         painter.draw(shader, &mut canvas, args.time_after(f64::from(frame) / args.fps), frame)?;
         let pixels = canvas.download()?;
         file.write(&|file| encode(file, args.size, &pixels))?;
-        file.commit()?;
+        if file.is_stream() && !is_numbered {
+            stream = Some(file);
+        } else {
+            file.commit()?;
+        }
         progress.inc(1);
     }
     progress.finish_and_clear();
 
     let mut files = printable(&path_of(0)).to_string();
-    if frames > 1 {
+    if is_numbered {
         files += &format!(" to {}", printable(&path_of(frames - 1)));
     }
     // Not on standard output, which may be the picture's own.

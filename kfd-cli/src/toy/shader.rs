@@ -101,13 +101,14 @@ pub(super) struct Shader {
 pub(super) struct Painter<'a> {
     pub(super) gpu: &'a Gpu,
     timeout: Option<Duration>,
+    stack_bytes: u32,
     /// `None` after a failure.
     queue: Option<ComputeQueue>,
 }
 
 impl<'a> Painter<'a> {
-    pub(super) fn new(gpu: &'a Gpu, timeout: Option<Duration>) -> Result<Self> {
-        Ok(Self { gpu, timeout, queue: Some(gpu.device.compute_queue()?) })
+    pub(super) fn new(gpu: &'a Gpu, timeout: Option<Duration>, stack_bytes: u32) -> Result<Self> {
+        Ok(Self { gpu, timeout, stack_bytes, queue: Some(gpu.device.compute_queue()?) })
     }
 
     /// Runs `submit` and waits. If either fails, the queue goes, with whatever still runs on it.
@@ -171,7 +172,8 @@ impl<'a> Painter<'a> {
             let uniforms = Uniforms { framebuffer, width, height, pitch, time, frame, padding: 0 };
             arguments.push(Value(uniforms)).push(Indirect(&mut canvas.pixels));
         }
-        let grid = Grid::covering((width, height), shader.kernel.required_block().unwrap_or(BLOCK));
+        let grid = Grid::covering((width, height), shader.kernel.required_block().unwrap_or(BLOCK))
+            .with_stack_bytes(self.stack_bytes);
         self.run(canvas.pixels.len(), |queue| {
             // SAFETY: as in `load_code`.
             unsafe { queue.launch(&shader.kernel, grid, &arguments) }.map(drop)

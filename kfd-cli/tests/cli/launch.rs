@@ -182,13 +182,42 @@ fn each_mistake_names_both_sides_and_changes_no_file() {
 }
 
 #[test]
-fn a_hazard_is_a_warning_unless_strict() {
+fn a_hazard_fails_the_launch_unless_it_is_allowed() {
     let folder = Folder::new();
-    let no_lds = "launch k reverse --grid 1 --block 1 out:out:4 in:data bytes:00000000 null";
-    folder
-        .kfd(&format!("{no_lds} --strict"))
-        .fails(1, &["software GPU stopped", "lds-beyond-size"]);
-    assert!(folder.kfd(no_lds).succeeds().stderr.starts_with("warning: hazard (lds-beyond-size)"));
+    let no_lds = "launch k reverse --grid 1 --block 1 out:data:4 in:data bytes:01000000 null";
+    for strict in ["", " --strict"] {
+        folder.kfd(&format!("{no_lds}{strict}")).fails(1, &["lds-beyond-size", "--lds"]);
+        assert_eq!(folder.read("data"), [1, 0, 0, 0]);
+    }
+    assert_eq!(folder.kfd(&format!("{no_lds} --allow lds-beyond-size")).succeeds().stderr, "");
+    folder.kfd(&format!("{no_lds} --allow lds")).fails(2, &["lds-beyond-size"]);
+}
+
+#[test]
+fn a_stack_overflow_changes_no_file_and_names_the_option() {
+    let folder = Folder::new();
+    let launch = "launch k recurse --grid 1 --block 1 out:data:4 i32:40";
+    folder.kfd(launch).fails(1, &["stack overflowed", "--stack"]);
+    assert_eq!(folder.read("data"), [1, 0, 0, 0]);
+    folder.kfd(&format!("{launch} --stack 16384")).succeeds();
+    assert_eq!(folder.read("data"), bytes([40]));
+}
+
+#[test]
+fn a_grid_that_runs_nothing_or_reads_as_one_number_is_refused() {
+    let folder = Folder::new();
+    for (shape, reason) in [
+        ("--grid 0 --block 1", "run nothing"),
+        ("--grid 2,2,0 --block 1", "run nothing"),
+        ("--grid 1 --block 4,0x0", "run nothing"),
+        ("--grid 1,000 --block 1", "1_000"),
+        ("--grid 1,048,576 --block 1", "1_000"),
+        ("--grid 1 --block 1,024", "1_000"),
+    ] {
+        folder.kfd(&format!("launch k recurse {shape} out:data:4 i32:2")).fails(2, &[reason]);
+        assert_eq!(folder.read("data"), [1, 0, 0, 0]);
+    }
+    folder.kfd("launch k recurse --grid 1,100 --block 1,0x2 out:data:4 i32:2").succeeds();
 }
 
 /// The README's own compiler command builds a kernel, and the host's compiler the same C.

@@ -11,5 +11,6 @@ mod reg;
 mod run;
 mod selftest;
 mod sim;
+mod streams;
 mod toy;
 mod toy_window;

@@ -102,6 +102,10 @@ fn version_12_programs_with_the_shim_equal_the_hosts_under_both_file_systems() {
 #[ignore = "needs KFD_GCC14, gcc-12-offload-amdgcn and libnewlib-dev"]
 fn version_14_programs_run_as_under_gcn_run() {
     GCC_14.check_plain_programs();
+    let program = GCC_14.build("endings", false);
+    let descend = |options| program.run(GCC_14.target, options, &["descend"]);
+    descend("").expect(0, "so far\n", &[]);
+    descend("--stack 16384").expect(139, "so far\n", &["stack overflow", "--stack"]);
 }
 
 #[test]

@@ -56,7 +56,7 @@ fn device_malloc_gets_aligned_memory_or_null() {
 #[test]
 fn the_stack_is_as_large_as_asked() {
     exercise(anywhere(), "--stack 40000", &["recurse", "100"]).expect(0, "", &[]);
-    assert_ne!(exercise(anywhere(), "", &["recurse", "100"]).status, Some(0));
+    exercise(anywhere(), "", &["recurse", "100"]).expect(125, "", &["descend+0x", "--stack"]);
 }
 
 #[test]
@@ -110,6 +110,22 @@ fn ctrl_c_keeps_the_output_and_the_files_so_far() {
     let options = "--memfs --copy-in in:file --copy-out file:out";
     let (mut child, _output) =
         start(&mut kfd_run("gfx1100", directory.path(), options, EXERCISE), "spin");
+    kill_process(Pid::from_child(&child), Signal::INT).unwrap();
+    assert_eq!(child.wait().unwrap().signal(), Some(Signal::INT.as_raw()));
+    assert_eq!(std::fs::read(directory.path().join("out")).unwrap(), b"kept");
+}
+
+#[test]
+fn files_are_copied_out_though_nobody_reads_the_output() {
+    let directory = tempfile::tempdir().unwrap();
+    std::fs::write(directory.path().join("in"), "kept").unwrap();
+    let options = "--memfs --copy-in in:file --copy-out file:out";
+    let (mut child, mut output) = start(
+        &mut kfd_run("gfx1100", directory.path(), options, EXERCISE),
+        &format!("yes{}", "s".repeat(100_000)),
+    );
+    // With that, the next line is under way, and no pipe holds it whole.
+    output.read_exact(&mut [0; 10_000]).unwrap();
     kill_process(Pid::from_child(&child), Signal::INT).unwrap();
     assert_eq!(child.wait().unwrap().signal(), Some(Signal::INT.as_raw()));
     assert_eq!(std::fs::read(directory.path().join("out")).unwrap(), b"kept");

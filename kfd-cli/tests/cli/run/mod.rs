@@ -1,4 +1,4 @@
-//! `kfd run`, on the software GPU in its strict mode.
+//! `kfd run`, on the software GPU.
 
 mod files;
 mod gcc;
@@ -56,7 +56,7 @@ impl Outcome {
 fn kfd_run(target: &str, directory: &Path, options: &str, program: impl AsRef<Path>) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_kfd"));
     command.current_dir(directory).env("RUST_BACKTRACE", "0");
-    command.args(["--device", &format!("sim:{target}"), "run", "--strict"]);
+    command.args(["--device", &format!("sim:{target}"), "run"]);
     if !options.contains("--timeout") {
         command.args(["--timeout", "300"]);
     }
