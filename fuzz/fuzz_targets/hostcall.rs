@@ -1,3 +1,13 @@
+//! A hostile GPU program against the host-call server. The device and the properties are
+//! `kfd_hostcall::fuzz`, which needs the crate's private layouts.
+
 #![no_main]
 
-kfd_fuzz::target!(hostcall);
+use kfd_hostcall::fuzz::drive as run;
+
+kfd_fuzz::target!(run, seeds);
+
+/// The first byte picks printf, GCC's ring, or one of the two RPC layouts.
+fn seeds() -> Vec<Vec<u8>> {
+    (0..4).map(|service| [&[service][..], b"%-*.3s %#llx %a\n"].concat()).collect()
+}

@@ -14,7 +14,7 @@ use crate::text::{accepted, assert_printable};
 const LARGEST_KERNARG: usize = 16 << 10;
 const UNWRITTEN: u8 = 0xaa;
 
-pub(crate) fn check_all(object: &CodeObject<'_>) {
+pub fn check_all(object: &CodeObject<'_>) {
     for kernel in object.kernels().map_while(accepted) {
         let size = object.image_bytes() as u64;
         assert_printable(&kernel.name());
@@ -70,10 +70,10 @@ fn check_arguments(kernel: &Kernel<'_>) {
 
 /// Where a dispatch finds its arguments and its scratch.
 #[derive(Clone, Copy)]
-pub(crate) struct Addresses {
-    pub(crate) kernarg: GpuAddr,
-    pub(crate) scratch: GpuAddr,
-    pub(crate) scratch_bytes: u64,
+pub struct Addresses {
+    pub kernarg: GpuAddr,
+    pub scratch: GpuAddr,
+    pub scratch_bytes: u64,
 }
 
 impl Addresses {
@@ -81,7 +81,7 @@ impl Addresses {
 }
 
 /// Two small workgroups of a kernel whose image lies at `image`.
-pub(crate) fn write_dispatch(
+pub fn write_dispatch(
     target: Target,
     kernel: &Kernel<'_>,
     image: GpuAddr,

@@ -1,34 +1,23 @@
-//! The fuzz targets, a module each. A module's `run` checks one input, and its `seeds` are the
-//! inputs to start from.
-
-pub mod containers;
-pub mod elf;
-pub mod hostcall;
-pub mod instructions;
-pub mod metadata;
-pub mod packets;
-pub mod rings;
-pub mod topology;
+//! What the fuzz targets share. Each target is a program in `fuzz_targets`, and links only the
+//! crates that it names, so nothing here may use the software GPU.
 
 #[path = "../../elf-loader/tests/loader/compressor.rs"]
-mod compressor;
-#[allow(dead_code, reason = "the loader's tests use the rest")]
+pub mod compressor;
 #[path = "../../elf-loader/tests/loader/files.rs"]
-mod files;
-mod kernels;
-mod limits;
-mod text;
+pub mod files;
+pub mod kernels;
+pub mod limits;
+pub mod streams;
+pub mod text;
 
 use std::path::PathBuf;
 
-pub use limits::bounded;
-
-/// The `main` of the target in `$module`.
+/// The `main` of a target: `$run` checks one input, and `$seeds` gives the inputs to start from.
 #[macro_export]
 macro_rules! target {
-    ($module:ident) => {
-        libfuzzer_sys::fuzz_target!(init: $crate::plant($crate::$module::seeds), |input: &[u8]| {
-            $crate::bounded(|| $crate::$module::run(input));
+    ($run:path, $seeds:path) => {
+        libfuzzer_sys::fuzz_target!(init: $crate::plant($seeds), |input: &[u8]| {
+            $crate::limits::bounded(|| $run(input));
         });
     };
 }

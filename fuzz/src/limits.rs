@@ -82,7 +82,7 @@ pub fn bounded(run: impl FnOnce()) {
 }
 
 #[track_caller]
-pub(crate) fn without_allocating<T>(work: impl FnOnce() -> T) -> T {
+pub fn without_allocating<T>(work: impl FnOnce() -> T) -> T {
     let before = ALLOCATIONS.load(Relaxed);
     let result = work();
     assert_eq!(ALLOCATIONS.load(Relaxed), before, "this must not allocate");

@@ -6,10 +6,12 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus};
 use std::sync::Mutex;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
-use std::{io, thread};
+use std::{env, io, thread};
 
 use anyhow::{Context, Result, bail, ensure};
+use serde::Deserialize;
 
 /// The coverage that libFuzzer steers by.
 const INSTRUMENTATION: &str = "--cfg fuzzing -Cpasses=sancov-module \
@@ -20,6 +22,8 @@ const INSTRUMENTATION: &str = "--cfg fuzzing -Cpasses=sancov-module \
 
 /// The targets bound their own CPU time. This catches one that sleeps for good.
 const HANG_SECONDS: u32 = 120;
+
+const PROGRESS_PERIOD: Duration = Duration::from_secs(15);
 
 /// Lines of a failed target's log that are shown: the message, a backtrace and the input's file.
 const SHOWN_LINES: usize = 80;
@@ -43,10 +47,24 @@ pub(crate) struct Args {
     targets: Vec<String>,
 }
 
+/// A `[[bin]]` of the fuzz package.
+#[derive(Deserialize)]
+struct Target {
+    name: String,
+    #[serde(default, rename = "required-features")]
+    features: Vec<String>,
+}
+
 pub(crate) fn run(args: &Args) -> Result<()> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("fuzz");
-    let targets = chosen_targets(&folder, &args.targets)?;
-    let programs = build(&folder, &targets, args.lint)?;
+    let package = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("fuzz");
+    // Holds `target`, `corpus` and `artifacts`.
+    let folder = match env::var_os("CARGO_TARGET_DIR") {
+        Some(builds) => std::path::absolute(builds)?.join("fuzz"),
+        None => package.clone(),
+    };
+    let targets = chosen_targets(&package, &args.targets)?;
+    eprintln!("building in {}; the first time takes some minutes", folder.display());
+    let programs = build(&package, &folder.join("target"), &targets, args.lint)?;
     if args.no_run {
         return Ok(());
     }
@@ -55,7 +73,8 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     let waiting = Mutex::new(targets.iter());
     let next = || waiting.lock().ok()?.next();
     let work = || -> Vec<_> {
-        let run = |target: &String| fuzz(&folder, &programs.join(target), target, args.seconds);
+        let run =
+            |Target { name, .. }: &Target| fuzz(&folder, &programs.join(name), name, args.seconds);
         std::iter::from_fn(next).filter_map(|target| run(target).err()).collect()
     };
     let jobs = args.jobs.map_or_else(thread::available_parallelism, Ok)?.get().min(targets.len());
@@ -68,36 +87,39 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     Ok(())
 }
 
-fn chosen_targets(folder: &Path, wanted: &[String]) -> Result<Vec<String>> {
-    let mut targets = Vec::new();
-    for entry in fs::read_dir(folder.join("fuzz_targets"))? {
-        let name = entry?.file_name();
-        targets.extend(name.to_string_lossy().strip_suffix(".rs").map(String::from));
+fn chosen_targets(package: &Path, wanted: &[String]) -> Result<Vec<Target>> {
+    #[derive(Deserialize)]
+    struct Manifest {
+        bin: Vec<Target>,
     }
-    targets.sort();
-    if let Some(unknown) = wanted.iter().find(|name| !targets.contains(name)) {
-        bail!("there is no fuzz target {unknown:?}; there are {}", targets.join(", "));
+    let Manifest { bin: mut targets } =
+        toml::from_str(&fs::read_to_string(package.join("Cargo.toml"))?)?;
+    let names: Vec<_> = targets.iter().map(|target| target.name.as_str()).collect();
+    if let Some(unknown) = wanted.iter().find(|name| !names.contains(&name.as_str())) {
+        bail!("there is no fuzz target {unknown:?}; there are {}", names.join(", "));
     }
-    targets.retain(|target| wanted.is_empty() || wanted.contains(target));
+    targets.retain(|target| wanted.is_empty() || wanted.contains(&target.name));
     Ok(targets)
 }
 
 /// Returns the folder of the programs.
-fn build(folder: &Path, targets: &[String], lint: bool) -> Result<PathBuf> {
+fn build(package: &Path, builds: &Path, targets: &[Target], lint: bool) -> Result<PathBuf> {
     let host = Command::new("rustc").args(["--print", "host-tuple"]).output();
     let host = String::from_utf8(host.context("cannot run rustc")?.stdout)?;
     // What `cargo clippy` sets. Running that too would check every dependency a second time.
     let clippy = [("RUSTC_WORKSPACE_WRAPPER", "clippy-driver"), ("CLIPPY_ARGS", "-Dwarnings")];
     // Naming the target keeps the flags from build scripts and macros.
     let status = Command::new(env!("CARGO"))
-        .current_dir(folder)
-        .args(["build", "--release", "--target-dir", "target", "--target", host.trim()])
-        .args(targets.iter().flat_map(|target| ["--bin", target]))
+        .current_dir(package)
+        .args(["build", "--release", "--no-default-features", "--target", host.trim()])
+        .args(targets.iter().flat_map(|target| &target.features).flat_map(|it| ["--features", it]))
+        .args(targets.iter().flat_map(|target| ["--bin", &target.name]))
+        .env("CARGO_TARGET_DIR", builds)
         .env("RUSTFLAGS", INSTRUMENTATION)
         .envs(clippy.into_iter().filter(|_| lint))
         .status()?;
     ensure!(status.success(), "the fuzz targets did not build; see cargo's messages above");
-    Ok(folder.join("target").join(host.trim()).join("release"))
+    Ok(builds.join(host.trim()).join("release"))
 }
 
 fn fuzz(folder: &Path, program: &Path, target: &str, seconds: NonZero<u16>) -> Result<()> {
@@ -114,7 +136,18 @@ fn fuzz(folder: &Path, program: &Path, target: &str, seconds: NonZero<u16>) -> R
         .stderr(File::create(&log_path)?)
         .spawn()
         .with_context(|| format!("cannot run {}", program.display()))?;
-    let (status, cpu) = wait_with_cpu_time(child)?;
+    let (running, ended) = mpsc::channel::<()>();
+    let (status, cpu) = thread::scope(|scope| {
+        let log_path = &log_path;
+        scope.spawn(move || {
+            while ended.recv_timeout(PROGRESS_PERIOD) == Err(RecvTimeoutError::Timeout) {
+                let (spent, found) = (started.elapsed().as_secs(), progress(log_path));
+                eprintln!("{target}: {spent} of {seconds} s, {found}");
+            }
+        });
+        let _running = running;
+        wait_with_cpu_time(child)
+    })?;
 
     let log = String::from_utf8_lossy(&fs::read(&log_path)?).into_owned();
     let lines: Vec<_> = log.lines().collect();
@@ -135,6 +168,18 @@ fn fuzz(folder: &Path, program: &Path, target: &str, seconds: NonZero<u16>) -> R
         program.display()
     );
     Ok(())
+}
+
+/// From libFuzzer's last line of the form `#512 NEW cov: 90 ft: 120 ...`.
+fn progress(log: &Path) -> String {
+    let log = fs::read(log).unwrap_or_default();
+    let figures = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
+        [count, _, "cov:", edges, ..] => {
+            Some(format!("{} executions, {edges} edges", count.strip_prefix('#')?))
+        }
+        _ => None,
+    };
+    String::from_utf8_lossy(&log).lines().rev().find_map(figures).unwrap_or("starting".into())
 }
 
 fn wait_with_cpu_time(child: Child) -> io::Result<(ExitStatus, Duration)> {

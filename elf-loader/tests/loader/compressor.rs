@@ -1,15 +1,12 @@
 //! Writes compressed bundles. The fuzz targets use it too.
 
+#![allow(unreachable_pub, reason = "the fuzz targets' library exports this")]
+
 use ruzstd::encoding::{CompressionLevel, compress_to_vec};
 
 use crate::files::words;
 
-pub(crate) fn compressed(
-    version: u16,
-    method: u16,
-    contents: &[u8],
-    stated_size: usize,
-) -> Vec<u8> {
+pub fn compressed(version: u16, method: u16, contents: &[u8], stated_size: usize) -> Vec<u8> {
     let stream = match method {
         0 => miniz_oxide::deflate::compress_to_vec_zlib(contents, 1),
         _ => compress_to_vec(contents, CompressionLevel::Fastest),

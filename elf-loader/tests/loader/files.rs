@@ -1,14 +1,16 @@
 //! Clang's objects, and ways to wrap and edit them that share no code with the loader.
 //! The fuzz targets use them too.
 
+#![allow(unreachable_pub, reason = "the fuzz targets' library exports this")]
+
 use kfd_abi::{GpuAddr, Target};
 use kfd_elf_loader::{CodeObject, DeviceIsa, Error, Kernel, select};
 use rmpv::Value;
 
 macro_rules! objects {
     ($($name:ident = $file:literal;)*) => {
-        $(pub(crate) const $name: &[u8] = include_bytes!(concat!("../generated/", $file, ".hsaco"));)*
-        pub(crate) const ALL: &[&[u8]] = &[$($name),*];
+        $(pub const $name: &[u8] = include_bytes!(concat!("../generated/", $file, ".hsaco"));)*
+        pub const ALL: &[&[u8]] = &[$($name),*];
     };
 }
 
@@ -27,26 +29,26 @@ objects! {
     GFX10_3_GENERIC = "saxpy-gfx10-3-generic";
 }
 
-pub(crate) const COVERING_BUNDLE: &[u8] = include_bytes!("../../generated/saxpy.hsaco");
-pub(crate) const BASE: GpuAddr = GpuAddr::new(0x7654_3210_0000);
+pub const COVERING_BUNDLE: &[u8] = include_bytes!("../../generated/saxpy.hsaco");
+pub const BASE: GpuAddr = GpuAddr::new(0x7654_3210_0000);
 
-pub(crate) fn kernel<'a>(file: &'a [u8], name: &str) -> Kernel<'a> {
+pub fn kernel<'a>(file: &'a [u8], name: &str) -> Kernel<'a> {
     CodeObject::parse(file).unwrap().kernel(name).unwrap().unwrap()
 }
 
-pub(crate) fn load_at(file: &[u8], base: GpuAddr) -> Result<Vec<u8>, Error> {
+pub fn load_at(file: &[u8], base: GpuAddr) -> Result<Vec<u8>, Error> {
     let object = CodeObject::parse(file)?;
     let mut image = vec![0xaa; object.image_bytes()];
     object.load(&mut image, base).map(|()| image)
 }
 
-pub(crate) fn selected(file: &[u8], device: DeviceIsa) -> Result<Vec<Vec<u8>>, Error> {
+pub fn selected(file: &[u8], device: DeviceIsa) -> Result<Vec<Vec<u8>>, Error> {
     let mut objects = Vec::new();
     select(file, &device, |bytes| objects.push(bytes.into_owned())).map(|()| objects)
 }
 
 /// The message with which `file` is refused, wherever on the way to a launch that happens.
-pub(crate) fn refusal(file: &[u8], target: Target) -> String {
+pub fn refusal(file: &[u8], target: Target) -> String {
     let outcome = selected(file, DeviceIsa::new(target)).and_then(|objects| {
         load_at(&objects[0], BASE)?;
         CodeObject::parse(&objects[0])?.kernels().try_for_each(|kernel| kernel.map(drop))
@@ -55,34 +57,34 @@ pub(crate) fn refusal(file: &[u8], target: Target) -> String {
 }
 
 #[track_caller]
-pub(crate) fn assert_mentions(message: &str, parts: &[&str]) {
+pub fn assert_mentions(message: &str, parts: &[&str]) {
     for part in parts {
         assert!(message.contains(part), "{part:?} is missing from: {message}");
     }
 }
 
-pub(crate) fn read(bytes: &[u8], offset: usize, width: usize) -> usize {
+pub fn read(bytes: &[u8], offset: usize, width: usize) -> usize {
     bytes[offset..][..width].iter().rev().fold(0, |value, &byte| value << 8 | usize::from(byte))
 }
 
-pub(crate) fn patched(file: &[u8], offset: usize, bytes: &[u8]) -> Vec<u8> {
+pub fn patched(file: &[u8], offset: usize, bytes: &[u8]) -> Vec<u8> {
     let mut file = file.to_vec();
     file[offset..][..bytes.len()].copy_from_slice(bytes);
     file
 }
 
-pub(crate) fn words(values: &[usize]) -> Vec<u8> {
+pub fn words(values: &[usize]) -> Vec<u8> {
     values.iter().flat_map(|&value| (value as u64).to_le_bytes()).collect()
 }
 
 /// Where the program headers of type `kind` are in the file.
-pub(crate) fn program_headers(file: &[u8], kind: usize) -> Vec<usize> {
+pub fn program_headers(file: &[u8], kind: usize) -> Vec<usize> {
     let headers = (0..read(file, 56, 2)).map(|index| read(file, 32, 8) + 56 * index);
     headers.filter(|&header| read(file, header, 4) == kind).collect()
 }
 
 /// Where the header of the section called `name` is in the file.
-pub(crate) fn section_header(file: &[u8], name: &str) -> usize {
+pub fn section_header(file: &[u8], name: &str) -> usize {
     let header = |index| read(file, 40, 8) + 64 * index;
     let names = &file[read(file, header(read(file, 62, 2)) + 24, 8)..];
     let is_it = |&header: &usize| {
@@ -92,14 +94,14 @@ pub(crate) fn section_header(file: &[u8], name: &str) -> usize {
 }
 
 /// Where the contents of the section called `name` are in the file.
-pub(crate) fn section(file: &[u8], name: &str) -> std::ops::Range<usize> {
+pub fn section(file: &[u8], name: &str) -> std::ops::Range<usize> {
     let header = section_header(file, name);
     let start = read(file, header + 24, 8);
     start..start + read(file, header + 32, 8)
 }
 
 /// `file` with its metadata replaced by one note for each list of kernels.
-pub(crate) fn with_metadata(file: &[u8], notes: &[Vec<Value>]) -> Vec<u8> {
+pub fn with_metadata(file: &[u8], notes: &[Vec<Value>]) -> Vec<u8> {
     let encode = |kernels: &Vec<Value>| {
         let mut description = Vec::new();
         let root = map(&[
@@ -113,7 +115,7 @@ pub(crate) fn with_metadata(file: &[u8], notes: &[Vec<Value>]) -> Vec<u8> {
 }
 
 /// `file` with its metadata replaced by these notes, which need not be MessagePack.
-pub(crate) fn with_notes(file: &[u8], notes: impl IntoIterator<Item = Vec<u8>>) -> Vec<u8> {
+pub fn with_notes(file: &[u8], notes: impl IntoIterator<Item = Vec<u8>>) -> Vec<u8> {
     let mut bytes = Vec::new();
     for description in notes {
         bytes.extend([7, description.len() as u32, 32].map(u32::to_le_bytes).concat());
@@ -126,12 +128,12 @@ pub(crate) fn with_notes(file: &[u8], notes: impl IntoIterator<Item = Vec<u8>>) 
     [moved, bytes].concat()
 }
 
-pub(crate) fn map(pairs: &[(&str, Value)]) -> Value {
+pub fn map(pairs: &[(&str, Value)]) -> Value {
     Value::Map(pairs.iter().map(|(key, value)| ((*key).into(), value.clone())).collect())
 }
 
 /// A SAXPY object whose metadata lists these arguments instead: kind, offset and size.
-pub(crate) fn with_arguments(arguments: &[(&str, u32, u32)]) -> Vec<u8> {
+pub fn with_arguments(arguments: &[(&str, u32, u32)]) -> Vec<u8> {
     let arguments = arguments.iter().map(|&(kind, offset, size)| {
         map(&[(".value_kind", kind.into()), (".offset", offset.into()), (".size", size.into())])
     });
@@ -142,7 +144,7 @@ pub(crate) fn with_arguments(arguments: &[(&str, u32, u32)]) -> Vec<u8> {
 }
 
 /// An offload bundle with a host entry and these, each labelled with its target.
-pub(crate) fn bundle(objects: &[(&str, &[u8])]) -> Vec<u8> {
+pub fn bundle(objects: &[(&str, &[u8])]) -> Vec<u8> {
     let labelled = objects
         .iter()
         .map(|&(target, bytes)| (format!("hipv4-amdgcn-amd-amdhsa--{target}"), bytes));
@@ -159,7 +161,7 @@ pub(crate) fn bundle(objects: &[(&str, &[u8])]) -> Vec<u8> {
     file
 }
 
-pub(crate) fn offload_binary(target: &str, image: &[u8]) -> Vec<u8> {
+pub fn offload_binary(target: &str, image: &[u8]) -> Vec<u8> {
     let strings = format!("arch\0{target}\0");
     let (entry, string_map, text) = (32, 72, 88);
     let image_offset = text + strings.len();
@@ -175,7 +177,7 @@ pub(crate) fn offload_binary(target: &str, image: &[u8]) -> Vec<u8> {
 }
 
 /// An x86-64 shared object with these data sections.
-pub(crate) fn host_library(sections: &[(&str, &[u8])]) -> Vec<u8> {
+pub fn host_library(sections: &[(&str, &[u8])]) -> Vec<u8> {
     let names: String = sections.iter().map(|(name, _)| format!("{name}\0")).collect();
     let names = format!("\0{names}");
     let mut file = patched(&GFX1030[..64], 18, &[62, 0]);

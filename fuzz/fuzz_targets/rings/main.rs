@@ -2,51 +2,36 @@
 //!
 //! The first byte picks the target, the second holds flags, and the rest is the stream.
 
+#![no_main]
+
 mod client;
-pub(crate) mod streams;
 
 use kfd_abi::{GpuAddr, Target};
 use kfd_hal::{MemoryFlags, QueueKind};
 use kfd_sim::{Cause, Class, Report, Sim};
 use zerocopy::IntoBytes;
 
-use crate::text::assert_clear;
 use client::{Client, Mapping, PAGE, Queue, RING_BYTES};
+use kfd_fuzz::streams::{self, DATA, ECHO, IMAGE, READ_ONLY, TARGETS, VRAM, dwords};
+use kfd_fuzz::text::assert_clear;
 
 const SDMA: u8 = 1;
 const STRICT: u8 = 2;
 /// The ring is near its end, and its counter near 2^32.
 const WRAPPING: u8 = 4;
 
-/// One of each family whose packets or dispatch rules differ.
-pub(crate) const TARGETS: [Target; 8] = [
-    Target::GFX900,
-    Target::GFX90A,
-    Target::GFX942,
-    Target::GFX1013,
-    Target::GFX1030,
-    Target::GFX1100,
-    Target::GFX1151,
-    Target::GFX1201,
-];
-
-// What a stream can reach, by GPU address. From `DATA` on, each borders on the next.
-const IMAGE: GpuAddr = GpuAddr::new(0x10_0000);
-/// A copy of the stream, for indirect buffers.
-const ECHO: GpuAddr = GpuAddr::new(0x20_0000);
-const DATA: GpuAddr = GpuAddr::new(0x30_0000);
-const VRAM: GpuAddr = GpuAddr::new(0x30_1000);
-const READ_ONLY: GpuAddr = GpuAddr::new(0x30_2000);
 /// Allocated, but never mapped on the GPU.
-const UNMAPPED: GpuAddr = GpuAddr::new(0x30_3000);
+const UNMAPPED: GpuAddr = READ_ONLY.wrapping_add(PAGE as u64);
 /// The host's own memory has this address, and the GPU has nothing there.
-const HOST: GpuAddr = GpuAddr::new(0x30_4000);
+const HOST: GpuAddr = UNMAPPED.wrapping_add(PAGE as u64);
 
 /// Turns that a stream gets before it is taken for endless.
 const TURNS: u64 = 6;
 const CANARY: [u8; PAGE] = [0xc5; PAGE];
 
-pub fn seeds() -> Vec<Vec<u8>> {
+kfd_fuzz::target!(run, seeds);
+
+fn seeds() -> Vec<Vec<u8>> {
     let mut seeds = Vec::new();
     for (index, target) in (0..).zip(TARGETS) {
         for (engine, stream) in streams::all(target) {
@@ -62,12 +47,12 @@ pub fn seeds() -> Vec<Vec<u8>> {
     seeds
 }
 
-pub fn run(input: &[u8]) {
+fn run(input: &[u8]) {
     if let [target, flags, stream @ ..] = input
         && stream.len() <= RING_BYTES / 2
     {
         let target = TARGETS[usize::from(*target) % TARGETS.len()];
-        submit(target, *flags, &crate::packets::dwords(stream));
+        submit(target, *flags, &dwords(stream));
     }
 }
 

@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hasher};
 
 use kfd_sim_isa::{Access, Atomic, Bus, BusError, CacheControl, Hazard, Site, WaveSync};
 
-use crate::text::assert_clear;
+use kfd_fuzz::text::assert_clear;
 
 const PAGE: u64 = 4096;
 pub(super) const CODE: u64 = 0x7f00_0000_0000;

@@ -1,17 +1,19 @@
 //! The driver's topology as text.
 //!
-//! The input is a list of files, each ended by a NUL. All that is known of a machine is read from
+//! The input is a list of files, each ended by a form feed. All that is known of a machine is read from
 //! them, as the tree of `PATHS`. The last is the value of `ROCR_VISIBLE_DEVICES`.
+
+#![no_main]
 
 mod tree;
 
-use kfd_abi::{GpuAddr, Target};
-use kfd_hal::{Cache, EventId, Gpu, Link, MemoryBank, NodeProperties, Topology, read_file};
-use kfd_sim::Sim;
+use kfd_abi::GpuAddr;
+use kfd_hal::{Cache, EventId, Gpu, Link, MemoryBank, NodeProperties, Topology};
 
-use crate::text::{accepted, assert_clear, assert_printable};
+use kfd_fuzz::text::{accepted, assert_clear, assert_printable};
 use tree::Tree;
 
+const END_OF_FILE: u8 = 0x0c;
 const PATHS: [&str; 11] = [
     "nodes/1/properties",
     "nodes/1/gpu_id",
@@ -26,16 +28,36 @@ const PATHS: [&str; 11] = [
     "generation_id",
 ];
 
-/// What the software driver shows for machines with two GPUs.
-pub fn seeds() -> Vec<Vec<u8>> {
-    let seed = |target: Target| {
-        let sim = Sim::builder().gpu(target).gpu(Target::GFX1030).build().unwrap();
-        let file = |path| read_file(&*sim, &format!("{}/{path}", Topology::ROOT), 1 << 16);
-        let mut files = PATHS.map(|path| file(path).unwrap_or_default()).to_vec();
-        files.push(b"1, GPU-1,0".to_vec());
-        files.join(&0)
+kfd_fuzz::target!(run, seeds);
+
+/// Machines with two GPUs, in which every key has a value.
+fn seeds() -> Vec<Vec<u8>> {
+    fn text(entries: impl Iterator<Item = (&'static str, u64)>, last_lines: &str) -> String {
+        entries.map(|(key, _)| format!("{key} 1\n")).collect::<String>() + last_lines
+    }
+    let gpu = |version| {
+        let sizes = format!("cpu_cores_count 0\nsimd_count 64\ngfx_target_version {version}\n");
+        text(NodeProperties::default().entries(), &sizes)
     };
-    [Target::GFX900, Target::GFX950, Target::GFX1151, Target::GFX1201].map(seed).to_vec()
+    let link = text(Link::default().entries(), "");
+    let seed = |version: u32| {
+        let files = [
+            &gpu(version),
+            "7\n",
+            "name\n",
+            &text(MemoryBank::default().entries(), ""),
+            &link,
+            &link,
+            &text(Cache::default().entries(), ""),
+            &gpu(100300),
+            "8\n",
+            "cpu_cores_count 8\n",
+            "1\n",
+            "1, GPU-1,0",
+        ];
+        files.map(str::as_bytes).join(&END_OF_FILE)
+    };
+    [90000, 90500, 110501, 120001].map(seed).to_vec()
 }
 
 /// Writing a record out and reading it again gives the same; and what was read was in the text.
@@ -57,8 +79,8 @@ fn first_word(line: &str) -> Option<&str> {
     line.strip_prefix('\u{feff}').unwrap_or(line).split_ascii_whitespace().next()
 }
 
-pub fn run(input: &[u8]) {
-    let mut texts = input.split(|&byte| byte == 0);
+fn run(input: &[u8]) {
+    let mut texts = input.split(|&byte| byte == END_OF_FILE);
     let files: Vec<_> = PATHS.into_iter().zip(&mut texts).collect();
     let text = |index: usize| files.get(index).map_or(&[][..], |(_, text)| text);
     check_record!(NodeProperties, text(0));

@@ -2,6 +2,8 @@
 //!
 //! The input is a [`Setup`] and then the code.
 
+#![no_main]
+
 mod memory;
 mod mutator;
 
@@ -10,10 +12,9 @@ use kfd_elf_loader::{CodeObject, Error, for_each_object};
 use kfd_sim_isa::{Cause, Chip, CodeCache, Dispatch, Progress, Registers, TrapHandler, Workgroup};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::files;
-use crate::text::{accepted, assert_clear};
+use kfd_fuzz::files;
+use kfd_fuzz::text::{accepted, assert_clear};
 use memory::{CODE, DATA, Memory};
-pub use mutator::mutate;
 
 /// Wave instructions that an input may run.
 const BUDGET: u64 = 300;
@@ -77,7 +78,12 @@ impl Setup {
     }
 }
 
-pub fn seeds() -> Vec<Vec<u8>> {
+kfd_fuzz::target!(run, seeds);
+libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], size: usize, max_size: usize, seed: u32| {
+    mutator::mutate(data, size, max_size, seed)
+});
+
+fn seeds() -> Vec<Vec<u8>> {
     let mut seeds = Vec::new();
     for file in files::ALL.iter().chain([&files::COVERING_BUNDLE]) {
         for_each_object(file, |found| found.parse().map(|object| add_seeds(&object, &mut seeds)))
@@ -111,7 +117,7 @@ fn add_seeds(object: &CodeObject<'_>, seeds: &mut Vec<Vec<u8>>) {
     }
 }
 
-pub fn run(input: &[u8]) {
+fn run(input: &[u8]) {
     let Ok((setup, code)) = Setup::read_from_prefix(input) else { return };
     let chip = Chip::by_name(setup.target().name()).expect("every processor is modelled");
     let mut cache = CodeCache::default();

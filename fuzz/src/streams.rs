@@ -11,9 +11,28 @@ use kfd_pm4::layout::copy_data::{CountSel, SrcSel};
 use kfd_pm4::sequence::{Acquire, Stale};
 use {kfd_pm4 as pm4, kfd_sdma as sdma};
 
-use super::{DATA, ECHO, IMAGE, READ_ONLY, TARGETS, VRAM};
 use crate::files::COVERING_BUNDLE;
 use crate::kernels::{Addresses, write_dispatch};
+
+/// One of each family whose packets or dispatch rules differ.
+pub const TARGETS: [Target; 8] = [
+    Target::GFX900,
+    Target::GFX90A,
+    Target::GFX942,
+    Target::GFX1013,
+    Target::GFX1030,
+    Target::GFX1100,
+    Target::GFX1151,
+    Target::GFX1201,
+];
+
+// What a stream can reach, by GPU address. From `DATA` on, each borders on the next.
+pub const IMAGE: GpuAddr = GpuAddr::new(0x10_0000);
+/// A copy of the stream, for indirect buffers.
+pub const ECHO: GpuAddr = GpuAddr::new(0x20_0000);
+pub const DATA: GpuAddr = GpuAddr::new(0x30_0000);
+pub const VRAM: GpuAddr = GpuAddr::new(0x30_1000);
+pub const READ_ONLY: GpuAddr = GpuAddr::new(0x30_2000);
 
 /// A zero word in `DATA`, after the kernel's arguments.
 const WORD: GpuAddr = DATA.wrapping_add(0x800);
@@ -21,10 +40,10 @@ const WORD: GpuAddr = DATA.wrapping_add(0x800);
 const EDGE: GpuAddr = VRAM.wrapping_add(0xfc0);
 
 /// The kernel that streams can dispatch.
-pub(super) struct Saxpy {
+pub struct Saxpy {
     kernel: Kernel<'static>,
-    pub(super) image: Vec<u8>,
-    pub(super) kernarg: Vec<u8>,
+    pub image: Vec<u8>,
+    pub kernarg: Vec<u8>,
 }
 
 impl Saxpy {
@@ -45,7 +64,7 @@ impl Saxpy {
     }
 }
 
-pub(super) fn saxpy(target: Target) -> &'static Saxpy {
+pub fn saxpy(target: Target) -> &'static Saxpy {
     static ALL: LazyLock<[Saxpy; TARGETS.len()]> = LazyLock::new(|| TARGETS.map(Saxpy::new));
     &ALL[TARGETS.iter().position(|&known| known == target).unwrap()]
 }
@@ -53,7 +72,7 @@ pub(super) fn saxpy(target: Target) -> &'static Saxpy {
 type Written = Result<(), Box<dyn Error>>;
 
 /// `target` is one of [`TARGETS`].
-pub(crate) fn all(target: Target) -> Vec<(QueueKind, Vec<u32>)> {
+pub fn all(target: Target) -> Vec<(QueueKind, Vec<u32>)> {
     let stream = |engine, write: fn(Target, &mut Cursor<'_>) -> Written| {
         let mut buffer = [0; 256];
         let mut out = Cursor::new(&mut buffer);
@@ -110,4 +129,9 @@ fn sdma_signals(target: Target, out: &mut Cursor<'_>) -> Written {
     out.push(target, &sdma::Atomic::new(AtomicOp::ADD_RTN_64, EDGE, 1))?;
     out.push(target, &sdma::Timestamp::new(EDGE))?;
     Ok(sdma::sequence::WakeUp::new(target, WORD, 1)?.write(out)?)
+}
+
+/// The whole dwords in `bytes`.
+pub fn dwords(bytes: &[u8]) -> Vec<u32> {
+    bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect()
 }

@@ -1,3 +1,0 @@
-#![no_main]
-
-kfd_fuzz::target!(rings);

@@ -1,9 +1,0 @@
-//! A hostile GPU program against the host-call server. The device and the properties are
-//! `kfd_hostcall::fuzz`, which needs the crate's private layouts.
-
-pub use kfd_hostcall::fuzz::drive as run;
-
-/// The first byte picks printf, GCC's ring, or one of the two RPC layouts.
-pub fn seeds() -> Vec<Vec<u8>> {
-    (0..4).map(|service| [&[service][..], b"%-*.3s %#llx %a\n"].concat()).collect()
-}
