@@ -174,8 +174,11 @@ impl Directory<'_> {
 
     fn file(&self, name: &str) -> Result<Vec<u8>, TopologyError> {
         let file = self.child(name);
-        files::read_file(self.os, &file.path, MAX_FILE_BYTES)
-            .map_err(|errno| file.error(Problem::Os(errno)))
+        let mut bytes = files::read_file(self.os, &file.path, MAX_FILE_BYTES)
+            .map_err(|errno| file.error(Problem::Os(errno)))?;
+        // Sysfs states every file's size as a page, and tar fills what is missing with zeros.
+        bytes.truncate(bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1));
+        Ok(bytes)
     }
 
     fn optional_file(&self, name: &str) -> Result<Option<Vec<u8>>, TopologyError> {
@@ -194,8 +197,9 @@ impl Directory<'_> {
     }
 
     fn record<T>(&self, parse: fn(&[u8]) -> Result<T, ParseError>) -> Result<T, TopologyError> {
-        parse(&self.file("properties")?)
-            .map_err(|error| self.child("properties").error(Problem::Parse(error)))
+        let text = self.file("properties")?;
+        let problem = |error| if text.is_empty() { Problem::Blank } else { Problem::Parse(error) };
+        parse(&text).map_err(|error| self.child("properties").error(problem(error)))
     }
 
     /// The records in a subdirectory, less those that are absent or tied to a hidden GPU.
@@ -213,6 +217,7 @@ impl Directory<'_> {
         for number in numbers {
             match list.entry(number).record(parse) {
                 Err(error) if matches!(error.errno(), Some(Errno::ENOENT | Errno::EPERM)) => {}
+                Err(error) if error.problem == Problem::Blank => {}
                 record => records.push(record?),
             }
         }

@@ -130,7 +130,9 @@ fn identity(page: &mut Page, entry: &GpuReport) {
     page.optional("Family", entry.device.map(|device| device.raw.family));
     page.row("Kind", if entry.is_apu() { "integrated (APU)" } else { "discrete" });
     page.row("PCI id", format!("{:04x}:{:04x}", given.vendor_id, given.device_id));
-    page.optional("PCI address", (given.location_id != 0).then(|| names::pci_address(given)));
+    // An absent key reads as 0, but so does 00:00.0, which hypervisors use in other domains.
+    let is_placed = (given.domain, given.location_id) != (0, 0);
+    page.optional("PCI address", is_placed.then(|| names::pci_address(given)));
     page.row("Node", gpu.node());
     page.optional("GPU id", gpu.id());
     let minor = given.drm_render_minor;

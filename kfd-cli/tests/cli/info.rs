@@ -81,3 +81,36 @@ fn a_folder_that_is_no_topology_fails_and_says_what_is_wanted() {
         "{message}"
     );
 }
+
+#[test]
+fn a_tree_that_tar_padded_with_zeros_reads_as_the_original() {
+    fn pad(path: &Path) {
+        match fs::read_dir(path) {
+            Ok(entries) => entries.for_each(|entry| pad(&entry.unwrap().path())),
+            Err(_) => fs::File::options().write(true).open(path).unwrap().set_len(4096).unwrap(),
+        }
+    }
+    let tree = tree();
+    fs::write(tree.path().join("generation_id"), "3\n").unwrap();
+    fs::write(tree.path().join("nodes/2/gpu_id"), "4660\n").unwrap();
+    let original = info(tree.path(), &["--json"]);
+    // The link to a GPU that a cgroup hides cannot be read, and is packed as zeros alone.
+    fs::create_dir(tree.path().join("nodes/2/io_links/1")).unwrap();
+    fs::write(tree.path().join("nodes/2/io_links/1/properties"), "").unwrap();
+    pad(tree.path());
+    assert_eq!(info(tree.path(), &["--json"]), original);
+    assert!(String::from_utf8(original.stdout).unwrap().contains("4660"));
+}
+
+#[test]
+fn a_gpu_at_bus_zero_has_its_address_and_one_with_no_location_has_none() {
+    let shown = |location: &str| {
+        let (tree, gpu) = (tree(), "simd_count 416\ngfx_target_version 90010\n");
+        fs::write(tree.path().join("nodes/2/properties"), format!("{gpu}{location}")).unwrap();
+        let text = String::from_utf8(info(tree.path(), &[]).stdout).unwrap();
+        let row = text.lines().find_map(|line| line.trim().strip_prefix("PCI address"));
+        row.map(|address| address.trim().to_owned())
+    };
+    assert_eq!(shown("domain 12\nlocation_id 0\n").as_deref(), Some("000c:00:00.0"));
+    assert_eq!(shown(""), None);
+}

@@ -19,6 +19,8 @@ pub struct TopologyError {
 pub(super) enum Problem {
     Os(Errno),
     Parse(ParseError),
+    /// What a copy has of a file that the driver would not show.
+    Blank,
     NotANumber,
     KeepsChanging,
 }
@@ -47,6 +49,7 @@ impl fmt::Display for TopologyError {
             Problem::Os(Errno::EPERM) => f.write_str("a device cgroup hides this GPU (EPERM)"),
             Problem::Os(errno) => errno.fmt(f),
             Problem::Parse(error) => error.fmt(f),
+            Problem::Blank => f.write_str("it is empty, as a copy is if a cgroup hid this GPU"),
             Problem::NotANumber => f.write_str("it should hold one decimal number of 32 bits"),
             Problem::KeepsChanging => f.write_str("GPUs keep coming and going; try again"),
         }
