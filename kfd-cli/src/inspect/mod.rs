@@ -47,6 +47,8 @@ struct Listing<'a> {
     found: Found<'a>,
     object: CodeObject<'a>,
     kernels: Vec<Demangled<Kernel<'a>>>,
+    /// How many more kernels it has, which `--kernel` does not match.
+    left_out: usize,
     globals: Vec<Demangled<Symbol<'a>>>,
     /// Why it would not load, even on the right GPU.
     problem: Option<Error>,
@@ -106,7 +108,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
 fn list(file: &ObjectFile, args: &Args, printer: &mut dyn Printer) -> Result<()> {
     let mut demangler = Demangler::default();
     let (mut shown, mut skipped, mut held) = (0, SkippedList::default(), BTreeSet::new());
-    let mut released_at = 0;
+    let (mut released_at, mut searched) = (0, None);
     let walked = for_each_object(file, |found| -> Result<()> {
         if let Some(offset) = found.offset.filter(|at| at.abs_diff(released_at) > RESIDENT_BYTES) {
             file.release_pages();
@@ -120,6 +122,9 @@ fn list(file: &ObjectFile, args: &Args, printer: &mut dyn Printer) -> Result<()>
             }
         }
         match object.and_then(|object| Listing::new(*found, object, args, &mut demangler)) {
+            Ok(listing) if args.kernel.is_some() && listing.kernels.is_empty() => {
+                *searched.get_or_insert(0) += listing.left_out;
+            }
             Ok(listing) => {
                 printer.object(shown, &listing)?;
                 shown += 1;
@@ -133,6 +138,13 @@ fn list(file: &ObjectFile, args: &Args, printer: &mut dyn Printer) -> Result<()>
         return walked;
     }
     walked?;
+    if let (Some(text), Some(kernels)) = (&args.kernel, searched) {
+        let unread = match skipped.count {
+            0 => String::new(),
+            count => format!("; objects that could not be read: {count}"),
+        };
+        bail!("no kernel has {text:?} in its name; {kernels} searched{unread}");
+    }
     match (args.target, skipped.first.first()) {
         (_, Some(first)) if held.is_empty() => Err(first.reason.into()),
         (wanted, _) => {
@@ -153,7 +165,7 @@ impl<'a> Listing<'a> {
         check_relocation_names(&object)?;
         let needs_names = !args.brief || args.kernel.is_some();
         let mut demangle = |name| needs_names.then(|| demangler.demangle(name)).flatten();
-        let mut kernels = Vec::new();
+        let (mut kernels, mut left_out) = (Vec::new(), 0);
         for kernel in object.kernels() {
             let kernel = kernel?;
             let demangled = demangle(kernel.name());
@@ -161,6 +173,8 @@ impl<'a> Listing<'a> {
             let has = |text: &str| names.iter().flatten().any(|name| name.contains(text));
             if args.kernel.as_deref().is_none_or(has) {
                 kernels.push(Demangled { item: kernel, demangled });
+            } else {
+                left_out += 1;
             }
         }
         let globals =
@@ -168,7 +182,7 @@ impl<'a> Listing<'a> {
         let no_kernel =
             object.kernel_names().next().is_none() && found.container == Container::None;
         let problem = object.check_relocations().err().or(no_kernel.then_some(Error::NoKernel));
-        Ok(Self { found, object, kernels, globals: globals.collect(), problem })
+        Ok(Self { found, object, kernels, left_out, globals: globals.collect(), problem })
     }
 
     fn container(&self) -> &'static str {

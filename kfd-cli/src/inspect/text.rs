@@ -45,9 +45,13 @@ impl<W: Write> Printer for Text<W> {
 impl<W: Write> Text<W> {
     fn heading(&mut self, listing: &Listing<'_>) -> io::Result<()> {
         let (object, kernels) = (&listing.object, listing.kernels.len());
+        let left_out = match listing.left_out {
+            0 => String::new(),
+            count => format!(", {count} left out"),
+        };
         write!(
             self.out,
-            "{}: code object v{}, {kernels} kernel{}, {} B image",
+            "{}: code object v{}, {kernels} kernel{}{left_out}, {} B image",
             object.target_id(),
             object.version(),
             if kernels == 1 { "" } else { "s" },

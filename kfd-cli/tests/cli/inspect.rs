@@ -86,11 +86,25 @@ fn text_shows_resources_globals_and_relocations() {
 fn options_narrow_the_listing() {
     let (_, out, _) = inspect(HIP_BUNDLE, &["--brief", "--target", "gfx90a", "--kernel", "<long>"]);
     assert!(
-        out.starts_with("gfx90a:xnack+: code object v6, 1 kernel,") && out.lines().count() == 1,
+        out.starts_with("gfx90a:xnack+: code object v6, 1 kernel, 1 left out,")
+            && out.lines().count() == 1,
         "{out}"
     );
     let (status, _, message) = inspect(HIP_BUNDLE, &["--target", "gfx1201"]);
     assert!(status == 1 && message.contains("gfx1201") && message.contains("gfx1100"), "{message}");
+}
+
+#[test]
+fn a_search_lists_only_objects_that_match_and_fails_if_none_does() {
+    let file = [include_bytes!("../../generated/saxpy.hsaco"), HIP_BUNDLE].concat();
+    let (status, out, _) = inspect(&file, &["--json", "--kernel", "demo::scale<long>"]);
+    let objects = &serde_json::from_str::<Value>(&out).unwrap()["objects"];
+    assert_eq!((status, column(objects, "target")), (0, json!(["gfx803", "gfx90a", "gfx1100"])));
+    for format in ["--json", "--brief"] {
+        let (status, out, message) = inspect(HIP_BUNDLE, &[format, "--kernel", "absent"]);
+        assert_eq!((status, &*out), (1, ""));
+        assert!(message.contains("no kernel has \"absent\" in its name; 6 searched"), "{message}");
+    }
 }
 
 #[test]
