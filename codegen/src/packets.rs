@@ -6,7 +6,9 @@ mod model;
 mod pm4;
 mod registers;
 mod render;
+mod scheduler;
 mod sdma;
+mod sdma_shapes;
 mod shared;
 
 use std::cell::RefCell;
@@ -25,6 +27,7 @@ const OUTPUTS: &[(&str, Generate)] = &[
     ("pm4/src/generated/layout.rs", pm4::generate),
     ("pm4/src/generated/registers.rs", registers::generate),
     ("sdma/src/generated/layout.rs", sdma::generate),
+    ("sdma/src/generated/shapes.rs", |sources| sdma_shapes::generate(&sdma::headers(sources)?)),
 ];
 
 pub(crate) fn generate(cx: &mut Context) -> Result<()> {

@@ -2,10 +2,15 @@
 #![no_std]
 #![forbid(unsafe_code)]
 
+#[cfg(feature = "arbitrary")]
+extern crate alloc;
+
 #[macro_use]
 mod layout;
 
 mod address;
+#[cfg(feature = "arbitrary")]
+mod fuzzing;
 mod kernel;
 pub mod packet;
 mod processor;
@@ -31,6 +36,8 @@ pub mod sysfs;
 
 pub use address::GpuAddr;
 pub use descriptor::KernelDescriptor;
+#[cfg(feature = "arbitrary")]
+pub use fuzzing::{ArbitraryFor, OnTarget};
 pub use processor::{Target, UnknownTarget, UnsupportedTarget};
 pub use properties::{Generation, Properties};
 pub use request::{Ioctl, Request};

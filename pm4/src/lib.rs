@@ -7,6 +7,8 @@
 extern crate std;
 
 pub mod dispatch;
+#[cfg(feature = "arbitrary")]
+mod fuzzing;
 mod header;
 /// Every dword and field of each packet, generated from AMD's tables.
 #[path = "generated/layout.rs"]
@@ -27,8 +29,13 @@ pub use layout::{CachePolicy, EventType};
 pub use packet::Packet;
 pub use packets::{
     AcquireMem, AtomicMem, Caches, CondExec, CondWrite, CopyData, DispatchDirect, DmaData,
-    EventWrite, IndirectBuffer, Nop, Other, ReleaseEvent, ReleaseMem, SetShReg, SetUconfigReg,
-    WaitRegMem, WriteData,
+    EventWrite, IndirectBuffer, InvalidateTlbs, MapQueues, Nop, Other, QueryStatus, ReleaseEvent,
+    ReleaseMem, RunList, SetResources, SetShReg, SetUconfigReg, UnmapQueues, WaitRegMem, WriteData,
+};
+#[cfg(feature = "arbitrary")]
+pub use {
+    fuzzing::Stream,
+    kfd_abi::{ArbitraryFor, OnTarget},
 };
 
 /// The packets of a PM4 stream, in order.

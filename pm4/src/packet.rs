@@ -1,7 +1,7 @@
 //! Any PM4 packet, and decoding.
 
 use kfd_abi::Target;
-use kfd_abi::packet::{Decode, DecodeError, read_layout};
+use kfd_abi::packet::{Decode, DecodeError, Dword, Fields, Value, read_layout};
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::layout::{self, Header};
@@ -33,6 +33,12 @@ kfd_abi::any_packet! {
         CondExec(CondExec),
         CondWrite(CondWrite),
         IndirectBuffer(IndirectBuffer),
+        SetResources(SetResources),
+        MapQueues(MapQueues),
+        UnmapQueues(UnmapQueues),
+        QueryStatus(QueryStatus),
+        RunList(RunList),
+        InvalidateTlbs(InvalidateTlbs),
         Other(Other<'a>),
     }
 }
@@ -63,10 +69,43 @@ impl<'a> Decode<'a> for Packet<'a> {
             layout::atomic_mem::OPCODE => Self::AtomicMem(AtomicMem::parse(raw)?),
             layout::cond_exec::OPCODE => Self::CondExec(CondExec::parse(raw)?),
             layout::cond_write::OPCODE => Self::CondWrite(CondWrite::parse(raw)?),
-            layout::indirect_buffer::OPCODE => Self::IndirectBuffer(IndirectBuffer::parse(raw)?),
+            layout::indirect_buffer::OPCODE if !is_conditional_branch(raw.opcode, body) => {
+                Self::IndirectBuffer(IndirectBuffer::parse(raw)?)
+            }
+            layout::set_resources::OPCODE => Self::SetResources(SetResources::parse(raw)?),
+            layout::map_queues::OPCODE => Self::MapQueues(MapQueues::parse(raw)?),
+            layout::unmap_queues::OPCODE => Self::UnmapQueues(UnmapQueues::parse(raw)?),
+            layout::query_status::OPCODE => Self::QueryStatus(QueryStatus::parse(raw)?),
+            layout::run_list::OPCODE => Self::RunList(RunList::parse(raw)?),
+            layout::invalidate_tlbs::OPCODE => Self::InvalidateTlbs(InvalidateTlbs::parse(raw)?),
             opcode => Self::Other(Other { opcode: opcode as u8, body }),
         })
     }
+
+    fn describe_rest(&self, dwords: &[u32], fields: &mut Fields<'_>) {
+        let (header, _) = read_layout::<Header>(dwords);
+        // The flag's other value, for compute, is what our packets for a process's queue have.
+        if !header.shader() {
+            fields.add("shader_type", Value::Named("GRAPHICS", 0));
+        }
+        for (name, is_set) in
+            [("predicated", header.predicated()), ("reset_filter_cam", header.reset_filter_cam())]
+        {
+            if is_set {
+                fields.bits(name, true);
+            }
+        }
+        fields.reserved(0, header.reserved_bits());
+        if let Self::AcquireMem(_) = self {
+            AcquireMem::describe_rest(dwords, fields);
+        }
+    }
+}
+
+/// COND_INDIRECT_BUFFER has the opcode of INDIRECT_BUFFER, and differs in its length.
+pub(crate) fn is_conditional_branch(opcode: u32, body: &[u32]) -> bool {
+    use layout::indirect_buffer::{CONDITIONAL_DWORDS, OPCODE};
+    (opcode, 1 + body.len()) == (OPCODE, CONDITIONAL_DWORDS as usize)
 }
 
 /// AMD's name for an opcode.

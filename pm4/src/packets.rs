@@ -4,6 +4,7 @@
 mod cache;
 mod flow;
 mod memory;
+mod scheduler;
 mod state;
 mod wait;
 
@@ -13,6 +14,7 @@ use kfd_abi::packet::{EncodeError, Field, Value};
 pub use cache::{AcquireMem, Caches, EventWrite, ReleaseEvent, ReleaseMem};
 pub use flow::{CondExec, IndirectBuffer, Nop, Other};
 pub use memory::{AtomicMem, CopyData, DmaData, WriteData};
+pub use scheduler::{InvalidateTlbs, MapQueues, QueryStatus, RunList, SetResources, UnmapQueues};
 pub use state::{DispatchDirect, SetShReg, SetUconfigReg};
 pub use wait::{CondWrite, WaitRegMem};
 
@@ -28,7 +30,7 @@ const fn join(lo: u32, hi: u32) -> u64 {
 
 /// What a pair of dwords holds, as its packet's selector says.
 #[derive(Clone, Copy)]
-enum Operand {
+pub(crate) enum Operand {
     /// An address with this alignment.
     Memory(u32),
     /// A register's dword address, in this field of the low dword.
@@ -44,6 +46,16 @@ impl Operand {
             Self::Register(field) => Ok((field.put(0, value)?, 0)),
             Self::Data => Ok(split(value)),
         }
+    }
+
+    /// The nearest value that [`split`](Self::split) takes.
+    #[cfg(feature = "arbitrary")]
+    pub(crate) fn fit(self, value: GpuAddr) -> GpuAddr {
+        GpuAddr::new(match self {
+            Self::Memory(alignment) => value.get() & !u64::from(alignment - 1),
+            Self::Register(field) => value.get() & u64::from(field.max()),
+            Self::Data => value.get(),
+        })
     }
 
     fn value(self, value: u64) -> Value<'static> {

@@ -6,12 +6,15 @@
 #[cfg(feature = "arbitrary")]
 extern crate std;
 
+#[cfg(feature = "arbitrary")]
+mod fuzzing;
 /// Every dword and field of each packet, generated from AMD's headers.
 #[path = "generated/layout.rs"]
 pub mod layout;
 mod packet;
 mod packets;
 pub mod sequence;
+mod shape;
 
 pub use kfd_abi::packet::{
     AtomicOp, Compare, Cursor, Decode, DecodeError, Describe, Encode, EncodeError, Full,
@@ -19,8 +22,13 @@ pub use kfd_abi::packet::{
 };
 pub use packet::Packet;
 pub use packets::{
-    Atomic, ConstantFill, CopyLinear, Fence, GcrRequest, Nop, PollRegMem, Timestamp, Trap,
-    WriteLinear,
+    Atomic, CondExe, ConstantFill, CopyLinear, Fence, GcrRequest, Indirect, Nop, Other, PollRegMem,
+    PtePde, SrbmWrite, Timestamp, Trap, VmInvalidation, WriteLinear,
+};
+#[cfg(feature = "arbitrary")]
+pub use {
+    fuzzing::Stream,
+    kfd_abi::{ArbitraryFor, OnTarget},
 };
 
 /// The packets of an SDMA stream, in order.

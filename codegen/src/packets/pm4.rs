@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::headers::{Header, agreed};
+use super::headers::{Header, agreed, number};
 use super::mesa::Forms;
 use super::model::{Dword, Field, Packet, Values};
-use super::{Sources, render};
+use super::{Sources, render, scheduler};
 
 /// Each packet, and our names for its dwords. One that starts with `+` gets a bitfield type.
 const PACKETS: &[(&str, &str)] = &[
@@ -30,6 +30,7 @@ const PACKETS: &[(&str, &str)] = &[
     ("COND_EXEC", "address_lo address_hi +control +count"),
     ("COND_WRITE", "+control poll_lo poll_hi reference mask write_lo write_hi data"),
     ("INDIRECT_BUFFER", "address_lo address_hi +control"),
+    ("INVALIDATE_TLBS", "+control"),
 ];
 
 /// Where the kernel's macros differ from Mesa's tables. Any more, or fewer, stop the generator.
@@ -59,6 +60,17 @@ pub(super) fn generate(sources: &Sources) -> Result<String> {
     let header = Dword::new("Header", "The first dword of a type-3 packet.", gfx11.header()?)?;
     let mut opcode_names = opcodes.enumeration("IT_OpCodeType")?;
     opcode_names.iter_mut().for_each(|(_, name)| *name = name.trim_start_matches("IT_").into());
+    for (name, body) in kernel.iter().rev().flat_map(|header| header.defines("PACKET3_")) {
+        // Only an opcode is written as two hex digits.
+        if let Ok(opcode) = number(body)
+            && (body.len() == 4 && body.starts_with("0x"))
+            && !opcode_names.iter().any(|(known, _)| *known == opcode)
+        {
+            opcode_names.push((opcode, name.into()));
+        }
+    }
+    opcode_names.sort_by_key(|(opcode, _)| *opcode);
+    let branch_dwords = 1 + gfx11.body("COND_INDIRECT_BUFFER")?.len() as u32;
     let policy = gfx11.values("WRITE_DATA", "cache_policy")?;
     let width_in = |packet, field| -> Result<u32> {
         let control = Dword::new(packet, "", gfx11.body(packet)?.swap_remove(0).swap_remove(0))?;
@@ -68,7 +80,11 @@ pub(super) fn generate(sources: &Sources) -> Result<String> {
     let mut code = [
         "use kfd_abi::packet;\n".to_owned(),
         render::constant("TYPE_3", "The `kind` of every compute packet.", define("PACKET_TYPE3")?),
-        render::names("OPCODES", "AMD's names for opcodes, as of GFX11.", &opcode_names),
+        render::names(
+            "OPCODES",
+            "AMD's names for opcodes: GFX11's, or else Linux's.",
+            &opcode_names,
+        ),
         render::dword(&header),
         render::values(&policy, policy_doc, width_in("WRITE_DATA", "cache_policy")?),
         render::values(
@@ -142,6 +158,10 @@ pub(super) fn generate(sources: &Sources) -> Result<String> {
                 let fields = fields.register_fields("CP_COHER_CNTL")?;
                 packet.dwords.push(Dword::new("CoherControl", doc, fields)?);
             }
+            "INDIRECT_BUFFER" => {
+                let doc = "The length at which this opcode means COND_INDIRECT_BUFFER.";
+                packet.constants.push(("CONDITIONAL_DWORDS", doc, branch_dwords));
+            }
             "DMA_DATA" => {
                 let command =
                     sources.mesa("registers/pkt3.json")?.register_fields("CP_DMA_COMMAND")?;
@@ -154,7 +174,7 @@ pub(super) fn generate(sources: &Sources) -> Result<String> {
         }
         code += &render::packet(&packet, &["CachePolicy", "EventType"]);
     }
-    Ok(code)
+    Ok(code + &scheduler::generate(&sources.header("amdkfd/kfd_pm4_headers_ai.h")?, &kernel[1])?)
 }
 
 /// One list of fields for both tables, with the types that several packets share.

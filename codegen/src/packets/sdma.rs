@@ -41,10 +41,25 @@ const PACKETS: &[(&str, &str, Option<&str>, &str)] = &[
         "+header address_lo address_hi",
     ),
     ("GCR_REQ", "GCR_REQ", None, "header +payload1 +payload2 +payload3 +payload4"),
+    ("INDIRECT", "INDIRECT", None, "+header address_lo address_hi +size csa_lo csa_hi"),
+    ("COND_EXE", "COND_EXE", None, "+header address_lo address_hi reference +count"),
+    ("SRBM_WRITE", "SRBM_WRITE", None, "+header address data"),
+    (
+        "WRITE_INCR",
+        "PTEPDE",
+        Some("PTEPDE_GEN"),
+        "+header dst_lo dst_hi mask_lo mask_hi first_lo first_hi increment_lo increment_hi count",
+    ),
+    (
+        "VM_INVALIDATION",
+        "POLL_REGMEM",
+        Some("VM_INVALIDATION"),
+        "+header request range_lo +range_hi",
+    ),
 ];
 
 /// The fields of `packet`, each with the index of its dword. Empty if the header lacks the packet.
-fn packet_fields(header: &Header, packet: &str) -> Result<Vec<(u32, Field)>> {
+pub(super) fn packet_fields(header: &Header, packet: &str) -> Result<Vec<(u32, Field)>> {
     let title = format!("Definitions for SDMA_PKT_{packet} packet");
     let Some((_, rest)) = header.text.split_once(&title) else { return Ok(Vec::new()) };
     let text = rest.split("Definitions for").next().unwrap_or_default().to_owned();
@@ -60,9 +75,12 @@ fn packet_fields(header: &Header, packet: &str) -> Result<Vec<(u32, Field)>> {
     Ok(fields)
 }
 
+pub(super) fn headers(sources: &Sources) -> Result<Vec<Header>> {
+    HEADERS.iter().map(|(path, _)| sources.header(path)).collect()
+}
+
 pub(super) fn generate(sources: &Sources) -> Result<String> {
-    let headers =
-        HEADERS.iter().map(|(path, _)| sources.header(path)).collect::<Result<Vec<_>>>()?;
+    let headers = headers(sources)?;
     let newest = &headers[HEADERS.len() - 1];
     let ops = newest.defines("SDMA_OP_").filter(|(name, _)| !name.starts_with("AQL"));
     let ops =
@@ -120,7 +138,7 @@ fn merge(versions: &[Vec<(u32, Field)>]) -> Result<Vec<(u32, Field)>> {
         }
     }
     for (dword, field) in
-        newest.iter().filter(|(_, field)| !["op", "sub_op"].contains(&&*field.name))
+        newest.iter().filter(|(_, field)| !["op", "sub_op", "reserved"].contains(&&*field.name))
     {
         let first =
             versions.iter().position(|fields| fields.iter().any(|(_, old)| old.name == field.name));

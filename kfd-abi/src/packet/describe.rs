@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use super::Dword;
+use super::{Dword, Field};
 use crate::{Generation, GpuAddr, Target};
 
 /// The value of one field of a packet.
@@ -23,6 +23,8 @@ pub enum Value<'a> {
     Registers(u32, &'a [u32]),
     /// A payload.
     Data(&'a [u32]),
+    /// Bits that belong to no field, in place in the packet's dword with this index.
+    Reserved(usize, u32),
 }
 
 impl fmt::Display for Value<'_> {
@@ -35,6 +37,7 @@ impl fmt::Display for Value<'_> {
             Self::Address(address) => write!(f, "{address}"),
             Self::Register(register) => write!(f, "{register:#x}"),
             Self::Registers(first, values) => write!(f, "{first:#x}:{}", Value::Data(values)),
+            Self::Reserved(dword, bits) => write!(f, "{bits:#x} in dword {dword}"),
             Self::Data(dwords) => {
                 f.write_str("[")?;
                 for (index, dword) in dwords.iter().enumerate() {
@@ -65,6 +68,22 @@ impl<'a> Fields<'a> {
     /// Passes each field to `visit`, under the name that it has on `target`.
     pub fn new(target: Target, visit: &'a mut dyn FnMut(&'static str, Value<'_>)) -> Self {
         Self { target, visit }
+    }
+
+    /// The GPU that the packet is for.
+    pub const fn target(&self) -> Target {
+        self.target
+    }
+
+    /// Lists the `bits` of the packet's dword with this index that belong to no field, if any.
+    pub fn reserved(&mut self, dword: usize, bits: u32) -> &mut Self {
+        if bits == 0 { self } else { self.add("reserved", Value::Reserved(dword, bits)) }
+    }
+
+    /// Lists the bits beside `field`, the only one of the dword at this byte offset in `dwords`.
+    #[doc(hidden)] // For `kfd-pm4` and `kfd-sdma`.
+    pub fn beyond(&mut self, dwords: &[u32], offset: usize, field: Field) -> &mut Self {
+        self.reserved(offset / 4, dwords.get(offset / 4).map_or(0, |dword| dword & !field.mask()))
     }
 
     /// Lists one field.

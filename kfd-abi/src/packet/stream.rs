@@ -6,7 +6,7 @@ use core::marker::PhantomData;
 
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::{DecodeError, Describe, Fields, StreamError};
+use super::{DecodeError, Describe, Fields, StreamError, Value};
 use crate::Target;
 
 /// The packets of one engine. Only `kfd-pm4` and `kfd-sdma` may implement it.
@@ -15,12 +15,16 @@ pub trait Decode<'a>: Sized {
     ///
     /// # Errors
     ///
-    /// [`DecodeError::Truncated`] says how many dwords it takes to tell: at most four.
+    /// [`DecodeError::Truncated`] says how many dwords it takes to tell: at most nine.
     fn length(target: Target, stream: &[u32]) -> Result<usize, DecodeError>;
 
     /// Reads a packet of exactly [`length`](Self::length) dwords. Prefer [`decode`](Self::decode).
     #[doc(hidden)]
     fn parse(target: Target, dwords: &'a [u32]) -> Result<Self, DecodeError>;
+
+    /// Lists the bits of `dwords`, from which this packet was read, that it does not keep.
+    #[doc(hidden)]
+    fn describe_rest(&self, dwords: &[u32], fields: &mut Fields<'_>);
 
     /// Reads the packet at the start of `stream`.
     ///
@@ -59,12 +63,22 @@ pub struct Decoded<'a, P> {
     target: Target,
 }
 
-impl<P: Describe> fmt::Display for Decoded<'_, P> {
+impl<'a, P: Decode<'a> + Describe> Decoded<'a, P> {
+    /// Gives `visit` the packet's fields, and then the bits that [`packet`](Self::packet) does not
+    /// keep: flags of the header, and reserved bits. Only a NOP's body is left out.
+    pub fn describe(&self, visit: &mut dyn FnMut(&'static str, Value<'_>)) {
+        let fields = &mut Fields::new(self.target, visit);
+        self.packet.describe(fields);
+        self.packet.describe_rest(self.dwords, fields);
+    }
+}
+
+impl<'a, P: Decode<'a> + Describe> fmt::Display for Decoded<'a, P> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut result = f.write_str(self.packet.name());
-        self.packet.describe(&mut Fields::new(self.target, &mut |name, value| {
+        self.describe(&mut |name, value| {
             result = result.and_then(|()| write!(f, " {name}={value}"));
-        }));
+        });
         result
     }
 }

@@ -228,6 +228,16 @@ impl Program {
         })
     }
 
+    /// A launch that [`geometry`](Self::geometry) accepts, if it accepts any.
+    #[cfg(feature = "arbitrary")]
+    pub fn arbitrary_shape(
+        &self,
+        u: &mut arbitrary::Unstructured<'_>,
+    ) -> arbitrary::Result<LaunchShape> {
+        let lds_bytes = self.limits.lds_bytes - self.fixed_lds;
+        crate::fuzzing::shape_within(Limits { lds_bytes, ..self.limits }, u)
+    }
+
     /// The length of the setup.
     #[inline]
     pub const fn setup_dwords(&self) -> usize {

@@ -1,5 +1,7 @@
 //! Packets that act on caches and on the end of the pipeline.
 
+use core::mem::offset_of;
+
 use kfd_abi::packet::{DecodeError, Describe, EncodeError, Fields, GcrControl, ToLayout};
 use kfd_abi::{GpuAddr, Target};
 
@@ -101,6 +103,13 @@ impl AcquireMem {
             bytes: size * u64::from(RANGE_UNIT),
             poll_interval: acquire_mem::POLL_INTERVAL.get(layout.poll_interval) as u16,
         })
+    }
+
+    pub(crate) fn describe_rest(dwords: &[u32], fields: &mut Fields<'_>) {
+        use acquire_mem::{COHER_BASE_HI, COHER_SIZE_HI, Layout, POLL_INTERVAL};
+        fields.beyond(dwords, offset_of!(Layout, size_hi), COHER_SIZE_HI);
+        fields.beyond(dwords, offset_of!(Layout, base_hi), COHER_BASE_HI);
+        fields.beyond(dwords, offset_of!(Layout, poll_interval), POLL_INTERVAL);
     }
 }
 

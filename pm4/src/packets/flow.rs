@@ -7,7 +7,7 @@ use kfd_abi::{GpuAddr, Target};
 use super::Operand;
 use crate::header::header_of;
 use crate::layout::{Header, cond_exec, indirect_buffer, nop};
-use crate::packet::{Raw, opcode_name};
+use crate::packet::{Raw, is_conditional_branch, opcode_name};
 
 /// NOP: skips its body. [`pad`](crate::sequence::pad) fills any length.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,7 +77,12 @@ impl ToLayout for Other<'_> {
 
 impl Describe for Other<'_> {
     fn name(&self) -> &'static str {
-        opcode_name(self.opcode.into())
+        let opcode = self.opcode.into();
+        if is_conditional_branch(opcode, self.body) {
+            "COND_INDIRECT_BUFFER"
+        } else {
+            opcode_name(opcode)
+        }
     }
 
     fn describe(&self, fields: &mut Fields<'_>) {

@@ -42,7 +42,7 @@ impl<'a> WriteData<'a> {
     }
 
     #[inline]
-    const fn destination(&self) -> Operand {
+    pub(crate) const fn destination(&self) -> Operand {
         match self.control.dst_sel() {
             write_data::DstSel::MEM_MAPPED_REGISTER => {
                 Operand::Register(&write_data::DST_MMREG_ADDR)
@@ -115,11 +115,11 @@ impl CopyData {
         Self { control, src, dst }
     }
 
-    fn is_wide(&self) -> bool {
+    pub(crate) fn is_wide(&self) -> bool {
         self.control.count_sel() == copy_data::CountSel::BITS_64_OF_DATA
     }
 
-    fn operands(&self) -> (Operand, Operand) {
+    pub(crate) fn operands(&self) -> (Operand, Operand) {
         use copy_data::{DstSel, SrcSel};
         let unit =
             if self.is_wide() { copy_data::DST_64B_ADDR_LO } else { copy_data::DST_32B_ADDR_LO };

@@ -17,6 +17,7 @@ macro_rules! set_registers {
         #[non_exhaustive]
         pub struct $packet<'a> {
             /// The first register's offset; [`register`](Self::register) gives its address.
+            #[cfg_attr(feature = "arbitrary", arbitrary(with = $packet::arbitrary_control))]
             pub control: $module::Control,
             /// The values of that register and the following ones: at least one.
             #[cfg_attr(feature = "arbitrary", arbitrary(with = kfd_abi::packet::fuzzing::payload))]
@@ -38,6 +39,23 @@ macro_rules! set_registers {
             fn reach(register: u64) -> Result<u32, EncodeError> {
                 let what = concat!("a register of ", $name);
                 EncodeError::within(what, register, $module::START as u16, $end - 1)
+            }
+
+            /// Its first register is within reach, though its last may not be.
+            #[cfg(feature = "arbitrary")]
+            fn arbitrary_control(
+                u: &mut arbitrary::Unstructured<'_>,
+            ) -> arbitrary::Result<$module::Control> {
+                let offset = u.int_in_range(0..=$end - 1 - $module::START)?;
+                let control = u.arbitrary::<$module::Control>()?.with_reg_offset(offset);
+                control.map_err(|_| arbitrary::Error::IncorrectFormat)
+            }
+
+            #[cfg(feature = "arbitrary")]
+            pub(crate) fn keep_in_reach(&mut self) {
+                kfd_abi::packet::fuzzing::not_empty(&mut self.values);
+                let room = ($end - self.register()) as usize;
+                self.values = &self.values[..self.values.len().min(room)];
             }
 
             pub(crate) fn parse(raw: Raw<'a>) -> Result<Self, DecodeError> {

@@ -77,7 +77,7 @@ impl WaitRegMem {
         })
     }
 
-    fn memory(&self) -> Option<Operand> {
+    pub(crate) fn memory(&self) -> Option<Operand> {
         (self.control.mem_space() != MemSpace::REGISTER_SPACE).then_some(if self.wide {
             QWORD
         } else {
@@ -177,7 +177,7 @@ impl Describe for WaitRegMem {
         match (self.memory(), self.control.operation()) {
             (Some(_), _) => fields.address("address", self.address),
             (None, Operation::WR_WAIT_WR_REG) => fields.add("write", first).add("poll", second),
-            (None, _) => fields.add("poll", first),
+            (None, _) => fields.add("poll", first).reserved(3, self.address.hi()),
         };
         fields.bits("reference", self.reference).bits("mask", self.mask).dword(self.poll);
     }
@@ -218,7 +218,7 @@ impl CondWrite {
         Self { control, poll_address, reference, mask: u32::MAX, write_address, data }
     }
 
-    fn operands(&self) -> (Operand, Operand) {
+    pub(crate) fn operands(&self) -> (Operand, Operand) {
         let side = |in_memory| if in_memory { DWORD } else { REGISTER };
         let (poll, write) = (self.control.poll_space(), self.control.write_space());
         (side(poll == PollSpace::MEMORY), side(write == WriteSpace::MEMORY))

@@ -1,9 +1,12 @@
 //! Tests of `kfd-pm4`, and those that treat PM4 and SDMA alike.
 
+#[cfg(feature = "arbitrary")]
+mod arbitrary;
 mod dispatch;
 mod encode;
 mod libkfd;
 mod random;
+mod scheduler;
 mod scratch;
 mod sequence;
 

@@ -23,6 +23,18 @@ where
     }
 }
 
+/// Packets that differ in one bit never display alike, unless it is in a NOP's body.
+fn assert_every_bit_shows<P: Decode<'static> + Describe>(target: Target, dwords: &[u32]) {
+    let shown = |dwords: Vec<u32>| P::decode(target, dwords.leak()).map(|it| it.to_string());
+    let original = shown(dwords.to_vec()).unwrap();
+    let bits = if original.starts_with("NOP") { 32 } else { 32 * dwords.len() };
+    for bit in 0..bits {
+        let mut changed = dwords.to_vec();
+        changed[bit / 32] ^= 1 << (bit % 32);
+        assert_ne!(shown(changed).as_ref(), Ok(&original), "bit {bit} of {dwords:x?} on {target}");
+    }
+}
+
 /// Decodes streams that start with `header`, and returns the packets that made a round trip.
 fn decode_random<P>(header: impl Fn(&mut Rng) -> u32) -> BTreeSet<&'static str>
 where
@@ -48,6 +60,9 @@ where
             assert_eq!(decoded.packet.dwords(), decoded.dwords.len());
             assert!(decoded.to_string().starts_with(decoded.packet.name()));
             round_trip(target, &decoded.packet, &mut names);
+            if decoded.offset == 0 && rng.u8(..8) == 0 {
+                assert_every_bit_shows::<P>(target, decoded.dwords);
+            }
         }
         assert_eq!(end, stream.len());
     }
@@ -55,14 +70,18 @@ where
 }
 
 #[track_caller]
-fn assert_covers(names: &BTreeSet<&str>, expected: &str) {
+pub(crate) fn assert_covers(names: &BTreeSet<&str>, expected: &str) {
     let missing: Vec<_> = expected.split(' ').filter(|name| !names.contains(name)).collect();
     assert!(missing.is_empty(), "{missing:?} never made a round trip");
 }
 
-const PM4: &str = "NOP SET_SH_REG SET_UCONFIG_REG DISPATCH_DIRECT ACQUIRE_MEM RELEASE_MEM \
+pub(crate) const PM4: &str = "NOP SET_SH_REG SET_UCONFIG_REG DISPATCH_DIRECT ACQUIRE_MEM RELEASE_MEM \
     EVENT_WRITE WRITE_DATA COPY_DATA DMA_DATA WAIT_REG_MEM WAIT_REG_MEM64 ATOMIC_MEM COND_EXEC \
-    COND_WRITE INDIRECT_BUFFER UNKNOWN";
+    COND_WRITE INDIRECT_BUFFER SET_RESOURCES MAP_QUEUES UNMAP_QUEUES QUERY_STATUS RUN_LIST \
+    INVALIDATE_TLBS UNKNOWN";
+pub(crate) const SDMA: &str = "NOP COPY_LINEAR WRITE_LINEAR CONSTANT_FILL FENCE TRAP POLL_REGMEM \
+    ATOMIC TIMESTAMP_GET_GLOBAL GCR_REQ INDIRECT COND_EXE SRBM_WRITE PTEPDE VM_INVALIDATION \
+    SEMAPHORE PTEPDE_COPY";
 
 #[test]
 fn random_pm4_is_decoded_without_gaps_and_survives_a_round_trip() {
@@ -75,10 +94,8 @@ fn random_pm4_is_decoded_without_gaps_and_survives_a_round_trip() {
 #[test]
 fn random_sdma_is_decoded_without_gaps_and_survives_a_round_trip() {
     let header =
-        |rng: &mut Rng| (rng.u32(..) & rng.u32(..)) << 16 | rng.u32(..3) << 8 | rng.u32(..18);
-    let expected = "NOP COPY_LINEAR WRITE_LINEAR CONSTANT_FILL FENCE TRAP POLL_REGMEM ATOMIC \
-        TIMESTAMP_GET_GLOBAL GCR_REQ";
-    assert_covers(&decode_random::<kfd_sdma::Packet>(header), expected);
+        |rng: &mut Rng| (rng.u32(..) & rng.u32(..)) << 16 | rng.u32(..5) << 8 | rng.u32(..18);
+    assert_covers(&decode_random::<kfd_sdma::Packet>(header), SDMA);
 }
 
 #[test]

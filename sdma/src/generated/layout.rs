@@ -1251,3 +1251,551 @@ pub mod gcr_req {
         pub payload4: Payload4,
     }
 }
+/// INDIRECT.
+pub mod indirect {
+    use super::*;
+    /// The header's op.
+    pub const OP: u32 = 0x4;
+    /// The header's sub-op.
+    pub const SUB_OP: u32 = 0x0;
+    /// The `header` dword of INDIRECT.
+    #[bitfield_struct::bitfield(u32)]
+    #[derive(
+        PartialEq,
+        Eq,
+        Hash,
+        zerocopy::FromBytes,
+        zerocopy::IntoBytes,
+        zerocopy::Immutable,
+        zerocopy::KnownLayout,
+    )]
+    pub struct Header {
+        #[bits(16)]
+        __: u32,
+        /// `vmid`, bits 19:16.
+        #[bits(4, access = RO)]
+        pub vmid: u32,
+        #[bits(11)]
+        __: u32,
+        /// `privileged`, bit 31. From SDMA 5.
+        pub privileged: bool,
+    }
+    impl Header {
+        /// `vmid`, bits 19:16.
+        pub const VMID: packet::Field = packet::Field::new("vmid", 16, 4, &[]);
+        /// Sets `vmid`, if the value fits.
+        #[inline]
+        pub const fn with_vmid(self, value: u32) -> Result<Self, packet::EncodeError> {
+            match Self::VMID.put(self.0, value as u64) {
+                Ok(bits) => Ok(Self(bits)),
+                Err(error) => Err(error),
+            }
+        }
+    }
+    impl packet::Dword for Header {
+        const FIELDS: &[packet::Field] =
+            &[Self::VMID, packet::Field::new("privileged", 31, 1, &[])];
+    }
+    #[cfg(feature = "arbitrary")]
+    impl arbitrary::Arbitrary<'_> for Header {
+        fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
+            packet::fuzzing::dword(u)
+        }
+    }
+    /// The `size` dword of INDIRECT.
+    #[bitfield_struct::bitfield(u32)]
+    #[derive(
+        PartialEq,
+        Eq,
+        Hash,
+        zerocopy::FromBytes,
+        zerocopy::IntoBytes,
+        zerocopy::Immutable,
+        zerocopy::KnownLayout,
+    )]
+    pub struct Size {
+        /// `ib_size`, bits 19:0.
+        #[bits(20, access = RO)]
+        pub ib_size: u32,
+        #[bits(12)]
+        __: u32,
+    }
+    impl Size {
+        /// `ib_size`, bits 19:0.
+        pub const IB_SIZE: packet::Field = packet::Field::new("ib_size", 0, 20, &[]);
+        /// Sets `ib_size`, if the value fits.
+        #[inline]
+        pub const fn with_ib_size(self, value: u32) -> Result<Self, packet::EncodeError> {
+            match Self::IB_SIZE.put(self.0, value as u64) {
+                Ok(bits) => Ok(Self(bits)),
+                Err(error) => Err(error),
+            }
+        }
+    }
+    impl packet::Dword for Size {
+        const FIELDS: &[packet::Field] = &[Self::IB_SIZE];
+    }
+    #[cfg(feature = "arbitrary")]
+    impl arbitrary::Arbitrary<'_> for Size {
+        fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
+            packet::fuzzing::dword(u)
+        }
+    }
+
+    /// The fixed part of INDIRECT.
+    #[derive(
+        Clone,
+        Copy,
+        Debug,
+        Default,
+        PartialEq,
+        Eq,
+        zerocopy::FromBytes,
+        zerocopy::IntoBytes,
+        zerocopy::Immutable,
+        zerocopy::KnownLayout,
+    )]
+    #[repr(C)]
+    pub struct Layout {
+        /// Dword 0.
+        pub header: Header,
+        /// Dword 1.
+        pub address_lo: u32,
+        /// Dword 2.
+        pub address_hi: u32,
+        /// Dword 3.
+        pub size: Size,
+        /// Dword 4.
+        pub csa_lo: u32,
+        /// Dword 5.
+        pub csa_hi: u32,
+    }
+}
+/// COND_EXE.
+pub mod cond_exe {
+    use super::*;
+    /// The header's op.
+    pub const OP: u32 = 0x9;
+    /// The header's sub-op.
+    pub const SUB_OP: u32 = 0x0;
+    /// The `header` dword of COND_EXE.
+    #[bitfield_struct::bitfield(u32)]
+    #[derive(
+        PartialEq,
+        Eq,
+        Hash,
+        zerocopy::FromBytes,
+        zerocopy::IntoBytes,
+        zerocopy::Immutable,
+        zerocopy::KnownLayout,
+    )]
+    pub struct Header {
+        #[bits(24)]
+        __: u32,
+        /// `cache_policy`, bits 26:24. From SDMA 6.
+        #[bits(3, access = RO)]
+        pub cache_policy: u32,
+        #[bits(1)]
+        __: u32,
+        /// `cpv`, bit 28. From SDMA 6.
+        pub cpv: bool,
+        #[bits(3)]
+        __: u32,
+    }
+    impl Header {
+        /// `cache_policy`, bits 26:24. From SDMA 6.
+        pub const CACHE_POLICY: packet::Field = packet::Field::new("cache_policy", 24, 3, &[]);
+        /// Sets `cache_policy`, if the value fits.
+        #[inline]
+        pub const fn with_cache_policy(self, value: u32) -> Result<Self, packet::EncodeError> {
+            match Self::CACHE_POLICY.put(self.0, value as u64) {
+                Ok(bits) => Ok(Self(bits)),
+                Err(error) => Err(error),
+            }
+        }
+    }
+    impl packet::Dword for Header {
+        const FIELDS: &[packet::Field] =
+            &[Self::CACHE_POLICY, packet::Field::new("cpv", 28, 1, &[])];
+    }
+    #[cfg(feature = "arbitrary")]
+    impl arbitrary::Arbitrary<'_> for Header {
+        fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
+            packet::fuzzing::dword(u)
+        }
+    }
+    /// The `count` dword of COND_EXE.
+    #[bitfield_struct::bitfield(u32)]
+    #[derive(
+        PartialEq,
+        Eq,
+        Hash,
+        zerocopy::FromBytes,
+        zerocopy::IntoBytes,
+        zerocopy::Immutable,
+        zerocopy::KnownLayout,
+    )]
+    pub struct Count {
+        /// `exec_count`, bits 13:0.
+        #[bits(14, access = RO)]
+        pub exec_count: u32,
+        #[bits(18)]
+        __: u32,
+    }
+    impl Count {
+        /// `exec_count`, bits 13:0.
+        pub const EXEC_COUNT: packet::Field = packet::Field::new("exec_count", 0, 14, &[]);
+        /// Sets `exec_count`, if the value fits.
+        #[inline]
+        pub const fn with_exec_count(self, value: u32) -> Result<Self, packet::EncodeError> {
+            match Self::EXEC_COUNT.put(self.0, value as u64) {
+                Ok(bits) => Ok(Self(bits)),
+                Err(error) => Err(error),
+            }
+        }
+    }
+    impl packet::Dword for Count {
+        const FIELDS: &[packet::Field] = &[Self::EXEC_COUNT];
+    }
+    #[cfg(feature = "arbitrary")]
+    impl arbitrary::Arbitrary<'_> for Count {
+        fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
+            packet::fuzzing::dword(u)
+        }
+    }
+
+    /// The fixed part of COND_EXE.
+    #[derive(
+        Clone,
+        Copy,
+        Debug,
+        Default,
+        PartialEq,
+        Eq,
+        zerocopy::FromBytes,
+        zerocopy::IntoBytes,
+        zerocopy::Immutable,
+        zerocopy::KnownLayout,
+    )]
+    #[repr(C)]
+    pub struct Layout {
+        /// Dword 0.
+        pub header: Header,
+        /// Dword 1.
+        pub address_lo: u32,
+        /// Dword 2.
+        pub address_hi: u32,
+        /// Dword 3.
+        pub reference: u32,
+        /// Dword 4.
+        pub count: Count,
+    }
+}
+/// SRBM_WRITE.
+pub mod srbm_write {
+    use super::*;
+    /// The header's op.
+    pub const OP: u32 = 0xe;
+    /// The header's sub-op.
+    pub const SUB_OP: u32 = 0x0;
+    /// In `address`: `addr`, bits 17:0.
+    pub const ADDR: packet::Field = packet::Field::new("addr", 0, 18, &[]);
+    /// In `address`: `apertureid`, bits 31:20. From SDMA 5.
+    pub const APERTUREID: packet::Field = packet::Field::new("apertureid", 20, 12, &[]);
+    /// The `header` dword of SRBM_WRITE.
+    #[bitfield_struct::bitfield(u32)]
+    #[derive(
+        PartialEq,
+        Eq,
+        Hash,
+        zerocopy::FromBytes,
+        zerocopy::IntoBytes,
+        zerocopy::Immutable,
+        zerocopy::KnownLayout,
+    )]
+    pub struct Header {
+        #[bits(28)]
+        __: u32,
+        /// `byte_en`, bits 31:28.
+        #[bits(4, access = RO)]
+        pub byte_en: u32,
+    }
+    impl Header {
+        /// `byte_en`, bits 31:28.
+        pub const BYTE_EN: packet::Field = packet::Field::new("byte_en", 28, 4, &[]);
+        /// Sets `byte_en`, if the value fits.
+        #[inline]
+        pub const fn with_byte_en(self, value: u32) -> Result<Self, packet::EncodeError> {
+            match Self::BYTE_EN.put(self.0, value as u64) {
+                Ok(bits) => Ok(Self(bits)),
+                Err(error) => Err(error),
+            }
+        }
+    }
+    impl packet::Dword for Header {
+        const FIELDS: &[packet::Field] = &[Self::BYTE_EN];
+    }
+    #[cfg(feature = "arbitrary")]
+    impl arbitrary::Arbitrary<'_> for Header {
+        fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
+            packet::fuzzing::dword(u)
+        }
+    }
+
+    /// The fixed part of SRBM_WRITE.
+    #[derive(
+        Clone,
+        Copy,
+        Debug,
+        Default,
+        PartialEq,
+        Eq,
+        zerocopy::FromBytes,
+        zerocopy::IntoBytes,
+        zerocopy::Immutable,
+        zerocopy::KnownLayout,
+    )]
+    #[repr(C)]
+    pub struct Layout {
+        /// Dword 0.
+        pub header: Header,
+        /// Dword 1.
+        pub address: u32,
+        /// Dword 2.
+        pub data: u32,
+    }
+}
+/// WRITE_INCR.
+pub mod write_incr {
+    use super::*;
+    /// The header's op.
+    pub const OP: u32 = 0xc;
+    /// The header's sub-op.
+    pub const SUB_OP: u32 = 0x0;
+    /// In `count`: `count`, bits 18:0.
+    pub const COUNT: packet::Field = packet::Field::new("count", 0, 19, &[]);
+    /// The `header` dword of WRITE_INCR.
+    #[bitfield_struct::bitfield(u32)]
+    #[derive(
+        PartialEq,
+        Eq,
+        Hash,
+        zerocopy::FromBytes,
+        zerocopy::IntoBytes,
+        zerocopy::Immutable,
+        zerocopy::KnownLayout,
+    )]
+    pub struct Header {
+        #[bits(24)]
+        __: u32,
+        /// `cache_policy`, bits 26:24. From SDMA 6.
+        #[bits(3, access = RO)]
+        pub cache_policy: u32,
+        #[bits(1)]
+        __: u32,
+        /// `cpv`, bit 28. From SDMA 6.
+        pub cpv: bool,
+        #[bits(3)]
+        __: u32,
+    }
+    impl Header {
+        /// `cache_policy`, bits 26:24. From SDMA 6.
+        pub const CACHE_POLICY: packet::Field = packet::Field::new("cache_policy", 24, 3, &[]);
+        /// Sets `cache_policy`, if the value fits.
+        #[inline]
+        pub const fn with_cache_policy(self, value: u32) -> Result<Self, packet::EncodeError> {
+            match Self::CACHE_POLICY.put(self.0, value as u64) {
+                Ok(bits) => Ok(Self(bits)),
+                Err(error) => Err(error),
+            }
+        }
+    }
+    impl packet::Dword for Header {
+        const FIELDS: &[packet::Field] =
+            &[Self::CACHE_POLICY, packet::Field::new("cpv", 28, 1, &[])];
+    }
+    #[cfg(feature = "arbitrary")]
+    impl arbitrary::Arbitrary<'_> for Header {
+        fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
+            packet::fuzzing::dword(u)
+        }
+    }
+
+    /// The fixed part of WRITE_INCR.
+    #[derive(
+        Clone,
+        Copy,
+        Debug,
+        Default,
+        PartialEq,
+        Eq,
+        zerocopy::FromBytes,
+        zerocopy::IntoBytes,
+        zerocopy::Immutable,
+        zerocopy::KnownLayout,
+    )]
+    #[repr(C)]
+    pub struct Layout {
+        /// Dword 0.
+        pub header: Header,
+        /// Dword 1.
+        pub dst_lo: u32,
+        /// Dword 2.
+        pub dst_hi: u32,
+        /// Dword 3.
+        pub mask_lo: u32,
+        /// Dword 4.
+        pub mask_hi: u32,
+        /// Dword 5.
+        pub first_lo: u32,
+        /// Dword 6.
+        pub first_hi: u32,
+        /// Dword 7.
+        pub increment_lo: u32,
+        /// Dword 8.
+        pub increment_hi: u32,
+        /// Dword 9.
+        pub count: u32,
+    }
+}
+/// VM_INVALIDATION.
+pub mod vm_invalidation {
+    use super::*;
+    /// The header's op.
+    pub const OP: u32 = 0x8;
+    /// The header's sub-op.
+    pub const SUB_OP: u32 = 0x4;
+    /// The `header` dword of VM_INVALIDATION.
+    #[bitfield_struct::bitfield(u32)]
+    #[derive(
+        PartialEq,
+        Eq,
+        Hash,
+        zerocopy::FromBytes,
+        zerocopy::IntoBytes,
+        zerocopy::Immutable,
+        zerocopy::KnownLayout,
+    )]
+    pub struct Header {
+        #[bits(16)]
+        __: u32,
+        /// `gfx_eng_id`, bits 20:16. From SDMA 5.
+        #[bits(5, access = RO)]
+        pub gfx_eng_id: u32,
+        #[bits(3)]
+        __: u32,
+        /// `mm_eng_id`, bits 28:24. From SDMA 5.
+        #[bits(5, access = RO)]
+        pub mm_eng_id: u32,
+        #[bits(3)]
+        __: u32,
+    }
+    impl Header {
+        /// `gfx_eng_id`, bits 20:16. From SDMA 5.
+        pub const GFX_ENG_ID: packet::Field = packet::Field::new("gfx_eng_id", 16, 5, &[]);
+        /// Sets `gfx_eng_id`, if the value fits.
+        #[inline]
+        pub const fn with_gfx_eng_id(self, value: u32) -> Result<Self, packet::EncodeError> {
+            match Self::GFX_ENG_ID.put(self.0, value as u64) {
+                Ok(bits) => Ok(Self(bits)),
+                Err(error) => Err(error),
+            }
+        }
+        /// `mm_eng_id`, bits 28:24. From SDMA 5.
+        pub const MM_ENG_ID: packet::Field = packet::Field::new("mm_eng_id", 24, 5, &[]);
+        /// Sets `mm_eng_id`, if the value fits.
+        #[inline]
+        pub const fn with_mm_eng_id(self, value: u32) -> Result<Self, packet::EncodeError> {
+            match Self::MM_ENG_ID.put(self.0, value as u64) {
+                Ok(bits) => Ok(Self(bits)),
+                Err(error) => Err(error),
+            }
+        }
+    }
+    impl packet::Dword for Header {
+        const FIELDS: &[packet::Field] = &[Self::GFX_ENG_ID, Self::MM_ENG_ID];
+    }
+    #[cfg(feature = "arbitrary")]
+    impl arbitrary::Arbitrary<'_> for Header {
+        fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
+            packet::fuzzing::dword(u)
+        }
+    }
+    /// The `range_hi` dword of VM_INVALIDATION.
+    #[bitfield_struct::bitfield(u32)]
+    #[derive(
+        PartialEq,
+        Eq,
+        Hash,
+        zerocopy::FromBytes,
+        zerocopy::IntoBytes,
+        zerocopy::Immutable,
+        zerocopy::KnownLayout,
+    )]
+    pub struct RangeHi {
+        /// `invalidateack`, bits 15:0. From SDMA 5.
+        #[bits(16, access = RO)]
+        pub invalidateack: u32,
+        /// `addressrangehi`, bits 20:16. From SDMA 5.
+        #[bits(5, access = RO)]
+        pub addressrangehi: u32,
+        #[bits(11)]
+        __: u32,
+    }
+    impl RangeHi {
+        /// `invalidateack`, bits 15:0. From SDMA 5.
+        pub const INVALIDATEACK: packet::Field = packet::Field::new("invalidateack", 0, 16, &[]);
+        /// Sets `invalidateack`, if the value fits.
+        #[inline]
+        pub const fn with_invalidateack(self, value: u32) -> Result<Self, packet::EncodeError> {
+            match Self::INVALIDATEACK.put(self.0, value as u64) {
+                Ok(bits) => Ok(Self(bits)),
+                Err(error) => Err(error),
+            }
+        }
+        /// `addressrangehi`, bits 20:16. From SDMA 5.
+        pub const ADDRESSRANGEHI: packet::Field = packet::Field::new("addressrangehi", 16, 5, &[]);
+        /// Sets `addressrangehi`, if the value fits.
+        #[inline]
+        pub const fn with_addressrangehi(self, value: u32) -> Result<Self, packet::EncodeError> {
+            match Self::ADDRESSRANGEHI.put(self.0, value as u64) {
+                Ok(bits) => Ok(Self(bits)),
+                Err(error) => Err(error),
+            }
+        }
+    }
+    impl packet::Dword for RangeHi {
+        const FIELDS: &[packet::Field] = &[Self::INVALIDATEACK, Self::ADDRESSRANGEHI];
+    }
+    #[cfg(feature = "arbitrary")]
+    impl arbitrary::Arbitrary<'_> for RangeHi {
+        fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
+            packet::fuzzing::dword(u)
+        }
+    }
+
+    /// The fixed part of VM_INVALIDATION.
+    #[derive(
+        Clone,
+        Copy,
+        Debug,
+        Default,
+        PartialEq,
+        Eq,
+        zerocopy::FromBytes,
+        zerocopy::IntoBytes,
+        zerocopy::Immutable,
+        zerocopy::KnownLayout,
+    )]
+    #[repr(C)]
+    pub struct Layout {
+        /// Dword 0.
+        pub header: Header,
+        /// Dword 1.
+        pub request: u32,
+        /// Dword 2.
+        pub range_lo: u32,
+        /// Dword 3.
+        pub range_hi: RangeHi,
+    }
+}

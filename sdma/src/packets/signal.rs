@@ -164,6 +164,7 @@ impl Describe for PollRegMem {
             if self.address.hi() != 0 {
                 fields.add("write", Value::Register(self.address.hi() / 4));
             }
+            fields.reserved(1, self.address.lo() % 4).reserved(2, self.address.hi() % 4);
         }
         fields.bits("reference", self.reference).bits("mask", self.mask).dword(self.poll);
     }

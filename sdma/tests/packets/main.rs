@@ -1,6 +1,8 @@
 //! Tests of `kfd-sdma`. Expected dwords follow ROCr's `amd_blit_sdma.cpp` and Linux's `sdma_v*.c`.
 //! The random streams and the comparison with libkfd are among `kfd-pm4`'s tests.
 
+mod driver;
+
 use kfd_abi::{GpuAddr, Target};
 use kfd_sdma::sequence::{self, Transfer, WakeUp};
 use kfd_sdma::*;
@@ -121,7 +123,7 @@ fn only_early_gfx9_pads_a_submission() {
 }
 
 #[test]
-fn a_length_is_known_from_at_most_four_dwords() {
+fn a_length_is_known_from_the_first_dwords() {
     let truncated = Err(DecodeError::Truncated { needed: 4, available: 1 });
     assert_eq!(Packet::length(T, &[2]), truncated);
     assert_eq!(Packet::length(T, &[2, 0, 0, 99]), Ok(104));
@@ -130,7 +132,7 @@ fn a_length_is_known_from_at_most_four_dwords() {
         [T, Target::GFX1200].map(|target| Packet::length(target, &[0x8_0001])),
         [Ok(7), Ok(8)]
     );
-    assert!(Packet::length(T, &[4]).unwrap_err().to_string().contains("op 4 (INDIRECT)"));
+    assert!(Packet::length(T, &[0x904]).unwrap_err().to_string().contains("op 4 (INDIRECT)"));
 }
 
 #[test]
@@ -148,5 +150,5 @@ fn arbitrary_packets_of_every_kind_survive_a_round_trip() {
             names.insert(packet.name());
         }
     }
-    assert_eq!(names.len(), 10, "{names:?}");
+    assert!(names.len() > 40, "{names:?}");
 }
