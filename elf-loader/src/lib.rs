@@ -7,6 +7,8 @@
 extern crate alloc;
 
 mod arguments;
+#[cfg(feature = "arbitrary")]
+mod builder;
 mod bytes;
 mod code_object;
 mod container;
@@ -25,6 +27,8 @@ mod select;
 mod symbols;
 
 pub use arguments::{ArgumentError, ArgumentValue, Slot};
+#[cfg(feature = "arbitrary")]
+pub use builder::ObjectBuilder;
 pub use code_object::CodeObject;
 pub use container::{Container, Found, for_each_object};
 pub use error::Error;

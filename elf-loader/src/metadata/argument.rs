@@ -17,7 +17,7 @@ macro_rules! hidden_kinds {
         }
 
         /// Every kind but `Other`, in the enum's order, with its name and size.
-        const HIDDEN_KINDS: &[(HiddenKind, &str, u8)] = &[$((HiddenKind::$variant, $name, $size)),*];
+        pub(crate) const HIDDEN_KINDS: &[(HiddenKind, &str, u8)] = &[$((HiddenKind::$variant, $name, $size)),*];
     };
 }
 

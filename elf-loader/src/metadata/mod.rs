@@ -8,6 +8,8 @@ use object::LittleEndian as Le;
 use object::elf;
 use object::read::elf::NoteIterator;
 
+#[cfg(feature = "arbitrary")]
+pub(crate) use argument::HIDDEN_KINDS;
 pub use argument::{Argument, ArgumentKind, Arguments, HiddenKind};
 use msgpack::{Fault, Reader};
 

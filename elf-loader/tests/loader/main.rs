@@ -2,6 +2,8 @@
 
 mod allocation;
 mod arguments;
+#[cfg(feature = "arbitrary")]
+mod builder;
 #[cfg(feature = "compression")]
 mod compression;
 #[cfg(feature = "compression")]

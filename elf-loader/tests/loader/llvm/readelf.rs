@@ -184,3 +184,19 @@ fn assert_metadata_agrees(kernel: &Kernel<'_>, listed: &Listed<'_>) {
 fn clangs_objects_agree_with_readelf() {
     assert_eq!(ALL.iter().map(|file| assert_agrees(file)).sum::<usize>(), 21);
 }
+
+/// LLVM checks the metadata against its schema, and a descriptor as it disassembles it.
+#[test]
+#[cfg(feature = "arbitrary")]
+#[ignore = "needs llvm-22"]
+fn llvm_reads_arbitrary_objects_as_we_do_and_takes_their_descriptors() {
+    for (target, file) in crate::builder::arbitrary_objects(100) {
+        let kernels = assert_agrees(&file);
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("object"), &file).unwrap();
+        let command = "llvm-objdump-22 -D -j .rodata object; llvm-readelf-22 -a object 2>&1";
+        let text = String::from_utf8(shell(folder.path(), command)).unwrap();
+        assert_eq!(text.matches(".end_amdhsa_kernel").count(), kernels, "{target}: {text}");
+        assert!(kernels > 0 && !text.contains("warning") && !text.contains("Invalid"), "{text}");
+    }
+}
