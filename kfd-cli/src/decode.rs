@@ -1,19 +1,24 @@
 //! `kfd decode`: a packet stream, with named fields and registers.
 
+mod dump;
+mod engine;
+mod listing;
+mod walk;
+
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use clap::ValueEnum;
+use clap::builder::PossibleValue;
 use kfd_abi::Target;
-use kfd_abi::packet::{Decode, DecodeError};
 use kfd_regs::RegisterMap;
 
-use crate::output;
-
-mod hex;
-mod lines;
-mod listing;
+use self::dump::{Contents, Dump, Groups};
+use self::engine::Engine;
+use self::listing::{Faults, Listing};
+use crate::output::{self, escaped};
 
 /// Four times the largest ring in use, or such a ring as text.
 const MAX_INPUT_BYTES: u64 = 64 << 20;
@@ -24,72 +29,117 @@ pub(crate) struct Args {
     /// The kind of queue that the stream is for
     #[arg(ignore_case = true)]
     engine: Engine,
-    /// Raw little-endian dwords, or hex text; at most 64 MiB; - is standard input
+    /// Raw dwords, hex text, or a dump from devcoredump, debugfs, dmesg or umr; at most 64 MiB; - is standard input
     file: PathBuf,
     /// The GPU, such as gfx1100
     #[arg(long)]
     target: Target,
-    /// Take the file as raw bytes, even if it looks like text
+    /// List only this ring of a file that has several, such as comp_1.0.0
+    #[arg(long, value_name = "NAME")]
+    ring: Option<String>,
+    /// Take the file as raw dwords, even if it looks like text or like a ring from debugfs
     #[arg(long, conflicts_with_all = ["groups", "offsets"])]
     raw: bool,
     /// What each group of hex digits is, where the text leaves it open
     #[arg(long)]
-    groups: Option<hex::Groups>,
+    groups: Option<Groups>,
     /// Whether each line starts with an offset, where the text leaves it open
     #[arg(long, value_name = "yes|no", hide_possible_values = true, value_parser = clap::builder::BoolishValueParser::new())]
     offsets: Option<bool>,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Engine {
-    /// A compute queue
-    Pm4,
-    /// A copy queue
-    Sdma,
+// By hand, so that the fuzz target of the readers does without clap.
+impl ValueEnum for Engine {
+    fn value_variants<'a>() -> &'a [Self] {
+        &[Self::Pm4, Self::Sdma]
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(match self {
+            Self::Pm4 => PossibleValue::new("pm4").help("A compute or graphics queue"),
+            Self::Sdma => PossibleValue::new("sdma").help("A copy queue"),
+        })
+    }
 }
 
-impl Engine {
-    fn starts_packet(self, target: Target, dword: u32) -> bool {
-        let length = match self {
-            Self::Pm4 => kfd_pm4::Packet::length(target, &[dword]),
-            Self::Sdma => kfd_sdma::Packet::length(target, &[dword]),
+impl ValueEnum for Groups {
+    fn value_variants<'a>() -> &'a [Self] {
+        &[Self::Dwords, Self::Bytes, Self::Numbers]
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        let (name, help) = match self {
+            Self::Dwords => ("dwords", "One dword, however few digits it has"),
+            Self::Bytes => ("bytes", "Bytes in memory order, as xxd prints them"),
+            Self::Numbers => (
+                "numbers",
+                "A little-endian number as wide as it is written, as hexdump and od print it",
+            ),
         };
-        matches!(length, Ok(_) | Err(DecodeError::Truncated { .. }))
+        Some(PossibleValue::new(name).help(help))
     }
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
-    let registers = RegisterMap::new(args.target)?;
-    let bytes = stream_bytes(args).with_context(|| format!("cannot read {:?}", args.file))?;
-    let (dwords, rest) = bytes.as_chunks::<4>();
-    let dwords: Vec<u32> = dwords.iter().copied().map(u32::from_le_bytes).collect();
+    let (target, registers) = (args.target, &RegisterMap::new(args.target)?);
+    let Contents { dumps, notes } =
+        read(args).with_context(|| format!("cannot read {:?}", args.file))?;
+    notes.iter().for_each(|note| eprintln!("note: {note}"));
+    let has_titles = dumps.len() > 1;
 
-    let write = match args.engine {
-        Engine::Pm4 => listing::write::<kfd_pm4::Packet>,
-        Engine::Sdma => listing::write::<kfd_sdma::Packet>,
-    };
-    let Some(faults) = output::stream(|out| Ok(write(out, args.target, &registers, &dwords)?))?
-    else {
-        return Ok(());
-    };
-    ensure!(faults.is_empty(), faults.join("\n"));
-    ensure!(
-        rest.is_empty(),
-        "the stream ends inside a dword, {} bytes after byte {:#x}",
-        rest.len(),
-        dwords.len() * 4
-    );
-    Ok(())
+    let faults = output::stream(|out| {
+        let mut listing = Listing { out, target, registers, faults: Faults::default() };
+        for mut dump in dumps {
+            let pointers = pointers(&dump);
+            if has_titles {
+                let details = pointers.map(|pointers| format!(": {pointers}")).unwrap_or_default();
+                writeln!(listing.out, "# {}{details}", escaped(&dump.name))?;
+            } else if let Some(pointers) = pointers {
+                eprintln!("note: {pointers}");
+            }
+            let length = |stream: &[u32], be_sure| args.engine.length(target, stream, be_sure);
+            let overwritten = walk::align_ring(&mut dump, &length);
+            match args.engine {
+                Engine::Pm4 => listing.dump::<kfd_pm4::Packet>(&dump, overwritten),
+                Engine::Sdma => listing.dump::<kfd_sdma::Packet>(&dump, overwritten),
+            }?;
+        }
+        Ok(listing.faults)
+    })?;
+    match faults.unwrap_or_default() {
+        Faults { first: None, .. } => Ok(()),
+        Faults { first: Some(first), count: 1 } => bail!(first),
+        Faults { first: Some(first), count } => bail!("{first}\nThere are {count} faults in all"),
+    }
 }
 
-fn stream_bytes(args: &Args) -> Result<Vec<u8>> {
-    let mut bytes = read_limited(&args.file)?;
-    if let Some(text) = if args.raw { None } else { lines::as_text(&bytes) } {
-        let starts_packet = |dword| args.engine.starts_packet(args.target, dword);
-        bytes = hex::parse(&text, args.groups, args.offsets, &starts_packet)?;
+/// Where they are, as the listing counts.
+fn pointers(dump: &Dump) -> Option<String> {
+    let within = |pointer: u64| dump.ring_dwords.and_then(|size| pointer.checked_rem(size));
+    let [read, write] = dump.pointers?.map(|it| within(it).unwrap_or(it).wrapping_mul(4));
+    Some(format!("the read pointer is at {read:#06x}, and the write pointer at {write:#06x}"))
+}
+
+/// The dumps that the user asks for.
+fn read(args: &Args) -> Result<Contents> {
+    let starts_packet = &|dword| args.engine.starts_packet(args.target, dword);
+    let Args { raw, groups, offsets, .. } = *args;
+    let options = dump::Options { raw, groups, offsets, starts_packet };
+    let mut contents = dump::read(&read_limited(&args.file)?, options)?;
+
+    let mut rings: Vec<_> = contents.dumps.iter().map(|dump| escaped(&dump.ring)).collect();
+    rings.retain(|ring| !ring.is_empty());
+    rings.dedup();
+    contents.dumps.retain(|dump| match &args.ring {
+        Some(ring) => dump.ring.eq_ignore_ascii_case(ring.trim()),
+        None => dump.ring.is_empty() || args.engine.runs(&dump.ring),
+    });
+    let wanted = if args.ring.is_some() { "of that name" } else { "for that kind of queue" };
+    match (&contents.dumps[..], &rings[..]) {
+        ([], []) => bail!("it names no ring; leave out --ring"),
+        ([], _) => bail!("it has no ring {wanted}; --ring takes {}", rings.join(", ")),
+        _ => Ok(contents),
     }
-    ensure!(!bytes.is_empty(), "it holds no dwords");
-    Ok(bytes)
 }
 
 fn read_limited(path: &Path) -> Result<Vec<u8>> {

@@ -1,29 +1,31 @@
 //! Turns hex text into a stream's bytes. Where it could mean two things, it asks.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 
+use super::Options;
 use super::lines::{self, Group, Line, Text, quoted};
 
 const DWORD_DIGITS: usize = 8;
 
 /// What a group of hex digits stands for.
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub(super) enum Groups {
-    /// One dword, however few digits it has
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Groups {
     Dwords,
-    /// Bytes in memory order, as xxd prints them
+    /// In memory order.
     Bytes,
-    /// A little-endian number as wide as it is written, as hexdump and od print it
+    /// Little-endian, and as wide as written.
     Numbers,
 }
 
+/// Gives the bytes, and the offset of the first. A label like a debugger's `0x7ff0:` is an address
+/// and no offset, unless the text `is_log`.
 pub(super) fn parse(
     text: &str,
-    groups: Option<Groups>,
-    offsets: Option<bool>,
-    starts_packet: &dyn Fn(u32) -> bool,
-) -> Result<Vec<u8>> {
-    let mut text = lines::split(text)?;
+    first_line: usize,
+    is_log: bool,
+    Options { groups, offsets, starts_packet, .. }: Options<'_>,
+) -> Result<(Vec<u8>, u64)> {
+    let mut text = lines::split(text, first_line)?;
     let labelled = text.lines.iter().any(|line| line.offset.is_some());
     if !labelled && offsets.map_or_else(|| has_offset_column(&text, starts_packet), Ok)? {
         for line in &mut text.lines {
@@ -51,21 +53,26 @@ pub(super) fn parse(
             }
         }
     }
-    if let Some((line, offset)) = first_gap(&marks) {
+    let (radix, unit) = counting(&marks).map_err(|(line, offset)| {
         let offset = quoted(offset.0);
-        bail!(
+        anyhow!(
             "line {line}: the offset {offset} does not follow from the lines above; some are missing or repeated"
-        );
-    }
-    Ok(bytes)
+        )
+    })?;
+    let first = marks.first().filter(|(_, offset, _)| is_log || !(labelled && offset.has_prefix()));
+    let start =
+        first.and_then(|&(_, it, before)| it.value(radix)?.checked_mul(unit)?.checked_sub(before));
+    Ok((bytes, start.unwrap_or(0)))
 }
 
 /// A line's number, its offset, and the bytes before it.
 type Mark<'a> = (usize, Group<'a>, u64);
 
-/// The first offset that fits no way of counting: bytes or dwords, in hex, decimal or octal.
-fn first_gap<'a>(marks: &[Mark<'a>]) -> Option<(usize, Group<'a>)> {
-    let &(_, first, start) = marks.first()?;
+/// The radix of the offsets and the bytes in their unit; or the first that fits no way of counting.
+fn counting<'a>(marks: &[Mark<'a>]) -> Result<(u8, u64), (usize, Group<'a>)> {
+    // The least usual come first, as the last of those that fit is taken.
+    const WAYS: [(u8, u64); 5] = [(10, 4), (10, 1), (8, 1), (16, 4), (16, 1)];
+    let Some(&(_, first, start)) = marks.first() else { return Ok((16, 1)) };
     let fitting = |(radix, unit): (u8, u64)| {
         let fits = |&&(_, offset, position): &&Mark| {
             let distance =
@@ -74,8 +81,8 @@ fn first_gap<'a>(marks: &[Mark<'a>]) -> Option<(usize, Group<'a>)> {
         };
         1 + marks[1..].iter().take_while(fits).count()
     };
-    let longest = [(16, 1), (16, 4), (10, 1), (10, 4), (8, 1)].map(fitting).into_iter().max()?;
-    marks.get(longest).map(|&(line, offset, _)| (line, offset))
+    let best = WAYS.into_iter().max_by_key(|&way| fitting(way)).unwrap_or((16, 1));
+    marks.get(fitting(best)).map_or(Ok(best), |&(line, offset, _)| Err((line, offset)))
 }
 
 /// The width of all `groups`, if they have just one.
@@ -115,7 +122,7 @@ fn has_offset_column(text: &Text, starts_packet: &dyn Fn(u32) -> bool) -> Result
         .iter()
         .enumerate()
         .map(|(index, line)| (line.number, first(line), position(index, line)));
-    let counts_up = first_gap(&marks.collect::<Vec<_>>()).is_none();
+    let counts_up = counting(&marks.collect::<Vec<_>>()).is_ok();
     ensure!(
         !(counts_up && could_be_data && above.len() == 1),
         "the first numbers of lines {} and {} could be offsets or packets; say which with --offsets yes or --offsets no",

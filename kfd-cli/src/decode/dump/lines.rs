@@ -4,33 +4,11 @@ use std::ops::Range;
 
 use anyhow::{Result, bail, ensure};
 
-/// Twice the dwords of the largest ring in use.
-const MAX_GROUPS: usize = 1 << 23;
+use super::MAX_DWORDS as MAX_GROUPS;
 
 /// A dump's characters follow one of the first runs of spaces: the third, in `hexdump -C`. Trying
 /// every run would take quadratic time.
 const MAX_DUMP_GAPS: usize = 4;
-
-/// The file as text, unless it has bytes that no text has. Every raw stream does: a header's
-/// first byte is a control character.
-pub(super) fn as_text(bytes: &[u8]) -> Option<String> {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-    };
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        _ => match str::from_utf8(bytes) {
-            Ok(text) => text.to_owned(),
-            // Latin-1, from an editor that put a letter in a comment, or a no-break space.
-            Err(_) => bytes.iter().copied().map(char::from).collect(),
-        },
-    };
-    // Ctrl-Z ends a DOS file, and Escape starts a terminal's colour: `split` names that one.
-    let text = text.trim_end_matches('\x1a').replace("\r\n", "\n").replace('\r', "\n");
-    let binary = |c: char| c.is_ascii_control() && !c.is_ascii_whitespace() && c != '\x1b';
-    (!text.contains(binary)).then_some(text)
-}
 
 /// A number as it was written.
 #[derive(Clone, Copy)]
@@ -51,7 +29,7 @@ impl<'a> Group<'a> {
         body.strip_suffix("u32").unwrap_or(body).trim_end_matches(['u', 'U', 'l', 'L', 'h', 'H'])
     }
 
-    fn is_hex(self) -> bool {
+    pub(super) fn is_hex(self) -> bool {
         self.width() > 0 && self.body().chars().all(|c| c.is_ascii_hexdigit() || c == '_')
     }
 
@@ -105,7 +83,17 @@ pub(super) fn quoted(word: &str) -> String {
     format!("{shown:?}{}", if shown.len() < word.len() { "..." } else { "" })
 }
 
-pub(super) fn split(text: &str) -> Result<Text<'_>> {
+/// Whether the line is hex numbers, perhaps after an offset and before a column of characters.
+/// A few short numbers with no offset are more likely the end of some other message.
+pub(super) fn is_row(line: &str) -> bool {
+    let Ok(Text { lines, groups, .. }) = split(line, 1) else { return false };
+    let is_dword = |group: &Group| group.has_prefix() || group.width() == 8;
+    lines.first().is_some_and(|line| {
+        line.offset.is_some() || groups.len() >= 4 || groups.iter().all(is_dword)
+    })
+}
+
+pub(super) fn split(text: &str, first_line: usize) -> Result<Text<'_>> {
     let (mut found, mut in_comment) = (Text::default(), false);
     // The name of a language after a Markdown fence can look like hex.
     let is_fence = |line: &str| {
@@ -113,7 +101,7 @@ pub(super) fn split(text: &str) -> Result<Text<'_>> {
             rest.trim_end().chars().all(|c| c.is_ascii_alphabetic() || c == '+')
         })
     };
-    for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| !is_fence(line)) {
+    for (number, line) in (first_line..).zip(text.lines()).filter(|(_, line)| !is_fence(line)) {
         let (line, memory_order) = without_characters(line);
         found.memory_order = found.memory_order.or(memory_order);
         let (start, mut offset) = (found.groups.len(), None);

@@ -1,5 +1,7 @@
 //! `kfd decode`. The dumps are what xxd, hexdump, od and gdb print for the same bytes.
 
+mod dumps;
+
 use std::io::Write;
 use std::process::Command;
 
@@ -123,4 +125,53 @@ fn sdma_padding_is_one_line() {
     let listing =
         "0x0000  NOP (1 dword, 3 times)\n0x000c  TRAP (2 dwords)\n        int_context = 17\n";
     assert_eq!(decode("sdma", raw(&[0, 0, 0, 6, 17])).1, listing);
+}
+
+#[test]
+fn the_listing_goes_on_after_whatever_is_wrong_with_a_pm4_packet() {
+    for (bad, shown) in [
+        (
+            &[0xc001_1502, 7, 9][..],
+            "DISPATCH_DIRECT (3 dwords)\n        dwords[0] = 0xc0011502 0x0",
+        ),
+        (
+            &[0x213, 0x8000_0000],
+            "not decoded (2 dwords)\n        dwords[0] = 0x00000213 0x80000000",
+        ),
+        (&[0xffff_ffff, 0xff], "not decoded (2 dwords)\n        dwords[0] = 0xffffffff 0x000000ff"),
+    ] {
+        let (status, listing, message) = decode("pm4", raw(&[bad, &STREAM].concat()));
+        assert!(listing.contains(shown) && listing.ends_with("cs_w32_en = 1\n"), "{listing}");
+        assert!(status == 1 && message.contains("bad packet at dword 0"), "{message}");
+    }
+}
+
+#[test]
+fn sdma_packets_of_the_driver_and_those_with_no_type_do_not_end_the_listing() {
+    let rectangle = [[0x401].as_slice(), &[1; 12]].concat();
+    let stream = [&[9, 8, 0, 1, 6][..], &[4, 64, 0, 8, 0, 0], &rectangle, &[6, 17]].concat();
+    let (status, listing, _) = decode("sdma", raw(&stream));
+    let names: Vec<_> = listing.lines().filter_map(|line| line.strip_prefix("0x")).collect();
+    let expected = [
+        "0000  COND_EXE (5 dwords)",
+        "0014  INDIRECT (6 dwords)",
+        "002c  COPY_LINEAR_SUBWIN (13 dwords)",
+        "0060  TRAP (2 dwords)",
+    ];
+    assert_eq!((status, names), (0, expected.into()));
+}
+
+#[test]
+fn header_flags_reserved_bits_and_the_bodies_of_nops_are_shown() {
+    for (dwords, line) in [
+        (&[0xc003_2203, 8, 0, 0, 1][..], "predicated = 1"),
+        (&[0xc003_2200, 8, 0, 0, 1], "shader_type = GRAPHICS"),
+        (&[0xc003_2282, 8, 0, 0, 1], "reserved = 0x80 in dword 0"),
+        (&[0xc006_5802, 0, 1, 0, 0, 0, 0x1_000a, 0], "reserved = 0x10000 in dword 6"),
+        (&[0xc001_1002, 0xcafe, 1], "body[0] = 0x0000cafe 0x00000001"),
+        (&[0xc001_1002, 5, 5], "each = 0x00000005"),
+    ] {
+        let (status, listing, _) = decode("pm4", raw(dwords));
+        assert!(status == 0 && listing.ends_with(&format!("        {line}\n")), "{listing}");
+    }
 }
