@@ -109,7 +109,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     match faults.unwrap_or_default() {
         Faults { first: None, .. } => Ok(()),
         Faults { first: Some(first), count: 1 } => bail!(first),
-        Faults { first: Some(first), count } => bail!("{first}\nThere are {count} faults in all"),
+        Faults { first: Some(first), count } => bail!("{first} (the first of {count} faults)"),
     }
 }
 

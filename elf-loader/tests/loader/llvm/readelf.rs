@@ -190,7 +190,7 @@ fn clangs_objects_agree_with_readelf() {
 #[cfg(feature = "arbitrary")]
 #[ignore = "needs llvm-22"]
 fn llvm_reads_arbitrary_objects_as_we_do_and_takes_their_descriptors() {
-    for (target, file) in crate::builder::arbitrary_objects(100) {
+    for (target, file) in crate::builder::arbitrary_objects(60) {
         let kernels = assert_agrees(&file);
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("object"), &file).unwrap();

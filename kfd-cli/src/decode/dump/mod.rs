@@ -117,7 +117,9 @@ pub(crate) struct Options<'a> {
 /// Every dump has at least one byte, and there is at least one dump.
 pub(crate) fn read(bytes: &[u8], options: Options<'_>) -> Result<Contents> {
     let mut contents = Contents::default();
-    match as_text(bytes).filter(|_| !options.raw) {
+    let text = as_text(bytes).filter(|_| !options.raw);
+    let is_binary = text.is_none();
+    match text {
         Some(text) if devcoredump::is_one(&text) => devcoredump::read(&text, &mut contents)?,
         Some(text) if umr::is_one(&text) => umr::read(&text, &mut contents)?,
         Some(text) => read_rows(text, options, &mut contents)?,
@@ -127,6 +129,12 @@ pub(crate) fn read(bytes: &[u8], options: Options<'_>) -> Result<Contents> {
         && !options.raw
     {
         debugfs::take_ring_header(dump, options.starts_packet);
+        let starts_well = dump.dwords.first().is_none_or(|&first| (options.starts_packet)(first));
+        if is_binary && dump.pointers.is_none() && !starts_well {
+            let note =
+                "the file has control characters, so it is read as raw dwords and not as text";
+            contents.notes.push(note.into());
+        }
     }
     contents.dumps.retain(|dump| !dump.dwords.is_empty() || dump.spare_bytes != 0);
     ensure!(!contents.dumps.is_empty(), "it holds no dwords");

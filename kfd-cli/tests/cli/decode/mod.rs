@@ -105,6 +105,12 @@ fn text_that_is_no_stream_is_refused_at_its_line() {
 }
 
 #[test]
+fn text_that_a_stray_byte_makes_binary_is_said_to_be_read_raw() {
+    let (status, _, message) = decode("pm4", "0xc0017602 0x213\0 0x84\n");
+    assert!(status == 1 && message.contains("has control characters"), "{message}");
+}
+
+#[test]
 fn a_bad_packet_is_reported_at_its_offset_after_all_before_it() {
     for (tail, cause) in [
         (raw(&[0x1234]), "bad packet at dword 8 (byte 0x20): 0x00001234 is a type-0 header"),
