@@ -1,14 +1,16 @@
-//! What warm paths do not cost: allocations and calls of the `Os`.
+//! What warm paths do not cost, and what long programs do not keep: allocations and `Os` calls.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::sync::Arc;
 
-use kfd::{ArgumentList, Context, Device, Grid, Kernel, QueueOptions, Target};
+use kfd::{ArgumentList, Condition, Context, Device, Grid, Kernel, QueueOptions, Target};
 use kfd_sim::Sim;
 
 thread_local! {
     static ALLOCATIONS: Cell<u64> = const { Cell::new(0) };
+    /// What this thread has allocated, less what it has freed.
+    static BYTES: Cell<isize> = const { Cell::new(0) };
 }
 
 struct Counting;
@@ -17,11 +19,13 @@ struct Counting;
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        BYTES.set(BYTES.get() + layout.size() as isize);
         // SAFETY: the caller's promise.
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, old: *mut u8, layout: Layout) {
+        BYTES.set(BYTES.get() - layout.size() as isize);
         // SAFETY: the caller's promise.
         unsafe { System.dealloc(old, layout) }
     }
@@ -116,4 +120,57 @@ fn a_warm_small_buffer_or_signal_costs_no_os_call() {
     let make = || (gpu.alloc::<f32>(1000).unwrap(), context.signal(0).unwrap());
     drop(make());
     assert_eq!(cost(&sim, || (0..1000).for_each(|_| drop([make(), make(), make()]))).1, 0);
+}
+
+/// The bytes that this thread keeps for each of `count` calls, after as many to warm up.
+fn growth(count: isize, mut work: impl FnMut()) -> isize {
+    (0..count).for_each(|_| work());
+    let before = BYTES.get();
+    (0..count).for_each(|_| work());
+    (BYTES.get() - before) / count
+}
+
+#[test]
+fn dropped_batches_leave_nothing_with_an_idle_one() {
+    let (_sim, gpu, _) = open(Target::GFX1100);
+    let (first, mut second) = (gpu.compute_queue().unwrap(), gpu.compute_queue().unwrap());
+    let (mut idle, mut data) = (first.batch(), gpu.zeroed::<u32>(1).unwrap());
+    idle.fill(&mut data, 0).unwrap();
+    let short_lived = || {
+        let mut batch = second.batch();
+        batch.fill(&mut data, 1).unwrap();
+        second.submit(&mut batch).unwrap().wait().unwrap();
+    };
+    assert!(growth(300, short_lived) < 8);
+}
+
+#[test]
+fn each_batch_that_shares_a_buffer_takes_the_same_memory() {
+    let (_sim, gpu, _) = open(Target::GFX1100);
+    let (queues, mut data) =
+        ([(); 2].map(|()| gpu.compute_queue().unwrap()), gpu.zeroed::<u32>(1).unwrap());
+    let mut batches = Vec::with_capacity(2200);
+    let mut record = || {
+        let mut batch = queues[batches.len() % 2].batch();
+        batch.fill(&mut data, 1).unwrap();
+        batches.push(batch);
+    };
+    let (few, many) = (growth(100, &mut record), growth(1000, &mut record));
+    assert!(many < few * 5 / 4, "{few} bytes each, and then {many}");
+}
+
+#[test]
+fn aborted_queues_leave_nothing_behind() {
+    let (_sim, gpu, _) = open(Target::GFX1100);
+    let (never, mut data) = (gpu.context().signal(0).unwrap(), gpu.zeroed::<u32>(1).unwrap());
+    let mut idle = gpu.compute_queue().unwrap().batch();
+    idle.fill(&mut data, 0).unwrap();
+    let abort = || {
+        let mut queue = gpu.compute_queue().unwrap();
+        queue.wait_signal(&never, Condition::Equal(1)).unwrap();
+        queue.fill(&mut data, 1).unwrap();
+        queue.abort();
+    };
+    let kept = growth(300, abort);
+    assert!(kept < 32, "{kept} bytes for each");
 }

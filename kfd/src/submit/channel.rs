@@ -293,7 +293,7 @@ impl Channel {
             "room in a queue's ring",
             &mut || {
                 timeline.check(gpu.os())?;
-                Ok(self.ring.try_make_room(dwords, &self.encoder))
+                Ok(self.ring.try_make_room(dwords, &|rest| self.encoder.pad(rest)))
             },
         )
     }

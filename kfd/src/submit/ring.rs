@@ -4,7 +4,6 @@ use core::sync::atomic::Ordering::{Acquire, Release};
 
 use crate::driver::mapped::{Mapped, device_write_barrier};
 use crate::driver::queue::QueueMemory;
-use crate::engine::Encoder;
 
 /// The writing end of a ring. Everything here counts dwords, and never wraps.
 pub(crate) struct Ring {
@@ -68,15 +67,15 @@ impl Ring {
     }
 
     /// Reads the engine's progress, and tries to make room for `dwords`, at most half the ring, in
-    /// one piece. SDMA cannot read a packet across the end, so the rest may be padded first.
-    pub(crate) fn try_make_room(&mut self, dwords: usize, encoder: &Encoder) -> bool {
+    /// one piece. SDMA cannot read a packet across the end, so `pad` may fill the rest first.
+    pub(crate) fn try_make_room(&mut self, dwords: usize, pad: &dyn Fn(&mut [u32])) -> bool {
         debug_assert!(dwords <= self.dwords / 2);
         // One dword stays free, or a full ring would look empty.
         let free = self.dwords - 1 - self.unread();
         let until_end = self.until_end();
         if dwords > until_end && until_end + dwords <= free {
             self.room = until_end;
-            encoder.pad(self.space(until_end));
+            pad(self.space(until_end));
             self.advance(until_end);
             (self.cursor, self.room) = (self.start, free - until_end);
         } else {
@@ -114,5 +113,46 @@ impl Ring {
         device_write_barrier();
         // SAFETY: `new`'s contract. All 64 bits go in one store, or the count sticks at 2^32.
         unsafe { self.doorbell.atomic_u64() }.store(value, Release);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use core::ptr::NonNull;
+
+    use super::*;
+
+    /// A PM4 engine compares pointers that wrap at the ring's size, so a full ring looks empty.
+    #[test]
+    fn the_write_pointer_never_catches_up_with_the_read_pointer() {
+        let (mut space, mut read) = ([0u32; 16], 0u32);
+        let start = Mapped::new(NonNull::from(&mut space).cast());
+        let read_pointer = Mapped::new(NonNull::from(&mut read).cast());
+        let (write_pointer, doorbell) = (Mapped::DANGLING, Mapped::DANGLING);
+        let (room, written, unit_shift, dwords) = (0, 0, 0, 16);
+        let mut ring = Ring {
+            cursor: start,
+            room,
+            written,
+            unit_shift,
+            start,
+            dwords,
+            read_pointer,
+            write_pointer,
+            doorbell,
+        };
+        let mut random = fastrand::Rng::with_seed(2);
+        for _ in 0..1000 {
+            let consumed = ring.written;
+            // SAFETY: `read` outlives the ring, and is reached only through this pointer.
+            unsafe { read_pointer.atomic_u32() }.store(consumed as u32 % 16, Release);
+            for size in [random.usize(1..=8), 1] {
+                while ring.try_make_room(size, &|_| ()) {
+                    ring.advance(size);
+                    assert!(ring.written - consumed < 16);
+                }
+            }
+            assert_eq!((ring.written - consumed, ring.unread()), (15, 15));
+        }
     }
 }

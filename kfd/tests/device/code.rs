@@ -18,6 +18,8 @@ pub(crate) const CASES: &[Case] = &[
     case!(a_miss_suggests_near_names).once(),
     case!(a_siblings_code_loads_only_on_request).on(&[Target::GFX1031]),
     case!(occupancy_is_what_clang_prints).ignored(),
+    case!(a_global_is_ordered_against_its_kernels_on_other_queues).once(),
+    case!(a_launch_that_is_cut_short_spoils_the_globals_but_not_the_code).once(),
 ];
 
 fn globals_are_loaded_relocated_and_written_by_name(rig: &Rig) -> Outcome {
@@ -133,5 +135,46 @@ fn occupancy_is_what_clang_prints(rig: &Rig) -> Outcome {
         let groups = 4 * waves.parse::<u32>()? / (256 / kernel.descriptor().wave_lanes());
         assert_eq!(kernel.occupancy(Grid::new(1, 256))?, groups * homes, "{name}: {waves} waves");
     }
+    Ok(())
+}
+
+fn a_global_is_ordered_against_its_kernels_on_other_queues(rig: &Rig) -> Outcome {
+    let code = rig.gpu.load_with(GLOBALS, LoadOptions::new().skip_initializers())?;
+    let (gather, mut first) = (code.kernel("gather")?, code.global::<u32>("table")?.slice(..1)?);
+    let (sum, go) = (code.global::<u32>("zeroes")?.slice(2999..)?, rig.context.signal(0)?);
+    let (mut writer, mut launcher) = (rig.queue::<Compute>()?, rig.queue::<Compute>()?);
+    let (mut reader, mut batch) = (rig.queue::<Compute>()?, launcher.batch());
+    let (mut out, sums) = (rig.gpu.alloc::<u32>(3)?, rig.gpu.alloc::<u32>(2)?);
+    // SAFETY: it writes three words, and adds the table's first element to `sum`.
+    unsafe { batch.launch(&gather, Grid::new(1, 1), (&mut out,)) }?;
+    writer.wait_signal(&go, kfd::Condition::Equal(1))?;
+    writer.fill(&mut first, 100)?;
+    // SAFETY: as above.
+    unsafe { launcher.launch(&gather, Grid::new(1, 1), (&mut out,)) }?;
+    reader.copy(&mut sums.slice(..1)?, &sum)?;
+    writer.fill(&mut first, 5)?;
+    launcher.submit(&mut batch)?;
+    assert_refused!(reader.copy(&mut sums.slice(1..)?, &sum)?.wait_timeout(BRIEF), Timeout);
+    go.store(1)?;
+    assert_eq!(sums.to_vec()?, [100, 105]);
+    Ok(())
+}
+
+fn a_launch_that_is_cut_short_spoils_the_globals_but_not_the_code(rig: &Rig) -> Outcome {
+    let code = rig.gpu.load_with(GLOBALS, LoadOptions::new().skip_initializers())?;
+    let (gather, mut table) = (code.kernel("gather")?, code.global::<u32>("table")?);
+    // SAFETY: it writes three words, and its own globals.
+    let launch = |queue: &mut kfd::ComputeQueue| unsafe {
+        queue.launch(&gather, Grid::new(1, 1), (&mut rig.gpu.alloc::<u32>(3)?,))
+    };
+    let (mut doomed, mut queue) = (rig.queue::<Compute>()?, rig.queue::<Compute>()?);
+    doomed.wait_signal(&rig.context.signal(0)?, kfd::Condition::Equal(1))?;
+    launch(&mut doomed)?;
+    doomed.abort();
+    (0..3).try_for_each(|_| launch(&mut queue)?.wait())?;
+    assert_refused!(table.to_vec(), Abandoned);
+    assert_refused!(queue.copy(&mut rig.gpu.alloc(4)?, &table), Abandoned);
+    table.write(0, &[1, 2, 3, 4])?;
+    assert_eq!(table.to_vec()?, [1, 2, 3, 4]);
     Ok(())
 }

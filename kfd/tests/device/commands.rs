@@ -30,6 +30,7 @@ pub(crate) const CASES: &[Case] = &[
     case!(raw_pm4_packets_run),
     case!(a_raw_wait_compares_64_bits),
     case!(raw_sdma_packets_run),
+    case!(the_copy_kernel_changes_only_its_bytes),
 ];
 
 fn copies_and_fills_change_only_their_bytes<E: AnyEngine>(rig: &Rig) -> Outcome {
@@ -285,5 +286,34 @@ fn raw_sdma_packets_run(rig: &Rig) -> Outcome {
     unsafe { batch.raw(&encoded(rig.gpu.target(), &write)?) }?;
     queue.submit(&mut batch)?;
     assert_eq!(out.to_vec()?, [1, 2, 0]);
+    Ok(())
+}
+
+/// Every alignment of either end, with launches between, whose registers the kernel replaces.
+fn the_copy_kernel_changes_only_its_bytes(rig: &Rig) -> Outcome {
+    const HALF: usize = 3 << 12;
+    let (kernels, mut queue, mut model) =
+        (rig.basics()?, rig.queue::<Compute>()?, noise(9, 2 * HALF));
+    let (bytes, steps, mut batch) =
+        (rig.gpu.upload(&model)?, rig.gpu.zeroed::<u32>(1)?, queue.batch());
+    let mut random = fastrand::Rng::with_seed(10);
+    for round in 0..32 {
+        let (to, from) =
+            (round % 16 + round % 2 * HALF, random.usize(..16) + (1 - round % 2) * HALF);
+        let len = 4096 * random.usize(1..3) + random.usize(..16);
+        batch.copy(&mut bytes.slice(to..to + len)?, &bytes.slice(from..from + len)?)?;
+        model.copy_within(from..from + len, to);
+        kernels.bump(&mut batch, &steps, 1)?;
+        if round % 4 == 3 {
+            let (to, len, pattern) =
+                (to + round, 4096 + round / 4 * 4, random.u32(..).to_le_bytes());
+            batch.fill(&mut bytes.slice(to..to + len)?.cast()?, pattern)?;
+            model[to..to + len].copy_from_slice(&pattern.repeat(len / 4));
+            queue.submit(&mut batch)?;
+            batch.clear();
+            assert!(bytes.to_vec()? == model, "round {round}");
+        }
+    }
+    assert_eq!(steps.to_vec()?, stepped(&[0], [1; 32]));
     Ok(())
 }

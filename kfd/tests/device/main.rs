@@ -15,6 +15,7 @@ mod commands;
 mod faults;
 mod foreign;
 mod fork;
+mod hardware;
 mod harness;
 mod injection;
 mod launches;
@@ -39,6 +40,7 @@ fn main() -> std::process::ExitCode {
         faults::CASES,
         foreign::CASES,
         fork::CASES,
+        hardware::CASES,
         injection::CASES,
         launches::CASES,
         lifetimes::CASES,

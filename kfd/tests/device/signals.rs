@@ -18,6 +18,10 @@ pub(crate) const CASES: &[Case] = &[
     case!(more_signals_than_the_driver_has_events_work).once(),
     case!(a_callback_fires_once_and_may_set_the_next).on(FEW),
     case!(threads_share_a_queue_and_signals).on(FEW),
+    case!(a_queue_agrees_with_the_host_on_64_bits_or_refuses::<Compute>),
+    case!(a_queue_agrees_with_the_host_on_64_bits_or_refuses::<Sdma>).on(FEW),
+    case!(a_value_that_a_waiting_queue_could_not_see_is_refused).once(),
+    case!(a_value_that_slips_past_2_to_the_32_does_not_pass_for_its_low_half).once(),
 ];
 
 fn each_condition_holds_the_host_and_a_queue_until_it_is_met<E: AnyEngine>(rig: &Rig) -> Outcome {
@@ -194,4 +198,68 @@ fn a_callback_fires_once_and_may_set_the_next(rig: &Rig) -> Outcome {
     }
     assert_eq!(seen.recv_timeout(PATIENCE), Err(mpsc::RecvTimeoutError::Disconnected));
     Ok(())
+}
+
+const WIDE: u64 = 1 << 32;
+
+fn a_queue_agrees_with_the_host_on_64_bits_or_refuses<E: AnyEngine>(rig: &Rig) -> Outcome {
+    // WAIT_REG_MEM64 is in the driver's headers from GFX10 on, and SDMA has nothing like it.
+    let is_exact = E::NAME == "Compute" && !rig.gpu.target().name().starts_with("gfx9");
+    use Condition::*;
+    for condition in [Equal(0), Less(10), AtLeast(1), NotEqual(0), Equal(WIDE), Greater(WIDE)] {
+        let (signal, mut queue) = (rig.context.signal(WIDE)?, rig.queue::<E>()?);
+        let waited = queue.wait_signal(&signal, condition);
+        if !is_exact {
+            assert_refused!(waited, Unsupported, "32 bits");
+        } else if condition.holds(WIDE) {
+            waited?.wait_timeout(PATIENCE)?;
+        } else {
+            assert_refused!(waited?.wait_timeout(BRIEF), Timeout);
+            queue.abort();
+        }
+    }
+    Ok(())
+}
+
+fn a_value_that_a_waiting_queue_could_not_see_is_refused(rig: &Rig) -> Outcome {
+    let (mut narrow, mut other) = (rig.queue::<Sdma>()?, rig.queue::<Compute>()?);
+    let (signal, go) = (rig.context.signal(1)?, rig.context.signal(0)?);
+    assert_refused!(narrow.wait_signal(&signal, Condition::Equal(WIDE)), Invalid, "32 bits");
+    let fence = narrow.wait_signal(&signal, Condition::AtLeast(2))?;
+    assert_refused!(signal.store(WIDE), Unsupported, "0x100000000");
+    assert_refused!(signal.add(WIDE as i64 - 1), Unsupported);
+    assert_refused!(signal.add(-2), Unsupported);
+    assert_refused!(other.signal(&signal, SignalUpdate::Set(WIDE)), Unsupported);
+    assert_refused!(other.signal(&signal, SignalUpdate::Add(WIDE as i64 - 1)), Unsupported);
+    assert_refused!(other.signal(&signal, SignalUpdate::Add(-(WIDE as i64))), Unsupported);
+    signal.store(WIDE - 1)?;
+    fence.wait()?;
+    signal.store(WIDE)?;
+
+    let mut batch = narrow.batch();
+    signal.store(0)?;
+    batch.wait_signal(&signal, Condition::Equal(1))?;
+    assert_refused!(signal.store(WIDE), Unsupported);
+    drop(batch);
+    other.wait_signal(&go, Condition::Equal(1))?;
+    let later = rig.context.signal(0)?;
+    other.signal(&later, SignalUpdate::Set(WIDE))?;
+    assert_refused!(narrow.wait_signal(&later, Condition::AtLeast(1)), Unsupported);
+    Ok(go.store(1)?)
+}
+
+/// Neither addition is too large by itself, so nothing is refused.
+fn a_value_that_slips_past_2_to_the_32_does_not_pass_for_its_low_half(rig: &Rig) -> Outcome {
+    need(rig.gpu.has_host_atomics(), "PCIe atomics")?;
+    let (signal, go, mut queue) =
+        (rig.context.signal(0)?, rig.context.signal(0)?, rig.queue::<Sdma>()?);
+    queue.wait_signal(&go, Condition::Equal(1))?;
+    queue.signal(&signal, SignalUpdate::Add(1 << 31))?;
+    let added = queue.signal(&signal, SignalUpdate::Add(1 << 31))?;
+    let fence = queue.wait_signal(&signal, Condition::Equal(0))?;
+    go.store(1)?;
+    added.wait()?;
+    assert_refused!(fence.wait_timeout(5 * BRIEF), Timeout);
+    signal.store(0)?;
+    Ok(fence.wait()?)
 }

@@ -16,16 +16,22 @@ pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 pub(crate) const BRIEF: Duration = Duration::from_millis(10);
 
 pub(crate) trait AnyEngine: Engine + Send + Sized + 'static {
+    const NAME: &str;
+
     fn open(gpu: &Device, options: QueueOptions) -> Outcome<Queue<Self>>;
 }
 
 impl AnyEngine for Compute {
+    const NAME: &str = "Compute";
+
     fn open(gpu: &Device, options: QueueOptions) -> Outcome<Queue<Self>> {
         Ok(gpu.compute_queue_with(options)?)
     }
 }
 
 impl AnyEngine for Sdma {
+    const NAME: &str = "Sdma";
+
     fn open(gpu: &Device, options: QueueOptions) -> Outcome<Queue<Self>> {
         need(gpu.target() != kfd::Target::GFX1013, "an SDMA engine")?;
         Ok(gpu.sdma_queue_with(options)?)
