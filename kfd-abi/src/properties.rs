@@ -178,6 +178,10 @@ pub struct Pm4 {
     pub gcr: bool,
     /// Fences act on a metadata cache (`amdgpu/gfx_v*.c`, `*_ring_emit_fence`).
     pub metadata_cache: bool,
+    /// A release can write L2 back and keep its lines. GFX9's form covers the memory type NC
+    /// (`amdgpu/gfx_v9_0.c`, `AMDGPU_FENCE_FLAG_TC_WB_ONLY`). Where VRAM has the type RW instead
+    /// (`amdgpu/gmc_v9_0.c`), only gfx942 and gfx950 are known to work with it (tinygrad).
+    pub write_back_only: bool,
     /// WAIT_REG_MEM64 is defined (`amdgpu/nvd.h`).
     pub wait64: bool,
     /// DMA_DATA's count has 26 bits (`amdgpu/nvd.h`), and not 21 (`amdgpu/soc15d.h`).

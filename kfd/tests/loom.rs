@@ -98,11 +98,23 @@ impl Counter {
         }
     }
 
-    fn add_on_host(&self) {
+    /// A PM4 submission closes in the same steps: the fence, a wait for a later write, the condition.
+    fn add_and_wake_sleepers(&self) {
         self.value.fetch_add(1, Release);
         if self.sleepers.any() {
             self.set_event();
         }
+    }
+
+    /// The host has opened the gate, so the condition comes first, and the next submission's
+    /// wake-up last.
+    fn add_in_an_overlapped_frame(&self) {
+        let wakes = self.sleepers.any();
+        self.value.fetch_add(1, Release);
+        if wakes {
+            self.set_event();
+        }
+        self.set_event();
     }
 
     fn add_on_gpu(&self) {
@@ -113,7 +125,7 @@ impl Counter {
 
 #[test]
 fn the_host_skips_the_event_only_if_nobody_will_sleep() {
-    explore::<Counter>(&[|it| it.wait_for(1), |it| it.wait_for(1), Counter::add_on_host]);
+    explore::<Counter>(&[|it| it.wait_for(1), |it| it.wait_for(1), Counter::add_and_wake_sleepers]);
 }
 
 #[test]
@@ -124,8 +136,17 @@ fn a_waiter_is_not_hurt_by_the_age_that_another_saw() {
 }
 
 #[test]
+fn a_gpu_skips_the_interrupt_only_if_nobody_will_sleep() {
+    fn submissions(it: &Counter) {
+        it.add_in_an_overlapped_frame();
+        it.add_and_wake_sleepers();
+    }
+    explore::<Counter>(&[|it| (1..=2).for_each(|value| it.wait_for(value)), submissions]);
+}
+
+#[test]
 fn the_host_and_a_gpu_may_add_at_once() {
-    explore::<Counter>(&[|it| it.wait_for(2), Counter::add_on_host, Counter::add_on_gpu]);
+    explore::<Counter>(&[|it| it.wait_for(2), Counter::add_and_wake_sleepers, Counter::add_on_gpu]);
 }
 
 /// A lock, and the futex on which it sleeps.

@@ -67,10 +67,6 @@ impl Acquire {
     }
 }
 
-fn release(target: Target, data_sel: DataSel, address: GpuAddr) -> Result<ReleaseMem, EncodeError> {
-    Ok(ReleaseMem::new(ReleaseEvent::write_back(target)?, data_sel, address, 0))
-}
-
 /// Writes a value once earlier kernels have ended and their results are in memory. Later packets
 /// do not wait for it. `T` is `u64` or `u32`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,20 +81,39 @@ impl Fence {
 
     /// A fence that writes 64 bits at `address`, which should be uncached.
     pub fn new(target: Target, address: GpuAddr) -> Result<Self, EncodeError> {
-        Self::with_size(target, DataSel::SEND_64_BIT_DATA, address)
+        Self::with_size(
+            target,
+            ReleaseEvent::write_back(target)?,
+            DataSel::SEND_64_BIT_DATA,
+            address,
+        )
     }
 }
 
 impl Fence<u32> {
     /// A fence that writes 32 bits at `address`, which should be uncached.
     pub fn new32(target: Target, address: GpuAddr) -> Result<Self, EncodeError> {
-        Self::with_size(target, DataSel::SEND_32_BIT_LOW, address)
+        Self::after(target, ReleaseEvent::write_back(target)?, address)
+    }
+
+    /// The same, with the cache actions of `event` in place of the usual ones.
+    pub fn after(
+        target: Target,
+        event: ReleaseEvent,
+        address: GpuAddr,
+    ) -> Result<Self, EncodeError> {
+        Self::with_size(target, event, DataSel::SEND_32_BIT_LOW, address)
     }
 }
 
 impl<T: Into<u64>> Fence<T> {
-    fn with_size(target: Target, size: DataSel, address: GpuAddr) -> Result<Self, EncodeError> {
-        let layout = release(target, size, address)?.layout(target)?;
+    fn with_size(
+        target: Target,
+        event: ReleaseEvent,
+        size: DataSel,
+        address: GpuAddr,
+    ) -> Result<Self, EncodeError> {
+        let layout = ReleaseMem::new(event, size, address, 0).layout(target)?;
         Ok(Self { layout, value: core::marker::PhantomData })
     }
 
@@ -123,7 +138,17 @@ impl WakeUp {
     /// Writes `slot`, the event's 8 bytes in the event page, and then interrupts: the driver
     /// ignores an interrupt whose slot is untouched.
     pub fn new(target: Target, slot: GpuAddr, event_id: u32) -> Result<Self, EncodeError> {
-        let mut packet = release(target, DataSel::SEND_64_BIT_DATA, slot)?;
+        Self::after(target, ReleaseEvent::write_back(target)?, slot, event_id)
+    }
+
+    /// The same, with the cache actions of `event`. Behind a fence it needs none.
+    pub fn after(
+        target: Target,
+        event: ReleaseEvent,
+        slot: GpuAddr,
+        event_id: u32,
+    ) -> Result<Self, EncodeError> {
+        let mut packet = ReleaseMem::new(event, DataSel::SEND_64_BIT_DATA, slot, 0);
         packet.control.set_int_sel(IntSel::SEND_INTERRUPT_AFTER_WRITE_CONFIRM);
         packet.context = kfd_abi::packet::check_event_id(event_id)?;
         packet.data = event_id.into();
@@ -152,8 +177,13 @@ impl Barrier {
 
     /// A barrier that works through `word`: an uncached dword that nothing else writes meanwhile.
     pub fn new(target: Target, word: GpuAddr) -> Result<Self, EncodeError> {
+        Self::after(target, ReleaseEvent::write_back(target)?, word)
+    }
+
+    /// The same, with the cache actions of `event`. Kernels that share an L2 need none.
+    pub fn after(target: Target, event: ReleaseEvent, word: GpuAddr) -> Result<Self, EncodeError> {
         let wait = WaitRegMem::new(target, word, Compare::EQUAL, 0)?.narrow_layout()?;
-        Ok(Self { fence: Fence::new32(target, word)?, wait })
+        Ok(Self { fence: Fence::after(target, event, word)?, wait })
     }
 
     /// Appends it. It writes `value` and waits to read that back, so the word must hold something

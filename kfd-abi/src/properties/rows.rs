@@ -33,6 +33,7 @@ pub(crate) const GFX906: Properties = Properties {
     pm4: Pm4 {
         gcr: false,
         metadata_cache: true,
+        write_back_only: true,
         wait64: false,
         wide_dma_count: false,
         dma_chunk_bytes: (1 << 21) - 32,
@@ -55,8 +56,11 @@ pub(crate) const GFX906: Properties = Properties {
 pub(crate) const GFX900: Properties =
     Properties { sdma: Sdma { min_submission_bytes: 256, ..GFX906.sdma }, ..GFX906 };
 
-pub(crate) const GFX908: Properties =
-    Properties { wave_save: WaveSave { vgpr_bytes_per_cu: 0x80000, ..GFX906.wave_save }, ..GFX906 };
+pub(crate) const GFX908: Properties = Properties {
+    wave_save: WaveSave { vgpr_bytes_per_cu: 0x80000, ..GFX906.wave_save },
+    pm4: Pm4 { write_back_only: false, ..GFX906.pm4 },
+    ..GFX906
+};
 
 pub(crate) const GFX90A: Properties = Properties {
     kernarg_preload: true,
@@ -75,7 +79,7 @@ pub(crate) const GFX90A: Properties = Properties {
 
 pub(crate) const GFX942: Properties = Properties {
     scratch: Scratch { base: ScratchBase::Register, waves_per: WavesPer::Xcc, ..GFX90A.scratch },
-    pm4: Pm4 { dma_usable: false, ..GFX90A.pm4 },
+    pm4: Pm4 { write_back_only: true, dma_usable: false, ..GFX90A.pm4 },
     sdma: Sdma { download_engine: None, copy_count_bits: 22, ..GFX90A.sdma },
     trap_handler: TrapHandler::Gfx942,
     ..GFX90A

@@ -160,7 +160,7 @@ impl<T: Element> Buffer<T> {
             ));
         }
         allocation.wait_idle(self.device().timeout())?;
-        allocation.uses.invalidate(device.allocator().os());
+        allocation.uses.revoke_all(device.allocator().os());
         allocation.block().object.unmap_from(device.allocator().gpu())
     }
 

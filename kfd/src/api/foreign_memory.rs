@@ -35,6 +35,7 @@ impl Device {
             return Err(error!(Invalid, "{start:p} lies in the null page"));
         };
         let gpu = self.checked()?;
+        gpu.all.note_untracked();
         // SAFETY: the caller's promise covers `data`, and so its pages stay mapped.
         let object = unsafe { Object::lend(gpu.connection(), gpu.gpu(), pages, offset + bytes) }?;
         Ok(Buffer::new(self, Region::new(gpu, Block::whole(object), offset..offset + bytes, false)))
@@ -51,6 +52,7 @@ impl Device {
     pub fn import_fd(&self, dmabuf: Fd) -> Result<Buffer<u8>> {
         let gpu = self.checked()?;
         let object = Object::import(gpu.connection(), gpu.gpu(), dmabuf)?;
+        gpu.all.note_untracked();
         let bytes = 0..object.bytes();
         Ok(Buffer::new(self, Region::new(gpu, Block::whole(object), bytes, false)))
     }
@@ -83,7 +85,7 @@ impl<T: Element> Buffer<T> {
                 "only VRAM or GTT allocated with Memory::dedicated can be exported"
             ));
         }
-        self.device().checked()?;
+        self.device().checked()?.all.note_untracked();
         // SAFETY: the object holds this buffer alone, and the host only copies from it.
         unsafe { block.object.export() }
     }

@@ -180,7 +180,7 @@ impl<E: Engine> Queue<E> {
             return Err(error!(Invalid, "the fence belongs to a Context on another `Os`"));
         }
         if !fence.check()? {
-            self.state.channel.fences.push(fence.point());
+            self.state.channel.wait_for(fence.point());
         }
         Ok(())
     }
@@ -329,7 +329,7 @@ impl ComputeQueue {
 impl Overlaps for ComputeQueue {
     #[inline(always)]
     fn set_overlap(&mut self, overlap: bool) {
-        self.state.channel.overlap = overlap;
+        self.state.channel.set_overlap(overlap);
     }
 }
 

@@ -88,6 +88,7 @@ impl Context {
         let (driver, bytes) = (&self.process.waiter().driver, data.len() * size_of::<T>());
         // SAFETY: the caller's promise.
         let pages = unsafe { SvmPages::new(driver, start, bytes) }?;
+        self.process.allocator.note_untracked();
         Ok(SvmRange { context: self.clone(), address: GpuAddr::new(start as u64), pages })
     }
 }

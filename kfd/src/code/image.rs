@@ -86,7 +86,7 @@ impl Image {
 
         let symbols = object.functions().map(SymbolEntry::from).collect();
         let functions = Arc::new(Functions { base: region.address, symbols });
-        gpu.all.timelines.announce_code(gpu.os());
+        gpu.all.timelines.refresh_all(gpu.os());
         gpu.waiter().faults.code.lock(gpu.os()).add(&functions);
         Ok(Self { region, kernels, globals, functions })
     }

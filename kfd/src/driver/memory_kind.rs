@@ -108,6 +108,10 @@ impl Memory {
         self.flags.contains(Flags::VRAM)
     }
 
+    pub(crate) const fn is_cached(self) -> bool {
+        !self.flags.contains(Flags::COHERENT.union(Flags::UNCACHED))
+    }
+
     pub(crate) const fn is_pinned(self) -> bool {
         self.flags.contains(Flags::USERPTR)
     }

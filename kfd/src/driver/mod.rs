@@ -43,6 +43,8 @@ pub(crate) struct Driver {
     pub(crate) gpus: Box<[Gpu]>,
     pub(crate) skipped: Box<[SkippedNode]>,
     pub(crate) xnack: AtomicBool,
+    /// GPUs may reach cached memory that no use record covers. SVM settings outlast every handle.
+    pub(crate) has_untracked: AtomicBool,
     event_page: GpuAddr,
     /// In every wait. The driver sets it when a queue fails, and we when a fault is latched.
     alarm: EventId,

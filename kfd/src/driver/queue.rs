@@ -25,9 +25,11 @@ const WRITE_POINTER: usize = 64;
 const ERROR_WORD: usize = 128;
 const PATTERN_WORD: usize = 192;
 const QUEUE_STRUCT: usize = 256;
+const STREAM: usize = 768;
 const CODE: usize = 1024;
 
-/// Room in the control page for code of the queue's own.
+/// Room in the control page for packets and for code of the queue's own.
+pub(crate) const STREAM_DWORDS: usize = 16;
 pub(crate) const CODE_BYTES: usize = PAGE - CODE;
 /// Linux 6.12 lets a process choose its copy engine.
 const CHOOSES_ENGINES: u32 = 17;
@@ -36,8 +38,8 @@ const CHOOSES_ENGINES: u32 = 17;
 pub(crate) struct QueueMemory {
     pub(crate) ring: Object,
     control: Object,
-    /// A compute queue's end-of-pipe buffer and wave save area.
-    compute: Vec<Object>,
+    /// A compute queue's end-of-pipe buffer and wave save area come first.
+    others: Vec<Object>,
 }
 
 impl QueueMemory {
@@ -71,10 +73,25 @@ impl QueueMemory {
         self.control(CODE)
     }
 
+    /// Likewise for packets.
+    pub(crate) fn install_stream(&mut self, packets: &[u32]) -> GpuAddr {
+        assert!(packets.len() <= STREAM_DWORDS);
+        // SAFETY: as above.
+        unsafe { self.control.start().add(STREAM).write(packets.as_bytes()) };
+        self.control(STREAM)
+    }
+
+    /// Keeps other memory that the queue's packets name, and returns its start.
+    pub(crate) fn keep(&mut self, object: Object) -> Mapped {
+        let start = object.start();
+        self.others.push(object);
+        start
+    }
+
     /// For when the driver may still be using it.
     pub(crate) fn keep_for_good(&mut self) {
-        let compute = self.compute.iter_mut();
-        compute.chain([&mut self.ring, &mut self.control]).for_each(Object::keep_for_good);
+        let others = self.others.iter_mut();
+        others.chain([&mut self.ring, &mut self.control]).for_each(Object::keep_for_good);
     }
 }
 
@@ -201,7 +218,7 @@ impl QueueRequest {
         let mut memory = QueueMemory {
             ring: allocate(self.ring_bytes, Memory::COMMANDS)?,
             control: allocate(PAGE, Memory::COMMANDS)?,
-            compute: Vec::new(),
+            others: Vec::new(),
         };
         let queue_struct = amd_queue_t {
             group_segment_aperture_base_hi: gpu.apertures.lds.hi(),
@@ -316,9 +333,9 @@ impl QueueMemory {
         area: WaveSaveArea,
         setup: &mut QueueSetup,
     ) -> Result<()> {
-        self.compute.clear();
+        self.others.clear();
         let eop_bytes = QueueSetup::EOP_BYTES as usize;
-        self.compute.push(allocate(eop_bytes, Memory::vram().executable())?);
+        self.others.push(allocate(eop_bytes, Memory::vram().executable())?);
         // The driver reads the header through the CPU's mapping, so the area cannot be hidden VRAM.
         let kind = Memory::gtt().coherent().executable();
         let declared = area.total_bytes as usize;
@@ -326,11 +343,11 @@ impl QueueMemory {
             // The hardware saves all its registers whatever the driver was told, and the driver
             // checks only the mapping that the area starts in.
             let sizes = (declared, declared + area.overflow_bytes as usize);
-            self.compute.extend(Object::allocate_split(connection, gpu, sizes, kind)?);
+            self.others.extend(Object::allocate_split(connection, gpu, sizes, kind)?);
         } else {
-            self.compute.push(allocate(declared, kind)?);
+            self.others.push(allocate(declared, kind)?);
         }
-        let (eop, save) = (&self.compute[0], &self.compute[1]);
+        let (eop, save) = (&self.others[0], &self.others[1]);
         for (offset, header) in area.headers(self.control(ERROR_WORD), driver.alarm) {
             // SAFETY: each header lies inside the new area.
             unsafe { save.start().add(offset as usize).write(header.as_bytes()) };

@@ -35,7 +35,7 @@ impl<'a> Sleep<'a> {
         driver: &'a Driver,
         events: &'a [&'a Event],
     ) -> Self {
-        events.iter().for_each(|event| event.sleepers.add());
+        events.iter().for_each(|event| event.sleepers().add());
         Self { connection, driver, events, list: Vec::with_capacity(events.len() + 3) }
     }
 
@@ -70,6 +70,6 @@ impl<'a> Sleep<'a> {
 
 impl Drop for Sleep<'_> {
     fn drop(&mut self) {
-        self.events.iter().for_each(|event| event.sleepers.remove());
+        self.events.iter().for_each(|event| event.sleepers().remove());
     }
 }

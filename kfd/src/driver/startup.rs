@@ -135,6 +135,7 @@ impl Progress {
             gpus: gpus.into(),
             skipped: topology.skipped.into(),
             xnack,
+            has_untracked: false.into(),
             event_page,
             alarm,
             alarm_age: Age::new(),

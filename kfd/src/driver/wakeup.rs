@@ -26,8 +26,9 @@ impl Age {
     }
 }
 
-/// The threads that may sleep on an event. With none, the host need not set it.
+/// The threads that may sleep on an event. With none, neither the host nor a GPU need set it.
 #[derive(Default)]
+#[repr(transparent)]
 pub(crate) struct Sleepers(AtomicU32);
 
 impl Sleepers {

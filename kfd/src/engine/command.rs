@@ -39,6 +39,8 @@ pub(crate) enum Command<'a> {
     Signal(GpuAddr, SignalUpdate, &'a Event),
     /// Writes a peer's HDP flush register, once all earlier writes have left this GPU.
     Flush(GpuAddr),
+    /// Raises the event once all earlier work has finished.
+    Wake(&'a Event),
     /// Invalidates the instruction caches.
     ForgetCode,
 }

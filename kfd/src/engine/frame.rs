@@ -1,86 +1,115 @@
-//! The packets that open and close every submission, encoded once for each queue.
+//! The packets that open and close every PM4 submission, encoded once for each queue.
+//!
+//! A submission opens with an acquire. It closes with:
+//!
+//! 1. a release that writes L2 back and advances the timeline;
+//! 2. a release that opens the submission's *gate*, a word of its own, and a wait for that. This
+//!    is the barrier before the next submission. The host opens the gate itself if that one may
+//!    overlap;
+//! 3. a call of packets that interrupt only if a thread sleeps. They read the count of sleepers after
+//!    the fence has landed, so a thread that counts itself too late sees the fence.
 
+use core::mem::offset_of;
+use core::sync::atomic::Ordering::Release;
+
+use kfd_abi::GpuAddr;
 use kfd_abi::packet::Cursor;
+use kfd_pm4::IndirectBuffer;
+use kfd_pm4::layout::{release_mem, wait_reg_mem};
+use kfd_pm4::sequence::{Acquire, Barrier, Fence};
 
-use super::Encoder;
+use super::Scope;
+use super::pm4::Pm4;
+use crate::driver::mapped::Mapped;
 use crate::error::Result;
-use crate::sync::counter::Counter;
 
-const HALF_DWORDS: usize = 16;
+const OPENING_DWORDS: usize = Acquire::DWORDS;
+const CLOSING_DWORDS: usize = Fence::DWORDS + Barrier::DWORDS + IndirectBuffer::DWORDS;
 
-/// Packets in which one dword changes. Copying a whole array of constant size and patching it is
-/// the cheapest way to write them.
-#[derive(Clone, Copy, Default)]
-struct Template {
-    dwords: [u32; HALF_DWORDS],
-    len: u8,
-    /// If no dword changes, the last, which then lies beyond `len`.
-    variable: u8,
+// Byte offsets in the closing.
+const GATE_RELEASE: usize = 4 * Fence::DWORDS;
+const GATE_WAIT: usize = 2 * GATE_RELEASE;
+const VALUES: [usize; 3] = [
+    offset_of!(release_mem::Layout, data_lo),
+    GATE_RELEASE + offset_of!(release_mem::Layout, data_lo),
+    GATE_WAIT + offset_of!(wait_reg_mem::Layout, reference),
+];
+const GATES: [usize; 2] = [
+    GATE_RELEASE + offset_of!(release_mem::Layout, address_lo),
+    GATE_WAIT + offset_of!(wait_reg_mem::Layout, address_lo),
+];
+
+/// More words than the ring can hold submissions, so none is used twice at once.
+#[derive(Clone, Copy)]
+pub(crate) struct Gates {
+    start: Mapped,
+    mask: u32,
 }
 
-impl Template {
-    /// Finds the variable dword by encoding twice.
-    fn new(encode: &dyn Fn(&mut Cursor<'_>, u32) -> Result<()>) -> Result<Self> {
-        let [mut dwords, mut other] = [[0; HALF_DWORDS]; 2];
-        encode(&mut Cursor::new(&mut other), u32::MAX)?;
-        let mut out = Cursor::new(&mut dwords);
-        encode(&mut out, 0)?;
-        let len = out.position();
-        let variable = (0..len).find(|&index| dwords[index] != other[index]);
-        debug_assert!(variable.is_some() || len < HALF_DWORDS);
-        Ok(Self { dwords, len: len as u8, variable: variable.unwrap_or(HALF_DWORDS - 1) as u8 })
+impl Gates {
+    pub(crate) const fn bytes_for(ring_bytes: usize) -> usize {
+        ring_bytes >> Frame::DWORDS.ilog2()
     }
 
     /// # Safety
     ///
-    /// `HALF_DWORDS` can be written at `out`.
+    /// `bytes`, a power of two, are zeroed, coherent, and mapped for as long as the gates are used.
+    pub(crate) unsafe fn new(start: Mapped, bytes: usize) -> Self {
+        Self { start, mask: (bytes / size_of::<u32>()) as u32 - 1 }
+    }
+
     #[inline(always)]
-    unsafe fn write(&self, out: *mut u32, value: u32) {
-        // SAFETY: the caller's promise, and `variable` is an index into `dwords`.
-        unsafe {
-            out.cast::<[u32; HALF_DWORDS]>().write(self.dwords);
-            out.add(self.variable.into()).write(value);
-        }
+    fn of(self, value: u32) -> Mapped {
+        self.start.add((value & self.mask) as usize * size_of::<u32>())
     }
 }
 
-/// A submission waits for the one before and drops stale cache lines; at its end it writes its
-/// results back, advances the timeline and interrupts.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(crate) struct Frame {
-    opening: Template,
-    closing: Template,
+    /// For each [`Scope`].
+    openings: [[u32; OPENING_DWORDS]; 2],
+    closing: [u32; CLOSING_DWORDS],
+    gates: Gates,
 }
 
 impl Frame {
-    pub(crate) const MAX_DWORDS: usize = 2 * HALF_DWORDS;
+    pub(crate) const DWORDS: usize = OPENING_DWORDS + CLOSING_DWORDS;
 
-    /// For the submissions in the epoch of `value`.
-    pub(crate) fn new(encoder: &Encoder, counter: &Counter, value: u64) -> Result<Self> {
-        let word = counter.address(value);
-        Ok(Self {
-            opening: Template::new(&|out, after| encoder.open(out, word, after))?,
-            closing: Template::new(&|out, value| encoder.close(out, word, value, &counter.event))?,
-        })
+    /// For a ring of another kind, which never writes it.
+    pub(crate) const NONE: Self = Self {
+        openings: [[0; OPENING_DWORDS]; 2],
+        closing: [0; CLOSING_DWORDS],
+        gates: Gates { start: Mapped::DANGLING, mask: 0 },
+    };
+
+    /// For the submissions whose values go to `word`.
+    pub(crate) fn new(pm4: &Pm4, word: GpuAddr, gates: Gates) -> Result<Self> {
+        let mut frame = Self { gates, ..Self::NONE };
+        for scope in [Scope::Device, Scope::System] {
+            pm4.acquire(&mut Cursor::new(&mut frame.openings[scope as usize]), scope)?;
+        }
+        let mut out = Cursor::new(&mut frame.closing);
+        pm4.fence(&mut out, word, 0)?;
+        pm4.barrier(&mut out, GpuAddr::new(gates.start.addr()), 0)?;
+        pm4.wake_sleepers(&mut out)?;
+        Ok(frame)
     }
 
-    #[inline]
-    pub(crate) fn dwords(&self) -> usize {
-        usize::from(self.opening.len) + usize::from(self.closing.len)
+    pub(crate) fn gates(&self) -> Gates {
+        self.gates
     }
 
-    /// Starts a submission that runs once the timeline has reached `after`, and returns where its
-    /// body goes. It may scribble on the start of that.
+    /// Returns where the body goes.
     ///
     /// # Safety
     ///
-    /// Half of [`Self::MAX_DWORDS`] can be written at `out`.
+    /// The opening can be written at `out`.
     #[inline(always)]
-    pub(crate) unsafe fn open(&self, out: *mut u32, after: u32) -> *mut u32 {
-        // SAFETY: the caller's promise, and `len` is no more than that.
+    pub(crate) unsafe fn open(&self, out: *mut u32, scope: Scope) -> *mut u32 {
+        // SAFETY: the caller's promise.
         unsafe {
-            self.opening.write(out, after);
-            out.add(self.opening.len.into())
+            out.cast::<[u32; OPENING_DWORDS]>().write(self.openings[scope as usize]);
+            out.add(OPENING_DWORDS)
         }
     }
 
@@ -88,10 +117,22 @@ impl Frame {
     ///
     /// # Safety
     ///
-    /// As [`Self::open`].
+    /// The closing can be written at `out`.
     #[inline(always)]
     pub(crate) unsafe fn close(&self, out: *mut u32, value: u32) {
-        // SAFETY: the caller's promise.
-        unsafe { self.closing.write(out, value) }
+        let gate = self.gates.of(value).addr();
+        // SAFETY: the caller's promise, and the offsets are those of fields of the closing.
+        unsafe {
+            out.cast::<[u32; CLOSING_DWORDS]>().write(self.closing);
+            VALUES.iter().for_each(|&at| out.byte_add(at).write(value));
+            GATES.iter().for_each(|&at| out.byte_add(at).cast::<u64>().write_unaligned(gate));
+        }
+    }
+
+    /// Lets the engine go on before submission `value` has finished. It then reads the count of
+    /// sleepers too early, so an unconditional wake-up must follow.
+    pub(crate) fn open_gate(&self, value: u32) {
+        // SAFETY: the contract of `Gates::new`.
+        unsafe { self.gates.of(value).atomic_u32() }.store(value, Release);
     }
 }

@@ -4,8 +4,7 @@
 //! - Nothing here keeps state between calls, touches a ring, waits, or knows who uses some memory.
 //! - Operands have been checked by the layers above, so encoding fails only if the output is too
 //!   short or the engine lacks the operation.
-//! - A submission starts with [`Encoder::open`] and ends with [`Encoder::close`], after which its
-//!   results are in memory.
+//! - Only a fence, a signal and a [`Scope::System`] acquire write L2 back. A barrier does not.
 //!
 //! Locks: none.
 
@@ -19,7 +18,6 @@ mod sdma;
 use kfd_abi::GpuAddr;
 use kfd_abi::packet::Cursor;
 use kfd_hal::QueueKind;
-pub(crate) use kfd_pm4::sequence::Stale;
 
 use self::command::{Command, Condition};
 use self::launch::Launch;
@@ -28,6 +26,15 @@ use self::sdma::Sdma;
 use crate::driver::event::Event;
 use crate::driver::queue::QueueMemory;
 use crate::error::{Error, Result, error};
+
+/// Whose writes an acquire makes visible.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Scope {
+    /// Those of this queue's earlier kernels, and anyone's to uncached memory.
+    Device,
+    /// Anyone's. It also writes L2 back, for the packets that go past that.
+    System,
+}
 
 /// The packets of one queue.
 #[derive(Clone)]
@@ -42,9 +49,10 @@ impl Encoder {
         node: &kfd_hal::Gpu,
         kind: QueueKind,
         memory: &mut QueueMemory,
+        event: &Event,
     ) -> Result<Self> {
         Ok(match kind {
-            QueueKind::Compute => Self::Pm4(Pm4::new(node.target(), memory)?),
+            QueueKind::Compute => Self::Pm4(Pm4::new(node.target(), memory, event)?),
             _ => Self::Sdma(Sdma::new(node.target(), memory.pattern_word())),
         })
     }
@@ -70,25 +78,6 @@ impl Encoder {
         match self {
             Self::Pm4(_) => pm4::pad(space),
             Self::Sdma(_) => space.fill(0),
-        }
-    }
-
-    /// Opens a submission that starts once the timeline's `word` is at least `after`.
-    fn open(&self, out: &mut Cursor<'_>, word: GpuAddr, after: u32) -> Result<()> {
-        match self {
-            Self::Pm4(pm4) => {
-                pm4.command(out, Command::Poll(word, Condition::AtLeast(after.into())))
-            }
-            // It finishes a fence before it goes on.
-            Self::Sdma(sdma) => sdma.acquire(out),
-        }
-    }
-
-    /// Closes a submission: its results go to memory, `value` to `word`, and then `event` fires.
-    fn close(&self, out: &mut Cursor<'_>, word: GpuAddr, value: u32, event: &Event) -> Result<()> {
-        match self {
-            Self::Pm4(pm4) => pm4.fence(out, word, value).and_then(|()| pm4.wake(out, event)),
-            Self::Sdma(sdma) => sdma.fence(out, word, value).and_then(|()| sdma.wake(out, event)),
         }
     }
 
@@ -139,10 +128,10 @@ impl Encoder {
         }
     }
 
-    /// Drops what is `stale` from the caches that a kernel reads through.
-    pub(crate) fn acquire(&self, out: &mut Cursor<'_>, stale: Stale) -> Result<()> {
+    /// Drops what is stale from the caches that a kernel reads through.
+    pub(crate) fn acquire(&self, out: &mut Cursor<'_>, scope: Scope) -> Result<()> {
         match self {
-            Self::Pm4(pm4) => pm4.acquire(out, stale),
+            Self::Pm4(pm4) => pm4.acquire(out, scope),
             Self::Sdma(_) => Ok(()),
         }
     }

@@ -4,13 +4,15 @@ use kfd_abi::packet::{AtomicOp, Cursor, EncodeError};
 use kfd_abi::{GpuAddr, Target};
 use kfd_pm4::layout::copy_data::{CountSel, SrcSel};
 use kfd_pm4::sequence::{self, Acquire, Barrier, Fence, Stale, Timestamp, Transfer, WakeUp};
-use kfd_pm4::{AtomicMem, CondExec, CopyData, IndirectBuffer, WaitRegMem, WriteData};
+use kfd_pm4::{
+    AtomicMem, Caches, CondExec, CopyData, IndirectBuffer, ReleaseEvent, WaitRegMem, WriteData,
+};
 
 use super::blit::Blit;
 use super::command::{Atomic, Command, SignalUpdate};
-use super::{DwordFill, narrow_await};
+use super::{DwordFill, Scope, narrow_await};
 use crate::driver::event::Event;
-use crate::driver::queue::QueueMemory;
+use crate::driver::queue::{QueueMemory, STREAM_DWORDS};
 use crate::error::Result;
 
 /// From this size a kernel is faster than the command processor's DMA (Mesa,
@@ -23,13 +25,25 @@ pub(crate) struct Pm4 {
     properties: kfd_abi::properties::Pm4,
     blit: Blit,
     pattern_word: GpuAddr,
+    /// Packets that raise the timeline's event if a thread sleeps on it, and their length.
+    wake_sleepers: (GpuAddr, usize),
 }
 
 impl Pm4 {
-    pub(super) fn new(target: Target, memory: &mut QueueMemory) -> Result<Self> {
+    pub(super) fn new(target: Target, memory: &mut QueueMemory, event: &Event) -> Result<Self> {
         let properties = target.properties().map_err(EncodeError::from)?.pm4;
         let blit = Blit::install(target, memory)?;
-        Ok(Self { target, properties, blit, pattern_word: memory.pattern_word() })
+        let (pattern_word, wake_sleepers) = (memory.pattern_word(), (GpuAddr::NULL, 0));
+        let mut pm4 = Self { target, properties, blit, pattern_word, wake_sleepers };
+        // A condition is known to work only in an indirect buffer.
+        let mut packets = [0; STREAM_DWORDS];
+        let mut out = Cursor::new(&mut packets);
+        if let Some(sleepers) = event.sleepers_address() {
+            pm4.skip_unless(&mut out, sleepers, WakeUp::DWORDS)?;
+        }
+        pm4.wake(&mut out, event)?;
+        pm4.wake_sleepers = (memory.install_stream(out.written()), out.position());
+        Ok(pm4)
     }
 
     pub(super) fn compares_64_bits(&self) -> bool {
@@ -78,14 +92,15 @@ impl Pm4 {
                 self.wake(out, event)
             }
             Command::Flush(register) => self.fence(out, register, 1),
-            Command::ForgetCode => self.acquire(out, Stale::Code),
+            Command::Wake(event) => self.wake(out, event),
+            Command::ForgetCode => Ok(Acquire::new(target, Stale::Code)?.write(out)?),
         }
     }
 
     /// The host, a copy engine or a peer may have written anything meanwhile.
     fn wait(&self, out: &mut Cursor<'_>, packet: &WaitRegMem) -> Result<()> {
         out.push(self.target, packet)?;
-        self.acquire(out, Stale::Memory)
+        self.acquire(out, Scope::System)
     }
 
     fn fill(&self, out: &mut Cursor<'_>, to: GpuAddr, pattern: u32, bytes: u64) -> Result<()> {
@@ -118,18 +133,29 @@ impl Pm4 {
     }
 
     pub(super) fn fence(&self, out: &mut Cursor<'_>, word: GpuAddr, value: u32) -> Result<()> {
-        Ok(Fence::new32(self.target, word)?.write(out, value)?)
+        let event = ReleaseEvent::write_back_only(self.target)?;
+        Ok(Fence::after(self.target, event, word)?.write(out, value)?)
     }
 
-    pub(super) fn wake(&self, out: &mut Cursor<'_>, event: &Event) -> Result<()> {
-        Ok(WakeUp::new(self.target, event.slot, event.id.0)?.write(out)?)
+    /// It waits for earlier kernels, and leaves the caches alone.
+    fn plain_release(&self) -> Result<ReleaseEvent> {
+        Ok(ReleaseEvent::new(self.target, Caches::empty())?)
+    }
+
+    pub(super) fn wake_sleepers(&self, out: &mut Cursor<'_>) -> Result<()> {
+        self.call(out, self.wake_sleepers.0, self.wake_sleepers.1)
+    }
+
+    fn wake(&self, out: &mut Cursor<'_>, event: &Event) -> Result<()> {
+        Ok(WakeUp::after(self.target, self.plain_release()?, event.slot, event.id.0)?.write(out)?)
     }
 
     pub(super) fn barrier(&self, out: &mut Cursor<'_>, word: GpuAddr, value: u32) -> Result<()> {
-        Ok(Barrier::new(self.target, word)?.write(out, value)?)
+        Ok(Barrier::after(self.target, self.plain_release()?, word)?.write(out, value)?)
     }
 
-    pub(super) fn acquire(&self, out: &mut Cursor<'_>, stale: Stale) -> Result<()> {
+    pub(super) fn acquire(&self, out: &mut Cursor<'_>, scope: Scope) -> Result<()> {
+        let stale = if scope == Scope::System { Stale::Memory } else { Stale::Arguments };
         Ok(Acquire::new(self.target, stale)?.write(out)?)
     }
 

@@ -58,6 +58,7 @@ impl Sdma {
                 self.wake(out, event)
             }
             Command::Flush(register) => self.fence(out, register, 1),
+            Command::Wake(event) => self.wake(out, event),
             Command::ForgetCode => Ok(()),
         }
     }
@@ -75,16 +76,28 @@ impl Sdma {
         ends.try_for_each(|(to, from, bytes)| self.command(out, Command::Copy { to, from, bytes }))
     }
 
-    pub(super) fn acquire(&self, out: &mut Cursor<'_>) -> Result<()> {
+    pub(crate) fn acquire(&self, out: &mut Cursor<'_>) -> Result<()> {
         Ok(sequence::acquire(self.target, out)?)
     }
 
-    pub(super) fn fence(&self, out: &mut Cursor<'_>, word: GpuAddr, value: u32) -> Result<()> {
+    fn fence(&self, out: &mut Cursor<'_>, word: GpuAddr, value: u32) -> Result<()> {
         sequence::release(self.target, out)?;
         Ok(Fence::new32(self.target, word)?.write(out, value)?)
     }
 
-    pub(super) fn wake(&self, out: &mut Cursor<'_>, event: &Event) -> Result<()> {
+    /// Ends a submission: its results go to memory, `value` to `word`, and then `event` fires. The
+    /// engine finishes a fence before it goes on, so the next submission needs no wait.
+    pub(crate) fn close(
+        &self,
+        out: &mut Cursor<'_>,
+        word: GpuAddr,
+        value: u32,
+        event: &Event,
+    ) -> Result<()> {
+        self.fence(out, word, value).and_then(|()| self.wake(out, event))
+    }
+
+    fn wake(&self, out: &mut Cursor<'_>, event: &Event) -> Result<()> {
         Ok(WakeUp::new(self.target, event.slot, event.id.0)?.write(out)?)
     }
 }

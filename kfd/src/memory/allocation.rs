@@ -3,7 +3,7 @@
 use alloc::sync::Arc;
 use core::mem::ManuallyDrop;
 use core::ops::Range;
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Acquire, Release};
 use core::sync::atomic::{AtomicBool, AtomicU64};
 use core::time::Duration;
 
@@ -60,7 +60,12 @@ impl Allocation {
     }
 
     pub(crate) fn expose(&self) {
-        self.exposed.store(true, Relaxed);
+        if !self.exposed.load(Acquire) {
+            if self.memory().is_cached() {
+                self.owner.all.note_untracked();
+            }
+            self.exposed.store(true, Release);
+        }
     }
 
     /// Checks that `user` may make `access`, and maps the memory there. Returns the register that

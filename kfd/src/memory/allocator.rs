@@ -68,6 +68,14 @@ impl Allocator {
         }
     }
 
+    /// From now on, work may read cached memory without naming it, or memory that others write
+    /// without telling us. So every submission must invalidate L2.
+    pub(crate) fn note_untracked(&self) {
+        if self.waiter.connection.fork_word.is_ours() {
+            self.timelines.note_untracked(self.waiter.os(), &self.waiter.driver.has_untracked);
+        }
+    }
+
     /// Gives the driver back everything that nothing uses.
     pub(crate) fn trim(&self) {
         let mut pools = self.pools.lock(self.waiter.os());

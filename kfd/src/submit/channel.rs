@@ -14,9 +14,9 @@ use super::uses::{Flushes, User, Uses};
 use crate::driver::connection::ForkWord;
 use crate::driver::memory_kind::Memory;
 use crate::driver::queue::{NewQueue, QueueMemory, QueueRequest};
-use crate::engine::Encoder;
 use crate::engine::command::{Command, Condition, MAX_COMMAND_DWORDS, MAX_FLUSH_DWORDS};
-use crate::engine::frame::Frame;
+use crate::engine::frame::{Frame, Gates};
+use crate::engine::{Encoder, Scope};
 use crate::error::{ErrorKind, Result, error};
 use crate::memory::allocation::Allocation;
 use crate::memory::allocator::GpuAllocator;
@@ -29,17 +29,32 @@ use crate::sync::waits::Waits;
 /// A poll and the acquire after it, on any engine.
 const MAX_WAIT_DWORDS: usize = 24;
 
+/// The most that the packets round a body take, on any engine, apart from flushes and padding.
+const MAX_FRAME_DWORDS: usize = Frame::DWORDS;
+
+bitflags::bitflags! {
+    /// Why the next submission needs more than the PM4 frame. One test rules them all out.
+    #[derive(Clone, Copy)]
+    struct Unusual: u8 {
+        /// It does not wait for the earlier ones.
+        const OVERLAP = 1;
+        const FENCES = 1 << 1;
+        const FLUSHES = 1 << 2;
+        const ENGINE = 1 << 3;
+    }
+}
+
 pub(crate) struct Channel {
     ring: Ring,
     frame: Frame,
     /// The value of the latest submission, or the zero of an epoch that has none yet.
     last: u64,
-    /// The next submission does not wait for the earlier ones.
-    pub(crate) overlap: bool,
+    unusual: Unusual,
+    /// What the next submission must acquire, and the least that any must.
+    scope: Scope,
+    least_scope: Scope,
     /// What the caller has asked the next submission to wait for.
-    pub(crate) fences: Vec<Point>,
-    /// The most that flushes and padding add to a submission.
-    tail_dwords: usize,
+    fences: Vec<Point>,
     pub(crate) timeout: Option<Duration>,
     pub(crate) encoder: Encoder,
     pub(crate) memory: QueueMemory,
@@ -56,7 +71,8 @@ impl Channel {
             return Err(fault.into());
         }
         let timeline = timelines.open(gpu.os(), gpu.index, &|| {
-            let event = waiter.new_event()?;
+            let event =
+                waiter.new_event()?.shared_in(gpu.block(size_of::<u32>(), Memory::MAILBOX)?);
             Ok(Counter::new(gpu.block(Counter::BYTES, Memory::MAILBOX)?, event))
         })?;
         let QueueOptions { ring_bytes, priority, xcc, cooperative, .. } = *options;
@@ -74,18 +90,18 @@ impl Channel {
         waiter.faults.add_queue(&timeline, registration);
         let (last, waits, flushes) = (timeline.submitted(), Waits::default(), Flushes::default());
         let user = User { timeline, gpu: gpu.clone(), waits, flushes };
-        let encoded = Encoder::new(gpu.node(), kind, &mut memory)
-            .and_then(|encoder| Ok((Frame::new(&encoder, &user.timeline.counter, last)?, encoder)));
-        let (frame, encoder) = encoded.inspect_err(|_| close(&user, &mut memory))?;
+        let (frame, encoder) =
+            encode(&user, kind, &mut memory).inspect_err(|_| close(&user, &mut memory))?;
         Ok(Self {
             // SAFETY: the channel keeps `memory`, doorbells are never unmapped, and `&mut self`
             // makes it the only writer.
             ring: unsafe { Ring::new(&memory, doorbell, encoder.pointer_shift()) },
             frame,
             last,
-            overlap: false,
+            unusual: if encoder.is_compute() { Unusual::empty() } else { Unusual::ENGINE },
+            scope: Scope::System,
+            least_scope: Scope::Device,
             fences: Vec::new(),
-            tail_dwords: encoder.padding(1),
             timeout: options.timeout,
             encoder,
             memory,
@@ -116,7 +132,18 @@ impl Channel {
     pub(crate) fn max_body(&self) -> usize {
         let peers = self.user.gpu.node().indirect_links().len();
         let tail = self.encoder.padding(1) + peers * MAX_FLUSH_DWORDS;
-        (self.ring.dwords() / 2 - Frame::MAX_DWORDS).saturating_sub(tail).max(MAX_COMMAND_DWORDS)
+        (self.ring.dwords() / 2 - MAX_FRAME_DWORDS).saturating_sub(tail).max(MAX_COMMAND_DWORDS)
+    }
+
+    /// Sets whether the next submission may start before the earlier ones have finished.
+    #[inline(always)]
+    pub(crate) fn set_overlap(&mut self, overlap: bool) {
+        self.unusual.set(Unusual::OVERLAP, overlap);
+    }
+
+    pub(crate) fn wait_for(&mut self, fence: Point) {
+        self.fences.push(fence);
+        self.unusual |= Unusual::FENCES;
     }
 
     /// Fails if this is a forked child, or the queue has been stopped.
@@ -142,12 +169,17 @@ impl Channel {
 
     fn catch_up(&mut self) -> Result<()> {
         self.check()?;
+        if self.waiter().driver.has_untracked.load(Acquire) {
+            (self.scope, self.least_scope) = (Scope::System, Scope::System);
+        }
         if self.last as u32 == u32::MAX {
             // The new epoch's word says nothing of the old one's work.
             let counter = self.timeline().counter.clone();
             self.send(reached(&counter, self.last))?;
             let zero = counter.begin_epoch(self.last);
-            self.frame = Frame::new(&self.encoder, &counter, zero)?;
+            if let Encoder::Pm4(pm4) = &self.encoder {
+                self.frame = Frame::new(pm4, counter.address(zero), self.frame.gates())?;
+            }
             self.last = zero;
         }
         if self.encoder.is_compute() { self.send(Command::ForgetCode) } else { Ok(()) }
@@ -161,41 +193,69 @@ impl Channel {
         uses: &'a mut U,
         dwords: usize,
     ) -> Result<Submission<'a, U>> {
-        if !(uses.are_checked(&self.user) && self.fences.is_empty()) {
-            self.order(uses, dwords)?;
-        }
-        let most = dwords + Frame::MAX_DWORDS + self.tail_dwords;
-        if !self.ring.has_room(most) {
-            self.make_room(most)?;
-        }
-        // Every value of an epoch is at least its zero.
-        let after = if self.overlap { 0 } else { self.last as u32 };
-        // SAFETY: the space has room for the frame.
-        let body = unsafe { self.frame.open(self.ring.space(most).as_mut_ptr(), after) };
-        Ok(Submission { channel: self, uses, body, dwords })
+        let were_checked = uses.are_checked(&self.user);
+        let is_usual =
+            were_checked && self.unusual.is_empty() && self.ring.has_room(dwords + Frame::DWORDS);
+        let body = if is_usual {
+            // SAFETY: the space has room for the frame.
+            unsafe {
+                self.frame.open(self.ring.space(dwords + Frame::DWORDS).as_mut_ptr(), self.scope)
+            }
+        } else {
+            self.prepare_any((!were_checked).then_some(uses), dwords)?
+        };
+        Ok(Submission { channel: self, uses, body, dwords, were_checked })
     }
 
-    /// Checks the uses, and puts in the ring the waits that they and the caller's fences need.
+    /// Returns where the body goes.
     #[cold]
-    fn order(&mut self, uses: &mut dyn Uses, dwords: usize) -> Result<()> {
+    fn prepare_any(
+        &mut self,
+        mut unchecked: Option<&mut dyn Uses>,
+        dwords: usize,
+    ) -> Result<*mut u32> {
+        if self.unusual.contains(Unusual::OVERLAP) {
+            let event = self.timeline().counter.event.clone();
+            self.send(Command::Wake(&event))?;
+        }
         loop {
             self.user.waits.wanted.clear();
-            uses.check(&mut self.user)?;
-            let padding = self.encoder.padding(1);
-            self.tail_dwords = padding + self.user.flushes.registers().len() * MAX_FLUSH_DWORDS;
-            let waits = self.user.waits.wanted.len() + self.fences.len();
-            if waits == 0 {
-                return Ok(());
+            if let Some(uses) = &mut unchecked {
+                // Whoever made this queue give the memory up may have written it.
+                self.scope = Scope::System;
+                uses.check(&mut self.user)?;
+                self.unusual.set(Unusual::FLUSHES, !self.user.flushes.registers().is_empty());
             }
             // Room for everything first, so that a time-out sends no wait.
-            let all =
-                waits * (MAX_WAIT_DWORDS + padding) + dwords + Frame::MAX_DWORDS + self.tail_dwords;
-            self.make_room(all.min(self.ring.dwords() / 2))?;
+            let (waits, own) =
+                (self.user.waits.wanted.len() + self.fences.len(), dwords + self.overhead());
+            let all = waits * (MAX_WAIT_DWORDS + self.encoder.padding(1)) + own;
+            self.make_room(all.min(self.ring.dwords() / 2).max(own))?;
             self.send_fences()?;
             if self.send_wanted()? {
-                return Ok(());
+                break;
             }
         }
+        let most = dwords + self.overhead();
+        self.make_room(most)?;
+        let space = self.ring.space(most);
+        match &self.encoder {
+            // SAFETY: the space has room for the frame.
+            Encoder::Pm4(_) => Ok(unsafe { self.frame.open(space.as_mut_ptr(), self.scope) }),
+            Encoder::Sdma(sdma) => {
+                let mut out = Cursor::new(space);
+                sdma.acquire(&mut out)?;
+                let opening = out.position();
+                Ok(space[opening..].as_mut_ptr())
+            }
+        }
+    }
+
+    /// The most that a submission adds to its body.
+    fn overhead(&self) -> usize {
+        MAX_FRAME_DWORDS
+            + self.user.flushes.registers().len() * MAX_FLUSH_DWORDS
+            + self.encoder.padding(1)
     }
 
     /// A fence that has failed fails this submission, and no later one.
@@ -203,10 +263,12 @@ impl Channel {
         while let Some(fence) = self.fences.last().cloned() {
             let is_alive = self.send_wait(&fence)?;
             self.fences.pop();
+            self.scope = Scope::System;
             if !is_alive {
                 return fence.timeline.check(self.waiter().os());
             }
         }
+        self.unusual -= Unusual::FENCES;
         Ok(())
     }
 
@@ -264,6 +326,8 @@ impl Channel {
         signals: &[Arc<Allocation>],
     ) -> Result<u64> {
         self.ready()?;
+        // The engine's own reads and writes may go past L2.
+        self.scope = Scope::System;
         let mut submission = self.prepare(uses, parts.iter().map(|part| part.len()).sum())?;
         let mut body = submission.body();
         parts.iter().try_for_each(|part| body.extend(part))?;
@@ -272,7 +336,9 @@ impl Channel {
                 .channel
                 .depend(signals.iter().map(|signal| Awaited::Signal(signal.clone())))?;
         }
-        Ok(submission.commit())
+        let value = submission.commit();
+        self.scope = Scope::System;
+        Ok(value)
     }
 
     #[cold]
@@ -345,6 +411,16 @@ impl Drop for Channel {
     }
 }
 
+fn encode(user: &User, kind: QueueKind, memory: &mut QueueMemory) -> Result<(Frame, Encoder)> {
+    let counter = &user.timeline.counter;
+    let encoder = Encoder::new(user.gpu.node(), kind, memory, &counter.event)?;
+    let Encoder::Pm4(pm4) = &encoder else { return Ok((Frame::NONE, encoder)) };
+    let bytes = Gates::bytes_for(memory.ring.bytes());
+    // SAFETY: the driver zeroes new memory, and `memory` keeps it until the queue is gone.
+    let gates = unsafe { Gates::new(memory.keep(user.gpu.object(bytes, Memory::MAILBOX)?), bytes) };
+    Ok((Frame::new(pm4, counter.address(user.timeline.submitted()), gates)?, encoder))
+}
+
 fn reached(counter: &Counter, value: u64) -> Command<'static> {
     Command::Poll(counter.address(value), Condition::AtLeast(u64::from(value as u32)))
 }
@@ -368,6 +444,7 @@ pub(crate) struct Submission<'a, U> {
     uses: &'a U,
     body: *mut u32,
     dwords: usize,
+    were_checked: bool,
 }
 
 impl<U: Uses> Submission<'_, U> {
@@ -387,19 +464,19 @@ impl<U: Uses> Submission<'_, U> {
     /// Hands it to the engine, and returns its value.
     #[inline(always)]
     pub(crate) fn commit(self) -> u64 {
-        let Self { channel, uses, body, mut dwords } = self;
-        if channel.tail_dwords != 0 {
-            // SAFETY: `prepare` made room for the tail after the body.
-            let tail =
-                unsafe { core::slice::from_raw_parts_mut(body.add(dwords), channel.tail_dwords) };
-            dwords += channel.write_tail(tail, dwords);
-        }
+        let Self { channel, uses, body, dwords, were_checked } = self;
         let value = channel.last + 1;
-        // SAFETY: and for the rest of the frame after that.
-        unsafe { channel.frame.close(body.add(dwords), value as u32) };
-        channel.ring.advance(channel.frame.dwords() + dwords);
-        (channel.last, channel.overlap) = (value, false);
-        uses.mark(&channel.user, value);
+        // SAFETY: `prepare` made room for the closing after the body.
+        let end = unsafe { body.add(dwords) };
+        if channel.unusual.is_empty() {
+            // SAFETY: as above.
+            unsafe { channel.frame.close(end, value as u32) };
+            channel.ring.advance(Frame::DWORDS + dwords);
+        } else {
+            channel.close_any(end, dwords, value);
+        }
+        (channel.last, channel.scope) = (value, channel.least_scope);
+        uses.mark(&channel.user, value, were_checked);
         channel.timeline().set_submitted(value);
         channel.ring.publish();
         value
@@ -407,17 +484,41 @@ impl<U: Uses> Submission<'_, U> {
 }
 
 impl Channel {
-    /// Writes the flushes and the padding that follow a body, and returns their length.
+    /// Writes what follows a body of `dwords` that stops at `end`, and keeps the whole submission.
     #[cold]
-    fn write_tail(&self, tail: &mut [u32], body_dwords: usize) -> usize {
-        let mut out = Cursor::new(tail);
-        for &register in self.user.flushes.registers() {
-            let written = self.encoder.command(&mut out, Command::Flush(register));
-            debug_assert!(written.is_ok(), "the tail has room for each flush");
+    fn close_any(&mut self, end: *mut u32, dwords: usize, value: u64) {
+        let space = self.ring.space(dwords + self.overhead());
+        let mut written = (end.addr() - space.as_ptr().addr()) / size_of::<u32>();
+        let mut out = Cursor::new(&mut space[written..]);
+        let (counter, mut flushes) =
+            (&self.user.timeline.counter, self.user.flushes.registers().iter());
+        let mut encoded =
+            flushes.try_for_each(|&it| self.encoder.command(&mut out, Command::Flush(it)));
+        match &self.encoder {
+            Encoder::Pm4(_) => {
+                let flushes = out.position();
+                // SAFETY: the overhead has room for the closing after the flushes.
+                unsafe { self.frame.close(space[written + flushes..].as_mut_ptr(), value as u32) };
+                written = Frame::DWORDS + dwords + flushes;
+                if self.unusual.contains(Unusual::OVERLAP) {
+                    self.frame.open_gate(self.last as u32);
+                }
+            }
+            Encoder::Sdma(sdma) => {
+                encoded = encoded.and(sdma.close(
+                    &mut out,
+                    counter.address(value),
+                    value as u32,
+                    &counter.event,
+                ));
+                written += out.position();
+                let padding = self.encoder.padding(written);
+                self.encoder.pad(&mut space[written..][..padding]);
+                written += padding;
+            }
         }
-        let flushes = out.position();
-        let padding = self.encoder.padding(self.frame.dwords() + body_dwords + flushes);
-        self.encoder.pad(&mut tail[flushes..][..padding]);
-        flushes + padding
+        debug_assert!(encoded.is_ok(), "the overhead has room for all of it");
+        self.ring.advance(written);
+        self.unusual -= Unusual::OVERLAP;
     }
 }

@@ -49,7 +49,9 @@ impl Sink for Channel {
             (Command::Await(..), [(signal, _)]) => core::slice::from_ref(&signal.allocation),
             _ => &[],
         };
-        self.overlap &= command.may_overlap();
+        if !command.may_overlap() {
+            self.set_overlap(false);
+        }
         self.submit_packets(&mut uses, &[out.written()], signals).map(drop)
     }
 }

@@ -126,7 +126,9 @@ impl QueueState {
         unsafe { checked.complete_slot() };
         let scratch = checked.scratch_memory.as_ref();
         // Waves of two layouts would share slots.
-        self.channel.overlap &= scratch.is_none() || checked.scratch == self.scratch_layout;
+        if scratch.is_some() && checked.scratch != self.scratch_layout {
+            self.channel.set_overlap(false);
+        }
         let mut uses: AnyRegions<'_> = &|visit| {
             uses(visit);
             scratch.into_iter().for_each(|scratch| visit(scratch, Access::Read));

@@ -43,8 +43,9 @@ pub(crate) trait Uses {
     /// Maps the memory, and tells `user` what to wait for. It leaves no mark.
     fn check(&mut self, user: &mut User) -> Result<()>;
 
-    /// Records that the submission `value`, which is certain, uses it.
-    fn mark(&self, user: &User, value: u64);
+    /// Records that the submission `value`, which is certain, uses it. `were_checked` is what
+    /// [`Self::are_checked`] said.
+    fn mark(&self, user: &User, value: u64, were_checked: bool);
 }
 
 /// A list of uses, each checked and marked by itself.
@@ -74,7 +75,9 @@ impl<R: Regions> Uses for R {
         self.each(
             #[inline(always)]
             |region, access| {
-                all = all && region.allocation.uses.is_checked(key, region.counted(access))
+                all = all
+                    && region.counted(access) == access
+                    && region.allocation.uses.is_owned(key, access);
             },
         );
         all
@@ -91,24 +94,32 @@ impl<R: Regions> Uses for R {
     }
 
     #[inline(always)]
-    fn mark(&self, user: &User, value: u64) {
-        let key = user.timeline.key();
-        self.each(
-            #[inline(always)]
-            |region, access| {
-                let (uses, access) = (&region.allocation.uses, region.counted(access));
-                if !uses.mark(key, value, access) {
-                    uses.mark_locked(user.gpu.os(), (&user.timeline, value), access);
-                }
-                if access == Access::Overwrite {
-                    uses.repair(user.gpu.os(), Some(&user.timeline), &region.addresses());
-                }
-            },
-        );
+    fn mark(&self, user: &User, value: u64, were_checked: bool) {
+        if were_checked {
+            let key = user.timeline.key();
+            self.each(
+                #[inline(always)]
+                |region, access| region.allocation.uses.mark_owned(key, value, access),
+            );
+        }
+        if !were_checked || user.timeline.take_revocation() {
+            user.mark(&|visit| self.each(visit), value);
+        }
     }
 }
 
 impl User {
+    #[cold]
+    fn mark(&self, regions: AnyRegions<'_>, value: u64) {
+        regions(&mut |region, access| {
+            let uses = &region.allocation.uses;
+            uses.mark(self.gpu.os(), &self.timeline, value, region.counted(access));
+            if access == Access::Overwrite {
+                uses.repair(self.gpu.os(), Some(&self.timeline), &region.addresses());
+            }
+        });
+    }
+
     #[inline(never)]
     fn check(&mut self, region: &Region, access: Access) -> Result<()> {
         let usage = region.usage(access);

@@ -20,7 +20,7 @@ const EPOCHS: usize = 32;
 /// wait that is still in some ring stays right.
 pub(crate) struct Counter {
     pub(crate) words: Block,
-    /// Raised after every submission.
+    /// Raised after a submission, unless the GPU sees that nobody sleeps.
     pub(crate) event: Arc<Event>,
 }
 

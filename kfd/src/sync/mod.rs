@@ -6,8 +6,8 @@
 //! - A submission's waits are fixed before its marks are visible, so waits form no cycle.
 //! - A timeline belongs to one queue. Once broken it stays so, and it keeps its cause for as long
 //!   as a fence or a mark refers to it; nothing else remembers the loss.
-//! - Whatever spares a later submission its checks (a slot's `checked`, a neighbour's `checked`) is
-//!   stored only when it is true already, and holds only while nobody else has added a mark.
+//! - Whatever spares a later submission its checks (owning an access, a neighbour's `checked`) is
+//!   stored only when it is true already, and is gone by the time a conflicting call returns.
 //! - Batches never refer to each other.
 //! - A queue that stalls on lost work is stopped too, and a queue is stopped before its work counts
 //!   as lost, so memory that lost work used is idle.

@@ -1,12 +1,12 @@
 //! The submissions of one queue, in order, and how they ended.
 
 use alloc::sync::Arc;
-use core::sync::atomic::Ordering::{Acquire, Release};
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 
 use super::counter::Counter;
 use crate::error::{Error, Result};
 use crate::lock::Mutex;
-use crate::primitives::{AtomicBool, AtomicU64, Os};
+use crate::primitives::{AtomicBool, AtomicU64, Os, fence};
 use crate::rank::Rank;
 
 const NOTHING_LOST: u64 = u64::MAX;
@@ -17,7 +17,10 @@ pub(crate) struct Timeline {
     first_lost: AtomicU64,
     cause: Mutex<Option<Error>>,
     is_retired: AtomicBool,
-    /// The queue must not submit as usual: it is new, it is broken, or code has been loaded.
+    /// Some use record has revoked what the queue owned.
+    is_revoked: AtomicBool,
+    /// The queue must not submit as usual: it is new or broken, code has been loaded, or memory
+    /// has become untracked.
     pub(crate) needs_refresh: AtomicBool,
 }
 
@@ -30,6 +33,7 @@ impl Timeline {
             first_lost: AtomicU64::new(NOTHING_LOST),
             cause: Mutex::new(Rank::Loss, None),
             is_retired: AtomicBool::new(false),
+            is_revoked: AtomicBool::new(false),
             needs_refresh: AtomicBool::new(true),
         }
     }
@@ -49,6 +53,18 @@ impl Timeline {
     #[inline]
     pub(crate) fn set_submitted(&self, value: u64) {
         self.submitted.store(value, Release);
+    }
+
+    pub(super) fn note_revocation(&self) {
+        // Not a store, so that whoever takes it has seen every revocation so far.
+        self.is_revoked.swap(true, AcqRel);
+    }
+
+    /// Whether a use record may have missed the marks that the queue has just stored as an owner.
+    #[inline(always)]
+    pub(crate) fn take_revocation(&self) -> bool {
+        fence(SeqCst);
+        self.is_revoked.load(Relaxed) && self.is_revoked.swap(false, AcqRel)
     }
 
     /// The latest value reached, while the queue lives.

@@ -2,7 +2,8 @@
 
 use alloc::sync::Arc;
 use alloc::vec::Vec;
-use core::sync::atomic::Ordering::Release;
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::{AcqRel, Release};
 
 use kfd_hal::Os;
 
@@ -15,7 +16,7 @@ use crate::rank::Rank;
 #[derive(Default)]
 struct State {
     live: Vec<Arc<Timeline>>,
-    /// Retired timelines whose counters are free, each with the GPU that it is mapped on.
+    /// Free counters, each with the GPU that it is mapped on and the value at which it stands.
     idle: Vec<(usize, Arc<Counter>, u64)>,
 }
 
@@ -53,9 +54,17 @@ impl Timelines {
         state.idle.push((gpu, timeline.counter.clone(), timeline.submitted()));
     }
 
-    /// Makes every queue invalidate its instruction caches before its next submission.
-    pub(crate) fn announce_code(&self, os: &dyn Os) {
+    /// Makes every queue look at what has changed in the process before its next submission.
+    pub(crate) fn refresh_all(&self, os: &dyn Os) {
         self.0.lock(os).live.iter().for_each(|live| live.needs_refresh.store(true, Release));
+    }
+
+    /// Sets `flag`, and returns only once every queue is bound to see it.
+    pub(crate) fn note_untracked(&self, os: &dyn Os, flag: &AtomicBool) {
+        let state = self.0.lock(os);
+        if !flag.swap(true, AcqRel) {
+            state.live.iter().for_each(|live| live.needs_refresh.store(true, Release));
+        }
     }
 
     /// The latest submission of every queue that has unfinished work.

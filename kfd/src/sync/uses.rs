@@ -1,16 +1,18 @@
 //! Which submissions use one allocation, and which of its bytes a fault has spoilt.
 //!
-//! A queue that has a *slot* stores its marks there with no lock. Marks only grow, so the sum of the
-//! other slots' marks and of `changes` is a version of all that the queue could conflict with. It
-//! compares that with the version at which it last found nothing to wait for, and takes the lock
-//! only if they differ.
+//! A queue that finds nothing to wait for *owns* the memory for that kind of access, and from then
+//! on checks with one load and marks with no lock. No two queues own accesses that conflict.
+//!
+//! Ownership can be revoked between a queue's check and its mark. So the queue marks, fences, and
+//! then looks whether it has lost any; the other side revokes, fences, and then reads the marks.
+//! Either that side sees the mark, or the queue marks again under the lock and revokes in turn.
 
 use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::ops::Range;
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use super::batch_record::BatchRecord;
 use super::ranges::Ranges;
@@ -18,7 +20,7 @@ use super::timeline::{Point, Timeline};
 use super::waits::Waits;
 use crate::error::{Error, Result};
 use crate::lock::{Guard, Mutex};
-use crate::primitives::{AtomicU64, AtomicUsize, Os};
+use crate::primitives::{AtomicU64, AtomicUsize, Os, fence};
 use crate::rank::Rank;
 
 const SLOTS: usize = 4;
@@ -102,10 +104,10 @@ struct Lost {
     addresses: Ranges,
 }
 
-/// Every timeline that may add a mark, by itself or through a batch, is in `owners` or `locked`.
+/// Every timeline that may add a mark, by itself or through a batch, is in `slots` or `locked`.
 #[derive(Default)]
 struct Rest {
-    owners: [Option<Arc<Timeline>>; SLOTS],
+    slots: [Option<Arc<Timeline>>; SLOTS],
     locked: Vec<Locked>,
     batches: BTreeMap<u64, BatchUse>,
     lost: Option<Box<Lost>>,
@@ -113,7 +115,7 @@ struct Rest {
 
 impl Rest {
     fn timelines(&self) -> impl Iterator<Item = &Arc<Timeline>> {
-        self.owners.iter().flatten().chain(self.locked.iter().map(|locked| &locked.timeline))
+        self.slots.iter().flatten().chain(self.locked.iter().map(|locked| &locked.timeline))
     }
 
     fn locked(&mut self, timeline: &Arc<Timeline>) -> &mut Locked {
@@ -148,15 +150,13 @@ impl Rest {
 
 /// The use record of one allocation.
 pub(crate) struct UseRecord {
-    /// The key of each slot's timeline, or 0. Only that timeline's queue stores in the slot, until
-    /// it is retired.
+    /// The key of each slot's timeline, or 0. Only that timeline's queue marks the slot, until it
+    /// is retired.
     keys: [AtomicUsize; SLOTS],
+    /// For reads and for writes: the same key while that queue owns them, and otherwise 0.
+    owned: [[AtomicUsize; SLOTS]; 2],
     /// What a read must follow, and what a write must: the latest write, and the latest use.
     marks: [[AtomicU64; SLOTS]; 2],
-    /// For a read and for a write, the version at which it needed no wait and no check.
-    checked: [[AtomicU64; SLOTS]; 2],
-    /// Raised by each change to `rest` that may give a use something new to wait for or fail on.
-    changes: AtomicU64,
     rest: Mutex<Rest>,
     addresses: Range<u64>,
     /// It is code with variables, which a launch may write though it counts as a read.
@@ -165,46 +165,43 @@ pub(crate) struct UseRecord {
 
 impl UseRecord {
     pub(crate) fn new(addresses: Range<u64>, holds_globals: bool) -> Self {
-        let zeroes = || core::array::from_fn(|_| core::array::from_fn(|_| AtomicU64::new(0)));
+        let no_keys = || core::array::from_fn(|_| AtomicUsize::new(0));
         Self {
-            keys: core::array::from_fn(|_| AtomicUsize::new(0)),
-            marks: zeroes(),
-            checked: zeroes(),
-            // No version is 0, which is what a new slot has checked.
-            changes: AtomicU64::new(1),
+            keys: no_keys(),
+            owned: [no_keys(), no_keys()],
+            marks: core::array::from_fn(|_| core::array::from_fn(|_| AtomicU64::new(0))),
             rest: Mutex::new(Rank::UseRecord, Rest::default()),
             addresses,
             holds_globals,
         }
     }
 
-    #[inline(always)]
     fn slot(&self, key: usize) -> Option<usize> {
-        self.keys.iter().position(|it| it.load(Acquire) == key)
+        self.keys.iter().position(|it| it.load(Relaxed) == key)
     }
 
+    /// Whether the timeline with this key owns `access`, so that [`Self::check`] would find nothing.
     #[inline(always)]
-    fn version(&self, slot: usize, writes: bool) -> u64 {
-        let marks = &self.marks[usize::from(writes)];
-        let other = |step: usize| marks[slot ^ step].load(Acquire);
-        let others = other(1).wrapping_add(other(2)).wrapping_add(other(3));
-        // Last, because freeing a slot raises this before it clears the marks.
-        others.wrapping_add(self.changes.load(Acquire))
+    pub(crate) fn is_owned(&self, key: usize, access: Access) -> bool {
+        self.owned[usize::from(access.writes())].iter().any(|it| it.load(Relaxed) == key)
     }
 
-    fn raise_version(&self, by: u64) {
-        // The lock is held, so nobody else stores.
-        self.changes.store(self.changes.load(Relaxed).wrapping_add(by), Release);
-    }
-
-    /// Whether [`Self::check`] would find nothing for the timeline with this key, as on nearly
-    /// every launch.
-    #[inline(always)]
-    pub(crate) fn is_checked(&self, key: usize, access: Access) -> bool {
-        self.slot(key).is_some_and(|slot| {
-            let checked = &self.checked[usize::from(access.writes())][slot];
-            self.version(slot, access.writes()) == checked.load(Relaxed)
-        })
+    /// Takes from every timeline but the one with key `except` what conflicts with a use.
+    fn revoke(&self, rest: &Rest, except: usize, writes: bool) {
+        let mut any = false;
+        for (slot, user) in rest.slots.iter().enumerate() {
+            let Some(user) = user.as_ref().filter(|user| user.key() != except) else { continue };
+            for owned in &self.owned[usize::from(!writes)..] {
+                if owned[slot].load(Relaxed) != 0 {
+                    owned[slot].store(0, Relaxed);
+                    user.note_revocation();
+                    any = true;
+                }
+            }
+        }
+        if any {
+            fence(SeqCst);
+        }
     }
 
     /// Adds to `waits` what a use on `timeline` must follow. It leaves no mark.
@@ -221,56 +218,60 @@ impl UseRecord {
     ) -> Result<()> {
         let (mut rest, writes) = (self.lock(os), usage.access.writes());
         let slot = self.enrol(os, &mut rest, timeline);
-        // Before the marks are read, so that a mark that is missed outdates it.
-        let version = slot.map(|slot| self.version(slot, writes));
+        self.revoke(&rest, timeline.key(), writes);
         let is_free = self.order(&rest, timeline, (writes, usage.ordered), waits);
         // A queue may have broken just now, and so have passed for finished.
         self.account_for_losses(os, &mut rest);
         if usage.access != Access::Overwrite {
             rest.check_intact(&usage.addresses)?;
         }
-        // A replay changes no version, and launches do not mind their globals being lost.
+        // A replay revokes nothing, and launches do not mind their globals being lost.
         let may_replay =
             |it: &BatchUse| (writes || it.writes) && it.batch.timeline.key() != timeline.key();
-        if let (Some(slot), Some(version)) = (slot, version)
+        if let Some(slot) = slot
             && is_free
             && (rest.lost.is_none() || self.holds_globals && !writes)
             && !rest.batches.values().any(may_replay)
         {
-            self.checked[usize::from(writes)][slot].store(version, Relaxed);
+            let granted = &self.owned[..=usize::from(writes)];
+            granted.iter().for_each(|owned| owned[slot].store(timeline.key(), Relaxed));
         }
         Ok(())
     }
 
-    /// Stores the mark of a submission that is certain, after `is_checked` or `check`.
+    /// Stores the mark of a submission that is certain, after [`Self::is_owned`]. If
+    /// [`Timeline::take_revocation`] then says so, [`Self::mark`] must follow.
     #[inline(always)]
-    pub(crate) fn mark(&self, key: usize, value: u64, access: Access) -> bool {
-        let Some(slot) = self.slot(key) else { return false };
+    pub(crate) fn mark_owned(&self, key: usize, value: u64, access: Access) {
         let [written, used] = &self.marks;
+        // The timeline has a slot, so there is no need to look at the last.
+        let slot = self.keys[..SLOTS - 1].iter().position(|it| it.load(Relaxed) == key);
+        let slot = slot.unwrap_or(SLOTS - 1);
         used[slot].store(value, Release);
         if access.writes() {
             written[slot].store(value, Release);
         }
-        true
     }
 
-    /// For when [`Self::mark`] says that the timeline has no slot.
-    #[cold]
-    pub(crate) fn mark_locked(&self, os: &dyn Os, at: (&Arc<Timeline>, u64), access: Access) {
+    /// Stores the mark of a submission that is certain, after [`Self::check`].
+    pub(crate) fn mark(&self, os: &dyn Os, timeline: &Arc<Timeline>, value: u64, access: Access) {
         let mut rest = self.rest.lock(os);
-        rest.locked(at.0).marks.raise(Marks::of(at.1, access.writes()));
-        self.raise_version(1);
+        match self.slot(timeline.key()) {
+            Some(_) => self.mark_owned(timeline.key(), value, access),
+            None => rest.locked(timeline).marks.raise(Marks::of(value, access.writes())),
+        }
+        self.revoke(&rest, timeline.key(), access.writes());
     }
 
     /// Sends every queue's next use through [`Self::check`].
-    pub(crate) fn invalidate(&self, os: &dyn Os) {
-        let _rest = self.rest.lock(os);
-        self.raise_version(1);
+    pub(crate) fn revoke_all(&self, os: &dyn Os) {
+        self.revoke(&self.rest.lock(os), 0, true);
     }
 
     /// The bytes have been overwritten: by the host, or by a submission on `by` that has been marked.
     pub(crate) fn repair(&self, os: &dyn Os, by: Option<&Timeline>, addresses: &Range<u64>) {
         let mut rest = self.lock(os);
+        self.revoke(&rest, by.map_or(0, Timeline::key), true);
         if !by.is_some_and(Timeline::is_broken) {
             rest.repair(addresses);
         }
@@ -328,8 +329,8 @@ impl UseRecord {
     }
 
     fn each_mark(&self, rest: &Rest, visit: &mut dyn FnMut(&Arc<Timeline>, Marks)) {
-        for (slot, owner) in rest.owners.iter().enumerate() {
-            owner.iter().for_each(|owner| visit(owner, self.slot_marks(slot)));
+        for (slot, user) in rest.slots.iter().enumerate() {
+            user.iter().for_each(|user| visit(user, self.slot_marks(slot)));
         }
         rest.locked.iter().for_each(|locked| visit(&locked.timeline, locked.marks));
         rest.batches.values().for_each(|it| visit(&it.batch.timeline, it.marks()));
@@ -363,12 +364,12 @@ impl UseRecord {
             return Some(slot);
         }
         rest.introduce(os, timeline);
-        let Some(slot) = rest.owners.iter().position(Option::is_none) else {
+        let Some(slot) = rest.slots.iter().position(Option::is_none) else {
             rest.locked(timeline);
             return None;
         };
-        rest.owners[slot] = Some(timeline.clone());
-        self.keys[slot].store(timeline.key(), Release);
+        rest.slots[slot] = Some(timeline.clone());
+        self.keys[slot].store(timeline.key(), Relaxed);
         Some(slot)
     }
 
@@ -391,19 +392,17 @@ impl UseRecord {
                 let mut addresses = Ranges::default();
                 addresses.insert(self.addresses.clone());
                 rest.lost = (!addresses.is_empty()).then(|| Box::new(Lost { cause, addresses }));
-                self.raise_version(1);
+                self.revoke(rest, 0, true);
             }
         }
     }
 
     fn forget(&self, rest: &mut Rest, key: usize) {
         if let Some(slot) = self.slot(key) {
-            // No version that a queue can compute meanwhile is as low as one that it has checked.
-            self.raise_version(self.slot_marks(slot).used.wrapping_add(1));
             self.marks.iter().for_each(|marks| marks[slot].store(0, Release));
-            self.checked.iter().for_each(|checked| checked[slot].store(0, Relaxed));
+            self.owned.iter().for_each(|owned| owned[slot].store(0, Relaxed));
             self.keys[slot].store(0, Relaxed);
-            rest.owners[slot] = None;
+            rest.slots[slot] = None;
         }
         rest.locked.retain(|locked| locked.timeline.key() != key);
         rest.batches.retain(|_, it| it.batch.timeline.key() != key);
@@ -423,21 +422,21 @@ impl UseRecord {
         let since = batch.latest.load(Relaxed);
         let link = BatchUse { batch: batch.clone(), writes, since, index };
         let earlier = rest.batches.insert(batch.id, link);
-        self.keep_marks(&mut rest, earlier);
+        Self::keep_marks(&mut rest, earlier);
+        self.revoke(&rest, batch.timeline.key(), writes);
     }
 
     pub(super) fn unlink(&self, os: &dyn Os, batch: &BatchRecord) {
         let mut rest = self.rest.lock(os);
         let link = rest.batches.remove(&batch.id);
-        self.keep_marks(&mut rest, link);
+        Self::keep_marks(&mut rest, link);
     }
 
     /// The replays of a link that has ended stay on record.
-    fn keep_marks(&self, rest: &mut Rest, link: Option<BatchUse>) {
+    fn keep_marks(rest: &mut Rest, link: Option<BatchUse>) {
         if let Some(link) = link.filter(|link| link.marks().used != 0) {
             rest.locked(&link.batch.timeline).marks.raise(link.marks());
         }
-        self.raise_version(1);
     }
 
     /// Adds to `waits` what a replay on `timeline` must follow. Returns whether there was nothing.

@@ -10,6 +10,7 @@
 
 mod arguments;
 mod batches;
+mod caches;
 mod code;
 mod commands;
 mod faults;
@@ -35,6 +36,7 @@ fn main() -> std::process::ExitCode {
     harness::main(&[
         arguments::CASES,
         batches::CASES,
+        caches::CASES,
         code::CASES,
         commands::CASES,
         faults::CASES,

@@ -23,6 +23,7 @@ pub(crate) const CASES: &[Case] = &[
     case!(every_sleeper_is_woken_and_none_spins::<Compute>).on(FEW).simulated(),
     case!(every_sleeper_is_woken_and_none_spins::<Sdma>).on(FEW).simulated(),
     case!(a_trap_and_an_abort_wake_their_sleepers).once().simulated(),
+    case!(a_launch_that_is_overlapped_still_wakes_its_sleeper).on(FEW).simulated(),
 ];
 
 /// A machine on which a sleep ends only by an event.
@@ -149,4 +150,23 @@ fn a_trap_and_an_abort_wake_their_sleepers(rig: &Rig) -> Outcome {
         })?;
     }
     Ok(())
+}
+
+/// The second launch ends only after the sleeper has woken, so its interrupt cannot serve.
+fn a_launch_that_is_overlapped_still_wakes_its_sleeper(rig: &Rig) -> Outcome {
+    let (_, context) = deep_sleep(rig)?;
+    let gpu = context.device(0)?;
+    let (kernels, mut queue) = (Basics::load(&gpu, BASICS)?, gpu.compute_queue()?);
+    let gates = [Gate::new(&gpu)?, Gate::new(&gpu)?];
+    let first = kernels.spin(&mut queue, &gates[0])?;
+    kernels.spin(&mut *queue.overlap(), &gates[1])?;
+    gates.iter().try_for_each(Gate::await_arrival)?;
+    on_threads(2, |index| {
+        if index == 0 {
+            return Ok(first.wait()?);
+        }
+        std::thread::sleep(BRIEF);
+        Ok(gates[0].open()?)
+    })?;
+    Ok(gates[1].open()?)
 }

@@ -53,6 +53,7 @@ struct Queue {
     buffer: Arc<Buffer>,
     timeline: Arc<Timeline>,
     last: u64,
+    is_owner: bool,
     waits: Waits,
     /// For each queue, the latest value that this one's ring waits for.
     waited: Vec<u64>,
@@ -71,6 +72,7 @@ fn queues<const N: usize>() -> [Queue; N] {
         buffer: buffer.clone(),
         timeline: buffer.timelines[number].clone(),
         last: 0,
+        is_owner: false,
         waits: Waits::default(),
         waited: vec![0; N],
         batch: BatchUses::new(number as u64, buffer.timelines[number].clone()),
@@ -113,7 +115,8 @@ impl Queue {
     }
 
     fn prepare_launch(&mut self, access: Access) -> Result<()> {
-        match self.buffer.record.is_checked(self.timeline.key(), access) {
+        self.is_owner = self.buffer.record.is_owned(self.timeline.key(), access);
+        match self.is_owner {
             true => Ok(()),
             false => self.buffer.record.check(&(), &self.timeline, &usage(access), &mut self.waits),
         }
@@ -121,9 +124,12 @@ impl Queue {
 
     fn try_launch(&mut self, access: Access) -> Result<()> {
         self.submit(access, Self::prepare_launch, |queue, access| {
-            let record = &queue.buffer.record;
-            if !record.mark(queue.timeline.key(), queue.last, access) {
-                record.mark_locked(&(), (&queue.timeline, queue.last), access);
+            let Self { buffer, timeline, last, is_owner, .. } = queue;
+            if *is_owner {
+                buffer.record.mark_owned(timeline.key(), *last, access);
+            }
+            if !is_owner || timeline.take_revocation() {
+                buffer.record.mark(&(), timeline, *last, access);
             }
         })
     }
@@ -135,7 +141,7 @@ impl Queue {
     /// Launches until the next needs no lock.
     fn warm(&mut self, access: Access) {
         (0..2).for_each(|_| self.launch(access));
-        assert!(self.buffer.record.is_checked(self.timeline.key(), access));
+        assert!(self.buffer.record.is_owned(self.timeline.key(), access));
     }
 
     fn link(&mut self, access: Access) {
@@ -214,6 +220,20 @@ fn a_launch_against_a_launch() {
     explore(first_is_warm, [twice, again], again);
 }
 
+/// The second finds nothing to wait for, and so takes over while the first may be about to mark.
+#[test]
+fn a_launch_against_a_new_owner() {
+    let start = || {
+        let mut queues = queues();
+        queues[0].prepare_launch(Write).unwrap();
+        queues
+    };
+    explore(start, [again, again], again);
+    explore(start, [again, |queue| queue.prepare_launch(Read).unwrap()], |queue| {
+        queue.launch(Read)
+    });
+}
+
 #[test]
 fn a_write_against_a_warm_read() {
     let start = || {
@@ -282,7 +302,6 @@ fn a_launch_against_one_that_has_no_slot() {
     explore(start, [|queue| (0..2).for_each(|_| again(queue)), again], again);
 }
 
-/// The freed slot's mark is as large as the rise of another, so a careless sum would not change.
 #[test]
 fn a_launch_against_the_freeing_of_a_slot() {
     let start = || {

@@ -1,7 +1,7 @@
 //! What the use records are built from, as loom's models. `tests/loom.rs` checks the real lock.
 
 pub(crate) mod primitives {
-    pub(crate) use loom::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+    pub(crate) use loom::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, fence};
 
     pub(crate) trait Os {}
 

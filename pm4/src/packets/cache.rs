@@ -215,6 +215,16 @@ impl ReleaseEvent {
         }
         Self::new(target, caches)
     }
+
+    /// The same, but later kernels still find those results in the L2, where the GPU allows.
+    pub fn write_back_only(target: Target) -> Result<Self, EncodeError> {
+        match Self::new(target, Caches::L2_WRITE_BACK)? {
+            Self::Gfx9(event) if target.properties()?.pm4.write_back_only => {
+                Ok(Self::Gfx9(event.with_tc_nc_action_en(true)))
+            }
+            _ => Self::write_back(target),
+        }
+    }
 }
 
 /// RELEASE_MEM: once earlier kernels have ended, acts on caches, writes a value and may interrupt.

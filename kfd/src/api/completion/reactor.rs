@@ -41,14 +41,14 @@ impl Group {
     /// The host sets a signal's event only for sleepers. A group counts as one all its life, so
     /// that the event's age tells whether anything has changed.
     fn new(event: Arc<Event>) -> Self {
-        event.sleepers.add();
+        event.sleepers().add();
         Self { event, watches: BTreeMap::new(), seen: None }
     }
 }
 
 impl Drop for Group {
     fn drop(&mut self) {
-        self.event.sleepers.remove();
+        self.event.sleepers().remove();
     }
 }
 

@@ -8,7 +8,7 @@ use kfd_abi::packet::Cursor;
 use zerocopy::IntoBytes;
 
 use super::edits::Edits;
-use super::recording::Recording;
+use super::recording::{Path, Recording};
 use super::retained::Retained;
 use crate::code::arguments::{Arguments, Item, Visitor};
 use crate::code::grid::Grid;
@@ -218,7 +218,7 @@ impl Recording {
         let mut body = [0; MAX_LAUNCH_DWORDS];
         let mut out = Cursor::new(&mut body);
         queue.encoder.launch(&mut out, &checked.launch(), !shares_setup)?;
-        self.command(out.written(), true)?;
+        self.command(out.written(), Path::Kernel)?;
 
         self.retained.hold(&kernel.image, Access::Read);
         self.pipeline.busy = true;

@@ -17,7 +17,7 @@ use crate::driver::connection::ForkWord;
 use crate::driver::memory_kind::Memory;
 use crate::engine::command::{Command, MAX_COMMAND_DWORDS};
 use crate::engine::launch::ScratchLayout;
-use crate::engine::{Encoder, MAX_STREAM_DWORDS, Stale};
+use crate::engine::{Encoder, MAX_STREAM_DWORDS, Scope};
 use crate::error::{Result, error};
 use crate::memory::allocation::Allocation;
 use crate::memory::allocator::GpuAllocator;
@@ -39,13 +39,29 @@ pub(super) struct PipelineState {
     /// Something may still be running.
     pub(super) busy: bool,
     /// What a launch must first drop from the caches.
-    pub(super) stale: Option<Stale>,
+    pub(super) stale: Option<Scope>,
+    /// Kernels may have left results in L2 alone.
+    pub(super) dirty: bool,
     /// The scratch layout that running waves may have; `None` if it is not known.
     pub(super) scratch: Option<ScratchLayout>,
 }
 
 impl PipelineState {
-    const UNKNOWN: Self = Self { busy: true, stale: Some(Stale::Memory), scratch: None };
+    const UNKNOWN: Self =
+        Self { busy: true, stale: Some(Scope::System), dirty: true, scratch: None };
+}
+
+/// How a command reaches memory.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Path {
+    /// Through the caches.
+    Kernel,
+    /// Perhaps past L2; or it tells someone else that the results so far are there.
+    Engine,
+    /// Either way.
+    Any,
+    /// It reads nothing, and announces nothing.
+    None,
 }
 
 pub(crate) struct Recording {
@@ -94,6 +110,7 @@ impl Recording {
             pipeline: PipelineState {
                 busy: false,
                 stale: None,
+                dirty: false,
                 scratch: Some(ScratchLayout::NONE),
             },
             condition: None,
@@ -148,20 +165,28 @@ impl Recording {
         self.condition.is_some()
     }
 
-    /// Records `body` as one command, after whatever must precede it. `acquires` says that it
-    /// reads through the caches.
-    pub(super) fn command(&mut self, body: &[u32], acquires: bool) -> Result<()> {
+    /// Records `body` as one command, after whatever must precede it.
+    pub(super) fn command(&mut self, body: &[u32], path: Path) -> Result<()> {
         let waits = self.pipeline.busy && !self.overlap;
         let barrier = waits.then(|| self.next_barrier()).transpose()?;
-        let stale = self.pipeline.stale.max(waits.then_some(Stale::Arguments));
+        let stale = self.pipeline.stale.max(waits.then_some(Scope::Device));
+        let acquire = match path {
+            Path::Kernel => stale,
+            Path::Engine => {
+                (self.pipeline.dirty || stale == Some(Scope::System)).then_some(Scope::System)
+            }
+            Path::Any if self.pipeline.dirty => Some(Scope::System),
+            Path::Any => stale,
+            Path::None => None,
+        };
 
         let (encoder, mut preamble) = (&self.queue.encoder, [0; MAX_PREAMBLE_DWORDS]);
         let mut out = Cursor::new(&mut preamble);
         if let Some((word, value)) = barrier {
             encoder.barrier(&mut out, word, value)?;
         }
-        if let Some(stale) = stale.filter(|_| acquires) {
-            encoder.acquire(&mut out, stale)?;
+        if let Some(scope) = acquire {
+            encoder.acquire(&mut out, scope)?;
         }
         let (preamble, condition) = (out.written(), self.condition);
         self.stream.append(MAX_PREAMBLE_DWORDS + body.len(), &mut self.retained, |out| {
@@ -173,7 +198,10 @@ impl Recording {
         })?;
         self.overlap = false;
         self.launches.repeatable = 0;
-        self.pipeline.stale = stale.filter(|_| !acquires);
+        self.pipeline.stale = stale.filter(|_| acquire.is_none());
+        // Without a barrier, running kernels go on writing.
+        let is_written_back = acquire == Some(Scope::System) && (waits || !self.pipeline.busy);
+        self.pipeline.dirty = path == Path::Kernel || self.pipeline.dirty && !is_written_back;
         if waits {
             self.pipeline =
                 PipelineState { busy: false, scratch: Some(ScratchLayout::NONE), ..self.pipeline };
@@ -199,7 +227,7 @@ impl Recording {
                 packets.len()
             ));
         }
-        self.command(packets, true)?;
+        self.command(packets, Path::Any)?;
         self.forget_state();
         Ok(())
     }
@@ -221,7 +249,7 @@ impl Recording {
         let mut out = Cursor::new(&mut body);
         self.queue.encoder.streams()?.copy_flag(&mut out, word, flag.address)?;
         self.overlap = false;
-        self.command(out.written(), true)?;
+        self.command(out.written(), Path::Engine)?;
         self.retained.hold(&flag, Access::Read);
         Ok(Outer { condition: self.condition.replace(word), serial: self.serial })
     }
@@ -264,7 +292,12 @@ impl Sink for Recording {
         // An add follows no release of its own, so one must announce what the engine wrote.
         self.pipeline.busy |= !command.may_overlap();
         let dispatches = self.queue.encoder.dispatches(command);
-        self.command(out.written(), dispatches || self.pipeline.stale == Some(Stale::Memory))?;
+        let path = match command {
+            _ if dispatches => Path::Kernel,
+            Command::Timestamp(_) => Path::None,
+            _ => Path::Engine,
+        };
+        self.command(out.written(), path)?;
         for &(region, access) in uses {
             match access {
                 // It may not run, so it repairs nothing.
@@ -280,8 +313,9 @@ impl Sink for Recording {
         match (command, uses) {
             (Command::Await(..), [(signal, _)]) => self.awaited.push(signal.allocation.clone()),
             (Command::Poll(..), _) => {}
+            _ if dispatches => self.pipeline.busy = true,
             // These may write past the caches, and finish after later packets have begun.
-            _ => (self.pipeline.busy, self.pipeline.stale) = (true, Some(Stale::Memory)),
+            _ => (self.pipeline.busy, self.pipeline.stale) = (true, Some(Scope::System)),
         }
         Ok(())
     }

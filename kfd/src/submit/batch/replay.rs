@@ -44,7 +44,7 @@ impl Recording {
             return Err(error!(Invalid, "the batch cannot be submitted from inside its `when`"));
         }
         // An edit must not reach an earlier replay, and the stream counts on a barrier before it.
-        channel.overlap = false;
+        channel.set_overlap(false);
         if !channel.encoder.is_compute() {
             return self.replay_in_ring(channel);
         }

@@ -155,7 +155,7 @@ impl Uses for Replay<'_> {
     }
 
     #[inline(always)]
-    fn mark(&self, user: &User, value: u64) {
+    fn mark(&self, user: &User, value: u64, _: bool) {
         self.retained.uses.mark(value);
         if self.completes {
             self.retained.uses.repair(user.gpu.os());
