@@ -1,4 +1,4 @@
-//! What the PM4 and SDMA crates share: the output cursor, errors, fields and stream decoding.
+//! What the PM4, SDMA and AQL crates share: the output cursor, errors, fields and stream decoding.
 
 mod any;
 mod cursor;

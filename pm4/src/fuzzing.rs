@@ -99,6 +99,7 @@ kfd_abi::fit_packets! {
             packet.loop_interval &= atomic_mem::LOOP_INTERVAL.max();
         }
         CondExec(CondExec) => { align(&mut packet.address, 4) }
+        PredExec(PredExec) => {}
         CondWrite(CondWrite) => {
             let (poll, write) = packet.operands();
             packet.poll_address = poll.fit(packet.poll_address);

@@ -29,8 +29,9 @@ pub use layout::{CachePolicy, EventType};
 pub use packet::Packet;
 pub use packets::{
     AcquireMem, AtomicMem, Caches, CondExec, CondWrite, CopyData, DispatchDirect, DmaData,
-    EventWrite, IndirectBuffer, InvalidateTlbs, MapQueues, Nop, Other, QueryStatus, ReleaseEvent,
-    ReleaseMem, RunList, SetResources, SetShReg, SetUconfigReg, UnmapQueues, WaitRegMem, WriteData,
+    EventWrite, IndirectBuffer, InvalidateTlbs, MapQueues, Nop, Other, PredExec, QueryStatus,
+    ReleaseEvent, ReleaseMem, RunList, SetResources, SetShReg, SetUconfigReg, UnmapQueues,
+    WaitRegMem, WriteData,
 };
 #[cfg(feature = "arbitrary")]
 pub use {

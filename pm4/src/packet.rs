@@ -31,6 +31,7 @@ kfd_abi::any_packet! {
         WaitRegMem(WaitRegMem),
         AtomicMem(AtomicMem),
         CondExec(CondExec),
+        PredExec(PredExec),
         CondWrite(CondWrite),
         IndirectBuffer(IndirectBuffer),
         SetResources(SetResources),
@@ -68,6 +69,7 @@ impl<'a> Decode<'a> for Packet<'a> {
             layout::wait_reg_mem64::OPCODE => Self::WaitRegMem(WaitRegMem::parse64(raw)?),
             layout::atomic_mem::OPCODE => Self::AtomicMem(AtomicMem::parse(raw)?),
             layout::cond_exec::OPCODE => Self::CondExec(CondExec::parse(raw)?),
+            layout::pred_exec::OPCODE => Self::PredExec(PredExec::parse(raw)?),
             layout::cond_write::OPCODE => Self::CondWrite(CondWrite::parse(raw)?),
             layout::indirect_buffer::OPCODE if !is_conditional_branch(raw.opcode, body) => {
                 Self::IndirectBuffer(IndirectBuffer::parse(raw)?)

@@ -12,7 +12,7 @@ use kfd_abi::GpuAddr;
 use kfd_abi::packet::{EncodeError, Field, Value};
 
 pub use cache::{AcquireMem, Caches, EventWrite, ReleaseEvent, ReleaseMem};
-pub use flow::{CondExec, IndirectBuffer, Nop, Other};
+pub use flow::{CondExec, IndirectBuffer, Nop, Other, PredExec};
 pub use memory::{AtomicMem, CopyData, DmaData, WriteData};
 pub use scheduler::{InvalidateTlbs, MapQueues, QueryStatus, RunList, SetResources, UnmapQueues};
 pub use state::{DispatchDirect, SetShReg, SetUconfigReg};

@@ -1,13 +1,14 @@
 //! Sizing scratch, the memory behind kernels' stacks.
 //!
 //! Each running wave gets a slot of one size. A queue needs scratch of its own, and must be drained
-//! before its [`ScratchLayout`] changes. A PM4 queue drives one XCC, so sizes are for one.
+//! before its [`ScratchLayout`] changes. Sizes are for one XCC, which is what a PM4 queue drives.
 
-use kfd_abi::properties::{Scratch, WavesPer};
-use kfd_abi::{GpuAddr, Target};
+use kfd_abi::packet::EncodeError;
+use kfd_abi::properties::{Properties, Scratch, WavesPer};
+use kfd_abi::{Generation, GpuAddr, Target};
 
 use crate::dispatch::{DispatchError, shifted_address};
-use crate::registers::TmpringSize;
+use crate::registers::{self, BufferWord1, BufferWord3Gfx9, BufferWord3Gfx10, TmpringSize};
 
 /// A wave's offset into scratch, and a buffer descriptor's size, have 32 bits.
 const MAX_BYTES: u64 = u32::MAX as u64;
@@ -207,9 +208,55 @@ impl ScratchLayout {
         TmpringSize::from_bits(self.tmpring)
     }
 
+    /// The buffer descriptor that an AQL queue holds, as ROCr's `AqlQueue::InitScratchSRD` has it.
+    pub fn queue_descriptor(&self, target: Target) -> Result<[u32; 4], EncodeError> {
+        let gpu = target.properties()?;
+        let mut word1 = BufferWord1::from_bits(self.base.hi());
+        let mut word3 = BufferWord3Gfx10::from_bits(scratch_format(gpu, 64));
+        if gpu.generation >= Generation::Gfx11 {
+            // There the swizzle is a field of two bits, and this is its low one.
+            word1.set_cache_swizzle(true);
+            word3.set_resource_level(false);
+        } else {
+            word1.set_swizzle_enable(true);
+        }
+        if gpu.wave32 {
+            // Firmware fills it in for each kernel.
+            word3 = word3.with_index_stride(0)?;
+        }
+        Ok([self.base.lo(), word1.into(), self.bytes, word3.into()])
+    }
+
     /// Whether a dispatch with this need runs in it, unchanged.
     #[inline]
     pub const fn serves(&self, need: &ScratchNeed) -> bool {
         need.wave_bytes == 0 || self.wave_bytes >= need.wave_bytes && self.slots >= need.min_slots
     }
+}
+
+/// Dwords, interleaved lane by lane: as ROCr's `AqlQueue::FillBufRsrcWord3`, with the stride that
+/// the firmware adds for AQL queues only.
+pub(crate) fn scratch_format(gpu: &Properties, wave_lanes: u32) -> u32 {
+    let build = || -> Result<u32, EncodeError> {
+        // The field counts doublings from 8 lanes.
+        let stride = (wave_lanes / 8).ilog2();
+        let common = BufferWord3Gfx9::new()
+            .with_dst_sel_x(registers::SQ_SEL_X)?
+            .with_dst_sel_y(registers::SQ_SEL_Y)?
+            .with_dst_sel_z(registers::SQ_SEL_Z)?
+            .with_dst_sel_w(registers::SQ_SEL_W)?
+            .with_index_stride(stride)?
+            .with_add_tid_enable(true);
+        Ok(if gpu.generation == Generation::Gfx9 {
+            // ROCr sets bit 19 as GFX8's element size of 4 bytes, and so do all who followed it.
+            let word =
+                common.with_user_vm_enable(true).with_num_format(registers::BUF_NUM_FORMAT_UINT)?;
+            word.with_data_format(registers::BUF_DATA_FORMAT_32)?.into()
+        } else {
+            let word = BufferWord3Gfx10::from_bits(common.into()).with_resource_level(true);
+            let word = word.with_format(registers::GFX10_FORMAT_32_UINT)?;
+            word.with_oob_select(registers::OOB_SELECT_DISABLED)?.into()
+        })
+    };
+    build().expect("each generated value fits its generated field")
 }

@@ -7,7 +7,8 @@ use anyhow::{Result, ensure};
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
 /// Crates that only one layer may name, apart from the root's re-exports.
-const CONFINED: [(&str, &str); 2] = [("kfd_pm4", "engine"), ("kfd_sdma", "engine")];
+const CONFINED: [(&str, &str); 3] =
+    [("kfd_aql", "engine"), ("kfd_pm4", "engine"), ("kfd_sdma", "engine")];
 
 pub(crate) fn run() -> Result<()> {
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("../kfd/src");

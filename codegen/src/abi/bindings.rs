@@ -31,8 +31,14 @@ pub(super) struct Field {
     pub(super) offset: Option<usize>,
 }
 
-/// What an anonymous union is called in the struct that holds it.
-pub(super) const UNION_FIELD: &str = "payload";
+/// What an anonymous union is called in the struct that holds it. Later ones have a number too.
+const UNION_FIELD: &str = "payload";
+
+impl Field {
+    pub(super) fn is_anonymous_union(&self) -> bool {
+        self.name.trim_end_matches(|c: char| c.is_ascii_digit()) == UNION_FIELD
+    }
+}
 
 impl Bindings {
     pub(super) fn read(bindgen_output: &str) -> Result<Self> {
@@ -85,8 +91,11 @@ impl Bindings {
     /// bindgen gives no offset for an anonymous union: it starts where the field before it ends.
     fn place_unions(&mut self) -> Result<()> {
         for at in 0..self.records.len() {
-            let fields = &self.records[at].fields;
-            if let Some(union) = fields.iter().position(|field| field.name == UNION_FIELD) {
+            for union in 0..self.records[at].fields.len() {
+                let fields = &self.records[at].fields;
+                if !fields[union].is_anonymous_union() {
+                    continue;
+                }
                 let before = fields[..union].iter().map(|field| self.size_of(&field.ty));
                 self.records[at].fields[union].offset = Some(before.sum::<Result<_>>()?);
             }
@@ -119,8 +128,11 @@ impl Bindings {
     pub(super) fn rename(&mut self, old: &str, new: &str) {
         for record in &mut self.records {
             let types = record.fields.iter_mut().map(|field| &mut field.ty);
-            for name in types.chain([&mut record.name]).filter(|name| *name == old) {
-                new.clone_into(name);
+            for name in types.chain([&mut record.name]) {
+                // The record itself, an array of it, or one of its anonymous types.
+                if name.trim_start_matches('[').starts_with(old) {
+                    *name = name.replacen(old, new, 1);
+                }
             }
         }
     }
@@ -144,10 +156,10 @@ fn layout_figures(bindgen_output: &str) -> Result<HashMap<String, usize>> {
 }
 
 fn field_name(bindgen_name: &str) -> String {
-    if bindgen_name.starts_with("__bindgen_anon_") {
-        UNION_FIELD.to_owned()
-    } else {
-        bindgen_name.replace("__bindgen_padding_", "implicit_pad")
+    match bindgen_name.strip_prefix("__bindgen_anon_") {
+        Some("1") => UNION_FIELD.to_owned(),
+        Some(number) => format!("{UNION_FIELD}{number}"),
+        None => bindgen_name.replace("__bindgen_padding_", "implicit_pad"),
     }
 }
 

@@ -8,7 +8,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use super::bindings::{Bindings, Record, UNION_FIELD};
+use super::bindings::{Bindings, Record};
 
 const MACROS: &str = "
 #include <assert.h>
@@ -60,7 +60,7 @@ fn assert_fields(
 ) -> Result<()> {
     for field in &record.fields {
         let Some(offset) = field.offset.map(|offset| base + offset) else { continue };
-        if field.name == UNION_FIELD {
+        if field.is_anonymous_union() {
             assert_fields(out, bindings, c_type, bindings.record(&field.ty)?, path, offset)?;
             continue;
         }

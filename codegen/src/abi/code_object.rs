@@ -99,22 +99,46 @@ fn word(bindings: &Bindings, prefix: &str, name: &str, bits: u64) -> Result<Stri
 
 fn hsa(cx: &mut Context, headers: &Headers) -> Result<()> {
     let mut inputs = Vec::new();
-    for name in ["hsa.h", "amd_hsa_common.h", "amd_hsa_queue.h"] {
+    for name in [
+        "hsa.h",
+        "hsa_ext_amd.h",
+        "hsa_ext_image.h",
+        "amd_hsa_common.h",
+        "amd_hsa_queue.h",
+        "amd_hsa_signal.h",
+    ] {
         let input = cx.read(&HSA, name)?;
         headers.add(name, &input)?;
         inputs.push(input);
     }
     let wanted = [
         "hsa_kernel_dispatch_packet_s",
+        "hsa_barrier_(and|or)_packet_s",
+        "hsa_amd_barrier_value_packet_s",
         "amd_queue_s",
+        "amd_signal_s",
+        "amd_queue_(properties|capabilities)_t",
+        "amd_signal_kind_t",
+        "hsa_amd_packet_type_t",
+        "hsa_signal_condition_t",
+        "hsa_queue_(type|feature)_t",
         "hsa_packet_(type|header|header_width)_t",
         "hsa_fence_scope_t",
         "hsa_kernel_dispatch_packet_setup(_width)?_t",
     ];
-    let mut bindings = headers.parse("queue.h", "#include <amd_hsa_queue.h>", &wanted)?;
-    for stem in ["hsa_kernel_dispatch_packet", "hsa_queue", "hsa_signal", "amd_queue"] {
+    let code = "#include <amd_hsa_signal.h>\n#include <hsa_ext_amd.h>";
+    let mut bindings = headers.parse("queue.h", code, &wanted)?;
+    let tags = bindings.records.iter().filter_map(|record| record.name.strip_suffix("_s"));
+    for stem in tags.map(str::to_owned).collect::<Vec<_>>() {
         bindings.rename(&format!("{stem}_s"), &format!("{stem}_t"));
     }
-    let doc = "What a kernel finds behind its dispatch and queue pointers, under HSA's names.";
+    // Each field's mask says all, and a doorbell's negative kind is for the host alone.
+    bindings.constants.retain(|(name, _)| {
+        !(name.starts_with("AMD_")
+            && ["_SHIFT", "_WIDTH", "_DOORBELL", "_RESERVED1"]
+                .iter()
+                .any(|end| name.ends_with(end)))
+    });
+    let doc = "AQL packets, queues and signals, under HSA's names.";
     cx.emit_rust(&output("hsa"), &inputs, &bindings.to_module(doc, |_| "u32")?)
 }

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use anyhow::Result;
 
-use super::bindings::{Bindings, Field, Record, UNION_FIELD};
+use super::bindings::{Bindings, Field, Record};
 
 impl Bindings {
     /// A whole module. `type_of` gives each constant's type from its name.
@@ -42,9 +42,9 @@ impl Bindings {
             write_accessors(out, name, "self.0", fields())?;
         } else {
             writeln!(out, "pub struct {name} {{")?;
-            for Field { name, ty, offset } in fields() {
+            for field @ Field { name, ty, offset } in fields() {
                 match offset {
-                    Some(at) if name == UNION_FIELD => {
+                    Some(at) if field.is_anonymous_union() => {
                         writeln!(out, "/// The anonymous union at byte {at}.")
                     }
                     Some(at) => writeln!(out, "/// C's `{name}`, at byte {at}."),
@@ -54,10 +54,10 @@ impl Bindings {
             }
             *out += "}\n";
         }
-        if let Some(field) = fields().find(|field| field.name == UNION_FIELD) {
+        for field in fields().filter(|field| field.is_anonymous_union()) {
             let members = &self.record(&field.ty)?.fields;
             let members = members.iter().filter(|member| member.offset.is_some());
-            write_accessors(out, name, &format!("self.{UNION_FIELD}"), members)?;
+            write_accessors(out, name, &format!("self.{}", field.name), members)?;
         }
         writeln!(
             out,

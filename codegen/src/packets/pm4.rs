@@ -174,7 +174,19 @@ pub(super) fn generate(sources: &Sources) -> Result<String> {
         }
         code += &render::packet(&packet, &["CachePolicy", "EventType"]);
     }
+    code += &render::packet(&pred_exec(&kernel)?, &[]);
     Ok(code + &scheduler::generate(&sources.header("amdkfd/kfd_pm4_headers_ai.h")?, &kernel[1])?)
+}
+
+/// Mesa's tables have only the graphics engine's PRED_EXEC.
+fn pred_exec(kernel: &[Header; 2]) -> Result<Packet> {
+    let opcode = agreed("PACKET3_PRED_EXEC", kernel, |header| header.define("PACKET3_PRED_EXEC"))?;
+    let mut packet = Packet { name: "PRED_EXEC".into(), ..Packet::default() };
+    packet.constants.push(("OPCODE", "The header's opcode.", opcode));
+    packet.members.push(("header".into(), "Header".into()));
+    let fields = kernel[0].macro_fields("PACKET3_PRED_EXEC__")?;
+    packet.push_fields("control", fields.into_values().collect())?;
+    Ok(packet)
 }
 
 /// One list of fields for both tables, with the types that several packets share.

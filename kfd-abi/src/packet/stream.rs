@@ -9,7 +9,7 @@ use zerocopy::{FromBytes, IntoBytes};
 use super::{DecodeError, Describe, Fields, StreamError, Value};
 use crate::Target;
 
-/// The packets of one engine. Only `kfd-pm4` and `kfd-sdma` may implement it.
+/// The packets of one engine. Only `kfd-pm4`, `kfd-sdma` and `kfd-aql` may implement it.
 pub trait Decode<'a>: Sized {
     /// The length of the packet at the start of `stream`, which need not hold all of it.
     ///

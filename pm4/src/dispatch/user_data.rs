@@ -1,14 +1,13 @@
 //! The user SGPRs: the values that a kernel finds in its first scalar registers.
 
 use kfd_abi::descriptor::CodeProperties;
-use kfd_abi::packet::EncodeError;
-use kfd_abi::properties::{Properties, ScratchBase};
+use kfd_abi::properties::ScratchBase;
 use kfd_abi::{GpuAddr, KernelDescriptor, Target};
 
 use super::DispatchError;
 use crate::packets::split;
-use crate::registers::{self, BufferWord1, BufferWord3Gfx9, BufferWord3Gfx10};
-use crate::scratch::ScratchLayout;
+use crate::registers::{self, BufferWord1};
+use crate::scratch::{ScratchLayout, scratch_format};
 
 pub(super) const MAX_USER_SGPRS: u32 =
     registers::COMPUTE_USER_DATA_15 - registers::COMPUTE_USER_DATA_0 + 1;
@@ -142,31 +141,4 @@ impl UserData {
             sgprs.iter_mut().zip(bindings.preload).for_each(|(sgpr, value)| *sgpr = *value);
         }
     }
-}
-
-/// Dwords, interleaved lane by lane: as ROCr's `AqlQueue::FillBufRsrcWord3`, with the stride that
-/// the firmware adds for AQL queues only.
-fn scratch_format(gpu: &Properties, wave_lanes: u32) -> u32 {
-    let build = || -> Result<u32, EncodeError> {
-        // The field counts doublings from 8 lanes.
-        let stride = (wave_lanes / 8).ilog2();
-        let common = BufferWord3Gfx9::new()
-            .with_dst_sel_x(registers::SQ_SEL_X)?
-            .with_dst_sel_y(registers::SQ_SEL_Y)?
-            .with_dst_sel_z(registers::SQ_SEL_Z)?
-            .with_dst_sel_w(registers::SQ_SEL_W)?
-            .with_index_stride(stride)?
-            .with_add_tid_enable(true);
-        Ok(if gpu.generation == kfd_abi::Generation::Gfx9 {
-            // ROCr sets bit 19 as GFX8's element size of 4 bytes, and so do all who followed it.
-            let word =
-                common.with_user_vm_enable(true).with_num_format(registers::BUF_NUM_FORMAT_UINT)?;
-            word.with_data_format(registers::BUF_DATA_FORMAT_32)?.into()
-        } else {
-            let word = BufferWord3Gfx10::from_bits(common.into()).with_resource_level(true);
-            let word = word.with_format(registers::GFX10_FORMAT_32_UINT)?;
-            word.with_oob_select(registers::OOB_SELECT_DISABLED)?.into()
-        })
-    };
-    build().expect("each generated value fits its generated field")
 }

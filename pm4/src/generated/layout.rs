@@ -3491,6 +3491,89 @@ pub mod invalidate_tlbs {
         pub control: Control,
     }
 }
+/// PRED_EXEC.
+pub mod pred_exec {
+    use super::*;
+    /// The header's opcode.
+    pub const OPCODE: u32 = 0x23;
+    /// The `control` dword of PRED_EXEC.
+    #[bitfield_struct::bitfield(u32)]
+    #[derive(
+        PartialEq,
+        Eq,
+        Hash,
+        zerocopy::FromBytes,
+        zerocopy::IntoBytes,
+        zerocopy::Immutable,
+        zerocopy::KnownLayout,
+    )]
+    pub struct Control {
+        /// `exec_count`, bits 13:0.
+        #[bits(14, access = RO)]
+        pub exec_count: u32,
+        #[bits(10)]
+        __: u32,
+        /// `virtual_xcc_id_select`, bits 31:24.
+        #[bits(8, access = RO)]
+        pub virtual_xcc_id_select: u32,
+    }
+    impl Control {
+        /// `exec_count`, bits 13:0.
+        pub const EXEC_COUNT: packet::Field = packet::Field::new("exec_count", 0, 14, &[]);
+        /// Sets `exec_count`, if the value fits.
+        #[inline]
+        pub const fn with_exec_count(self, value: u32) -> Result<Self, packet::EncodeError> {
+            match Self::EXEC_COUNT.put(self.0, value as u64) {
+                Ok(bits) => Ok(Self(bits)),
+                Err(error) => Err(error),
+            }
+        }
+        /// `virtual_xcc_id_select`, bits 31:24.
+        pub const VIRTUAL_XCC_ID_SELECT: packet::Field =
+            packet::Field::new("virtual_xcc_id_select", 24, 8, &[]);
+        /// Sets `virtual_xcc_id_select`, if the value fits.
+        #[inline]
+        pub const fn with_virtual_xcc_id_select(
+            self,
+            value: u32,
+        ) -> Result<Self, packet::EncodeError> {
+            match Self::VIRTUAL_XCC_ID_SELECT.put(self.0, value as u64) {
+                Ok(bits) => Ok(Self(bits)),
+                Err(error) => Err(error),
+            }
+        }
+    }
+    impl packet::Dword for Control {
+        const FIELDS: &[packet::Field] = &[Self::EXEC_COUNT, Self::VIRTUAL_XCC_ID_SELECT];
+    }
+    #[cfg(feature = "arbitrary")]
+    impl arbitrary::Arbitrary<'_> for Control {
+        fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
+            packet::fuzzing::dword(u)
+        }
+    }
+
+    /// The fixed part of PRED_EXEC.
+    #[derive(
+        Clone,
+        Copy,
+        Debug,
+        Default,
+        PartialEq,
+        Eq,
+        zerocopy::FromBytes,
+        zerocopy::IntoBytes,
+        zerocopy::Immutable,
+        zerocopy::KnownLayout,
+    )]
+    #[repr(C)]
+    pub struct Layout {
+        /// Dword 0.
+        pub header: Header,
+        /// Dword 1.
+        pub control: Control,
+    }
+}
 /// SET_RESOURCES.
 pub mod set_resources {
     use super::*;

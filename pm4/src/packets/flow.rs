@@ -6,7 +6,7 @@ use kfd_abi::{GpuAddr, Target};
 
 use super::Operand;
 use crate::header::header_of;
-use crate::layout::{Header, cond_exec, indirect_buffer, nop};
+use crate::layout::{Header, cond_exec, indirect_buffer, nop, pred_exec};
 use crate::packet::{Raw, is_conditional_branch, opcode_name};
 
 /// NOP: skips its body. [`pad`](crate::sequence::pad) fills any length.
@@ -140,6 +140,58 @@ impl Describe for CondExec {
 
     fn describe(&self, fields: &mut Fields<'_>) {
         fields.address("address", self.address).dword(self.control).dword(self.count);
+    }
+}
+
+/// PRED_EXEC: only some XCCs execute the next dwords. Every XCC reads the PM4 of an AQL queue, so
+/// what must happen once needs this. AMD's clients send it only to GPUs with several XCCs.
+///
+/// Leave a dispatch and its registers outside it. The driver has each XCC of an AQL queue start only
+/// its share of the workgroups (`compute_tg_chunk_size` in `init_mqd_v9_4_3`).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
+#[non_exhaustive]
+pub struct PredExec {
+    /// Which XCCs, and how many dwords.
+    pub control: pred_exec::Control,
+}
+
+impl PredExec {
+    /// The length of the packet.
+    pub const DWORDS: usize = size_of::<pred_exec::Layout>() / 4;
+
+    /// The most dwords that one packet can guard.
+    pub const MAX_GUARDED_DWORDS: u32 = pred_exec::Control::EXEC_COUNT.max();
+
+    /// Executes the next `dwords` only on the queue's XCCs whose bits are set in `xccs`.
+    #[inline]
+    pub fn new(xccs: u8, dwords: u32) -> Result<Self, EncodeError> {
+        let control = pred_exec::Control::new().with_exec_count(dwords)?;
+        Ok(Self { control: control.with_virtual_xcc_id_select(xccs.into())? })
+    }
+
+    pub(crate) fn parse(raw: Raw<'_>) -> Result<Self, DecodeError> {
+        Ok(Self { control: raw.exact::<pred_exec::Layout>()?.control })
+    }
+}
+
+impl ToLayout for PredExec {
+    type Layout = pred_exec::Layout;
+
+    #[inline]
+    fn layout(&self, _: Target) -> Result<Self::Layout, EncodeError> {
+        let header = header_of::<Self::Layout>(pred_exec::OPCODE, &[])?;
+        Ok(Self::Layout { header, control: self.control })
+    }
+}
+
+impl Describe for PredExec {
+    fn name(&self) -> &'static str {
+        "PRED_EXEC"
+    }
+
+    fn describe(&self, fields: &mut Fields<'_>) {
+        fields.dword(self.control);
     }
 }
 
