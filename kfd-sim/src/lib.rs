@@ -6,12 +6,11 @@ mod driver;
 mod gpu;
 mod hazards;
 mod inject;
-mod journal;
 mod machine;
 mod memory;
 mod node;
 mod os;
-mod report;
+mod reports;
 #[doc(hidden)] // For `kfd sim` and its preloaded library.
 pub mod session;
 mod sim;
@@ -20,5 +19,5 @@ mod sysfs;
 
 pub use builder::{Builder, Driver, Error, GpuOptions};
 pub use inject::{Call, Calls};
-pub use report::{Cause, Class, Report};
-pub use sim::{Census, Sim, Statistics};
+pub use reports::{Cause, Class, Report, Statistics};
+pub use sim::{Census, Sim};

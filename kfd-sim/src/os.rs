@@ -28,7 +28,7 @@ impl Sim {
 
     /// For calls that a client makes as it starts to wait: it has probably just rung a doorbell.
     fn enter_waiting(&self, call: Call) -> Result<(), Errno> {
-        self.enter(call).map(|machine| machine.scheduler.nudge())
+        self.enter(call).map(|machine| machine.gpus.scheduler.nudge())
     }
 }
 
@@ -40,7 +40,7 @@ unsafe impl Os for Sim {
         let Some(path) = sysfs::claim(path) else { return Linux.open(path, mode) };
         let raw = match machine.tree().get(&path)? {
             Entry::Kfd => machine.files.open(File::Kfd, b""),
-            Entry::Render(gpu) if machine.devices[*gpu].node.hidden => Err(Errno::EPERM),
+            Entry::Render(gpu) if machine.gpus.devices[*gpu].node.hidden => Err(Errno::EPERM),
             Entry::Render(gpu) => machine.files.open(File::Render(*gpu), b""),
             Entry::Directory | Entry::Link(_) => Err(Errno::EISDIR),
             _ if mode != OpenMode::Read => Err(Errno::EACCES),

@@ -13,7 +13,7 @@ use crate::builder::Config;
 use crate::gpu::Device;
 use crate::machine::Machine;
 use crate::sync::lock;
-use crate::{Builder, Calls, Cause, Error, Report};
+use crate::{Builder, Calls, Cause, Error, Report, Statistics};
 
 /// A machine with a KFD driver and AMD GPUs, as one process sees it.
 ///
@@ -71,34 +71,6 @@ pub struct Census {
     pub gtt_bytes: u64,
 }
 
-/// The work that all GPUs have done.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Statistics {
-    /// PM4 and SDMA packets, padding included.
-    pub packets: u64,
-    /// Dwords consumed from rings, which leaves out indirect buffers.
-    pub ring_dwords: u64,
-    /// Dispatches started.
-    pub dispatches: u64,
-    /// Workgroups finished.
-    pub workgroups: u64,
-    /// Instructions executed, counted once for each wave.
-    pub wave_instructions: u64,
-    /// The same, times each wave's width.
-    pub lane_instructions: u64,
-    /// Bytes copied or filled by SDMA engines.
-    pub sdma_bytes: u64,
-    /// Bytes copied or filled by compute queues' DMA_DATA packets.
-    pub cp_dma_bytes: u64,
-    /// Packets of either engine that write L2 back.
-    pub l2_write_backs: u64,
-    /// Packets of either engine that invalidate L2.
-    pub l2_invalidations: u64,
-    /// Interrupts raised, dropped ones included.
-    pub interrupts: u64,
-}
-
 impl Sim {
     /// A machine with one typical GPU of `target`, in strict mode.
     ///
@@ -143,8 +115,8 @@ impl Sim {
 
     fn with_gpu(&self, index: usize, action: impl FnOnce(&Machine, &Device)) -> Result<(), Error> {
         let machine = self.machine().map_err(Error::Host)?;
-        let count = machine.devices.len();
-        action(machine, machine.devices.get(index).ok_or(Error::NoSuchGpu { index, count })?);
+        let count = machine.gpus.devices.len();
+        action(machine, machine.gpus.devices.get(index).ok_or(Error::NoSuchGpu { index, count })?);
         Ok(())
     }
 
@@ -157,7 +129,7 @@ impl Sim {
     ///
     /// A cause is reported once for each queue and instruction (or kernel), and 256 times at most.
     pub fn reports(&self) -> Vec<Report> {
-        self.with(|machine| machine.journal.all())
+        self.with(|machine| machine.reports.journal.all())
     }
 
     /// The reports without [`Cause::CallRefused`], which a sound client may meet and handle.
@@ -177,7 +149,7 @@ impl Sim {
 
     /// The work done so far. It includes all that precedes a fence which the caller has seen.
     pub fn statistics(&self) -> Statistics {
-        self.with(|machine| *lock(&machine.statistics))
+        self.with(|machine| *lock(&machine.reports.statistics))
     }
 }
 
@@ -230,23 +202,23 @@ impl Sim {
 
     /// Stops all rings and waves until [`Sim::resume`]. Nothing moves once it has returned.
     pub fn stall(&self) {
-        self.with(|machine| machine.scheduler.stall());
+        self.with(|machine| machine.gpus.scheduler.stall());
     }
 
     /// Ends a stall.
     pub fn resume(&self) {
-        self.with(|machine| machine.scheduler.resume());
+        self.with(|machine| machine.gpus.scheduler.resume());
     }
 
     /// Sets whether interrupts that signal events are lost, as when the driver's buffer is full.
     pub fn drop_interrupts(&self, drop: bool) {
-        self.with(|machine| machine.drops_interrupts.store(drop, SeqCst));
+        self.with(|machine| machine.host.drops_interrupts.store(drop, SeqCst));
     }
 
     /// From now on, raises memory faults and resets at the worst moment: when a wait has its answer
     /// but has not yet returned. An auto-reset event in that wait then loses them.
     pub fn delay_faults(&self) {
-        self.with(|machine| machine.events.delay_faults());
+        self.with(|machine| machine.host.events.delay_faults());
     }
 
     /// Breaks the GPUs' caches: from now on, the packets' action that prevents `hazard` does nothing.
@@ -255,13 +227,17 @@ impl Sim {
     /// [`Cause::MissingRelease`]; any other has no effect.
     pub fn ignore_cache_action(&self, hazard: Cause) {
         self.with(|machine| {
-            machine.devices.iter().for_each(|device| lock(&device.ignored_actions).push(hazard));
+            machine
+                .gpus
+                .devices
+                .iter()
+                .for_each(|device| lock(&device.ignored_actions).push(hazard));
         });
     }
 
     /// From now on, DMA_DATA is a bad packet, as on a GPU whose command processor cannot copy.
     pub fn refuse_cp_dma(&self) {
-        self.with(|machine| machine.refuses_cp_dma.store(true, SeqCst));
+        self.with(|machine| machine.gpus.refuses_cp_dma.store(true, SeqCst));
     }
 
     /// Resets a GPU: hardware exception events fire, and the process's queues there stop for good.
@@ -271,7 +247,7 @@ impl Sim {
     /// If there is no such GPU.
     pub fn reset(&self, gpu: usize) -> Result<(), Error> {
         self.with_gpu(gpu, |machine, device| {
-            machine.raise(device, Report::new(Cause::Reset, "the GPU was reset on request"));
+            machine.gpus.raise(device, Report::new(Cause::Reset, "the GPU was reset on request"));
         })
     }
 
@@ -281,7 +257,9 @@ impl Sim {
     /// 0, so this only suits a client that reads its first position from the write pointer. A PM4
     /// counter passes 2^32 at 2^34 bytes, and an SDMA counter at 2^32.
     pub fn start_rings_at(&self, bytes: u64) {
-        self.with(|machine| machine.first_ring_byte.store(bytes & (u64::MAX >> 1) & !255, Relaxed));
+        self.with(|machine| {
+            machine.gpus.first_ring_byte.store(bytes & (u64::MAX >> 1) & !255, Relaxed)
+        });
     }
 }
 

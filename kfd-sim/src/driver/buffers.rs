@@ -125,8 +125,8 @@ fn user_pages(machine: &Machine, address: u64, size: u64) -> Outcome<Memory> {
     let address = address / PAGE * PAGE;
     require!(size < SYSTEM_MEMORY, ENOMEM, "{size} bytes are more than the system has");
     let range = address..address.saturating_add(size);
-    let is_usable =
-        !machine.cpu_mappings.shows_device_memory(&range) && user::populate(address, size).is_ok();
+    let is_usable = !machine.host.cpu_mappings.shows_device_memory(&range)
+        && user::populate(address, size).is_ok();
     require!(is_usable, EFAULT, "{range:#x?} is not all ordinary, writable memory");
     Ok(Memory::User { address, physical: machine.store.reserve(size)? })
 }
@@ -141,7 +141,7 @@ pub(super) fn allocate(
     let size = args.size.checked_next_multiple_of(PAGE).unwrap_or(0);
     require!(size != 0, EINVAL, "a buffer cannot have {} bytes", args.size);
     for start in [Some(address), has(USERPTR).then_some(args.mmap_offset)].into_iter().flatten() {
-        let is_taken = start != 0 && machine.svm.overlaps(start..start.saturating_add(size));
+        let is_taken = start != 0 && machine.host.svm.overlaps(start..start.saturating_add(size));
         require!(!is_taken, EADDRINUSE, "{start:#x} overlaps a range of shared virtual memory");
     }
     let is_public_vram = has(VRAM) && has(KFD_IOC_ALLOC_MEM_FLAGS_PUBLIC);
@@ -226,7 +226,7 @@ fn map_on(machine: &Machine, device: &Device, handle: u64, buffer: &mut Buffer) 
     let across_pcie = match allocation.memory.domain() {
         Domain::System => !node.apu,
         domain @ (Domain::Vram(owner) | Domain::Io(owner)) => {
-            let owner = &machine.devices[owner].node;
+            let owner = &machine.gpus.devices[owner].node;
             // Registers and doorbells are reached over PCIe even within a hive.
             let is_linked = matches!(domain, Domain::Vram(_)) && owner.shares_hive(node);
             let across_pcie = owner.index != node.index && !is_linked;
@@ -305,13 +305,13 @@ pub(super) fn unmap(machine: &Machine, args: &mut kfd_ioctl_unmap_memory_from_gp
         }
         buffer.mapped_on &= !(1 << gpu);
         device.page_table.remove(address);
-        machine.unmappings.fetch_add(1, SeqCst);
+        machine.gpus.unmappings.fetch_add(1, SeqCst);
         if let Some(queue) = saver {
             let message =
                 "the end of a live queue's save area was unmapped; destroy the queue first";
             let mut report = Report::new(Cause::UnfitQueueBuffer, message).at_address(address);
             report.queue = Some(queue);
-            machine.raise(device, report);
+            machine.gpus.raise(device, report);
         }
         args.n_success += 1;
     }
@@ -370,7 +370,7 @@ pub(super) fn describe(machine: &Machine, args: &mut kfd_ioctl_get_dmabuf_info_a
     let allocation = dma_buf(machine, args.dmabuf_fd)?;
     args.size = allocation.size;
     args.metadata_size = 0;
-    args.gpu_id = machine.devices[allocation.gpu].node.gpu_id;
+    args.gpu_id = machine.gpus.devices[allocation.gpu].node.gpu_id;
     args.flags = match allocation.memory.domain() {
         Domain::Vram(_) => VRAM | allocation.flags & KFD_IOC_ALLOC_MEM_FLAGS_PUBLIC,
         _ => GTT,

@@ -81,7 +81,7 @@ fn kfd_pages(machine: &Machine, offset: u64, len: u64) -> Outcome<Arc<Pages>> {
         KFD_MMAP_TYPE_DOORBELL => &device()?.doorbells,
         KFD_MMAP_TYPE_MMIO => &device()?.hdp.registers,
         KFD_MMAP_TYPE_EVENTS if machine.options().driver < Driver::Latest => {
-            return machine.events.map_page(len);
+            return machine.host.events.map_page(len);
         }
         _ => {
             return refuse(Errno::EINVAL, format!("the driver maps nothing at offset {offset:#x}"));
@@ -141,7 +141,7 @@ pub(crate) unsafe fn mmap(
             Some((id, file)) => {
                 let found = shown(machine, id, file, offset, rounded);
                 let (shown, skipped) = found.map_err(|refusal| refusal.report(machine, "mmap"))?;
-                machine.trace(format_args!("mmap {len:#x} bytes of offset {offset:#x}"));
+                machine.reports.trace(format_args!("mmap {len:#x} bytes of offset {offset:#x}"));
                 backing = Backing::Shared {
                     fd: machine.store.fd(),
                     offset: shown.pages.offset + skipped,
@@ -152,14 +152,14 @@ pub(crate) unsafe fn mmap(
             None => {}
         }
     }
-    let mappings = &machine.cpu_mappings;
+    let mappings = &machine.host.cpu_mappings;
     // Held across the call, or another thread's `munmap` of the same addresses could be recorded late.
     let mut ranges = lock(&mappings.ranges);
     // SAFETY: the caller owns whatever this replaces.
     let address = unsafe { Linux.mmap(placement, len, protection, backing) }?;
     if let Some(Shown { pages, .. }) = &device_memory {
         pages.flushes_when_cpu_mapped.get_or_init(|| match pages.domain {
-            Domain::Vram(gpu) => machine.devices[gpu].hdp.flushes(),
+            Domain::Vram(gpu) => machine.gpus.devices[gpu].hdp.flushes(),
             _ => 0,
         });
         if let Domain::Io(_) = pages.domain {
@@ -194,7 +194,7 @@ pub(crate) unsafe fn munmap(
 
 /// Forgets what `pages` showed, if `call` says that it has taken that away.
 pub(crate) fn unmapping(machine: &Machine, pages: Range<u64>, call: impl FnOnce() -> bool) {
-    let mut ranges = lock(&machine.cpu_mappings.ranges);
+    let mut ranges = lock(&machine.host.cpu_mappings.ranges);
     if call() {
         ranges.remove(pages.clone());
         let lost_queue_buffer = svm::forget(machine, pages);

@@ -46,7 +46,7 @@ pub(crate) fn drm_ioctl(
         Some((DRM_IOCTL_VERSION, _)) => call.run(|args| version(machine, args)),
         Some((DRM_IOCTL_GET_CLIENT, _)) => call.run(client),
         Some((DRM_IOCTL_AMDGPU_INFO, _)) => {
-            call.run(|args| info(machine, &machine.devices[gpu], args))
+            call.run(|args| info(machine, &machine.gpus.devices[gpu], args))
         }
         _ if Request::new(request).group() != Request::new(DRM_IOCTL_VERSION).group() => {
             Err(Errno::ENOTTY)
@@ -149,7 +149,7 @@ fn info(machine: &Machine, device: &Device, args: &mut drm_amdgpu_info) -> Outco
         AMDGPU_INFO_ACCEL_WORKING => answer(1_u32.as_bytes()),
         AMDGPU_INFO_DEV_INFO => answer(device_info(machine, &device.node).as_bytes()),
         AMDGPU_INFO_MEMORY => answer(memory_info(machine, device).as_bytes()),
-        AMDGPU_INFO_TIMESTAMP => answer(machine.gpu_clock().as_bytes()),
+        AMDGPU_INFO_TIMESTAMP => answer(machine.gpus.clock().as_bytes()),
         AMDGPU_INFO_VRAM_USAGE => answer(device.vram.used().as_bytes()),
         AMDGPU_INFO_GTT_USAGE => answer(machine.gtt.used().as_bytes()),
         AMDGPU_INFO_READ_MMR_REG => match args.read_mmr_reg() {

@@ -178,7 +178,7 @@ impl Events {
 /// `kfd_kmap_event_page`.
 fn register_page(machine: &Machine, handle: u64) -> Outcome {
     let mut process = lock(&machine.process);
-    let mut state = lock(&machine.events.state);
+    let mut state = lock(&machine.host.events.state);
     require!(state.page.is_none(), EINVAL, "the process already has an event page");
     process.bind(machine, (handle >> 32) as u32, Errno::ENODEV)?;
     let memory = &process.buffer(machine, handle, Errno::EINVAL)?.allocation.memory;
@@ -201,7 +201,7 @@ pub(super) fn create(machine: &Machine, args: &mut kfd_ioctl_create_event_args) 
         register_page(machine, args.event_page_offset)?;
     }
     args.event_page_offset = 0;
-    let mut state = lock(&machine.events.state);
+    let mut state = lock(&machine.host.events.state);
     state.created += 1;
     let event = Event {
         serial: state.created,
@@ -234,20 +234,20 @@ pub(super) fn create(machine: &Machine, args: &mut kfd_ioctl_create_event_args) 
 }
 
 pub(super) fn destroy(machine: &Machine, args: &mut kfd_ioctl_destroy_event_args) -> Outcome {
-    let mut state = lock(&machine.events.state);
+    let mut state = lock(&machine.host.events.state);
     state.event(args.event_id)?;
     let (list, number) = state.list(args.event_id);
     list.remove(number);
-    machine.events.changed.notify_all();
+    machine.host.events.changed.notify_all();
     Ok(())
 }
 
 pub(super) fn set(machine: &Machine, args: &mut kfd_ioctl_set_event_args) -> Outcome {
-    machine.events.set(args.event_id)
+    machine.host.events.set(args.event_id)
 }
 
 pub(super) fn reset(machine: &Machine, args: &mut kfd_ioctl_reset_event_args) -> Outcome {
-    lock(&machine.events.state).signal_event(args.event_id)?.signalled = false;
+    lock(&machine.host.events.state).signal_event(args.event_id)?.signalled = false;
     Ok(())
 }
 
@@ -331,9 +331,9 @@ pub(super) fn wait(machine: &Machine, args: &mut kfd_ioctl_wait_events_args) -> 
     let entries: Vec<kfd_event_data> = user::get_array(args.events_ptr, count as usize)?;
     let deadline = (args.timeout != u32::MAX)
         .then(|| Instant::now() + Duration::from_millis(args.timeout.into()));
-    machine.scheduler.nudge();
+    machine.gpus.scheduler.nudge();
 
-    let Events { state, changed } = &machine.events;
+    let Events { state, changed } = &machine.host.events;
     let mut state = lock(state);
     let mut waiters = Vec::with_capacity(entries.len());
     let joined = entries
@@ -380,7 +380,7 @@ pub(super) fn wait(machine: &Machine, args: &mut kfd_ioctl_wait_events_args) -> 
         }
     }
     drop(state);
-    consumed.into_iter().for_each(|id| drop(machine.events.set(id)));
+    consumed.into_iter().for_each(|id| drop(machine.host.events.set(id)));
     args.wait_result = result?;
     Ok(())
 }

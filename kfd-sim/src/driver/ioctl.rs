@@ -49,10 +49,10 @@ impl Call<'_> {
             outcome
         })();
         match &outcome {
-            Ok(()) => self.machine.trace(format_args!("{} {args:x?}", A::NAME)),
+            Ok(()) => self.machine.reports.trace(format_args!("{} {args:x?}", A::NAME)),
             Err(refusal) => {
                 let super::Refusal { errno, why, .. } = refusal;
-                self.machine.trace(format_args!("{} {args:x?} = {errno}: {why}", A::NAME));
+                self.machine.reports.trace(format_args!("{} {args:x?} = {errno}: {why}", A::NAME));
             }
         }
         outcome.map_err(|refusal| refusal.report(self.machine, A::NAME))
@@ -61,7 +61,7 @@ impl Call<'_> {
     /// Ends a call that has no handler.
     pub(super) fn fail(&self, outcome: Outcome) -> Result<(), Errno> {
         let name = ioctl_name(self.request);
-        self.machine.trace(format_args!("{name} has no handler"));
+        self.machine.reports.trace(format_args!("{name} has no handler"));
         outcome.map_err(|refusal| refusal.report(self.machine, &name))
     }
 }

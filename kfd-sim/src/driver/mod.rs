@@ -7,6 +7,7 @@ mod cpu_mappings;
 mod drm;
 mod events;
 mod files;
+mod handlers;
 mod ioctl;
 mod queue_buffers;
 mod queues;
@@ -18,6 +19,7 @@ pub(crate) use cpu_mappings::{CpuMappings, mmap, munmap, unmapping};
 pub(crate) use drm::drm_ioctl;
 pub(crate) use events::Events;
 pub(crate) use files::{File, Files, is_inherited};
+pub(crate) use handlers::Handlers;
 pub(crate) use ioctl::{ioctl_name, kfd_ioctl};
 pub(crate) use setup::LAST_ADDRESS;
 pub(crate) use svm::Svm;
@@ -77,7 +79,7 @@ impl Refusal {
         let mut report =
             Report::new(self.cause, format!("{call} gives {}: {}", self.errno, self.why));
         report.errno = Some(self.errno);
-        machine.record(&report);
+        machine.reports.record(&report);
         self.errno
     }
 }

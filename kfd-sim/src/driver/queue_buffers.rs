@@ -128,7 +128,7 @@ fn check_compute(
     let range = address / PAGE * PAGE..address / PAGE * PAGE + total;
     match whole_buffer(device, "save area", address, total) {
         Ok(mapping) => held.others.extend(mapping.handle),
-        Err(_) if machine.svm.is_always_mapped(&device.node, &range) => held.svm = Some(range),
+        Err(_) if machine.host.svm.is_always_mapped(&device.node, &range) => held.svm = Some(range),
         Err(refusal) => {
             return refuse(Errno::EINVAL, refusal.why + ", nor is it in always-mapped SVM");
         }
@@ -215,7 +215,7 @@ pub(super) fn doubt_save_area(
     }
     let mut address = area;
     while address < area + total {
-        let found = machine.translate(device, address).filter(|mapping| mapping.writable);
+        let found = machine.gpus.translate(device, address).filter(|mapping| mapping.writable);
         let Some(mapping) = found else {
             return unfit(address, "not all of that is mapped and writable");
         };

@@ -95,7 +95,7 @@ fn check_xcc(machine: &Machine, device: &Device, percentage: u32) {
     let (xcc, xccs) = (percentage >> 8 & 0xff, device.node.xccs);
     if device.node.chip.has_xccs() && xcc >= xccs {
         let message = format!("the queue is for XCC {xcc}, but the GPU has {xccs}");
-        machine.raise(device, Report::new(Cause::UnfitQueueBuffer, message));
+        machine.gpus.raise(device, Report::new(Cause::UnfitQueueBuffer, message));
     }
 }
 
@@ -143,11 +143,11 @@ pub(super) fn create(machine: &Arc<Machine>, args: &mut kfd_ioctl_create_queue_a
 
     let id = process.queues.next();
     let sdma_engine = sdma_slot.map(|slot| slot.engine);
-    let queue = Queue::new(machine, device, &QueueSetup { id, doorbell, sdma_engine, args });
+    let queue = Queue::new(&machine.gpus, device, &QueueSetup { id, doorbell, sdma_engine, args });
     process.reschedule(device);
-    machine.scheduler.add(machine, queue.clone())?;
+    machine.gpus.scheduler.add(&machine.gpus, queue.clone())?;
     if let Some(range) = &held.svm {
-        machine.svm.count_queue(range, 1);
+        machine.host.svm.count_queue(range, 1);
     }
     let doubt = queue_buffers::doubt(device, args).or_else(|| {
         is_compute
@@ -157,7 +157,7 @@ pub(super) fn create(machine: &Arc<Machine>, args: &mut kfd_ioctl_create_queue_a
     if let Some((address, message)) = doubt {
         let mut report = Report::new(Cause::UnfitQueueBuffer, message).at_address(address);
         report.queue = Some(id);
-        machine.raise(device, report);
+        machine.gpus.raise(device, report);
     }
     if is_compute {
         check_xcc(machine, device, args.queue_percentage);
@@ -173,11 +173,11 @@ pub(super) fn create(machine: &Arc<Machine>, args: &mut kfd_ioctl_create_queue_a
 pub(super) fn destroy(machine: &Machine, args: &mut kfd_ioctl_destroy_queue_args) -> Outcome {
     let mut process = lock(&machine.process);
     let record = process.queue(args.queue_id, Errno::EINVAL)?;
-    machine.scheduler.remove(machine, &record.queue);
+    machine.gpus.scheduler.remove(&machine.gpus, &record.queue);
     if let Some(range) = &record.held.svm {
-        machine.svm.count_queue(range, -1);
+        machine.host.svm.count_queue(range, -1);
     }
-    let device = &machine.devices[record.queue.gpu];
+    let device = &machine.gpus.devices[record.queue.gpu];
     process.queues.remove(args.queue_id);
     process.reschedule(device);
     Ok(())
@@ -189,7 +189,7 @@ pub(super) fn update(machine: &Machine, args: &mut kfd_ioctl_update_queue_args) 
     check_ring(args.queue_percentage, args.queue_priority, ring, &mut args.ring_size)?;
     let mut process = lock(&machine.process);
     let record = process.queue(args.queue_id, Errno::EFAULT)?;
-    let device = &machine.devices[record.queue.gpu];
+    let device = &machine.gpus.devices[record.queue.gpu];
     if ring != 0 && machine.options().driver >= Driver::Linux6_12 {
         let found = queue_buffers::whole_buffer(device, "ring", ring, args.ring_size.into());
         record.held.ring = found.or_else(|refusal| refuse(Errno::EFAULT, refusal.why))?.handle;
@@ -198,7 +198,7 @@ pub(super) fn update(machine: &Machine, args: &mut kfd_ioctl_update_queue_args) 
         check_xcc(machine, device, args.queue_percentage);
     }
     let is_paused = record.queue.update(ring, args.ring_size, args.queue_percentage);
-    machine.scheduler.set_paused(machine, &record.queue, is_paused);
+    machine.gpus.scheduler.set_paused(&machine.gpus, &record.queue, is_paused);
     process.reschedule(device);
     Ok(())
 }
@@ -215,7 +215,7 @@ pub(super) fn set_cu_mask(machine: &Machine, args: &mut kfd_ioctl_set_cu_mask_ar
         user::get_array(args.cu_mask_ptr, bits.min(MAX_CU_MASK_BITS) as usize / 32)?;
     let mut process = lock(&machine.process);
     let queue = &process.queue(args.queue_id, Errno::EFAULT)?.queue;
-    let node = &machine.devices[queue.gpu].node;
+    let node = &machine.gpus.devices[queue.gpu].node;
     let is_paired = words.iter().all(|word| (word ^ word >> 1) & 0x5555_5555 == 0);
     require!(
         is_paired || node.chip.is_gfx9(),
@@ -237,7 +237,7 @@ pub(super) fn allocate_gws(
     let mut process = lock(&machine.process);
     let queue = process.queue(args.queue_id, Errno::EINVAL)?.queue.clone();
     require!(
-        machine.devices[queue.gpu].node.chip.has_gws(),
+        machine.gpus.devices[queue.gpu].node.chip.has_gws(),
         ENODEV,
         "this GPU has no global wave sync"
     );

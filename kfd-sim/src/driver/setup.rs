@@ -74,7 +74,7 @@ pub(super) fn clock_counters(
         let time = clock_gettime(clock);
         time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
     };
-    args.gpu_clock_counter = device_by_id(machine, args.gpu_id).map_or(0, |_| machine.gpu_clock());
+    args.gpu_clock_counter = device_by_id(machine, args.gpu_id).map_or(0, |_| machine.gpus.clock());
     args.cpu_clock_counter = nanoseconds(ClockId::MonotonicRaw);
     args.system_clock_counter = nanoseconds(ClockId::Boottime);
     args.system_clock_freq = 1_000_000_000;
@@ -112,7 +112,7 @@ pub(super) fn apertures(
     args: &mut kfd_ioctl_get_process_apertures_new_args,
 ) -> Outcome {
     let mut all = all_apertures(machine);
-    let (wanted, nodes) = (args.num_of_nodes as usize, machine.devices.len() + 1);
+    let (wanted, nodes) = (args.num_of_nodes as usize, machine.gpus.devices.len() + 1);
     if wanted == 0 {
         args.num_of_nodes = all.len() as u32;
         return Ok(());
@@ -153,7 +153,7 @@ pub(super) fn set_xnack_mode(
     require!(!machine.options().lacks_svm, EPERM, "the kernel was built without SVM");
     let process = lock(&machine.process);
     if args.xnack_enabled < 0 {
-        args.xnack_enabled = machine.xnack.load(SeqCst).into();
+        args.xnack_enabled = machine.host.xnack.load(SeqCst).into();
         return Ok(());
     }
     require!(
@@ -170,7 +170,7 @@ pub(super) fn set_xnack_mode(
             node.target
         );
     }
-    machine.xnack.store(enable, SeqCst);
+    machine.host.xnack.store(enable, SeqCst);
     Ok(())
 }
 
@@ -181,13 +181,13 @@ pub(super) fn runtime_enable(
     let process = lock(&machine.process);
     let enable = args.mode_mask & KFD_RUNTIME_ENABLE_MODE_ENABLE_MASK != 0;
     if enable {
-        require!(!machine.runtime_enabled.load(SeqCst), EBUSY, "a runtime is already enabled");
+        require!(!machine.host.runtime_enabled.load(SeqCst), EBUSY, "a runtime is already enabled");
         require!(
             process.queue_count() == 0,
             EEXIST,
             "the runtime must be enabled before the first queue"
         );
     }
-    machine.runtime_enabled.store(enable, SeqCst);
+    machine.host.runtime_enabled.store(enable, SeqCst);
     Ok(())
 }

@@ -10,7 +10,7 @@ use kfd_abi::ioctl::*;
 use kfd_hal::Errno;
 use rangemap::RangeMap;
 
-use super::{Outcome, device_by_id, refuse, require};
+use super::{Handlers, Outcome, device_by_id, refuse, require};
 use crate::hazards::Caches;
 use crate::machine::Machine;
 use crate::memory::{Mapping, Memory, PAGE, user};
@@ -37,15 +37,15 @@ struct Attributes {
 }
 
 impl Attributes {
-    fn initial(machine: &Machine) -> Self {
-        let able = machine.visible_devices().filter(|device| device.node.svm);
-        let everyone = able.fold(0, |bits, device| bits | 1 << device.node.index);
+    fn initial(host: &Handlers) -> Self {
+        let able = host.config.nodes.iter().filter(|node| node.svm && !node.hidden);
+        let everyone = able.fold(0, |bits, node| bits | 1 << node.index);
         Self {
             preferred: UNDEFINED,
             prefetched: UNDEFINED,
             flags: KFD_IOCTL_SVM_FLAG_HOST_ACCESS | KFD_IOCTL_SVM_FLAG_COHERENT,
             granularity: 9,
-            access: if machine.xnack.load(SeqCst) { everyone } else { 0 },
+            access: if host.xnack.load(SeqCst) { everyone } else { 0 },
             access_in_place: 0,
             queues: 0,
         }
@@ -118,7 +118,7 @@ impl Svm {
     /// What `node` sees at `address`, where it has no buffer object.
     pub(crate) fn translate(
         &self,
-        machine: &Machine,
+        host: &Handlers,
         node: &Node,
         address: u64,
     ) -> Option<Arc<Mapping>> {
@@ -128,9 +128,8 @@ impl Svm {
             // With XNACK, a fault on any ordinary page makes a range for it.
             let page = address / PAGE * PAGE..(address / PAGE * PAGE).checked_add(PAGE)?;
             let is_ordinary =
-                || !machine.cpu_mappings.shows_device_memory(&page) && page.end <= 1 << 47;
-            (machine.xnack.load(SeqCst) && is_ordinary())
-                .then(|| (page, Attributes::initial(machine)))
+                || !host.cpu_mappings.shows_device_memory(&page) && page.end <= 1 << 47;
+            (host.xnack.load(SeqCst) && is_ordinary()).then(|| (page, Attributes::initial(host)))
         })?;
         attributes.admits(node).then(|| {
             Arc::new(Mapping {
@@ -173,13 +172,13 @@ impl Svm {
 
 /// Changing a range's mapping flushes the GPUs' caches.
 fn remap(machine: &Machine) {
-    machine.unmappings.fetch_add(1, SeqCst);
-    machine.devices.iter().map(|device| &device.caches).for_each(Caches::invalidate_l2);
+    machine.gpus.unmappings.fetch_add(1, SeqCst);
+    machine.gpus.devices.iter().map(|device| &device.caches).for_each(Caches::invalidate_l2);
 }
 
 /// Drops the attributes of memory that is gone. Returns its address if a queue needed it.
 pub(super) fn forget(machine: &Machine, range: Range<u64>) -> Option<u64> {
-    let mut ranges = write(&machine.svm.0);
+    let mut ranges = write(&machine.host.svm.0);
     let lost = pieces(&ranges, &range);
     if !lost.is_empty() {
         ranges.remove(range);
@@ -193,15 +192,17 @@ pub(super) fn evict_if(machine: &Machine, lost_save_area: Option<u64>) {
     let Some(address) = lost_save_area else { return };
     for device in machine.visible_devices() {
         let message = "a live queue's save area was unmapped, which stops every queue; destroy the queue first";
-        machine.raise(device, Report::new(Cause::UnfitQueueBuffer, message).at_address(address));
+        machine
+            .gpus
+            .raise(device, Report::new(Cause::UnfitQueueBuffer, message).at_address(address));
         device.evicted.store(true, SeqCst);
     }
 }
 
 fn set(machine: &Machine, range: Range<u64>, changes: &[kfd_ioctl_svm_attribute]) -> Outcome {
-    let mut ranges = write(&machine.svm.0);
+    let mut ranges = write(&machine.host.svm.0);
     let mut parts = pieces(&ranges, &range);
-    parts.extend(ranges.gaps(&range).map(|gap| (gap, Attributes::initial(machine))));
+    parts.extend(ranges.gaps(&range).map(|gap| (gap, Attributes::initial(&machine.host))));
     for (_, attributes) in &mut parts {
         changes.iter().try_for_each(|change| attributes.apply(machine, change))?;
     }
@@ -213,9 +214,9 @@ fn set(machine: &Machine, range: Range<u64>, changes: &[kfd_ioctl_svm_attribute]
 /// `svm_range_get_attr`: an answer is what all parts of the range agree on.
 fn get(machine: &Machine, range: Range<u64>, questions: &mut [kfd_ioctl_svm_attribute]) -> Outcome {
     let mut parts: Vec<_> =
-        pieces(&read(&machine.svm.0), &range).into_iter().map(|(_, part)| part).collect();
+        pieces(&read(&machine.host.svm.0), &range).into_iter().map(|(_, part)| part).collect();
     if parts.is_empty() {
-        parts.push(Attributes::initial(machine));
+        parts.push(Attributes::initial(&machine.host));
     }
     let merge = |field: fn(&Attributes) -> u32, join: fn(u32, u32) -> u32| {
         parts.iter().map(field).reduce(join).unwrap_or(UNDEFINED)
@@ -268,10 +269,13 @@ pub(super) fn ioctl(
     let process = lock(&machine.process);
     let range = start..start.saturating_add(args.size);
     let is_ordinary = user::check_mapped(start, args.size).is_ok()
-        && !machine.cpu_mappings.shows_device_memory(&range);
+        && !machine.host.cpu_mappings.shows_device_memory(&range);
     require!(is_ordinary, EFAULT, "{range:#x?} has a hole or a device mapping");
-    let is_taken =
-        machine.devices.iter().any(|device| device.page_table.overlap(range.clone()).is_some());
+    let is_taken = machine
+        .gpus
+        .devices
+        .iter()
+        .any(|device| device.page_table.overlap(range.clone()).is_some());
     require!(!is_taken, EADDRINUSE, "{range:#x?} overlaps a buffer object");
     match args.op {
         KFD_IOCTL_SVM_OP_SET_ATTR => {

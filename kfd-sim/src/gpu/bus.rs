@@ -61,7 +61,7 @@ impl ShaderBus<'_> {
     }
 
     fn raise(&self, report: Box<Report>) -> Result<(), BusError> {
-        let goes_on = self.port.machine.raise(self.port.device, self.locate(report));
+        let goes_on = self.port.gpus.raise(self.port.device, self.locate(report));
         if goes_on { Ok(()) } else { Err(BusError::Refused) }
     }
 
@@ -155,7 +155,7 @@ impl Bus for ShaderBus<'_> {
             CacheControl::InvalidateInstructions => device.invalidate_instructions(),
             CacheControl::WriteBackL2 => {
                 self.port.forget_writes();
-                device.write_back(self.port.machine, &EVERYWHERE);
+                device.write_back(self.port.gpus, &EVERYWHERE);
             }
             // Scalar stores reach L2 at once.
             CacheControl::WriteBackScalar => {}
@@ -171,7 +171,7 @@ impl Bus for ShaderBus<'_> {
     }
 
     fn clock(&mut self) -> u64 {
-        self.port.machine.gpu_clock()
+        self.port.gpus.clock()
     }
 
     fn global_wave_sync(&mut self, resource: u32, operation: WaveSync) -> Result<bool, BusError> {

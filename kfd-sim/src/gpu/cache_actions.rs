@@ -78,13 +78,13 @@ impl CacheActions {
     }
 
     pub(super) fn apply(&self, turn: &mut Turn<'_>) {
-        let (machine, device) = (turn.port.machine, turn.port.device);
+        let (gpus, device) = (turn.port.gpus, turn.port.device);
         turn.done.l2_write_backs += u64::from(self.write_back.is_some());
         turn.done.l2_invalidations += u64::from(self.l2.is_some());
         let ignored = lock(&device.ignored_actions);
         let works = |prevented: Cause| !ignored.contains(&prevented);
         if let Some(range) = self.write_back.as_ref().filter(|_| works(Cause::MissingRelease)) {
-            device.write_back(machine, range);
+            device.write_back(gpus, range);
         }
         for (level, range, prevented) in [
             (Level::L2, &self.l2, Cause::StaleL2),

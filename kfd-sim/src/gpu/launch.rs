@@ -11,11 +11,11 @@ use std::sync::{Arc, Mutex};
 use kfd_sim_isa::{CodeCache, Dispatch, Halt, Progress, Stop, Workgroup};
 
 use super::Device;
+use super::Gpus;
 use super::bus::ShaderBus;
 use super::port::Port;
 use super::queue::{Place, Queue};
 use crate::hazards::Work;
-use crate::machine::Machine;
 use crate::sync::lock;
 use crate::{Cause, Report};
 
@@ -228,16 +228,16 @@ impl Launch {
     }
 
     /// Runs workgroups for one turn.
-    pub(super) fn run(&self, machine: &Machine, queue: &Queue, worker: &mut Worker) -> Outcome {
-        let device = &machine.devices[queue.gpu];
+    pub(super) fn run(&self, gpus: &Gpus, queue: &Queue, worker: &mut Worker) -> Outcome {
+        let device = &gpus.devices[queue.gpu];
         let capacity = self.capacity(device, queue);
         let Some(first) = lock(&self.residency).take(&self.grid, capacity) else {
             return Outcome::default();
         };
-        worker.code.resize_with(machine.devices.len(), DecodedCode::default);
+        worker.code.resize_with(gpus.devices.len(), DecodedCode::default);
         let code = &mut worker.code[queue.gpu];
         code.prepare(device, self);
-        let mut port = Port::new(machine, device);
+        let mut port = Port::new(gpus, device);
         port.act_for(Some(&self.work));
         let mut bus = ShaderBus {
             port,
@@ -301,14 +301,14 @@ impl Launch {
                     is_over && (residency.next.is_some() || residency.parked.len() > 1);
                 // Under the lock, or another thread could end the dispatch before this is filed.
                 bus.port.publish_writes();
-                let mut total = lock(&machine.statistics);
+                let mut total = lock(&gpus.reports.statistics);
                 total.workgroups += finished;
                 total.wave_instructions += instructions;
                 total.lane_instructions += instructions * u64::from(self.footprint.lanes);
                 drop(total);
                 if residency.live == 0 && residency.next.is_none() {
                     drop(residency);
-                    self.end(machine, device, queue);
+                    self.end(gpus, device, queue);
                 }
             }
         }
@@ -316,22 +316,22 @@ impl Launch {
         outcome
     }
 
-    fn end(&self, machine: &Machine, device: &Device, queue: &Queue) {
+    fn end(&self, gpus: &Gpus, device: &Device, queue: &Queue) {
         device.races.end(&self.work);
         lock(&queue.launches).retain(|launch| !std::ptr::eq(&**launch, self));
         self.has_ended.store(true, SeqCst);
-        machine.scheduler.nudge();
+        gpus.scheduler.nudge();
     }
 }
 
 /// Files a slice's reports and then sends its interrupts, so that whoever wakes finds the reason.
 fn conclude_slice(bus: &mut ShaderBus<'_>, progress: &Progress) {
-    let (machine, device, queue) = (bus.port.machine, bus.port.device, bus.queue);
+    let (gpus, device, queue) = (bus.port.gpus, bus.port.device, bus.queue);
     match progress {
-        Progress::Halted(halt) => machine.record(&bus.locate(halted(halt))),
+        Progress::Halted(halt) => gpus.reports.record(&bus.locate(halted(halt))),
         Progress::Stopped(stop) => {
             if let Some(report) = stopped(stop, bus.failure.take()) {
-                queue.fail(machine, device, bus.locate(report.at_site(&stop.site)));
+                queue.fail(gpus, device, bus.locate(report.at_site(&stop.site)));
             }
         }
         _ => {}
@@ -339,19 +339,20 @@ fn conclude_slice(bus: &mut ShaderBus<'_>, progress: &Progress) {
     for (m0, privileged) in bus.interrupts.drain(..) {
         let causes = u64::from(m0 >> DOORBELL_BITS & ((1 << CAUSE_BITS) - 1));
         let named = (privileged && causes != 0)
-            .then(|| machine.scheduler.find(queue.gpu, m0 & ((1 << DOORBELL_BITS) - 1)));
-        if named.flatten().is_some_and(|named| machine.send_exception(&named, causes)) {
+            .then(|| gpus.scheduler.find(queue.gpu, m0 & ((1 << DOORBELL_BITS) - 1)));
+        if named.flatten().is_some_and(|named| gpus.host.exception(&named, causes)) {
             queue.has_reported.store(true, SeqCst);
         } else {
-            machine.interrupt(m0 & if device.node.chip.gc.0 == 10 { 0x7f_ffff } else { 0xff_ffff });
+            gpus.host
+                .interrupt(m0 & if device.node.chip.gc.0 == 10 { 0x7f_ffff } else { 0xff_ffff });
         }
     }
     // Hardware would hang without a word.
     if matches!(progress, Progress::Halted(_))
-        && machine.options().strict
+        && gpus.options().strict
         && !queue.has_reported.load(SeqCst)
     {
-        machine.hang(device);
+        gpus.hang(device);
     }
 }
 

@@ -1,39 +1,38 @@
-//! The hardware's half: rings, the command processor, SDMA engines, and the workgroup dispatcher.
+//! The hardware's half: rings, the front ends that read them, and the workgroup dispatcher.
+//!
+//! It reaches the driver only through [`Host`].
 
 mod bus;
 mod cache_actions;
-mod command_processor;
-mod data_packets;
+mod device;
+mod front;
 mod launch;
 mod port;
 mod queue;
-mod registers;
 mod ring;
 mod scheduler;
-mod sdma;
 mod symbols;
 mod transfer;
 mod watch;
 mod wave_sync;
 
+pub(crate) use device::Device;
 pub(crate) use queue::{Queue, QueueSetup};
-pub(crate) use scheduler::Scheduler;
 
-use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Instant;
 
+use kfd_abi::ioctl::kfd_memory_exception_failure;
 use kfd_hal::Errno;
-use kfd_sim_isa::TrapHandler;
 
-use crate::hazards::{Caches, Hdp, Races, Unreleased};
-use crate::machine::Machine;
-use crate::memory::{Domain, PAGE, PageTable, Pages, Quota, Store};
-use crate::node::Node;
-use crate::{Cause, Report};
-
-const DOORBELL_BYTES: u64 = 2 * PAGE;
+use crate::builder::{Config, Options};
+use crate::memory::{Mapping, PAGE, Store};
+use crate::node::{CLOCK_KHZ, Node};
+use crate::reports::Reports;
+use crate::{Cause, Class, Report};
+use scheduler::Scheduler;
 
 /// An engine's result: the report is of something that ends the queue.
 type Step<T = ()> = Result<T, Box<Report>>;
@@ -46,56 +45,103 @@ fn not_modelled<T>(what: impl Into<String>) -> Step<T> {
     Err(Report::new(Cause::NotModelled, what))
 }
 
-/// One GPU, as one process has it.
-#[derive(Debug)]
-pub(crate) struct Device {
-    pub(crate) node: Arc<Node>,
-    pub(crate) vram: Arc<Quota>,
-    pub(crate) page_table: PageTable,
-    pub(crate) doorbells: Arc<Pages>,
-    pub(crate) hdp: Hdp,
-    /// The scheduler has been given what `SET_MEMORY_POLICY` fills in.
-    pub(crate) has_memory_policy: AtomicBool,
-    pub(crate) trap_handler: Mutex<Option<TrapHandler>>,
-    /// The process's queues have stopped for good, after a fault or a reset.
-    pub(crate) evicted: AtomicBool,
-    pub(crate) foreign_sdma_queues: AtomicU32,
-    /// The hazards whose cache action has been broken on request.
-    pub(crate) ignored_actions: Mutex<Vec<Cause>>,
-    pub(crate) caches: Caches,
-    races: Races,
-    unreleased: Unreleased,
-    instruction_invalidations: AtomicU64,
+/// What a GPU asks of the driver.
+pub(crate) trait Host: Send + Sync {
+    /// An interrupt that names a signal event.
+    fn interrupt(&self, event_id: u32);
+
+    /// A memory fault, after which the process's queues on that GPU have stopped.
+    fn fault(&self, node: &Node, page: u64, failure: kfd_memory_exception_failure);
+
+    /// Tells the runtime of a queue's exceptions. Returns whether anyone could have heard.
+    fn exception(&self, queue: &Queue, causes: u64) -> bool;
+
+    /// The GPU hangs, and is reset.
+    fn reset(&self, node: &Node);
+
+    /// The shared virtual memory at an address where the GPU has no buffer.
+    fn translate(&self, node: &Node, address: u64) -> Option<Arc<Mapping>>;
 }
 
-impl Device {
-    pub(crate) fn new(node: Arc<Node>, store: &Arc<Store>) -> Result<Self, Errno> {
-        Ok(Self {
-            vram: Quota::new(node.vram),
-            page_table: PageTable::default(),
-            doorbells: store.allocate(DOORBELL_BYTES, Domain::Io(node.index))?,
-            hdp: Hdp::new(store.allocate(PAGE, Domain::Io(node.index))?),
-            has_memory_policy: false.into(),
-            trap_handler: Mutex::new(None),
-            evicted: false.into(),
-            foreign_sdma_queues: 0.into(),
-            ignored_actions: Mutex::default(),
-            caches: Caches::default(),
-            races: Races::default(),
-            unreleased: Unreleased::default(),
-            instruction_invalidations: 0.into(),
-            node,
-        })
+/// A machine's GPUs, and the threads that run them.
+pub(crate) struct Gpus {
+    pub(crate) devices: Vec<Device>,
+    pub(crate) scheduler: Scheduler,
+    /// Counts the times that a GPU lost access to memory, so that engines drop what they cached.
+    pub(crate) unmappings: AtomicU64,
+    pub(crate) refuses_cp_dma: AtomicBool,
+    pub(crate) first_ring_byte: AtomicU64,
+    config: Arc<Config>,
+    host: Arc<dyn Host>,
+    reports: Arc<Reports>,
+    booted: Instant,
+}
+
+impl Gpus {
+    pub(crate) fn new(
+        config: Arc<Config>,
+        store: &Arc<Store>,
+        host: Arc<dyn Host>,
+        reports: Arc<Reports>,
+    ) -> Result<Arc<Self>, Errno> {
+        let devices = config.nodes.iter().map(|node| Device::new(node.clone(), store));
+        Ok(Arc::new(Self {
+            devices: devices.collect::<Result<_, _>>()?,
+            scheduler: Scheduler::default(),
+            unmappings: 0.into(),
+            refuses_cp_dma: false.into(),
+            first_ring_byte: 0.into(),
+            config,
+            host,
+            reports,
+            booted: Instant::now(),
+        }))
     }
 
-    /// Writes back what L2 holds of the GPU addresses `range`. Only now do a peer's bytes set out.
-    fn write_back(&self, machine: &Machine, range: &Range<u64>) {
-        self.unreleased.write_back(range, |run, owner| {
-            machine.devices[owner].hdp.note_peer_write(run, self.node.index);
-        });
+    fn options(&self) -> &Options {
+        &self.config.options
     }
 
-    fn invalidate_instructions(&self) {
-        self.instruction_invalidations.fetch_add(1, SeqCst);
+    /// The buffer or the shared virtual memory that `device` has at `address`.
+    pub(crate) fn translate(&self, device: &Device, address: u64) -> Option<Arc<Mapping>> {
+        device.page_table.find(address).or_else(|| self.host.translate(&device.node, address))
+    }
+
+    /// The GPUs' constant-rate clock. It is never 0, which clients take for "not yet written".
+    pub(crate) fn clock(&self) -> u64 {
+        1 + (self.booted.elapsed().as_nanos() * u128::from(CLOCK_KHZ) / 1_000_000) as u64
+    }
+
+    /// Logs a report and does to `device` what it entails. Returns whether the GPU goes on.
+    pub(crate) fn raise(&self, device: &Device, mut report: Box<Report>) -> bool {
+        let is_hazard = report.class() == Class::Hazard;
+        if is_hazard && self.options().allowed.contains(&report.cause) {
+            return true;
+        }
+        report.gpu = Some(device.node.index);
+        self.reports.record(&report);
+        let mut failure = kfd_memory_exception_failure::default();
+        match report.cause {
+            _ if is_hazard && !self.options().strict => return true,
+            Cause::PageFault | Cause::UseAfterUnmap => failure.NotPresent = 1,
+            Cause::ReadOnly => failure.ReadOnly = 1,
+            // From GFX9 on, the driver never sets `NoExecute`.
+            Cause::NotExecutable => {}
+            _ => {
+                self.hang(device);
+                return false;
+            }
+        }
+        if !device.evicted.swap(true, SeqCst) {
+            let page = report.address.unwrap_or(0) / PAGE * PAGE;
+            self.host.fault(&device.node, page, failure);
+        }
+        false
+    }
+
+    /// Stops the process's queues on `device` for good, and announces a reset.
+    fn hang(&self, device: &Device) {
+        device.evicted.store(true, SeqCst);
+        self.host.reset(&device.node);
     }
 }

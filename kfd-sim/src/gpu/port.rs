@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::Gpus;
 use super::watch::{Hazards, Watch};
 use super::{Device, Step};
 use crate::hazards::{Work, Writes};
-use crate::machine::Machine;
 use crate::memory::{Mapping, PAGE};
 use crate::{Cause, Report};
 
@@ -55,14 +55,8 @@ struct Translations {
 
 impl Translations {
     #[inline(always)]
-    fn find(
-        &mut self,
-        machine: &Machine,
-        device: &Device,
-        address: u64,
-        verb: &str,
-    ) -> Step<&Mapping> {
-        let unmappings = machine.unmappings.load(Relaxed);
+    fn find(&mut self, gpus: &Gpus, device: &Device, address: u64, verb: &str) -> Step<&Mapping> {
+        let unmappings = gpus.unmappings.load(Relaxed);
         if unmappings != self.unmappings {
             self.forget(unmappings);
         }
@@ -77,7 +71,7 @@ impl Translations {
         }
         match entry {
             Some(mapping) => Ok(mapping),
-            None => Ok(entry.insert(walk(machine, device, address, verb)?)),
+            None => Ok(entry.insert(walk(gpus, device, address, verb)?)),
         }
     }
 
@@ -88,9 +82,9 @@ impl Translations {
 }
 
 #[cold]
-fn walk(machine: &Machine, device: &Device, address: u64, verb: &str) -> Step<Arc<Mapping>> {
-    let end = machine.options().address_end();
-    let found = match machine.translate(device, address) {
+fn walk(gpus: &Gpus, device: &Device, address: u64, verb: &str) -> Step<Arc<Mapping>> {
+    let end = gpus.options().address_end();
+    let found = match gpus.translate(device, address) {
         Some(_) if address >= end => {
             let message = format!(
                 "{verb} memory above the GPU's last address, {:#x}; the driver maps it, so check against gpuvm_limit",
@@ -130,23 +124,23 @@ fn user_memory_gone(address: u64) -> Box<Report> {
 
 /// It lasts for one turn, so that it keeps no freed memory alive.
 pub(super) struct Port<'m> {
-    pub(super) machine: &'m Machine,
+    pub(super) gpus: &'m Gpus,
     pub(super) device: &'m Device,
     translations: Translations,
     watch: Watch<'m>,
 }
 
 impl<'m> Port<'m> {
-    pub(super) fn new(machine: &'m Machine, device: &'m Device) -> Self {
+    pub(super) fn new(gpus: &'m Gpus, device: &'m Device) -> Self {
         let watch = Watch {
-            machine,
+            gpus,
             device,
             id: 0,
             work: None,
             writes: Writes::default(),
             hazards: Vec::new(),
         };
-        Self { machine, device, translations: Translations::default(), watch }
+        Self { gpus, device, translations: Translations::default(), watch }
     }
 
     /// Says whose accesses follow: `work`'s, or those of some packet that moves no data.
@@ -177,7 +171,7 @@ impl<'m> Port<'m> {
 
     /// The mapping that holds `address`. `verb` names the access, for the fault if there is none.
     pub(super) fn mapping(&mut self, address: u64, verb: &str) -> Step<&Mapping> {
-        self.translations.find(self.machine, self.device, address, verb)
+        self.translations.find(self.gpus, self.device, address, verb)
     }
 
     #[inline(never)]
@@ -195,7 +189,7 @@ impl<'m> Port<'m> {
     ) -> Step {
         while !bytes.is_empty() {
             let verb = if route == Route::Fetch { "a fetch from" } else { "a read of" };
-            let mapping = self.translations.find(self.machine, self.device, address, verb)?;
+            let mapping = self.translations.find(self.gpus, self.device, address, verb)?;
             if route == Route::Fetch && !mapping.executable {
                 return Err(fault(
                     Cause::NotExecutable,
@@ -219,7 +213,7 @@ impl<'m> Port<'m> {
     pub(super) fn write(&mut self, route: Route, mut address: u64, mut bytes: &[u8]) -> Step {
         while !bytes.is_empty() {
             let mapping = writable(
-                self.translations.find(self.machine, self.device, address, "a write to")?,
+                self.translations.find(self.gpus, self.device, address, "a write to")?,
                 address,
             )?;
             let (run, rest) = bytes.split_at(run_length(mapping, address, bytes.len()));
@@ -242,7 +236,7 @@ impl<'m> Port<'m> {
         new: &dyn Fn(u64) -> u64,
     ) -> Step<u64> {
         let mapping = writable(
-            self.translations.find(self.machine, self.device, address, "an atomic on")?,
+            self.translations.find(self.gpus, self.device, address, "an atomic on")?,
             address,
         )?;
         // On memory that it caches, L2 does the atomic itself.

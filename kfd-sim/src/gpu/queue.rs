@@ -7,14 +7,14 @@ use std::sync::{Arc, Mutex, RwLock};
 
 use kfd_abi::ioctl::*;
 
-use super::command_processor::CommandProcessor;
+use super::Gpus;
+use super::front::CommandProcessor;
+use super::front::SdmaEngine;
 use super::launch::Launch;
 use super::port::Port;
 use super::ring::Ring;
-use super::sdma::SdmaEngine;
 use super::wave_sync::WaveSyncResources;
 use super::{Device, Step};
-use crate::machine::Machine;
 use crate::sync::lock;
 use crate::{Cause, Report, Statistics};
 
@@ -85,7 +85,7 @@ impl Turn<'_> {
         let hazards = std::mem::take(self.port.hazards());
         hazards
             .into_iter()
-            .all(|hazard| self.port.machine.raise(self.port.device, self.locate(hazard)))
+            .all(|hazard| self.port.gpus.raise(self.port.device, self.locate(hazard)))
     }
 
     /// Publishes the read pointer and the counts, as must happen before the host learns of progress.
@@ -93,7 +93,7 @@ impl Turn<'_> {
         self.port.publish_writes();
         if self.done != Statistics::default() {
             let done = std::mem::take(&mut self.done);
-            let mut total = lock(&self.port.machine.statistics);
+            let mut total = lock(&self.port.gpus.reports.statistics);
             total.packets += done.packets;
             total.ring_dwords += done.ring_dwords;
             total.dispatches += done.dispatches;
@@ -112,7 +112,7 @@ impl Turn<'_> {
     }
 
     pub(super) fn trace(&self, packet: &dyn std::fmt::Display) {
-        self.port.machine.trace(format_args!("queue {}: {packet}", self.queue.id));
+        self.port.gpus.reports.trace(format_args!("queue {}: {packet}", self.queue.id));
     }
 }
 
@@ -141,13 +141,13 @@ pub(crate) struct Queue {
 }
 
 impl Queue {
-    pub(crate) fn new(machine: &Machine, device: &Device, setup: &QueueSetup<'_>) -> Arc<Self> {
+    pub(crate) fn new(gpus: &Gpus, device: &Device, setup: &QueueSetup<'_>) -> Arc<Self> {
         let &QueueSetup { id, doorbell, sdma_engine, args } = setup;
         let is_compute = sdma_engine.is_none();
         let mut ring =
-            Ring::new(args, doorbell, !is_compute, machine.first_ring_byte.load(Relaxed) / 4);
+            Ring::new(args, doorbell, !is_compute, gpus.first_ring_byte.load(Relaxed) / 4);
         // Pointers that are not mapped fault as soon as the doorbell rings.
-        let _ = ring.preset(&mut Port::new(machine, device));
+        let _ = ring.preset(&mut Port::new(gpus, device));
         let engine = match sdma_engine {
             None => Engine::Compute(Box::default()),
             Some(number) => Engine::Sdma(SdmaEngine::new(number)),
@@ -177,12 +177,12 @@ impl Queue {
     }
 
     /// Works through packets. Returns whether it got anywhere.
-    pub(super) fn advance(&self, machine: &Machine, device: &Device) -> bool {
+    pub(super) fn advance(&self, gpus: &Gpus, device: &Device) -> bool {
         let (ring, engine) = &mut *lock(&self.front);
         if ring.is_paused {
             return false;
         }
-        let port = Port::new(machine, device);
+        let port = Port::new(gpus, device);
         let mut turn = Turn { port, queue: self, ring, place: None, done: Statistics::default() };
         let mut has_moved = false;
         let outcome = (|| {
@@ -203,27 +203,27 @@ impl Queue {
             turn.publish()
         })();
         if let (true, Err(report)) = (turn.raise_hazards(), outcome) {
-            self.fail(machine, device, turn.locate(report));
+            self.fail(gpus, device, turn.locate(report));
         }
         has_moved
     }
 
     /// Ends the queue over `report`.
-    pub(super) fn fail(&self, machine: &Machine, device: &Device, mut report: Box<Report>) {
+    pub(super) fn fail(&self, gpus: &Gpus, device: &Device, mut report: Box<Report>) {
         self.is_stopped.store(true, SeqCst);
         let exception = match report.cause {
             Cause::BadPacket => EC_QUEUE_PACKET_UNSUPPORTED,
             Cause::BadDispatch => EC_QUEUE_PACKET_DISPATCH_REGISTER_INVALID,
             _ => {
-                machine.raise(device, report);
+                gpus.raise(device, report);
                 return;
             }
         };
         report.gpu = Some(self.gpu);
-        machine.record(&report);
+        gpus.reports.record(&report);
         // A queue that hangs unheard ends in a reset.
-        if !machine.send_exception(self, 1 << (exception - 1)) {
-            machine.hang(device);
+        if !gpus.host.exception(self, 1 << (exception - 1)) {
+            gpus.hang(device);
         }
     }
 }

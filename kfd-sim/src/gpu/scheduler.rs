@@ -13,9 +13,9 @@ use std::time::{Duration, Instant};
 
 use kfd_hal::Errno;
 
+use super::Gpus;
 use super::launch::{Outcome, Worker};
 use super::queue::Queue;
-use crate::machine::Machine;
 use crate::sync::{lock, read, write};
 use crate::{Cause, Report};
 
@@ -48,9 +48,9 @@ impl Scheduler {
     }
 
     /// The caller holds the driver's lock, so no two start the first thread.
-    pub(crate) fn add(&self, machine: &Arc<Machine>, queue: Arc<Queue>) -> Result<(), Errno> {
+    pub(crate) fn add(&self, gpus: &Arc<Gpus>, queue: Arc<Queue>) -> Result<(), Errno> {
         if self.first.get().is_none() {
-            let handle = spawn(machine, true).map_err(|_| Errno::ENOMEM)?;
+            let handle = spawn(gpus, true).map_err(|_| Errno::ENOMEM)?;
             self.first.get_or_init(|| handle.thread().clone());
             lock(&self.threads).insert(0, handle);
         }
@@ -61,20 +61,20 @@ impl Scheduler {
     }
 
     /// Pausing a queue preempts it: when this returns, its waves are saved and touch no memory.
-    pub(crate) fn set_paused(&self, machine: &Machine, queue: &Queue, is_paused: bool) {
+    pub(crate) fn set_paused(&self, gpus: &Gpus, queue: &Queue, is_paused: bool) {
         queue.is_paused.store(is_paused, SeqCst);
         if is_paused {
             drop(write(&queue.gate));
-            machine.devices[queue.gpu].races.end_queue(queue.id);
+            gpus.devices[queue.gpu].races.end_queue(queue.id);
         }
         self.nudge();
     }
 
     /// When it returns, the queue touches memory no more.
-    pub(crate) fn remove(&self, machine: &Machine, queue: &Arc<Queue>) {
+    pub(crate) fn remove(&self, gpus: &Gpus, queue: &Arc<Queue>) {
         queue.is_stopped.store(true, SeqCst);
         drop(write(&queue.gate));
-        let device = &machine.devices[queue.gpu];
+        let device = &gpus.devices[queue.gpu];
         device.races.end_queue(queue.id);
         device.unreleased.end_queue(queue.id);
         let mut queues = lock(&self.queues);
@@ -114,28 +114,28 @@ impl Scheduler {
         }
     }
 
-    fn summon_helpers(&self, machine: &Arc<Machine>) {
+    fn summon_helpers(&self, gpus: &Arc<Gpus>) {
         let mut threads = lock(&self.threads);
-        while threads.len() < machine.options().threads && !self.is_ending.load(SeqCst) {
+        while threads.len() < gpus.options().threads && !self.is_ending.load(SeqCst) {
             // With fewer threads it is only slower.
-            let Ok(handle) = spawn(machine, false) else { break };
+            let Ok(handle) = spawn(gpus, false) else { break };
             threads.push(handle);
         }
         threads.iter().skip(1).for_each(|handle| handle.thread().unpark());
     }
 
     /// Gives every queue a turn. Returns what came of it, and whether any dispatch is under way.
-    fn round(&self, machine: &Machine, worker: &mut Worker, is_first: bool) -> (Outcome, bool) {
+    fn round(&self, gpus: &Gpus, worker: &mut Worker, is_first: bool) -> (Outcome, bool) {
         let (mut total, mut has_launches) = (Outcome::default(), false);
         for queue in self.queues().iter() {
-            let device = &machine.devices[queue.gpu];
+            let device = &gpus.devices[queue.gpu];
             let _turn = read(&queue.gate);
             let may_run = || {
                 ![&self.is_stalled, &queue.is_stopped, &queue.is_paused, &device.evicted]
                     .iter()
                     .any(|flag| flag.load(SeqCst))
             };
-            total.has_moved |= is_first && may_run() && queue.advance(machine, device);
+            total.has_moved |= is_first && may_run() && queue.advance(gpus, device);
 
             // A dispatch gets a turn when those before it get nowhere. Scratch serves one at a time.
             let (mut after, mut is_scratch_taken) = (0, false);
@@ -149,7 +149,7 @@ impl Scheduler {
                 if launch.scratch.is_some() && is_scratch_taken {
                     continue;
                 }
-                let outcome = launch.run(machine, queue, worker);
+                let outcome = launch.run(gpus, queue, worker);
                 is_scratch_taken |= launch.scratch.is_some() && !launch.has_ended();
                 total.has_moved |= outcome.has_moved;
                 total.has_backlog |= outcome.has_backlog;
@@ -161,13 +161,13 @@ impl Scheduler {
         (total, has_launches)
     }
 
-    fn serve(&self, machine: &Arc<Machine>, is_first: bool) {
+    fn serve(&self, gpus: &Arc<Gpus>, is_first: bool) {
         let mut worker = Worker::default();
         let mut idle_since = None;
         while !self.is_ending.load(SeqCst) {
-            let (outcome, has_launches) = self.round(machine, &mut worker, is_first);
+            let (outcome, has_launches) = self.round(gpus, &mut worker, is_first);
             if outcome.has_backlog && is_first {
-                self.summon_helpers(machine);
+                self.summon_helpers(gpus);
             }
             if outcome.has_moved {
                 idle_since = None;
@@ -190,14 +190,14 @@ impl Scheduler {
     }
 }
 
-fn spawn(machine: &Arc<Machine>, is_first: bool) -> std::io::Result<JoinHandle<()>> {
-    let machine = machine.clone();
+fn spawn(gpus: &Arc<Gpus>, is_first: bool) -> std::io::Result<JoinHandle<()>> {
+    let gpus = gpus.clone();
     thread::Builder::new().name("kfd-sim".into()).spawn(move || {
-        machine.options().host.inspect(|host| (host.on_thread_start)());
+        gpus.options().host.inspect(|host| (host.on_thread_start)());
         // Not even a defect of the model may leave a client waiting.
-        if catch_unwind(AssertUnwindSafe(|| machine.scheduler.serve(&machine, is_first))).is_err() {
-            for device in &machine.devices {
-                machine.raise(
+        if catch_unwind(AssertUnwindSafe(|| gpus.scheduler.serve(&gpus, is_first))).is_err() {
+            for device in &gpus.devices {
+                gpus.raise(
                     device,
                     Report::new(Cause::NotModelled, "this work: the software GPU panicked on it"),
                 );

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use super::Device;
+use super::Gpus;
 use super::port::{Route, fault};
 use crate::hazards::{Level, Reader, Work, Writes};
-use crate::machine::Machine;
 use crate::memory::{Domain, Mapping, Pages};
 use crate::{Cause, Report};
 
@@ -39,7 +39,7 @@ fn stale(level: Level, address: u64) -> Box<Report> {
 
 /// What is watched for one dispatch or packet.
 pub(super) struct Watch<'m> {
-    pub(super) machine: &'m Machine,
+    pub(super) gpus: &'m Gpus,
     pub(super) device: &'m Device,
     pub(super) id: u64,
     pub(super) work: Option<Arc<Work>>,
@@ -89,7 +89,7 @@ impl Watch<'_> {
             if self.work.as_ref().is_some_and(|work| work.is_watched()) {
                 self.check_race(mapping, address, len, false);
             }
-            if route == Route::Sdma || self.machine.devices.len() > 1 {
+            if route == Route::Sdma || self.gpus.devices.len() > 1 {
                 self.check_released(route, mapping, address, len);
                 self.check_flushed(mapping, address, len);
             }
@@ -163,7 +163,7 @@ impl Watch<'_> {
         }
         let start = mapping.physical(address);
         let others = self
-            .machine
+            .gpus
             .devices
             .iter()
             .filter(|other| route == Route::Sdma || !std::ptr::eq(*other, self.device));
@@ -194,7 +194,7 @@ impl Watch<'_> {
     /// Follows a write to registers, or to a peer's VRAM, into that GPU's host data path.
     #[cold]
     fn enter_hdp(&self, route: Route, mapping: &Mapping, address: u64, len: u64) {
-        let (devices, start) = (&self.machine.devices, mapping.physical(address));
+        let (devices, start) = (&self.gpus.devices, mapping.physical(address));
         if let Domain::Io(owner) = mapping.memory.domain() {
             devices[owner].hdp.note_register_write(start);
         } else if let Some(owner) = mapping.pcie_peer().filter(|_| route.carries_data()) {

@@ -76,7 +76,7 @@ pub(super) fn write(sim: &Sim, root: &Path) -> io::Result<()> {
             Entry::Link(target) => symlink(target, path)?,
             Entry::Kfd => DeviceNumber::KFD.stamp(&File::create(path)?)?,
             Entry::Render(gpu) => {
-                let minor = machine.devices[*gpu].node.render_minor() as u8;
+                let minor = machine.gpus.devices[*gpu].node.render_minor() as u8;
                 DeviceNumber { major: DeviceNumber::DRM_MAJOR, minor }
                     .stamp(&File::create(path)?)?;
                 let by_number = place(&format!("{DRM_BY_NUMBER}{minor}"));

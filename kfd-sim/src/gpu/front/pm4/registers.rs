@@ -8,12 +8,12 @@ use kfd_pm4::DispatchDirect;
 use kfd_pm4::registers::*;
 use kfd_sim_isa::{Dispatch, DispatchError, Registers};
 
-use super::bus::shader_hazard;
-use super::launch::{Footprint, Grid, Launch, ScratchLayout};
-use super::queue::{Place, Turn};
-use super::symbols::KernelCache;
-use super::{Step, bad_packet, not_modelled};
 use crate::chips::Chip;
+use crate::gpu::bus::shader_hazard;
+use crate::gpu::launch::{Footprint, Grid, Launch, ScratchLayout};
+use crate::gpu::queue::{Place, Turn};
+use crate::gpu::symbols::KernelCache;
+use crate::gpu::{Step, bad_packet, not_modelled};
 use crate::sync::lock;
 use crate::{Cause, Report};
 

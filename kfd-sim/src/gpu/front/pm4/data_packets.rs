@@ -6,11 +6,11 @@ use kfd_pm4::layout::{atomic_mem, cond_write, copy_data, dma_data, wait_reg_mem,
 use kfd_pm4::{AtomicMem, CachePolicy, CondWrite, CopyData, DmaData, WaitRegMem, WriteData};
 use zerocopy::IntoBytes;
 
-use super::port::Route;
-use super::queue::{Pace, Turn};
-use super::transfer::{Atomic, Source, Transfer, aligned, holds};
-use super::{Step, bad_packet, not_modelled};
 use crate::Cause;
+use crate::gpu::port::Route;
+use crate::gpu::queue::{Pace, Turn};
+use crate::gpu::transfer::{Atomic, Source, Transfer, aligned, holds};
+use crate::gpu::{Step, bad_packet, not_modelled};
 
 /// `BIF_BX_PF_GPU_HDP_FLUSH_REQ` and `_DONE`, which every generation has at the same address.
 const HDP_FLUSH_REQUEST: u32 = 0xe26;
@@ -161,9 +161,7 @@ impl DataMover {
                 )?,
                 SrcSel::IMMEDIATE_DATA => packet.src,
                 SrcSel::ATOMIC_RETURN_DATA => self.atomic_result,
-                SrcSel::GPU_CLOCK_COUNT | SrcSel::SYSTEM_CLOCK_COUNT => {
-                    turn.port.machine.gpu_clock()
-                }
+                SrcSel::GPU_CLOCK_COUNT | SrcSel::SYSTEM_CLOCK_COUNT => turn.port.gpus.clock(),
                 other => return not_modelled(format!("a copy from {other:?}")),
             };
             turn.port.write_word(Route::L2, destination, size, value)
@@ -178,7 +176,7 @@ impl DataMover {
         let (destination, bytes) = (packet.dst.get(), command.byte_count());
         let is_plain = (command.sas(), command.das(), command.saic(), command.daic())
             == (Sas::MEMORY, Das::MEMORY, Saic::INCREMENT, Daic::INCREMENT);
-        if turn.port.machine.refuses_cp_dma.load(SeqCst) {
+        if turn.port.gpus.refuses_cp_dma.load(SeqCst) {
             return bad_packet("the command processor's DMA was broken on request");
         } else if !is_plain || control.dst_sel() == DstSel::GDS || control.src_sel() == SrcSel::GDS
         {

@@ -3,6 +3,9 @@
 //! As on hardware, it does not wait for what it starts. Dispatches and releases go into a pipe, and
 //! a release takes effect when it comes out at the other end.
 
+mod data_packets;
+mod registers;
+
 use std::collections::VecDeque;
 use std::sync::Arc;
 
@@ -13,17 +16,17 @@ use kfd_pm4::{
 };
 use zerocopy::IntoBytes;
 
-use super::cache_actions::CacheActions;
-use super::data_packets::DataMover;
-use super::launch::Launch;
-use super::port::Route;
-use super::queue::{Pace, Place, Turn};
-use super::registers::ShaderRegisters;
-use super::symbols::KernelCache;
-use super::transfer::aligned;
-use super::{Step, bad_packet, not_modelled};
+use crate::gpu::cache_actions::CacheActions;
+use crate::gpu::launch::Launch;
+use crate::gpu::port::Route;
+use crate::gpu::queue::{Pace, Place, Turn};
+use crate::gpu::symbols::KernelCache;
+use crate::gpu::transfer::aligned;
+use crate::gpu::{Step, bad_packet, not_modelled};
 use crate::sync::lock;
 use crate::{Cause, Report};
+use data_packets::DataMover;
+use registers::ShaderRegisters;
 
 /// How many dispatches and releases may be under way before the processor waits.
 const PIPE_DEPTH: usize = 128;
@@ -45,7 +48,7 @@ struct Indirect {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct CommandProcessor {
+pub(in crate::gpu) struct CommandProcessor {
     registers: ShaderRegisters,
     kernels: KernelCache,
     data: DataMover,
@@ -59,7 +62,7 @@ pub(super) struct CommandProcessor {
 }
 
 impl CommandProcessor {
-    pub(super) fn step(&mut self, turn: &mut Turn<'_>) -> Step<Pace> {
+    pub(in crate::gpu) fn step(&mut self, turn: &mut Turn<'_>) -> Step<Pace> {
         match self.pipe.front() {
             Some(InPipe::Launch(launch)) if !launch.has_ended() => {}
             Some(_) => return self.retire(turn).map(|()| Pace::Going),
@@ -148,7 +151,7 @@ impl CommandProcessor {
         let decoded =
             Packet::decode(target, buffer).or_else(|error| bad_packet(error.to_string()))?;
         let packet = decoded.packet;
-        if turn.port.machine.is_tracing() && !self.is_retry {
+        if turn.port.gpus.reports.is_tracing() && !self.is_retry {
             turn.trace(&decoded);
         }
         self.is_retry = !self.is_ready(turn, &packet)?;
@@ -264,7 +267,7 @@ impl CommandProcessor {
         else {
             return Ok(());
         };
-        let (machine, device) = (turn.port.machine, turn.port.device);
+        let (gpus, device) = (turn.port.gpus, turn.port.device);
         turn.place = Some(place);
         turn.port.act_for(None);
         CacheActions::from_release(device, packet.event).apply(turn);
@@ -304,14 +307,14 @@ impl CommandProcessor {
             DataSel::SEND_64_BIT_DATA => {
                 turn.port.write_word(Route::Signal, address, 8, packet.data)?
             }
-            _ => turn.port.write_word(Route::Signal, address, 8, machine.gpu_clock())?,
+            _ => turn.port.write_word(Route::Signal, address, 8, gpus.clock())?,
         }
         // `event_interrupt_isr_v9` and `_v11` drop these.
         let chip = device.node.chip;
         let is_dropped = (chip.is_gfx9() && packet.context == 0)
             || (chip.has_mes() && packet.context >> 24 & 1 != 0);
         if interrupts && !is_dropped {
-            machine.interrupt(packet.context);
+            gpus.host.interrupt(packet.context);
         }
         Ok(())
     }

@@ -4,12 +4,12 @@ use kfd_pm4::GcrControl;
 use kfd_sdma::layout::{self, *};
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::cache_actions::CacheActions;
-use super::port::Route;
-use super::queue::{Pace, Place, Turn};
-use super::transfer::{Atomic, Source, Transfer, aligned, holds};
-use super::{Step, bad_packet, not_modelled};
 use crate::Cause;
+use crate::gpu::cache_actions::CacheActions;
+use crate::gpu::port::Route;
+use crate::gpu::queue::{Pace, Place, Turn};
+use crate::gpu::transfer::{Atomic, Source, Transfer, aligned, holds};
+use crate::gpu::{Step, bad_packet, not_modelled};
 use crate::memory::Domain;
 
 /// The longest packet without a payload.
@@ -26,7 +26,7 @@ const FILL_DWORDS: u32 = 2;
 const GCR_USER_SUB_OP: u32 = 1;
 
 #[derive(Debug, Default)]
-pub(super) struct SdmaEngine {
+pub(in crate::gpu) struct SdmaEngine {
     number: u32,
     transfer: Option<(Transfer, Place)>,
     /// The packet at hand was tried before, and has been traced.
@@ -82,11 +82,11 @@ fn name(op: u32) -> Option<&'static str> {
 }
 
 impl SdmaEngine {
-    pub(super) fn new(number: u32) -> Self {
+    pub(in crate::gpu) fn new(number: u32) -> Self {
         Self { number, ..Self::default() }
     }
 
-    pub(super) fn step(&mut self, turn: &mut Turn<'_>) -> Step<Pace> {
+    pub(in crate::gpu) fn step(&mut self, turn: &mut Turn<'_>) -> Step<Pace> {
         if let Some((transfer, place)) = &mut self.transfer {
             turn.place = Some(*place);
             turn.done.sdma_bytes += transfer.step(&mut turn.port)?;
@@ -132,7 +132,7 @@ impl SdmaEngine {
         }
         buffer.truncate(length as usize);
         // Single dwords of padding would drown everything else.
-        if turn.port.machine.is_tracing() && !self.is_retry && length > 1 {
+        if turn.port.gpus.reports.is_tracing() && !self.is_retry && length > 1 {
             trace(turn, buffer);
         }
         if !self.is_retry {
@@ -190,7 +190,7 @@ impl SdmaEngine {
     }
 
     fn execute(&mut self, turn: &mut Turn<'_>, op: u32, dwords: &[u32], place: Place) -> Step {
-        let (machine, device) = (turn.port.machine, turn.port.device);
+        let (gpus, device) = (turn.port.gpus, turn.port.device);
         let begin =
             |name: &str| device.races.begin(turn.queue.id, format!("an SDMA {name}").into());
         match op {
@@ -235,11 +235,11 @@ impl SdmaEngine {
                     join(packet.address_lo, packet.address_hi),
                     8,
                 )?;
-                turn.port.write_word(Route::SdmaSignal, address, 8, machine.gpu_clock())?;
+                turn.port.write_word(Route::SdmaSignal, address, 8, gpus.clock())?;
             }
             trap::OP => {
                 turn.publish()?;
-                machine.interrupt(trap::INT_CONTEXT.get(read::<trap::Layout>(dwords).context));
+                gpus.host.interrupt(trap::INT_CONTEXT.get(read::<trap::Layout>(dwords).context));
             }
             gcr_req::OP if device.node.chip.is_gfx9() => {
                 return bad_packet("SDMA has GCR_REQ only from GFX10 on");
