@@ -64,6 +64,11 @@ KERNEL(draw) {
 
 KERNEL(crash) { __builtin_trap(); }
 
+#if defined(__gfx9_4_generic__) || defined(__gfx942__) || defined(__gfx950__)
+// Bits 3:0 of HW_REG_XCC_ID.
+KERNEL(locate) { out[group()] = __builtin_amdgcn_s_getreg(20 | 3 << 11); }
+#endif
+
 #ifndef __GFX12__
 // Global wave sync, for `value` waves in all.
 KERNEL(arm) { __builtin_amdgcn_ds_gws_init(value - 1, 0); }

@@ -51,6 +51,11 @@ pub trait Bus {
     /// The doorbell id of the queue that the wave came from (10 bits).
     fn doorbell_id(&mut self) -> u32;
 
+    /// The XCC that the wave runs on, as `HW_REG_XCC_ID` has it. The default is 0.
+    fn xcc_id(&mut self) -> u32 {
+        0
+    }
+
     /// The GPU's constant-rate clock, as `s_memrealtime` reads it.
     fn clock(&mut self) -> u64;
 

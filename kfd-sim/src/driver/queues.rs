@@ -10,8 +10,8 @@ use kfd_hal::Errno;
 use super::queue_buffers::{self, Held};
 use super::sdma_slots::{self, Slot};
 use super::setup::LAST_ADDRESS;
-use super::{Outcome, Process, not_modelled, refuse, require};
-use crate::gpu::{Device, Queue, QueueSetup};
+use super::{Outcome, Process, refuse, require};
+use crate::gpu::{Device, Queue, QueueKind, QueueSetup};
 use crate::machine::Machine;
 use crate::memory::user;
 use crate::sync::lock;
@@ -90,9 +90,11 @@ fn check_ring(percentage: u32, priority: u32, ring: u64, size: &mut u32) -> Outc
     Ok(())
 }
 
-/// Bits 15:8 of the percentage choose the XCC, and the driver does not check them.
-fn check_xcc(machine: &Machine, device: &Device, percentage: u32) {
+/// Bits 15:8 of the percentage choose a PM4 queue's XCC, and the driver does not check them.
+fn choose_xcc(machine: &Machine, queue: &Queue, percentage: u32) {
+    let device = &machine.gpus.devices[queue.gpu];
     let (xcc, xccs) = (percentage >> 8 & 0xff, device.node.xccs);
+    queue.confine_to((xcc % xccs) as usize);
     if device.node.chip.has_xccs() && xcc >= xccs {
         let message = format!("the queue is for XCC {xcc}, but the GPU has {xccs}");
         machine.gpus.raise(device, Report::new(Cause::UnfitQueueBuffer, message));
@@ -118,10 +120,9 @@ pub(super) fn create(machine: &Arc<Machine>, args: &mut kfd_ioctl_create_queue_a
         require!(address <= LAST_ADDRESS, EFAULT, "{address:#x} is not a user address");
     }
     let is_compute = match args.queue_type {
-        KFD_IOC_QUEUE_TYPE_COMPUTE => true,
+        KFD_IOC_QUEUE_TYPE_COMPUTE | KFD_IOC_QUEUE_TYPE_COMPUTE_AQL => true,
         KFD_IOC_QUEUE_TYPE_SDMA | KFD_IOC_QUEUE_TYPE_SDMA_XGMI => false,
         KFD_IOC_QUEUE_TYPE_SDMA_BY_ENG_ID if driver >= Driver::Linux6_12 => false,
-        KFD_IOC_QUEUE_TYPE_COMPUTE_AQL => return not_modelled("AQL queues; use a PM4 queue"),
         other => return refuse(Errno::ENOTSUPP, format!("there is no queue type {other}")),
     };
 
@@ -142,8 +143,15 @@ pub(super) fn create(machine: &Arc<Machine>, args: &mut kfd_ioctl_create_queue_a
     }
 
     let id = process.queues.next();
-    let sdma_engine = sdma_slot.map(|slot| slot.engine);
-    let queue = Queue::new(&machine.gpus, device, &QueueSetup { id, doorbell, sdma_engine, args });
+    let kind = match sdma_slot {
+        Some(slot) => QueueKind::Sdma { engine: slot.engine },
+        None if args.queue_type == KFD_IOC_QUEUE_TYPE_COMPUTE_AQL => QueueKind::Aql,
+        None => QueueKind::Pm4,
+    };
+    let queue = Queue::new(&machine.gpus, device, &QueueSetup { id, doorbell, kind, args });
+    if kind == QueueKind::Pm4 {
+        choose_xcc(machine, &queue, args.queue_percentage);
+    }
     process.reschedule(device);
     machine.gpus.scheduler.add(&machine.gpus, queue.clone())?;
     if let Some(range) = &held.svm {
@@ -158,9 +166,6 @@ pub(super) fn create(machine: &Arc<Machine>, args: &mut kfd_ioctl_create_queue_a
         let mut report = Report::new(Cause::UnfitQueueBuffer, message).at_address(address);
         report.queue = Some(id);
         machine.gpus.raise(device, report);
-    }
-    if is_compute {
-        check_xcc(machine, device, args.queue_percentage);
     }
     args.queue_id = id;
     args.doorbell_offset = KFD_MMAP_TYPE_DOORBELL
@@ -194,8 +199,8 @@ pub(super) fn update(machine: &Machine, args: &mut kfd_ioctl_update_queue_args) 
         let found = queue_buffers::whole_buffer(device, "ring", ring, args.ring_size.into());
         record.held.ring = found.or_else(|refusal| refuse(Errno::EFAULT, refusal.why))?.handle;
     }
-    if record.sdma_slot.is_none() {
-        check_xcc(machine, device, args.queue_percentage);
+    if record.sdma_slot.is_none() && !record.queue.is_aql() {
+        choose_xcc(machine, &record.queue, args.queue_percentage);
     }
     let is_paused = record.queue.update(ring, args.ring_size, args.queue_percentage);
     machine.gpus.scheduler.set_paused(&machine.gpus, &record.queue, is_paused);
@@ -224,8 +229,11 @@ pub(super) fn set_cu_mask(machine: &Machine, args: &mut kfd_ioctl_set_cu_mask_ar
     );
     let is_set =
         |bit: &u32| words.get(*bit as usize / 32).is_some_and(|word| word >> (bit % 32) & 1 != 0);
-    let enabled = (0..node.chip.compute_units * node.xccs).filter(is_set).count() as u32;
-    queue.compute_units.store(enabled.div_ceil(node.xccs), SeqCst);
+    // The bits go round the XCCs (`mqd_symmetrically_map_cu_mask`).
+    for (xcc, units) in (0..).zip(&queue.compute_units) {
+        let bits = (0..node.chip.compute_units).map(|unit| unit * node.xccs + xcc);
+        units.store(bits.filter(|bit| xcc < node.xccs && is_set(bit)).count() as u32, SeqCst);
+    }
     Ok(())
 }
 

@@ -43,6 +43,8 @@ pub(super) struct ShaderBus<'b> {
     pub(super) port: Port<'b>,
     pub(super) queue: &'b Queue,
     pub(super) launch: &'b Launch,
+    /// Where the workgroup at hand runs.
+    pub(super) xcc: usize,
     /// Why the last request failed, unless that has been raised already.
     pub(super) failure: Option<Box<Report>>,
     /// `m0`, and whether the wave was privileged. They go out once the slice's reports are filed.
@@ -146,16 +148,20 @@ impl Bus for ShaderBus<'_> {
     }
 
     fn cache_control(&mut self, control: CacheControl) {
-        let device = self.port.device;
+        let (device, xccs) = (self.port.device, self.port.xccs());
+        let invalidate = |levels: &[Level]| {
+            levels.iter().for_each(|&level| device.caches.invalidate(xccs, level))
+        };
         fence(SeqCst);
         match control {
-            CacheControl::InvalidateScalar => device.caches.invalidate(Level::Scalar),
-            CacheControl::InvalidateVector => device.caches.invalidate(Level::Vector),
-            CacheControl::InvalidateL2 => device.caches.invalidate(Level::L2),
-            CacheControl::InvalidateInstructions => device.invalidate_instructions(),
+            CacheControl::InvalidateScalar => invalidate(&[Level::Scalar]),
+            // A kernel's acquire at agent scope.
+            CacheControl::InvalidateVector => invalidate(&[Level::Vector, Level::Sibling]),
+            CacheControl::InvalidateL2 => invalidate(&[Level::L2, Level::Sibling]),
+            CacheControl::InvalidateInstructions => device.invalidate_instructions(xccs),
             CacheControl::WriteBackL2 => {
                 self.port.forget_writes();
-                device.write_back(self.port.gpus, &EVERYWHERE);
+                device.write_back(self.port.gpus, xccs, &EVERYWHERE);
             }
             // Scalar stores reach L2 at once.
             CacheControl::WriteBackScalar => {}
@@ -168,6 +174,10 @@ impl Bus for ShaderBus<'_> {
 
     fn doorbell_id(&mut self) -> u32 {
         self.queue.doorbell
+    }
+
+    fn xcc_id(&mut self) -> u32 {
+        self.xcc as u32
     }
 
     fn clock(&mut self) -> u64 {

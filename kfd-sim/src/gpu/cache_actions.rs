@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use kfd_aql::Scope;
 use kfd_pm4::layout::acquire_mem::CoherControl;
 use kfd_pm4::{GcrControl, ReleaseEvent};
 
@@ -24,6 +25,9 @@ pub(super) struct CacheActions {
     vector: Option<Range<u64>>,
     l2: Option<Range<u64>>,
     write_back: Option<Range<u64>>,
+    /// Whatever firmware does at agent scope so that the XCCs see each other's writes.
+    acquires_siblings: bool,
+    releases_to_siblings: bool,
 }
 
 impl CacheActions {
@@ -39,6 +43,7 @@ impl CacheActions {
             vector: when(control.tcl1_action_ena()),
             l2: when(l2),
             write_back: when(l2 || control.tc_wb_action_ena()),
+            ..Self::default()
         }
     }
 
@@ -55,6 +60,7 @@ impl CacheActions {
             vector: when(vector, control.gl1_range()),
             l2: when(control.gl2_inv(), control.gl2_range()),
             write_back: when(control.gl2_wb(), control.gl2_range()),
+            ..Self::default()
         }
     }
 
@@ -74,29 +80,59 @@ impl CacheActions {
         };
         let [scalar, vector, l2, write_back] =
             [scalar, vector, l2, write_back].map(|is_set| is_set.then_some(EVERYWHERE));
-        Self { instructions: false, scalar, vector, l2, write_back }
+        Self { scalar, vector, l2, write_back, ..Self::default() }
     }
 
+    /// No scope touches the instruction cache: ROCr sends PM4 for that after it loads code.
+    pub(super) fn from_acquire_scope(scope: Scope) -> Self {
+        let from = |least| (scope >= least).then_some(EVERYWHERE);
+        Self {
+            scalar: from(Scope::Agent),
+            vector: from(Scope::Agent),
+            l2: from(Scope::System),
+            acquires_siblings: scope >= Scope::Agent,
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn from_release_scope(scope: Scope) -> Self {
+        Self {
+            write_back: (scope >= Scope::System).then_some(EVERYWHERE),
+            releases_to_siblings: scope >= Scope::Agent,
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn writes_back(&self) -> bool {
+        self.write_back.is_some()
+    }
+
+    /// Acts on the XCCs that execute the packet at hand.
     pub(super) fn apply(&self, turn: &mut Turn<'_>) {
-        let (gpus, device) = (turn.port.gpus, turn.port.device);
+        let (gpus, device, xccs) = (turn.port.gpus, turn.port.device, turn.port.xccs());
         turn.done.l2_write_backs += u64::from(self.write_back.is_some());
         turn.done.l2_invalidations += u64::from(self.l2.is_some());
         let ignored = lock(&device.ignored_actions);
         let works = |prevented: Cause| !ignored.contains(&prevented);
         if let Some(range) = self.write_back.as_ref().filter(|_| works(Cause::MissingRelease)) {
-            device.write_back(gpus, range);
+            device.write_back(gpus, xccs, range);
         }
+        if self.releases_to_siblings && works(Cause::MissingRelease) {
+            device.unreleased.release_to_siblings(device.races.tick());
+        }
+        let siblings = if self.acquires_siblings { Some(EVERYWHERE) } else { self.l2.clone() };
         for (level, range, prevented) in [
             (Level::L2, &self.l2, Cause::StaleL2),
+            (Level::Sibling, &siblings, Cause::StaleL2),
             (Level::Vector, &self.vector, Cause::StaleVectorCache),
             (Level::Scalar, &self.scalar, Cause::StaleScalarCache),
         ] {
             if let Some(range) = range.as_ref().filter(|_| works(prevented)) {
-                device.caches.invalidate_range(level, range);
+                device.caches.invalidate_range(xccs, level, range);
             }
         }
         if self.instructions && works(Cause::StaleInstructionCache) {
-            device.invalidate_instructions();
+            device.invalidate_instructions(xccs);
         }
     }
 }

@@ -10,7 +10,7 @@ use kfd_sim_isa::TrapHandler;
 
 use super::Gpus;
 use crate::Cause;
-use crate::hazards::{Caches, Hdp, Races, Unreleased};
+use crate::hazards::{Caches, Hdp, MAX_XCCS, Races, Unreleased, Xccs};
 use crate::memory::{Domain, PAGE, PageTable, Pages, Quota, Store};
 use crate::node::Node;
 
@@ -35,7 +35,10 @@ pub(crate) struct Device {
     pub(crate) caches: Caches,
     pub(super) races: Races,
     pub(super) unreleased: Unreleased,
-    pub(super) instruction_invalidations: AtomicU64,
+    /// The tick at which each XCC last invalidated its instruction cache.
+    instruction_invalidations: [AtomicU64; MAX_XCCS],
+    /// Decides which XCC gets a queue's first workgroup (`current_logical_xcc_start`).
+    pub(super) compute_queues_made: AtomicU32,
 }
 
 impl Device {
@@ -50,22 +53,29 @@ impl Device {
             evicted: false.into(),
             foreign_sdma_queues: 0.into(),
             ignored_actions: Mutex::default(),
-            caches: Caches::default(),
+            caches: Caches::new(node.xccs),
             races: Races::default(),
             unreleased: Unreleased::default(),
-            instruction_invalidations: 0.into(),
+            instruction_invalidations: Default::default(),
+            compute_queues_made: 0.into(),
             node,
         })
     }
 
     /// Writes back what L2 holds of the GPU addresses `range`. Only now do a peer's bytes set out.
-    pub(super) fn write_back(&self, gpus: &Gpus, range: &Range<u64>) {
-        self.unreleased.write_back(range, |run, owner| {
+    pub(super) fn write_back(&self, gpus: &Gpus, xccs: Xccs, range: &Range<u64>) {
+        self.unreleased.write_back(xccs, range, |run, owner| {
             gpus.devices[owner].hdp.note_peer_write(run, self.node.index);
         });
     }
 
-    pub(super) fn invalidate_instructions(&self) {
-        self.instruction_invalidations.fetch_add(1, SeqCst);
+    pub(super) fn invalidate_instructions(&self, xccs: Xccs) {
+        let tick = self.races.tick();
+        xccs.iter().for_each(|xcc| self.instruction_invalidations[xcc].store(tick, SeqCst));
+    }
+
+    /// A number that changes once all of `xccs` have invalidated their instruction caches.
+    pub(super) fn instruction_epoch(&self, xccs: Xccs) -> u64 {
+        xccs.iter().map(|xcc| self.instruction_invalidations[xcc].load(SeqCst)).min().unwrap_or(0)
     }
 }

@@ -1,9 +1,10 @@
 //! A dispatch under way: handing its workgroups to threads, a slice at a time.
 //!
 //! A workgroup that does not end within its slice stays resident, and others start beside it, up
-//! to what the GPU's compute units hold. So workgroups that wait for each other get on.
+//! to what the compute units hold. So workgroups that wait for each other get on. They go round the
+//! XCCs one by one, and in order: a full XCC holds up the others.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, Mutex};
@@ -15,7 +16,8 @@ use super::Gpus;
 use super::bus::ShaderBus;
 use super::port::Port;
 use super::queue::{Place, Queue};
-use crate::hazards::Work;
+use crate::chips::Chip;
+use crate::hazards::{MAX_XCCS, Work, Xccs};
 use crate::sync::lock;
 use crate::{Cause, Report};
 
@@ -71,7 +73,7 @@ impl Grid {
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct ScratchLayout {
-    /// How many workgroups it holds.
+    /// How many workgroups it holds for each XCC.
     pub(super) slots: u32,
     pub(super) base: Option<u64>,
     pub(super) wave_size: u32,
@@ -93,9 +95,9 @@ pub(super) struct Footprint {
 }
 
 impl Footprint {
-    /// How many such workgroups the queue's compute units hold. With none enabled, none.
-    pub(super) fn capacity(self, device: &Device, queue: &Queue) -> u32 {
-        let (chip, units) = (device.node.chip, queue.compute_units.load(Relaxed));
+    /// How many such workgroups the queue's compute units on `xcc` hold. With none enabled, none.
+    pub(super) fn capacity(self, chip: &Chip, queue: &Queue, xcc: usize) -> u32 {
+        let units = queue.compute_units[xcc].load(Relaxed);
         let simds = chip.simds_per_unit();
         let waves_per_simd = (chip.vgpr_bytes_per_unit() / simds / self.vgpr_bytes_per_wave)
             .min(chip.waves_per_simd());
@@ -105,50 +107,77 @@ impl Footprint {
     }
 }
 
+/// What a dispatch runs, and where.
 #[derive(Debug)]
-struct Resident {
-    workgroup: Box<Workgroup>,
+pub(super) struct Plan {
+    pub(super) dispatch: Arc<Dispatch>,
+    pub(super) grid: Grid,
+    pub(super) footprint: Footprint,
+    pub(super) xccs: Xccs,
+    /// How many places round the XCCs the first workgroup goes.
+    pub(super) first_xcc: u32,
+}
+
+/// Where a workgroup is: its XCC, and its place among those there.
+#[derive(Clone, Copy, Debug)]
+struct Seat {
+    xcc: usize,
     slot: u32,
 }
 
+#[derive(Debug)]
+struct Resident {
+    workgroup: Box<Workgroup>,
+    seat: Seat,
+}
+
+/// A number of workgroups for each XCC.
+type PerXcc = [u32; MAX_XCCS];
+
 #[derive(Debug, Default)]
 struct Residency {
-    /// The next workgroup to start.
+    /// The next workgroup to start, and its XCC.
     next: Option<[u32; 3]>,
+    next_xcc: usize,
     /// Those that have started and are not on a thread, longest waiting first.
     parked: VecDeque<Resident>,
     /// Those that have started and not ended. Halted ones never do.
-    live: u32,
+    live: PerXcc,
     /// The unused slots below the highest that was ever used.
-    free_slots: BTreeSet<u32>,
+    free_slots: [BTreeSet<u32>; MAX_XCCS],
     /// How hard the resident workgroups press for another to start.
     pressure: u32,
 }
 
 enum Next {
-    Start([u32; 3], u32),
+    Start([u32; 3], Seat),
     Resume(Resident),
 }
 
 impl Residency {
-    fn take(&mut self, grid: &Grid, capacity: u32) -> Option<Next> {
+    /// The next workgroup, if there is room for it.
+    fn startable(&self, capacity: &PerXcc) -> Option<[u32; 3]> {
+        self.next.filter(|_| self.live[self.next_xcc] < capacity[self.next_xcc])
+    }
+
+    fn take(&mut self, plan: &Plan, capacity: &PerXcc) -> Option<Next> {
         let is_wanted = self.parked.is_empty() || self.pressure >= BUSY_SLICES_PER_ADMISSION;
-        match self.next.filter(|_| is_wanted && self.live < capacity) {
-            Some(id) => {
-                let slot = self.free_slots.pop_first().unwrap_or(self.live);
-                (self.next, self.live, self.pressure) = (grid.after(id), self.live + 1, 0);
-                Some(Next::Start(id, slot))
-            }
-            None => self.parked.pop_front().map(Next::Resume),
-        }
+        let Some(id) = self.startable(capacity).filter(|_| is_wanted) else {
+            return self.parked.pop_front().map(Next::Resume);
+        };
+        let xcc = self.next_xcc;
+        let slot = self.free_slots[xcc].pop_first().unwrap_or(self.live[xcc]);
+        self.live[xcc] += 1;
+        (self.next, self.next_xcc, self.pressure) = (plan.grid.after(id), plan.xccs.after(xcc), 0);
+        Some(Next::Start(id, Seat { xcc, slot }))
     }
 }
 
 /// What a thread keeps from turn to turn.
 #[derive(Debug, Default)]
 pub(super) struct Worker {
-    /// For each GPU.
-    code: Vec<DecodedCode>,
+    /// For each GPU, and each set of its XCCs that has run a dispatch.
+    code: HashMap<(usize, Xccs), DecodedCode>,
     #[allow(clippy::vec_box, reason = "they move in and out of the queue of parked workgroups")]
     spare: Vec<Box<Workgroup>>,
 }
@@ -162,7 +191,7 @@ struct DecodedCode {
 
 impl DecodedCode {
     fn prepare(&mut self, device: &Device, launch: &Launch) {
-        let invalidations = device.instruction_invalidations.load(SeqCst);
+        let invalidations = device.instruction_epoch(launch.xccs());
         if std::mem::replace(&mut self.invalidations, invalidations) != invalidations {
             self.cache.invalidate();
         } else if launch.work.began > self.newest_launch {
@@ -188,33 +217,25 @@ pub(super) struct Launch {
     pub(super) work: Arc<Work>,
     pub(super) place: Place,
     pub(super) scratch: Option<ScratchLayout>,
-    dispatch: Arc<Dispatch>,
-    grid: Grid,
-    footprint: Footprint,
+    plan: Plan,
     residency: Mutex<Residency>,
     has_ended: AtomicBool,
 }
 
 impl Launch {
     pub(super) fn new(
-        dispatch: Arc<Dispatch>,
-        grid: Grid,
+        plan: Plan,
         scratch: Option<ScratchLayout>,
         work: Arc<Work>,
         place: Place,
-        footprint: Footprint,
     ) -> Arc<Self> {
-        let residency = Mutex::new(Residency { next: Some(grid.start), ..Residency::default() });
-        Arc::new(Self {
-            work,
-            place,
-            scratch,
-            dispatch,
-            grid,
-            footprint,
-            residency,
-            has_ended: false.into(),
-        })
+        let (next, next_xcc) = (Some(plan.grid.start), plan.xccs.round_robin(plan.first_xcc));
+        let residency = Mutex::new(Residency { next, next_xcc, ..Residency::default() });
+        Arc::new(Self { work, place, scratch, plan, residency, has_ended: false.into() })
+    }
+
+    pub(super) fn xccs(&self) -> Xccs {
+        self.plan.xccs
     }
 
     pub(super) fn has_ended(&self) -> bool {
@@ -222,27 +243,39 @@ impl Launch {
     }
 
     /// How many workgroups can be resident.
-    fn capacity(&self, device: &Device, queue: &Queue) -> u32 {
-        let groups = self.footprint.capacity(device, queue);
-        self.scratch.map_or(groups, |scratch| groups.min(scratch.slots.max(1)))
+    fn capacity(&self, device: &Device, queue: &Queue) -> PerXcc {
+        let in_scratch = self.scratch.map_or(u32::MAX, |scratch| scratch.slots.max(1));
+        let mut groups = PerXcc::default();
+        for xcc in self.xccs().iter() {
+            groups[xcc] =
+                self.plan.footprint.capacity(device.node.chip, queue, xcc).min(in_scratch);
+        }
+        groups
+    }
+
+    /// The XCCs' shares of scratch lie one after another.
+    fn scratch_slot(&self, seat: Seat) -> u32 {
+        let before = self.xccs().iter().take_while(|&xcc| xcc < seat.xcc).count() as u32;
+        seat.slot + before * self.scratch.map_or(0, |scratch| scratch.slots)
     }
 
     /// Runs workgroups for one turn.
     pub(super) fn run(&self, gpus: &Gpus, queue: &Queue, worker: &mut Worker) -> Outcome {
         let device = &gpus.devices[queue.gpu];
         let capacity = self.capacity(device, queue);
-        let Some(first) = lock(&self.residency).take(&self.grid, capacity) else {
+        let Some(first) = lock(&self.residency).take(&self.plan, &capacity) else {
             return Outcome::default();
         };
-        worker.code.resize_with(gpus.devices.len(), DecodedCode::default);
-        let code = &mut worker.code[queue.gpu];
+        let code = worker.code.entry((queue.gpu, self.xccs())).or_default();
         code.prepare(device, self);
-        let mut port = Port::new(gpus, device);
+        let mut port = Port::new(gpus, queue);
+        port.act_on(self.xccs());
         port.act_for(Some(&self.work));
         let mut bus = ShaderBus {
             port,
             queue,
             launch: self,
+            xcc: 0,
             failure: None,
             interrupts: Vec::new(),
             has_effect: false,
@@ -254,13 +287,16 @@ impl Launch {
         while let Some(turn) = next.take() {
             let mut resident = match turn {
                 Next::Resume(resident) => resident,
-                Next::Start(id, slot) => {
+                Next::Start(id, seat) => {
                     let mut workgroup = worker.spare.pop().unwrap_or_default();
-                    workgroup.start(&self.dispatch, id, self.grid.size(id), slot);
+                    let Plan { dispatch, grid, .. } = &self.plan;
+                    workgroup.start(dispatch, id, grid.size(id), self.scratch_slot(seat));
                     bus.has_effect = true;
-                    Resident { workgroup, slot }
+                    Resident { workgroup, seat }
                 }
             };
+            let Seat { xcc, slot } = resident.seat;
+            bus.xcc = xcc;
             let before = resident.workgroup.instructions();
             let progress = resident.workgroup.run(&mut bus, &mut code.cache, SLICE);
             instructions += resident.workgroup.instructions() - before;
@@ -280,8 +316,8 @@ impl Launch {
                     if worker.spare.len() < MAX_SPARE_WORKGROUPS {
                         worker.spare.push(resident.workgroup);
                     }
-                    residency.live -= 1;
-                    residency.free_slots.insert(resident.slot);
+                    residency.live[xcc] -= 1;
+                    residency.free_slots[xcc].insert(slot);
                 }
                 Progress::Running | Progress::Waiting => {
                     let pressure =
@@ -291,10 +327,10 @@ impl Launch {
                 }
                 Progress::Halted(_) | Progress::Stopped(_) => {}
             }
-            let is_stuck = idlers >= residency.parked.len().max(1)
-                && (residency.next.is_none() || residency.live >= capacity);
+            let is_stuck =
+                idlers >= residency.parked.len().max(1) && residency.startable(&capacity).is_none();
             if !is_over && !is_stuck {
-                next = residency.take(&self.grid, capacity);
+                next = residency.take(&self.plan, &capacity);
             }
             if next.is_none() {
                 outcome.has_backlog =
@@ -304,9 +340,9 @@ impl Launch {
                 let mut total = lock(&gpus.reports.statistics);
                 total.workgroups += finished;
                 total.wave_instructions += instructions;
-                total.lane_instructions += instructions * u64::from(self.footprint.lanes);
+                total.lane_instructions += instructions * u64::from(self.plan.footprint.lanes);
                 drop(total);
-                if residency.live == 0 && residency.next.is_none() {
+                if residency.live == PerXcc::default() && residency.next.is_none() {
                     drop(residency);
                     self.end(gpus, device, queue);
                 }
@@ -331,7 +367,7 @@ fn conclude_slice(bus: &mut ShaderBus<'_>, progress: &Progress) {
         Progress::Halted(halt) => gpus.reports.record(&bus.locate(halted(halt))),
         Progress::Stopped(stop) => {
             if let Some(report) = stopped(stop, bus.failure.take()) {
-                queue.fail(gpus, device, bus.locate(report.at_site(&stop.site)));
+                queue.fail(gpus, bus.locate(report.at_site(&stop.site)), None);
             }
         }
         _ => {}

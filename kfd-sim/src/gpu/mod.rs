@@ -5,6 +5,7 @@
 mod bus;
 mod cache_actions;
 mod device;
+mod dispatch;
 mod front;
 mod launch;
 mod port;
@@ -17,7 +18,7 @@ mod watch;
 mod wave_sync;
 
 pub(crate) use device::Device;
-pub(crate) use queue::{Queue, QueueSetup};
+pub(crate) use queue::{Queue, QueueKind, QueueSetup};
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;

@@ -5,8 +5,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::Gpus;
 use super::watch::{Hazards, Watch};
-use super::{Device, Step};
-use crate::hazards::{Work, Writes};
+use super::{Device, Queue, Step};
+use crate::hazards::{Work, Writes, Xccs};
 use crate::memory::{Mapping, PAGE};
 use crate::{Cause, Report};
 
@@ -30,7 +30,7 @@ pub(super) enum Route {
     SdmaSignal,
     /// A flag that is coherent with the host, and that L2 hears of.
     SystemSignal,
-    /// Scratch, ring pointers and the model's own lookups, which have no hazards.
+    /// Scratch, ring pointers, AQL's signals and the model's own lookups, which have no hazards.
     Unwatched,
 }
 
@@ -131,11 +131,14 @@ pub(super) struct Port<'m> {
 }
 
 impl<'m> Port<'m> {
-    pub(super) fn new(gpus: &'m Gpus, device: &'m Device) -> Self {
+    pub(super) fn new(gpus: &'m Gpus, queue: &Queue) -> Self {
+        let device = &gpus.devices[queue.gpu];
         let watch = Watch {
             gpus,
             device,
             id: 0,
+            xccs: queue.xccs(),
+            is_aql: queue.is_aql(),
             work: None,
             writes: Writes::default(),
             hazards: Vec::new(),
@@ -148,6 +151,15 @@ impl<'m> Port<'m> {
         self.publish_writes();
         self.watch.id = work.map_or_else(|| self.device.races.tick(), |work| work.began);
         self.watch.work = work.cloned();
+    }
+
+    /// Says through whose caches the accesses that follow go.
+    pub(super) fn act_on(&mut self, xccs: Xccs) {
+        self.watch.xccs = xccs;
+    }
+
+    pub(super) fn xccs(&self) -> Xccs {
+        self.watch.xccs
     }
 
     /// Hands the GPU the list of what this port has left in L2.
@@ -241,7 +253,11 @@ impl<'m> Port<'m> {
         )?;
         // On memory that it caches, L2 does the atomic itself.
         let crosses_pcie = mapping.across_pcie && (!mapping.cached || route != Route::Signal);
-        if crosses_pcie && !(pcie_has_it && self.device.node.pcie_atomics) {
+        // Firmware changes its signals even where the link has no atomics (`no_atomic_fw_version`).
+        if crosses_pcie
+            && route != Route::Unwatched
+            && !(pcie_has_it && self.device.node.pcie_atomics)
+        {
             let message = match self.device.node.pcie_atomics {
                 true => {
                     "PCIe carries only integer add, swap and compare-and-swap, so this atomic is lost"

@@ -2,36 +2,44 @@
 
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32};
 use std::sync::{Arc, Mutex, RwLock};
 
-use kfd_abi::ioctl::*;
+use kfd_abi::ioctl::kfd_ioctl_create_queue_args;
 
 use super::Gpus;
-use super::front::CommandProcessor;
 use super::front::SdmaEngine;
+use super::front::{CommandProcessor, Notice, PacketError, PacketProcessor, QueueState};
 use super::launch::Launch;
 use super::port::Port;
 use super::ring::Ring;
 use super::wave_sync::WaveSyncResources;
 use super::{Device, Step};
+use crate::hazards::{MAX_XCCS, Xccs};
 use crate::sync::lock;
 use crate::{Cause, Report, Statistics};
 
 /// How many steps an engine takes before other queues and the waves have their turn.
 const STEPS_PER_TURN: u32 = 4096;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum QueueKind {
+    Pm4,
+    Aql,
+    Sdma { engine: u32 },
+}
+
 pub(crate) struct QueueSetup<'a> {
     pub(crate) id: u32,
     pub(crate) doorbell: u32,
-    /// `None` for a compute queue.
-    pub(crate) sdma_engine: Option<u32>,
+    pub(crate) kind: QueueKind,
     pub(crate) args: &'a kfd_ioctl_create_queue_args,
 }
 
 #[derive(Debug)]
 enum Engine {
-    Compute(Box<CommandProcessor>),
+    Pm4(Box<CommandProcessor>),
+    Aql(Box<PacketProcessor>),
     Sdma(SdmaEngine),
 }
 
@@ -70,6 +78,8 @@ pub(super) struct Turn<'t> {
     pub(super) ring: &'t mut Ring,
     /// The packet at hand.
     pub(super) place: Option<Place>,
+    /// What firmware calls the failure that a step is about to return.
+    pub(super) error: Option<PacketError>,
     pub(super) done: Statistics,
 }
 
@@ -123,8 +133,12 @@ pub(crate) struct Queue {
     pub(crate) gpu: usize,
     pub(crate) doorbell: u32,
     pub(crate) save_area: u64,
-    /// How many compute units of its XCC the mask enables.
-    pub(crate) compute_units: AtomicU32,
+    /// `None` unless it is an AQL queue.
+    state: Option<QueueState>,
+    xccs: AtomicU8,
+    pub(super) first_xcc: u32,
+    /// How many compute units of each XCC the mask enables.
+    pub(crate) compute_units: [AtomicU32; MAX_XCCS],
     pub(crate) wave_sync: Mutex<Option<WaveSyncResources>>,
     pub(super) has_eop_buffer: bool,
     /// It was destroyed, or met a packet that it cannot get past.
@@ -142,22 +156,24 @@ pub(crate) struct Queue {
 
 impl Queue {
     pub(crate) fn new(gpus: &Gpus, device: &Device, setup: &QueueSetup<'_>) -> Arc<Self> {
-        let &QueueSetup { id, doorbell, sdma_engine, args } = setup;
-        let is_compute = sdma_engine.is_none();
-        let mut ring =
-            Ring::new(args, doorbell, !is_compute, gpus.first_ring_byte.load(Relaxed) / 4);
-        // Pointers that are not mapped fault as soon as the doorbell rings.
-        let _ = ring.preset(&mut Port::new(gpus, device));
-        let engine = match sdma_engine {
-            None => Engine::Compute(Box::default()),
-            Some(number) => Engine::Sdma(SdmaEngine::new(number)),
+        let &QueueSetup { id, doorbell, kind, args } = setup;
+        let is_compute = !matches!(kind, QueueKind::Sdma { .. });
+        let ring = Ring::new(args, doorbell, kind, gpus.first_ring_byte.load(Relaxed) / 4);
+        let state = QueueState::around(args.read_pointer_address);
+        let engine = match kind {
+            QueueKind::Pm4 => Engine::Pm4(Box::default()),
+            QueueKind::Aql => Engine::Aql(PacketProcessor::new(state).into()),
+            QueueKind::Sdma { engine } => Engine::Sdma(SdmaEngine::new(engine)),
         };
-        Arc::new(Self {
+        let queue = Arc::new(Self {
             id,
             gpu: device.node.index,
             doorbell,
             save_area: if is_compute { args.ctx_save_restore_address } else { 0 },
-            compute_units: device.node.chip.compute_units.into(),
+            state: (kind == QueueKind::Aql).then_some(state),
+            xccs: Xccs::first(device.node.xccs).0.into(),
+            first_xcc: device.compute_queues_made.fetch_add(is_compute.into(), SeqCst),
+            compute_units: std::array::from_fn(|_| device.node.chip.compute_units.into()),
             wave_sync: Mutex::new(None),
             has_eop_buffer: args.eop_buffer_address != 0,
             is_stopped: false.into(),
@@ -166,7 +182,24 @@ impl Queue {
             gate: RwLock::new(()),
             launches: Mutex::default(),
             front: Mutex::new((ring, engine)),
-        })
+        });
+        // Pointers that are not mapped fault as soon as the doorbell rings.
+        let _ = lock(&queue.front).0.preset(&mut Port::new(gpus, &queue));
+        queue
+    }
+
+    pub(crate) fn is_aql(&self) -> bool {
+        self.state.is_some()
+    }
+
+    /// The XCCs that read its ring.
+    pub(super) fn xccs(&self) -> Xccs {
+        Xccs(self.xccs.load(Relaxed))
+    }
+
+    /// A PM4 queue drives one XCC.
+    pub(crate) fn confine_to(&self, xcc: usize) {
+        self.xccs.store(Xccs::only(xcc).0, SeqCst);
     }
 
     /// Returns whether the queue is now paused.
@@ -182,8 +215,9 @@ impl Queue {
         if ring.is_paused {
             return false;
         }
-        let port = Port::new(gpus, device);
-        let mut turn = Turn { port, queue: self, ring, place: None, done: Statistics::default() };
+        let port = Port::new(gpus, self);
+        let mut turn =
+            Turn { port, queue: self, ring, place: None, error: None, done: Statistics::default() };
         let mut has_moved = false;
         let outcome = (|| {
             turn.ring.poll(&mut turn.port)?;
@@ -192,7 +226,8 @@ impl Queue {
                     break;
                 }
                 let pace = match engine {
-                    Engine::Compute(processor) => processor.step(&mut turn)?,
+                    Engine::Pm4(processor) => processor.step(&mut turn)?,
+                    Engine::Aql(processor) => processor.step(&mut turn)?,
                     Engine::Sdma(engine) => engine.step(&mut turn)?,
                 };
                 has_moved |= pace != Pace::Blocked;
@@ -203,26 +238,33 @@ impl Queue {
             turn.publish()
         })();
         if let (true, Err(report)) = (turn.raise_hazards(), outcome) {
-            self.fail(gpus, device, turn.locate(report));
+            self.fail(gpus, turn.locate(report), turn.error);
         }
         has_moved
     }
 
     /// Ends the queue over `report`.
-    pub(super) fn fail(&self, gpus: &Gpus, device: &Device, mut report: Box<Report>) {
+    pub(super) fn fail(&self, gpus: &Gpus, mut report: Box<Report>, error: Option<PacketError>) {
+        let device = &gpus.devices[self.gpu];
         self.is_stopped.store(true, SeqCst);
-        let exception = match report.cause {
-            Cause::BadPacket => EC_QUEUE_PACKET_UNSUPPORTED,
-            Cause::BadDispatch => EC_QUEUE_PACKET_DISPATCH_REGISTER_INVALID,
+        let error = error.unwrap_or(match report.cause {
+            Cause::BadPacket => PacketError::Unsupported,
+            Cause::BadDispatch => PacketError::Registers,
             _ => {
                 gpus.raise(device, report);
                 return;
             }
-        };
+        });
         report.gpu = Some(self.gpu);
         gpus.reports.record(&report);
-        // A queue that hangs unheard ends in a reset.
-        if !gpus.host.exception(self, 1 << (exception - 1)) {
+        // Before RUNTIME_ENABLE, an AQL queue has its inactive signal. A queue that hangs unheard
+        // ends in a reset.
+        let notify = |state: QueueState| {
+            state.notify(&mut Port::new(gpus, self), Notice::Error(error)) == Ok(true)
+        };
+        if !gpus.host.exception(self, 1 << (error.exception() - 1))
+            && !self.state.is_some_and(notify)
+        {
             gpus.hang(device);
         }
     }

@@ -3,18 +3,21 @@
 use std::sync::atomic::Ordering::SeqCst;
 
 use kfd_abi::ioctl::kfd_ioctl_create_queue_args;
+use kfd_aql::PACKET_DWORDS;
 use zerocopy::IntoBytes;
 
-use super::Step;
 use super::port::{Port, Route};
+use super::{QueueKind, Step};
 use crate::Cause;
+
+const SLOT_DWORDS: u64 = PACKET_DWORDS as u64;
 
 /// Positions count dwords, and never wrap.
 #[derive(Debug)]
 pub(super) struct Ring {
     base: u64,
     dwords: u64,
-    is_sdma: bool,
+    kind: QueueKind,
     pub(super) is_paused: bool,
     doorbell: u32,
     read_pointer: u64,
@@ -24,6 +27,8 @@ pub(super) struct Ring {
     /// The next dword to read, and the end of what was submitted.
     pub(super) position: u64,
     end: u64,
+    /// The end of the AQL packets that have completed.
+    given_back: u64,
     /// What the read pointer in memory stands for.
     published: u64,
 }
@@ -32,13 +37,13 @@ impl Ring {
     pub(super) fn new(
         args: &kfd_ioctl_create_queue_args,
         doorbell: u32,
-        is_sdma: bool,
+        kind: QueueKind,
         position: u64,
     ) -> Self {
         let mut ring = Self {
             base: 0,
             dwords: 0,
-            is_sdma,
+            kind,
             is_paused: false,
             doorbell,
             read_pointer: args.read_pointer_address,
@@ -46,9 +51,11 @@ impl Ring {
             last_rung: 0,
             position,
             end: position,
+            given_back: position,
             published: 0,
         };
-        ring.last_rung = position * ring.units_per_dword();
+        // An AQL doorbell names the last packet, so the first to ring it stores 0.
+        ring.last_rung = ring.in_units(position).wrapping_sub((kind == QueueKind::Aql).into());
         ring.place(args.ring_base_address, args.ring_size, args.queue_percentage);
         ring
     }
@@ -59,16 +66,28 @@ impl Ring {
         self.is_paused = base == 0 || percentage & 0xff == 0;
     }
 
+    fn is_sdma(&self) -> bool {
+        matches!(self.kind, QueueKind::Sdma { .. })
+    }
+
+    /// A position as the write pointer has it.
+    fn in_units(&self, position: u64) -> u64 {
+        match self.kind {
+            QueueKind::Aql => position / SLOT_DWORDS,
+            _ => position.wrapping_mul(self.units_per_dword()),
+        }
+    }
+
     /// The write pointer and the doorbell count bytes for SDMA, and dwords for PM4.
     fn units_per_dword(&self) -> u64 {
-        if self.is_sdma { 4 } else { 1 }
+        if self.is_sdma() { 4 } else { 1 }
     }
 
     /// Sets the doorbell and, unless the ring starts at 0, the pointers.
     pub(super) fn preset(&mut self, port: &mut Port<'_>) -> Step {
         port.device.doorbells.word(self.doorbell).store(self.last_rung, SeqCst);
         if self.position != 0 {
-            port.write_word(Route::Unwatched, self.write_pointer, 8, self.last_rung)?;
+            port.write_word(Route::Unwatched, self.write_pointer, 8, self.in_units(self.position))?;
         }
         self.publish(port)
     }
@@ -93,9 +112,11 @@ impl Ring {
         let before = std::mem::replace(&mut self.last_rung, rung);
         if rung == before {
             return Ok(());
+        } else if self.kind == QueueKind::Aql {
+            return self.take_on_packets(port, rung);
         }
         let (end, units) =
-            (rung / self.units_per_dword(), if self.is_sdma { "bytes" } else { "dwords" });
+            (rung / self.units_per_dword(), if self.is_sdma() { "bytes" } else { "dwords" });
         let in_memory = port.read_word(Route::Unwatched, self.write_pointer, 8)?;
         let mut wrong = |message| port.hazard(Cause::WrongWritePointer, message);
         if end < self.end {
@@ -118,7 +139,7 @@ impl Ring {
                 "{pending} dwords are pending in a ring of {dwords}, where one must stay free; wait for room, and count in {units}"
             );
             port.hazard(Cause::RingOverrun, message);
-        } else if self.is_sdma
+        } else if self.is_sdma()
             && port.device.node.chip.pads_sdma_submissions()
             && !rung.is_multiple_of(256)
         {
@@ -128,6 +149,30 @@ impl Ring {
         self.end = end;
         self.position = self.position.max(end.saturating_sub(self.dwords));
         Ok(())
+    }
+
+    /// Producers ring in any order, and one's value may hide another's. So any ring stands for all
+    /// the slots that are claimed by then, and each waits for its header.
+    fn take_on_packets(&mut self, port: &mut Port<'_>, rung: u64) -> Step {
+        let claimed = port.read_word(Route::Unwatched, self.write_pointer, 8)?;
+        if rung >= claimed {
+            let message = format!(
+                "the doorbell names packet {rung}, but the write index is {claimed}; raise the index first, and ring with the last packet's own"
+            );
+            port.hazard(Cause::WrongWritePointer, message);
+        }
+        self.end = self.end.max(claimed.saturating_mul(SLOT_DWORDS));
+        Ok(())
+    }
+
+    /// The address of the next AQL packet, unless that slot still holds one from the last lap.
+    pub(super) fn next_slot(&self) -> Option<u64> {
+        let is_due = self.pending() > 0 && self.position - self.given_back < self.dwords;
+        is_due.then(|| self.base + self.offset() * 4)
+    }
+
+    pub(super) fn give_back_slot(&mut self) {
+        self.given_back += SLOT_DWORDS;
     }
 
     /// Reads from the position on, without consuming anything.
@@ -141,7 +186,7 @@ impl Ring {
 
     /// Notes that the next packet needs more than was submitted. Hardware waits for the rest.
     pub(super) fn cut_short(&self, port: &mut Port<'_>, needed: u64) {
-        let units = if self.is_sdma { "bytes" } else { "dwords" };
+        let units = if self.is_sdma() { "bytes" } else { "dwords" };
         let message = format!(
             "the doorbell ends {} dwords into a packet of {needed}; it counts {units}",
             self.pending()
@@ -149,19 +194,16 @@ impl Ring {
         port.hazard(Cause::WrongWritePointer, message);
     }
 
-    /// Writes the read pointer: bytes in 64 bits for SDMA, a dword offset in 32 bits for PM4.
+    /// Writes the read pointer: a dword offset in 32 bits for PM4, and otherwise a count in 64.
     pub(super) fn publish(&mut self, port: &mut Port<'_>) -> Step {
-        if std::mem::replace(&mut self.published, self.position) == self.position {
+        let done = if self.kind == QueueKind::Aql { self.given_back } else { self.position };
+        if std::mem::replace(&mut self.published, done) == done {
             return Ok(());
         }
-        match self.is_sdma {
-            true => port.write_word(
-                Route::Unwatched,
-                self.read_pointer,
-                8,
-                self.position.wrapping_mul(4),
-            ),
-            false => port.write_word(Route::Unwatched, self.read_pointer, 4, self.offset()),
-        }
+        let (size, value) = match self.kind {
+            QueueKind::Pm4 => (4, self.offset()),
+            _ => (8, self.in_units(done)),
+        };
+        port.write_word(Route::Unwatched, self.read_pointer, size, value)
     }
 }

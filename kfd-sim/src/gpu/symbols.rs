@@ -5,7 +5,6 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
 
 use kfd_abi::KernelDescriptor;
 use object::elf::{self, Dyn64, FileHeader64, ProgramHeader64, Sym64};
@@ -23,7 +22,7 @@ const MAX_NAME_BYTES: usize = 4096;
 const MAX_CACHED_KERNELS: usize = 4096;
 
 /// The length of the prologue that is skipped when arguments are preloaded.
-const PRELOAD_PROLOGUE: u64 = 256;
+pub(super) const PRELOAD_PROLOGUE: u64 = 256;
 
 #[derive(Clone, Debug)]
 pub(super) struct Kernel {
@@ -35,7 +34,7 @@ pub(super) struct Kernel {
 struct Known {
     kernel: Kernel,
     descriptor_address: Option<u64>,
-    /// The count of instruction cache invalidations when it was looked up.
+    /// The instruction caches' epoch when it was looked up.
     invalidations: u64,
 }
 
@@ -45,7 +44,7 @@ pub(super) struct KernelCache(HashMap<u64, Known>);
 
 impl KernelCache {
     pub(super) fn at(&mut self, port: &mut Port<'_>, entry: u64) -> Kernel {
-        let invalidations = port.device.instruction_invalidations.load(SeqCst);
+        let invalidations = port.device.instruction_epoch(port.xccs());
         if let Some(known) = self.0.get(&entry).filter(|known| known.invalidations == invalidations)
         {
             // Other code may have been put here without the invalidation that it needs.

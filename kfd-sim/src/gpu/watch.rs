@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use super::Device;
 use super::Gpus;
 use super::port::{Route, fault};
-use crate::hazards::{Level, Reader, Work, Writes};
+use crate::hazards::{Level, Reader, Work, Writes, Xccs};
 use crate::memory::{Domain, Mapping, Pages};
 use crate::{Cause, Report};
 
@@ -29,6 +29,10 @@ fn stale(level: Level, address: u64) -> Box<Report> {
             Cause::StaleL2,
             "the host, SDMA or a peer changed what L2 holds; invalidate L2 first, or use UNCACHED memory",
         ),
+        Level::Sibling => (
+            Cause::StaleL2,
+            "another XCC changed what this one's L2 holds; invalidate L2 first, or on an AQL queue acquire at agent scope",
+        ),
         Level::Hdp => (
             Cause::UnflushedHostWrite,
             "the CPU wrote this VRAM, and may still have it buffered; flush the HDP first",
@@ -42,6 +46,8 @@ pub(super) struct Watch<'m> {
     pub(super) gpus: &'m Gpus,
     pub(super) device: &'m Device,
     pub(super) id: u64,
+    pub(super) xccs: Xccs,
+    pub(super) is_aql: bool,
     pub(super) work: Option<Arc<Work>>,
     pub(super) writes: Writes,
     pub(super) hazards: Hazards,
@@ -55,7 +61,8 @@ impl Watch<'_> {
             .memory
             .pages()
             .filter(|pages| pages.domain == Domain::Vram(self.device.node.index))?;
-        Some((pages, *pages.flushes_when_cpu_mapped.get()?))
+        let flushes = *pages.flushes_when_cpu_mapped.get()?;
+        (!pages.may_be_read_back.load(Relaxed)).then_some((pages, flushes))
     }
 
     #[inline(always)]
@@ -82,7 +89,13 @@ impl Watch<'_> {
             let run = address..address + len;
             match &self.work {
                 Some(work) if device.caches.passes_over(work, level, mapping, run.clone()) => {}
-                _ => self.check_caches(level, mapping, run, host_written.map(|(pages, _)| pages)),
+                _ => self.check_caches(
+                    route,
+                    level,
+                    mapping,
+                    run,
+                    host_written.map(|(pages, _)| pages),
+                ),
             }
         }
         if route.carries_data() {
@@ -99,6 +112,7 @@ impl Watch<'_> {
     #[inline(never)]
     fn check_caches(
         &mut self,
+        route: Route,
         level: Level,
         mapping: &Mapping,
         run: Range<u64>,
@@ -109,9 +123,34 @@ impl Watch<'_> {
             device.hdp.flushes() + host_written.map_or(0, |pages| pages.outside_writes.load(SeqCst))
         };
         let hdp_epoch = host_written.map(|_| &hdp_epoch as &dyn Fn() -> u64);
-        let reader = Reader { id: self.id, level, work: self.work.as_deref(), hdp_epoch };
+        // Atomics and coherent loads do see what other XCCs wrote.
+        let may_miss_siblings = device.node.xccs > 1 && mapping.cached && route != Route::Signal;
+        if may_miss_siblings {
+            self.check_released_by_siblings(mapping, &run);
+        }
+        let (id, xccs, work) = (self.id, self.xccs, self.work.as_deref());
+        let reader = Reader { id, xccs, level, may_miss_siblings, work, hdp_epoch };
         if let Some((level, address)) = device.caches.read(&reader, mapping, run) {
             self.hazards.push(stale(level, address));
+        }
+    }
+
+    fn check_released_by_siblings(&mut self, mapping: &Mapping, run: &Range<u64>) {
+        let start = mapping.physical(run.start);
+        let range = start..start + (run.end - run.start);
+        let found = self.device.unreleased.hidden_from(self.xccs, self.id, self.is_aql, &range);
+        if let Some((physical, writer)) = found {
+            let remedy = if self.is_aql { "at agent scope" } else { "with a write-back" };
+            let message = format!(
+                "what {} wrote on queue {} may still be in another XCC's L2; release it {remedy} first",
+                writer.work.name.escape_debug(),
+                writer.work.queue
+            );
+            self.hazards.push(fault(
+                Cause::MissingRelease,
+                run.start + (physical - start),
+                message,
+            ));
         }
     }
 
@@ -236,7 +275,7 @@ impl Watch<'_> {
             .as_ref()
             .filter(|_| mapping.cached && route.carries_data() && route != Route::Sdma)
         {
-            self.writes.note(work, mapping, address, len);
+            self.writes.note(work, self.xccs, mapping, address, len);
         }
         let is_outside = |pages: &&Arc<Pages>| match pages.domain {
             Domain::Vram(owner) => route.is_sdma() || owner != self.device.node.index,
@@ -247,7 +286,9 @@ impl Watch<'_> {
         count();
         let result = match route.is_sdma() {
             true => store(),
-            false => self.device.caches.write(self.id, mapping, address..address + len, store),
+            false => {
+                self.device.caches.write(self.id, self.xccs, mapping, address..address + len, store)
+            }
         };
         count();
         if is_register(mapping) || mapping.pcie_peer().is_some() {

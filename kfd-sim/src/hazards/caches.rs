@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU64, fence};
 use std::sync::{Mutex, OnceLock};
 
-use super::Work;
+use super::{MAX_XCCS, Work, Xccs};
 use crate::memory::Mapping;
 use crate::sync::lock;
 
@@ -24,11 +24,14 @@ pub(crate) enum Level {
     Scalar,
     Vector,
     L2,
+    /// L2 again, for what other XCCs have written. An acquire at agent scope renews only that.
+    Sibling,
     /// The host data path, where the CPU's stores to VRAM wait for a flush.
     Hdp,
 }
 
-const LEVELS: [Level; 4] = [Level::Hdp, Level::L2, Level::Scalar, Level::Vector];
+/// Those that each XCC has, furthest first.
+const LEVELS: [Level; 4] = [Level::L2, Level::Sibling, Level::Scalar, Level::Vector];
 
 /// A line as one level holds it. Masks have a bit for each byte.
 #[derive(Clone, Copy, Debug, Default)]
@@ -45,22 +48,12 @@ struct Held {
 struct Line {
     address: u64,
     copy: [u8; LINE as usize],
-    held: [Held; 4],
+    /// For each XCC, by level.
+    held: Box<[[Held; LEVELS.len()]]>,
+    in_hdp: Held,
     last_writer: u64,
     /// Writes by this GPU that are under way, during which a difference proves nothing.
     writes: u32,
-}
-
-impl Default for Line {
-    fn default() -> Self {
-        Self {
-            address: 0,
-            copy: [0; LINE as usize],
-            held: Default::default(),
-            last_writer: 0,
-            writes: 0,
-        }
-    }
 }
 
 /// A bit for each byte. It works a word at a time, since every dispatch takes hundreds of lines.
@@ -77,6 +70,16 @@ fn differing_bytes(old: &[u8; LINE as usize], new: &[u8; LINE as usize]) -> u64 
 }
 
 impl Line {
+    fn new(held: Box<[[Held; LEVELS.len()]]>) -> Self {
+        let in_hdp = Held::default();
+        Self { address: 0, copy: [0; LINE as usize], held, in_hdp, last_writer: 0, writes: 0 }
+    }
+
+    fn reset(&mut self) {
+        self.held.fill(Default::default());
+        *self = Self::new(std::mem::take(&mut self.held));
+    }
+
     /// Brings the bytes of `mask` up to date, and returns those that had changed.
     fn refresh(&mut self, mapping: &Mapping, address: u64, mask: u64) -> u64 {
         let mut now = self.copy;
@@ -97,12 +100,19 @@ impl Line {
     fn notice_outside_changes(&mut self, mapping: &Mapping, address: u64) {
         if self.writes == 0 {
             let changed = self.refresh(mapping, address, u64::MAX);
-            self.held.iter_mut().for_each(|held| held.changed_outside |= changed);
+            if changed != 0 {
+                self.in_hdp.changed_outside |= changed;
+                for level in [Level::L2, Level::Scalar, Level::Vector] {
+                    self.held
+                        .iter_mut()
+                        .for_each(|held| held[level as usize].changed_outside |= changed);
+                }
+            }
         }
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 struct Entry {
     /// A reader that has found the whole line fresh in the scalar or vector cache, or in L2.
     fresh_for: [AtomicU64; 3],
@@ -117,10 +127,13 @@ struct Slots {
 }
 
 impl Slots {
-    fn new() -> Self {
+    fn new(xccs: usize) -> Self {
+        let line = || Mutex::new(Line::new(vec![Default::default(); xccs].into()));
         Self {
             tags: Box::new([const { AtomicU64::new(0) }; SLOTS]),
-            entries: (0..SLOTS).map(|_| Entry::default()).collect(),
+            entries: (0..SLOTS)
+                .map(|_| Entry { fresh_for: Default::default(), line: line() })
+                .collect(),
         }
     }
 
@@ -144,8 +157,10 @@ struct Slot<'s> {
 pub(crate) struct Reader<'a> {
     /// Differs for each dispatch and packet.
     pub(crate) id: u64,
+    pub(crate) xccs: Xccs,
     /// The first cache on the way.
     pub(crate) level: Level,
+    pub(crate) may_miss_siblings: bool,
     pub(crate) work: Option<&'a Work>,
     /// For VRAM that the CPU maps: a number that changes when its writes may have been flushed.
     pub(crate) hdp_epoch: Option<&'a dyn Fn() -> u64>,
@@ -154,14 +169,9 @@ pub(crate) struct Reader<'a> {
 #[derive(Debug)]
 pub(crate) struct Caches {
     slots: OnceLock<Slots>,
-    /// Of the scalar and vector caches and L2. Each invalidation starts a new one.
-    epochs: [AtomicU64; 3],
-}
-
-impl Default for Caches {
-    fn default() -> Self {
-        Self { slots: OnceLock::new(), epochs: [1, 1, 1].map(AtomicU64::new) }
-    }
+    xccs: u32,
+    /// For each XCC, by level. Each invalidation starts a new one.
+    epochs: [[AtomicU64; LEVELS.len()]; MAX_XCCS],
 }
 
 /// Calls `each` with the slot, tag, address and byte mask of every line that a run touches.
@@ -184,25 +194,33 @@ fn each_line<'s>(
 }
 
 impl Caches {
-    pub(crate) fn invalidate(&self, level: Level) {
-        self.epochs[level as usize].fetch_add(1, SeqCst);
+    pub(crate) fn new(xccs: u32) -> Self {
+        let epochs = std::array::from_fn(|_| LEVELS.map(|_| AtomicU64::new(1)));
+        Self { slots: OnceLock::new(), xccs, epochs }
+    }
+
+    pub(crate) fn invalidate(&self, xccs: Xccs, level: Level) {
+        for xcc in xccs.iter() {
+            self.epochs[xcc][level as usize].fetch_add(1, SeqCst);
+        }
     }
 
     pub(crate) fn invalidate_l2(&self) {
-        self.invalidate(Level::L2);
+        self.invalidate(Xccs::first(self.xccs), Level::L2);
+        self.invalidate(Xccs::first(self.xccs), Level::Sibling);
     }
 
     /// Invalidates the lines that were read at the GPU addresses `range`.
-    pub(crate) fn invalidate_range(&self, level: Level, range: &Range<u64>) {
+    pub(crate) fn invalidate_range(&self, xccs: Xccs, level: Level, range: &Range<u64>) {
         if range.start == 0 && range.end >= 1 << 47 {
-            return self.invalidate(level);
+            return self.invalidate(xccs, level);
         }
         let Some(slots) = self.slots.get() else { return };
         let slots = (0..SLOTS).map(|index| slots.get(index));
         for slot in slots.filter(|slot| slot.tag.load(Relaxed) != 0) {
             let mut line = lock(slot.line);
             if range.contains(&line.address) {
-                line.held[level as usize].epoch = 0;
+                xccs.iter().for_each(|xcc| line.held[xcc][level as usize].epoch = 0);
             }
         }
     }
@@ -234,7 +252,7 @@ impl Caches {
         mapping: &Mapping,
         run: Range<u64>,
     ) -> Option<(Level, u64)> {
-        let slots = self.slots.get_or_init(Slots::new);
+        let slots = self.slots.get_or_init(|| Slots::new(self.xccs as usize));
         let mut stale = None;
         each_line(slots, mapping, run, |slot, tag, address, mask| {
             let is_due = match slot.tag.load(Relaxed) == tag {
@@ -261,24 +279,27 @@ impl Caches {
         address: u64,
         mask: u64,
     ) -> Option<(Level, u64)> {
-        let epoch = |level: Level| match level {
-            Level::Hdp => reader.hdp_epoch.map(|epoch| epoch() + 1),
+        let hdp_epoch = || reader.hdp_epoch.map(|epoch| epoch() + 1);
+        let epoch = |xcc: usize, level: Level| match level {
             Level::L2 if !mapping.cached => None,
+            Level::Sibling if !reader.may_miss_siblings => None,
             Level::Scalar | Level::Vector if level != reader.level => None,
-            _ => Some(self.epochs[level as usize].load(SeqCst)),
+            _ => Some(self.epochs[xcc][level as usize].load(SeqCst)),
         };
         let mut line = lock(slot.line);
         // A flush that comes after the bytes are looked at must end the epoch that they are filed under.
-        let epochs = LEVELS.map(epoch);
+        let (in_hdp, mut epochs) = (hdp_epoch(), [[None; LEVELS.len()]; MAX_XCCS]);
+        reader.xccs.iter().for_each(|xcc| epochs[xcc] = LEVELS.map(|level| epoch(xcc, level)));
         if slot.tag.load(Relaxed) != tag {
             // Kernel arguments are the likeliest to go stale: keep bulk data from pushing them out.
-            let scalar_epoch = self.epochs[Level::Scalar as usize].load(Relaxed);
+            let scalar = Level::Scalar as usize;
+            let mut caches = line.held.iter().zip(&self.epochs);
             if reader.level != Level::Scalar
-                && line.held[Level::Scalar as usize].epoch == scalar_epoch
+                && caches.any(|(held, epochs)| held[scalar].epoch == epochs[scalar].load(Relaxed))
             {
                 return None;
             }
-            *line = Line::default();
+            line.reset();
             slot.fresh_for.iter().for_each(|reader| reader.store(0, Relaxed));
             slot.tag.store(tag, SeqCst);
         }
@@ -291,18 +312,25 @@ impl Caches {
 
         let (mut stale, mut any_stale) = (None, 0);
         let wrote_it = line.last_writer == reader.id;
-        for (level, current) in LEVELS.into_iter().zip(epochs) {
-            let (Some(current), held) = (current, &mut line.held[level as usize]) else { continue };
-            if held.epoch != current {
-                *held = Held { epoch: current, filled_by: reader.id, ..Held::default() };
-            }
-            // Within one dispatch, coherence is the kernel's own business.
-            if held.filled_by != reader.id {
-                let bytes = held.changed_outside | if wrote_it { 0 } else { held.written };
-                any_stale |= bytes;
-                if bytes & mask != 0 && stale.is_none() && epoch(level) == Some(current) {
-                    stale = Some((level, address + u64::from((bytes & mask).trailing_zeros())));
+        let mut pass =
+            |level, held: &mut Held, current: Option<u64>, now: &dyn Fn() -> Option<u64>| {
+                let Some(current) = current else { return };
+                if held.epoch != current {
+                    *held = Held { epoch: current, filled_by: reader.id, ..Held::default() };
                 }
+                // Within one dispatch, coherence is the kernel's own business.
+                if held.filled_by != reader.id {
+                    let bytes = held.changed_outside | if wrote_it { 0 } else { held.written };
+                    any_stale |= bytes;
+                    if bytes & mask != 0 && stale.is_none() && now() == Some(current) {
+                        stale = Some((level, address + u64::from((bytes & mask).trailing_zeros())));
+                    }
+                }
+            };
+        pass(Level::Hdp, &mut line.in_hdp, in_hdp, &hdp_epoch);
+        for xcc in reader.xccs.iter() {
+            for (level, current) in LEVELS.into_iter().zip(epochs[xcc]) {
+                pass(level, &mut line.held[xcc][level as usize], current, &|| epoch(xcc, level));
             }
         }
         if any_stale == 0 || stale.is_some() {
@@ -311,11 +339,12 @@ impl Caches {
         stale
     }
 
-    /// Has `store` write a non-empty run through L2, which the caches in front of it do not hear of.
+    /// Has `store` write a non-empty run through the L2 of `xccs`, which no other cache hears of.
     #[inline]
     pub(crate) fn write<T>(
         &self,
         writer: u64,
+        xccs: Xccs,
         mapping: &Mapping,
         run: Range<u64>,
         store: impl FnOnce() -> T,
@@ -333,7 +362,7 @@ impl Caches {
         if let Some(slots) = self.slots.get() {
             each_line(slots, mapping, run, |slot, tag, address, mask| {
                 if slot.tag.load(Relaxed) == tag {
-                    end_write(writer, mapping, slot, tag, address, mask);
+                    end_write((writer, xccs), mapping, slot, tag, address, mask);
                 }
             });
         }
@@ -351,7 +380,14 @@ fn begin_write(mapping: &Mapping, slot: Slot<'_>, tag: u64, address: u64) {
 }
 
 #[cold]
-fn end_write(writer: u64, mapping: &Mapping, slot: Slot<'_>, tag: u64, address: u64, mask: u64) {
+fn end_write(
+    (writer, xccs): (u64, Xccs),
+    mapping: &Mapping,
+    slot: Slot<'_>,
+    tag: u64,
+    address: u64,
+    mask: u64,
+) {
     let mut line = lock(slot.line);
     if slot.tag.load(Relaxed) != tag {
         return;
@@ -360,11 +396,18 @@ fn end_write(writer: u64, mapping: &Mapping, slot: Slot<'_>, tag: u64, address: 
     let changed = line.refresh(mapping, address, mask);
     // A writer sees its own bytes. Only the last one is remembered, so the others' are forgiven.
     let is_same_writer = std::mem::replace(&mut line.last_writer, writer) == writer;
-    for level in LEVELS {
-        let held = &mut line.held[level as usize];
-        held.changed_outside &= !mask;
-        if matches!(level, Level::Scalar | Level::Vector) {
-            held.written = changed | if is_same_writer { held.written } else { 0 };
+    line.in_hdp.changed_outside &= !mask;
+    for (xcc, levels) in line.held.iter_mut().enumerate() {
+        for level in LEVELS {
+            let held = &mut levels[level as usize];
+            held.changed_outside &= !mask;
+            held.written = match level {
+                Level::Scalar | Level::Vector => {
+                    changed | if is_same_writer { held.written } else { 0 }
+                }
+                Level::Sibling if !xccs.shares_l2_with(Xccs::only(xcc)) => held.written | changed,
+                _ => held.written & !mask,
+            };
         }
     }
 }

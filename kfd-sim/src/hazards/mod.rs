@@ -8,8 +8,10 @@ mod caches;
 mod hdp;
 mod races;
 mod unreleased;
+mod xccs;
 
 pub(crate) use caches::{Caches, Level, Reader};
 pub(crate) use hdp::Hdp;
 pub(crate) use races::{Races, Work};
 pub(crate) use unreleased::{Unreleased, Writes};
+pub(crate) use xccs::{MAX_XCCS, Xccs};

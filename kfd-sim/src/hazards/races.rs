@@ -81,6 +81,10 @@ impl Work {
         }
     }
 
+    pub(crate) fn ended_before(&self, tick: u64) -> bool {
+        self.ended.load(SeqCst) < tick
+    }
+
     fn races_with(&self, other: &Self) -> bool {
         let overlap = other.ended.load(SeqCst) > self.began;
         self != other

@@ -126,6 +126,7 @@ impl Store {
             window: NonNull::new(window.cast()).ok_or(Errno::ENOMEM)?,
             flushes_when_cpu_mapped: OnceLock::new(),
             was_flushed: AtomicBool::new(false),
+            may_be_read_back: AtomicBool::new(false),
             gpu_has_written: AtomicBool::new(false),
             outside_writes: AtomicU64::new(0),
         }))
@@ -145,6 +146,8 @@ pub(crate) struct Pages {
     pub(crate) flushes_when_cpu_mapped: OnceLock<u64>,
     /// A flush is known to have followed that.
     pub(crate) was_flushed: AtomicBool,
+    /// They hold an AQL dispatch's arguments or code, so the host may flush them by a load.
+    pub(crate) may_be_read_back: AtomicBool,
     pub(crate) gpu_has_written: AtomicBool,
     /// Changes before and after a write by SDMA or a peer, which tells those from the CPU's.
     pub(crate) outside_writes: AtomicU64,

@@ -57,7 +57,7 @@ causes! {
         StaleVectorCache = "stale-vector-cache",
         /// Code changed, and the instruction cache was not invalidated.
         StaleInstructionCache = "stale-instruction-cache",
-        /// The host, SDMA or a peer changed memory that L2 holds.
+        /// The host, SDMA, a peer or another XCC changed memory that L2 holds.
         StaleL2 = "stale-l2",
         /// Results are read or announced while they may still be in L2.
         MissingRelease = "missing-release",
@@ -75,6 +75,8 @@ causes! {
         CpDmaFill = "cp-dma-fill",
         /// A cooperative dispatch clears the FORCE_SIMD_DIST that the driver set for its queue.
         UnevenWaves = "uneven-waves",
+        /// On several XCCs: each repeats what must happen once, or only some do what all must.
+        WrongXccs = "wrong-xccs",
         /// More was submitted than the ring holds, which is one dword less than its size.
         RingOverrun = "ring-overrun",
         /// The doorbell or write pointer is in the wrong units, went back, or was not updated.

@@ -2,6 +2,7 @@
 
 #![allow(clippy::undocumented_unsafe_blocks, reason = "the client's module explains them all")]
 
+mod aql;
 mod client;
 mod driver;
 mod engines;

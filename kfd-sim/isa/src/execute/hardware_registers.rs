@@ -26,6 +26,7 @@ enum Register {
     /// With the bit at which it starts, and the bits that it has.
     Cycles(u32, u32),
     WaveId,
+    XccId,
     /// Counters of outstanding work, replay state and the ids of the one unit that there is.
     AlwaysZero,
 }
@@ -43,7 +44,7 @@ impl Unit<'_> {
             (17, Gfx12) => Register::PrivateFlags,
             (18, Gfx12) => Register::UserFlags,
             (19, Gfx12) => Register::TrapControl,
-            (20, Gfx9) if self.dispatch.chip.scope_bits => Register::AlwaysZero,
+            (20, Gfx9) if self.dispatch.chip.scope_bits => Register::XccId,
             (20 | 21, Gfx10 | Gfx11 | Gfx12) => Register::ScratchBase(32 * u32::from(id - 20)),
             (26, Gfx12) => Register::SchedulingMode,
             (29, Gfx10 | Gfx11) => Register::Cycles(0, 0xf_ffff),
@@ -91,6 +92,7 @@ impl Unit<'_> {
             Register::ScratchBase(shift) => (wave.scratch_base >> shift) as u32,
             Register::Cycles(shift, mask) => (self.bus.clock() >> shift) as u32 & mask,
             Register::WaveId => wave.index,
+            Register::XccId => self.bus.xcc_id(),
             Register::AlwaysZero => 0,
         }
     }

@@ -47,8 +47,8 @@ impl Program {
         // Descriptors precede the code, and each says how far off its entry is.
         let leads_there =
             |&address: &u64| address.wrapping_add_signed(peek::<i64>(address + 16)) == entry;
-        let descriptor: KernelDescriptor =
-            peek((self.image.address..entry).step_by(64).find(leads_there).unwrap());
+        let address = (self.image.address..entry).step_by(64).find(leads_there).unwrap();
+        let descriptor: KernelDescriptor = peek(address);
         let arguments = client.buffer(4096, UNCACHED);
         arguments.write([lo(out), hi(out), lo(input), hi(input), value]);
 
@@ -102,7 +102,8 @@ impl Program {
             _ => Some((Launch::RSRC3, descriptor.compute_pgm_rsrc3)),
         });
         registers.extend((Launch::USER_DATA..).zip(user_data));
-        Launch { registers, groups: 1, initiator: 1 | u32::from(has(10)) << 15, arguments }
+        let initiator = 1 | u32::from(has(10)) << 15;
+        Launch { registers, groups: 1, initiator, arguments, descriptor: address }
     }
 }
 
@@ -112,6 +113,7 @@ pub(crate) struct Launch {
     pub(crate) groups: u32,
     pub(crate) initiator: u32,
     pub(crate) arguments: Buffer,
+    pub(crate) descriptor: u64,
 }
 
 impl Launch {

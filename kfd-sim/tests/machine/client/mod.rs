@@ -3,6 +3,7 @@
 //! Every `unsafe` block here and in the tests rests on the same things: ioctls get their own
 //! structs, and memory is accessed volatilely, within mappings that last as long as the machine.
 
+pub(crate) mod aql;
 mod dispatch;
 pub(crate) mod packets;
 
@@ -380,7 +381,7 @@ impl Client {
             queue_priority: 7,
             ..Default::default()
         };
-        if queue_type == KFD_IOC_QUEUE_TYPE_COMPUTE {
+        if matches!(queue_type, KFD_IOC_QUEUE_TYPE_COMPUTE | KFD_IOC_QUEUE_TYPE_COMPUTE_AQL) {
             // Where sysfs is silent, the tests use a gfx1100, whose sizes are from tinygrad.
             let context = self.property("cwsr_size").unwrap_or(0x2bea000);
             let number = |key| self.property(key).unwrap();

@@ -99,12 +99,16 @@ impl DataMover {
                 );
             }
         }
+        super::xccs::check_happens_once(turn, "performs this atomic");
         turn.publish()?;
         if !turn.raise_hazards() {
             return Ok(false);
         }
-        let (old, has_failed) =
-            atomic.perform(&mut turn.port, signal_route(control.cache_policy()))?;
+        let route = signal_route(control.cache_policy());
+        let (old, has_failed) = atomic.perform(&mut turn.port, route)?;
+        for _ in 1..turn.port.xccs().count() {
+            atomic.perform(&mut turn.port, route)?;
+        }
         self.atomic_result = old;
         Ok(!has_failed || control.command() != atomic_mem::Command::LOOP_UNTIL_COMPARE_SATISFIED)
     }

@@ -1,19 +1,19 @@
-//! The command processor of a PM4 queue: fetching packets, control flow, and the end of the pipe.
+//! The command processor, for a PM4 ring or an AQL queue's buffers: fetching and control flow.
 //!
 //! As on hardware, it does not wait for what it starts. Dispatches and releases go into a pipe, and
 //! a release takes effect when it comes out at the other end.
 
 mod data_packets;
 mod registers;
+mod release;
+mod xccs;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use kfd_pm4::layout::release_mem::{DataSel, DstSel, EventIndex, IntSel};
 use kfd_pm4::layout::{self, Header, event_write};
-use kfd_pm4::{
-    CachePolicy, Decode, Describe, EventType, IndirectBuffer, Packet, ReleaseEvent, ReleaseMem,
-};
+use kfd_pm4::registers::PgmRsrc2;
+use kfd_pm4::{Decode, Decoder, Describe, EventType, IndirectBuffer, Packet};
 use zerocopy::IntoBytes;
 
 use crate::gpu::cache_actions::CacheActions;
@@ -22,11 +22,14 @@ use crate::gpu::port::Route;
 use crate::gpu::queue::{Pace, Place, Turn};
 use crate::gpu::symbols::KernelCache;
 use crate::gpu::transfer::aligned;
-use crate::gpu::{Step, bad_packet, not_modelled};
-use crate::sync::lock;
-use crate::{Cause, Report};
+use crate::gpu::{Step, bad_packet, dispatch, not_modelled};
+use crate::hazards::Xccs;
 use data_packets::DataMover;
 use registers::ShaderRegisters;
+use release::Release;
+
+/// How far the processor looks for the end of a submission.
+const MAX_EPILOGUE_DWORDS: u64 = 64;
 
 /// How many dispatches and releases may be under way before the processor waits.
 const PIPE_DEPTH: usize = 128;
@@ -37,7 +40,7 @@ const COND_INDIRECT_BUFFER_DWORDS: u64 = 14;
 #[derive(Debug)]
 enum InPipe {
     Launch(Arc<Launch>),
-    Release { packet: ReleaseMem, place: Place, tick: u64, ends_submission: bool },
+    Release(Release),
 }
 
 /// What is left of an indirect buffer.
@@ -53,8 +56,14 @@ pub(in crate::gpu) struct CommandProcessor {
     kernels: KernelCache,
     data: DataMover,
     pipe: VecDeque<InPipe>,
+    /// How many entries have left the pipe.
+    retired: u64,
     indirect: Option<Indirect>,
-    /// Dwords that a COND_EXEC has yet to skip.
+    /// The XCCs that a PRED_EXEC chose, and for how many more dwords.
+    guard: Option<(Xccs, u64)>,
+    /// Those that execute the packet at hand.
+    xccs: Xccs,
+    /// Dwords that a COND_EXEC or PRED_EXEC has yet to skip.
     skipping: u64,
     /// The packet at hand was tried before, and has been traced.
     is_retry: bool,
@@ -65,14 +74,22 @@ impl CommandProcessor {
     pub(in crate::gpu) fn step(&mut self, turn: &mut Turn<'_>) -> Step<Pace> {
         match self.pipe.front() {
             Some(InPipe::Launch(launch)) if !launch.has_ended() => {}
-            Some(_) => return self.retire(turn).map(|()| Pace::Going),
+            Some(_) => {
+                self.retired += 1;
+                if let Some(InPipe::Release(release)) = self.pipe.pop_front() {
+                    release.perform(turn)?;
+                }
+                return Ok(Pace::Going);
+            }
             None => {}
         }
+        turn.port.act_on(self.xccs);
         if let Some(pace) = self.data.continue_transfer(turn)? {
             return Ok(pace);
         }
         self.indirect.take_if(|indirect| indirect.dwords == 0);
-        let available = self.indirect.map_or(turn.ring.pending(), |indirect| indirect.dwords);
+        let in_ring = if turn.queue.is_aql() { 0 } else { turn.ring.pending() };
+        let available = self.indirect.map_or(in_ring, |indirect| indirect.dwords);
         if available == 0 || self.pipe.len() >= PIPE_DEPTH {
             return Ok(Pace::Blocked);
         }
@@ -88,6 +105,22 @@ impl CommandProcessor {
         pace
     }
 
+    /// Whether an indirect buffer has packets left, or a copy that is under way.
+    pub(super) fn is_in_buffer(&self) -> bool {
+        self.indirect.is_some()
+    }
+
+    /// How many dispatches and releases have entered the pipe, and how many have left it.
+    pub(super) fn pipe_counts(&self) -> (u64, u64) {
+        (self.retired + self.pipe.len() as u64, self.retired)
+    }
+
+    /// Takes a dispatch packet's launch into the pipe. Firmware has overwritten the registers for it.
+    pub(super) fn follow(&mut self, launch: Arc<Launch>) {
+        self.registers = ShaderRegisters::default();
+        self.pipe.push_back(InPipe::Launch(launch));
+    }
+
     fn fetch(&self, turn: &mut Turn<'_>, dwords: &mut [u32]) -> Step {
         match self.indirect {
             Some(indirect) => turn.port.read(Route::Fetch, indirect.address, dwords.as_mut_bytes()),
@@ -96,6 +129,8 @@ impl CommandProcessor {
     }
 
     fn consume(&mut self, turn: &mut Turn<'_>, dwords: u64) {
+        self.guard =
+            self.guard.filter(|guard| guard.1 > dwords).map(|(xccs, left)| (xccs, left - dwords));
         match &mut self.indirect {
             Some(indirect) => {
                 *indirect = Indirect {
@@ -118,6 +153,8 @@ impl CommandProcessor {
         let mut place = Place { name: "a packet", ring_offset: turn.ring.offset(), indirect };
         turn.place = Some(place);
         turn.port.act_for(None);
+        self.xccs = self.guard.map_or(turn.queue.xccs(), |(xccs, _)| xccs);
+        turn.port.act_on(self.xccs);
         let mut first = [0];
         self.fetch(turn, &mut first)?;
         let length = match Packet::length(target, &first) {
@@ -142,6 +179,8 @@ impl CommandProcessor {
         } else if length > available {
             turn.ring.cut_short(&mut turn.port, length);
             return Ok(Pace::Blocked);
+        } else if self.guard.is_some_and(|(_, left)| left < length) {
+            return bad_packet("the dwords that PRED_EXEC guards end inside this packet");
         }
         if opcode == layout::indirect_buffer::OPCODE && length == COND_INDIRECT_BUFFER_DWORDS {
             return only_in_indirect_buffers("COND_INDIRECT_BUFFER", place);
@@ -174,6 +213,7 @@ impl CommandProcessor {
                 if event.control.event_index() != event_write::EventIndex::CS_PARTIAL_FLUSH {
                     return bad_packet("CS_PARTIAL_FLUSH needs event index 4");
                 }
+                xccs::check_covers_launches(turn);
                 Ok(self.pipe.iter().all(|entry| !matches!(entry, InPipe::Launch(_))))
             }
             Packet::EventWrite(event) => {
@@ -190,17 +230,18 @@ impl CommandProcessor {
             | Packet::WaitRegMem(_)
             | Packet::AtomicMem(_)
             | Packet::EventWrite(_) => {}
-            Packet::SetShReg(set) => self.registers.set(set.register(), set.values)?,
+            Packet::SetShReg(set) => self.registers.set(self.xccs, set.register(), set.values)?,
             Packet::SetUconfigReg(set) => {
                 return not_modelled(format!("the register {:#x}", set.register()));
             }
-            Packet::DispatchDirect(dispatch) => {
-                if let Some(launch) =
-                    self.registers.launch(turn, &mut self.kernels, &dispatch, place)?
-                {
-                    lock(&turn.queue.launches).push_back(launch.clone());
-                    self.pipe.push_back(InPipe::Launch(launch));
-                    turn.done.dispatches += 1;
+            Packet::DispatchDirect(packet) => {
+                if let Some(request) = self.registers.request(turn, &packet)? {
+                    xccs::check_dispatch(
+                        turn,
+                        PgmRsrc2::from(request.registers.rsrc2).scratch_en(),
+                    );
+                    let launch = dispatch::start(turn, &mut self.kernels, request)?;
+                    self.pipe.extend(launch.map(InPipe::Launch));
                 }
             }
             Packet::AcquireMem(acquire) => {
@@ -212,15 +253,8 @@ impl CommandProcessor {
                 }
             }
             Packet::ReleaseMem(packet) => {
-                check_release(turn, &packet)?;
-                let ends_submission =
-                    turn.ring.pending() == 0 && self.indirect.is_none_or(|rest| rest.dwords == 0);
-                self.pipe.push_back(InPipe::Release {
-                    packet,
-                    place,
-                    tick: device.races.tick(),
-                    ends_submission,
-                });
+                let ends_submission = self.is_at_end_of_submission(turn)?;
+                self.pipe.push_back(InPipe::Release(Release::new(turn, packet, ends_submission)?));
             }
             Packet::WriteData(write) => self.data.write(turn, &write)?,
             Packet::CopyData(copy) => self.data.copy(turn, &copy)?,
@@ -237,15 +271,33 @@ impl CommandProcessor {
                     );
                 }
             }
+            Packet::IndirectBuffer(_) if self.xccs != turn.queue.xccs() => {
+                return not_modelled("an INDIRECT_BUFFER that only some XCCs follow");
+            }
             Packet::IndirectBuffer(buffer) => self.enter(&buffer)?,
-            _ if place.name == "PRED_EXEC" => return only_in_indirect_buffers("PRED_EXEC", place),
+            Packet::PredExec(packet) if turn.queue.is_aql() => {
+                let (dwords, xccs) =
+                    (packet.control.exec_count().into(), xccs::selected(turn, &packet));
+                if self.indirect.is_some_and(|rest| rest.dwords < dwords) {
+                    return bad_packet(
+                        "the dwords to guard reach past the end of the indirect buffer",
+                    );
+                } else if self.guard.is_some() {
+                    return not_modelled("a PRED_EXEC inside another");
+                } else if xccs.is_empty() {
+                    self.skipping = dwords;
+                } else if dwords > 0 {
+                    self.guard = Some((xccs, dwords));
+                }
+            }
+            Packet::PredExec(_) => return only_in_indirect_buffers("PRED_EXEC", place),
             _ if place.name == "a packet" => return bad_packet("no packet has this opcode"),
             other => return not_modelled(format!("the packet {}", other.name())),
         }
         Ok(())
     }
 
-    fn enter(&mut self, buffer: &IndirectBuffer) -> Step {
+    pub(super) fn enter(&mut self, buffer: &IndirectBuffer) -> Step {
         let control = buffer.control;
         if !control.valid() || control.privileged() {
             return bad_packet(
@@ -261,76 +313,38 @@ impl CommandProcessor {
         Ok(())
     }
 
-    /// Takes the oldest entry, whose time has come, out of the pipe.
-    fn retire(&mut self, turn: &mut Turn<'_>) -> Step {
-        let Some(InPipe::Release { packet, place, tick, ends_submission }) = self.pipe.pop_front()
-        else {
-            return Ok(());
+    /// Whether nothing follows but waits, and releases that only interrupt. They may wake a sleeper,
+    /// but a host that spins has its news before.
+    fn is_at_end_of_submission(&self, turn: &mut Turn<'_>) -> Step<bool> {
+        let in_buffer = self.indirect.map_or(0, |rest| rest.dwords);
+        let (rest, beyond) = match in_buffer > 0 || turn.queue.is_aql() {
+            true => (in_buffer, turn.ring.pending()),
+            false => (turn.ring.pending(), 0),
         };
-        let (gpus, device) = (turn.port.gpus, turn.port.device);
-        turn.place = Some(place);
-        turn.port.act_for(None);
-        CacheActions::from_release(device, packet.event).apply(turn);
-        turn.publish()?;
-
-        let (data, address) = (packet.control.data_sel(), packet.address.get());
-        let interrupts =
-            !matches!(packet.control.int_sel(), IntSel::NONE | IntSel::SEND_DATA_AND_WRITE_CONFIRM);
-        // In the middle of a submission, a plain write is a barrier and not news for the host.
-        // Nor is an interrupt that writes nothing and names no event, as before tinygrad's timestamps.
-        let tells_host = match data {
-            DataSel::NONE => interrupts && packet.context != 0,
-            _ => interrupts || ends_submission,
-        };
-        if let Some((address, writer)) =
-            tells_host.then(|| device.unreleased.visible_to_host(turn.queue.id, tick)).flatten()
-        {
-            let name = writer.work.name.escape_debug();
-            let message = format!(
-                "the host is told of the end of {name}, whose writes may still be in L2; release with a write-back"
-            );
-            turn.port
-                .hazards()
-                .push(Report::new(Cause::MissingRelease, message).at_address(address));
+        if beyond > 0 || rest > MAX_EPILOGUE_DWORDS {
+            return Ok(false);
         }
-        if tells_host && data != DataSel::NONE {
-            check_value_leaves_l2(turn, &packet)?;
+        let mut dwords = vec![0; rest as usize];
+        match self.indirect.filter(|_| in_buffer > 0) {
+            Some(rest) => turn.port.read(Route::Unwatched, rest.address, dwords.as_mut_bytes())?,
+            None => turn.ring.peek(&mut turn.port, &mut dwords)?,
         }
-        if !turn.raise_hazards() {
-            return Ok(());
-        }
-        match data {
-            DataSel::NONE => {}
-            DataSel::SEND_32_BIT_LOW => {
-                turn.port.write_word(Route::Signal, address, 4, packet.data)?
+        let device = turn.port.device;
+        Ok(Decoder::new(device.node.target, &dwords).all(|decoded| {
+            match decoded.map(|it| it.packet) {
+                Ok(Packet::ReleaseMem(release)) => {
+                    !CacheActions::from_release(device, release.event).writes_back()
+                }
+                Ok(
+                    Packet::Nop(_)
+                    | Packet::WaitRegMem(_)
+                    | Packet::CondExec(_)
+                    | Packet::PredExec(_),
+                ) => true,
+                _ => false,
             }
-            DataSel::SEND_64_BIT_DATA => {
-                turn.port.write_word(Route::Signal, address, 8, packet.data)?
-            }
-            _ => turn.port.write_word(Route::Signal, address, 8, gpus.clock())?,
-        }
-        // `event_interrupt_isr_v9` and `_v11` drop these.
-        let chip = device.node.chip;
-        let is_dropped = (chip.is_gfx9() && packet.context == 0)
-            || (chip.has_mes() && packet.context >> 24 & 1 != 0);
-        if interrupts && !is_dropped {
-            gpus.host.interrupt(packet.context);
-        }
-        Ok(())
+        }))
     }
-}
-
-/// GFX9 writes a release's value after its cache actions, and through L2. libkfd lost fences so.
-fn check_value_leaves_l2(turn: &mut Turn<'_>, packet: &ReleaseMem) -> Step {
-    let ReleaseEvent::Gfx9(event) = packet.event else { return Ok(()) };
-    let mapping = turn.port.mapping(packet.address.get(), "a write to")?;
-    if mapping.cached && mapping.is_host_visible() && event.cache_policy() != CachePolicy::BYPASS {
-        turn.port.hazard(
-            Cause::MissingRelease,
-            "the release's own value may stay in L2, unseen by the host; put it in UNCACHED memory",
-        );
-    }
-    Ok(())
 }
 
 fn only_in_indirect_buffers<T>(name: &str, place: Place) -> Step<T> {
@@ -338,40 +352,4 @@ fn only_in_indirect_buffers<T>(name: &str, place: Place) -> Step<T> {
         Some(_) => not_modelled(format!("the packet {name}")),
         None => bad_packet(format!("{name} works only inside an indirect buffer")),
     }
-}
-
-fn check_release(turn: &Turn<'_>, packet: &ReleaseMem) -> Step {
-    if !turn.queue.has_eop_buffer {
-        let message = "RELEASE_MEM needs the queue's EOP buffer, whose address is 0";
-        return Err(Report::new(Cause::PageFault, message).at_address(0));
-    }
-    let (event, index) = match packet.event {
-        ReleaseEvent::Gfx9(event) => (event.event_type(), event.event_index()),
-        ReleaseEvent::Gfx10(event) => (event.event_type(), event.event_index()),
-        _ => return not_modelled("this generation's RELEASE_MEM"),
-    };
-    let wanted = match event {
-        EventType::CACHE_FLUSH_AND_INV_TS_EVENT
-        | EventType::CACHE_FLUSH_TS
-        | EventType::BOTTOM_OF_PIPE_TS => EventIndex::END_OF_PIPE,
-        EventType::CS_DONE => EventIndex::SHADER_DONE,
-        _ => return bad_packet(format!("{event:?} is not an event at the end of a compute pipe")),
-    };
-    let control = packet.control;
-    if index != wanted {
-        return bad_packet(format!("{event:?} needs the event index {wanted:?}, not {index:?}"));
-    } else if !matches!(control.dst_sel(), DstSel::MEMORY_CONTROLLER | DstSel::TC_L2) {
-        return not_modelled(format!("a release to {:?}", control.dst_sel()));
-    } else if control.int_sel().get() > IntSel::UNCONDITIONALLY_SEND_INT_CTXID.get() {
-        return not_modelled(format!("a release with {:?}", control.int_sel()));
-    }
-    let size = match control.data_sel() {
-        DataSel::NONE => 1,
-        DataSel::SEND_32_BIT_LOW => 4,
-        DataSel::SEND_64_BIT_DATA
-        | DataSel::SEND_GPU_CLOCK_COUNTER
-        | DataSel::SEND_SYSTEM_CLOCK_COUNTER => 8,
-        other => return not_modelled(format!("a release of {other:?}")),
-    };
-    aligned("the release's address", packet.address.get(), size).map(drop)
 }
