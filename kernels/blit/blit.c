@@ -1,7 +1,4 @@
 // Copies and fills for a compute queue. kfd/src/engine/blit.rs dispatches it.
-//
-// Its operands come in the user SGPRs that other kernels get three 64-bit values of the ABI in, so
-// that a transfer is nothing but packets, and needs no argument memory.
 
 typedef unsigned char u8;
 typedef unsigned u32;
@@ -12,23 +9,10 @@ typedef Line UnalignedLine __attribute__((aligned(1)));
 #define GLOBAL __attribute__((address_space(1)))
 #define BLOCK_THREADS 256
 
-// Clang has no builtin for it.
-u64 dispatch_id(void) __asm__("llvm.amdgcn.dispatch.id");
-
-// Hides what the compiler assumes of the register's usual contents, such as alignment.
-static inline u64 operand(u64 value) {
-    __asm__("" : "+s"(value));
-    return value;
-}
-
 // Each thread does the part of one aligned line of the destination that lies in the range.
-__attribute__((amdgpu_kernel, visibility("protected"))) void blit(void) {
-    u64 to = operand((u64)__builtin_amdgcn_dispatch_ptr());
-    // An address, or the pattern of a fill.
-    u64 from = operand((u64)__builtin_amdgcn_queue_ptr());
-    u64 job = operand(dispatch_id());
-    u32 bytes = job, is_fill = job >> 32;
-
+// For a fill, `from` is the pattern.
+__attribute__((amdgpu_kernel, visibility("protected")))
+void blit(u64 to, u64 from, u32 bytes, u32 is_fill) {
     u32 thread = __builtin_amdgcn_workgroup_id_x() * BLOCK_THREADS + __builtin_amdgcn_workitem_id_x();
     u64 line = to / sizeof(Line) * sizeof(Line) + thread * sizeof(Line);
     u64 start = line < to ? to : line;

@@ -69,6 +69,15 @@ KERNEL spin(u32 *gate) {
 
 KERNEL count(u32 *counter) { __atomic_fetch_add(counter, 1, __ATOMIC_SEQ_CST); }
 
+// The XCC of each workgroup: bits 3:0 of HW_REG_XCC_ID, where there is one.
+KERNEL chiplet(u32 *out) {
+#if defined(__gfx9_4_generic__) || defined(__gfx942__) || defined(__gfx950__)
+    out[__builtin_amdgcn_workgroup_id_x()] = __builtin_amdgcn_s_getreg(20 | 3 << 11);
+#else
+    out[__builtin_amdgcn_workgroup_id_x()] = 0;
+#endif
+}
+
 // Ends only if all workgroups are resident at once.
 KERNEL rendezvous(u32 *arrived, u32 groups) {
     if (lane() == 0) {

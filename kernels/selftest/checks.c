@@ -117,6 +117,13 @@ __gpu_kernel void whereabouts(u32 *out, const u32 *in, u32 seed) {
 #endif
 }
 
+// Bits 3:0 of HW_REG_XCC_ID, where there is one.
+__gpu_kernel void chiplet(u32 *out, const u32 *in, u32 seed) {
+#if defined(__gfx9_4_generic__) || defined(__gfx942__) || defined(__gfx950__)
+    out[thread()] = __builtin_amdgcn_s_getreg(20 | 3 << 11);
+#endif
+}
+
 // No group ends before all `groups` have started.
 __gpu_kernel void rendezvous(u32 *out, u32 *arrived, u32 groups) {
     if (lane_in_group() == 0)

@@ -42,6 +42,9 @@ pub(crate) struct Args {
     /// How long to wait for the GPU at each step of a check
     #[arg(long, value_name = "SECONDS", default_value = "5", value_parser = timeout)]
     timeout: Duration,
+    /// Make compute queues take AQL, as they do anyway on a GPU with several XCCs
+    #[arg(long)]
+    aql: bool,
     /// Break the software GPU, to see a report of a failure
     #[arg(long, value_name = "FAULT[@CHECK[..]]")]
     inject: Vec<Injection>,

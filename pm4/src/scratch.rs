@@ -110,6 +110,17 @@ impl ScratchNeed {
         })
     }
 
+    /// The least need whose layouts serve both. They must be for one GPU.
+    #[must_use]
+    pub fn union(self, other: Self) -> Self {
+        Self {
+            wave_bytes: self.wave_bytes.max(other.wave_bytes),
+            min_slots: self.min_slots.max(other.min_slots),
+            full_slots: self.full_slots.max(other.full_slots),
+            ..self
+        }
+    }
+
     /// The size of a slot.
     pub const fn wave_bytes(&self) -> u32 {
         self.wave_bytes

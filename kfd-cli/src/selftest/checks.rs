@@ -79,6 +79,7 @@ static CHECKS: &[Check] = checks! {
     "lds-pointer" ["lds"] kernels::lds_pointer, "a generic pointer reaches LDS";
 
     "l2-write-back" ["dispatch"] caches::write_back, "a fence writes L2 back for the host";
+    "enqueue" ["dispatch"] scheduling::enqueue, "launches with no fence between them run in order";
     "scalar-cache" ["dispatch"] caches::scalar, "the scalar cache is invalidated between kernels";
     "vector-cache" ["dispatch"] caches::vector, "the vector caches are invalidated between kernels";
     "l2-host" ["vector-cache"] caches::l2_after_host, "kernels see the host's writes to cached GTT";
@@ -108,6 +109,7 @@ static CHECKS: &[Check] = checks! {
     "svm-migration" ["svm"] memory::svm_migration, "pages move to VRAM and back";
     "peer-write" ["vector-cache"] caches::after_peer, "kernels see another GPU's writes to VRAM";
     "xcc" ["dispatch"] scheduling::xccs, "every chiplet runs kernels";
+    "all-xccs" ["dispatch"] scheduling::all_xccs, "one queue deals workgroups to every chiplet";
     "cu-mask" ["dispatch"] scheduling::cu_mask, "a CU mask confines workgroups";
 
     "live-memory" ["lds"] scheduling::live_memory, "a running kernel and the host exchange flags";

@@ -56,6 +56,7 @@ fn open(args: &Args, choice: Choice) -> Result<Rig> {
         }
         _ => choice.open(Needs { no_fallback: true, ..Needs::default() })?,
     };
+    gpu.device.set_prefer_aql(args.aql);
     Ok(Rig::new(gpu, args.timeout))
 }
 

@@ -157,6 +157,12 @@ impl Device {
         self.0.transfers.allow_sdma(allowed);
     }
 
+    /// Makes later compute queues take [AQL](QueueOptions::aql) unless they choose an XCC. It is for
+    /// trying both kinds of queue with one program.
+    pub fn set_prefer_aql(&self, prefer: bool) {
+        self.0.transfers.settings.prefers_aql.store(prefer, core::sync::atomic::Ordering::Relaxed);
+    }
+
     /// A buffer of `len` elements in VRAM, holding whatever this process last left there. Small
     /// ones come from a pool, with no system call.
     ///

@@ -13,7 +13,7 @@ type Outcome = Result<(), Box<dyn core::error::Error>>;
 const EPOCH: u64 = 1 << 32;
 
 fn on_each_generation(test: fn(&Device) -> Outcome) -> Outcome {
-    for target in [Target::GFX900, Target::GFX1030, Target::GFX1201] {
+    for target in [Target::GFX900, Target::GFX942, Target::GFX1030, Target::GFX1201] {
         let sim = Sim::new(target)?;
         let outcome = test(&Context::with_os(sim.clone())?.device(0)?);
         assert_eq!(sim.problems(), []);

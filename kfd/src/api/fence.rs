@@ -38,7 +38,7 @@ impl Fence {
     pub(super) fn check(&self) -> Result<bool> {
         let FenceSource { process, timeline } = &*self.source;
         if !timeline.is_settled(self.value) {
-            return Ok(false);
+            return timeline.check_flushed(self.value).map(|()| false);
         }
         timeline.outcome(process.waiter().os(), self.value).map(|()| true)
     }

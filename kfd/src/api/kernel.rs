@@ -61,15 +61,17 @@ impl Kernel {
         self.state.entry().required_block
     }
 
-    /// How many workgroups with the block and LDS of `grid` one compute queue can keep resident at
-    /// once, given their registers, waves and LDS. It is the largest cooperative grid.
+    /// How many workgroups with the block and LDS of `grid` a compute queue can keep resident at
+    /// once, given their registers, waves and LDS. It is the largest cooperative grid. A queue
+    /// that [chooses an XCC](crate::QueueOptions::xcc) has only that one's share.
     ///
     /// # Errors
     ///
     /// [`Geometry`](crate::ErrorKind::Geometry).
     pub fn occupancy(&self, grid: Grid) -> Result<u32> {
         let plan = Plan::new(&self.state, &grid, 0)?;
-        Ok(self.state.resident_groups(&plan.shape, self.device().node().compute_units_per_xcc()))
+        let node = self.device().node();
+        Ok(self.state.resident_groups(&plan.shape, node.compute_units_per_xcc()) * node.xccs())
     }
 
     /// Checks `grid` once, for many launches.

@@ -3,6 +3,7 @@
 use alloc::sync::Arc;
 use core::fmt;
 use core::marker::PhantomData;
+use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
 use kfd_hal::{QueueId, QueueKind};
@@ -12,6 +13,7 @@ use super::overlap::{Overlap, Overlaps};
 use crate::code::kernel::KernelState;
 use crate::code::plan::Plan;
 use crate::error::error;
+use crate::submit::channel::End;
 use crate::submit::queue::QueueState;
 use crate::submit::{commands, options};
 use crate::{
@@ -75,7 +77,12 @@ impl<E: Engine> Queue<E> {
     pub(super) fn new(device: &Device, mut options: QueueOptions) -> Result<Self> {
         let gpu = device.checked()?;
         options.timeout = options.timeout.or(device.timeout());
+        let prefers_aql =
+            gpu.node().xccs() > 1 || device.0.transfers.settings.prefers_aql.load(Relaxed);
         let kind = match (E::IS_COMPUTE, options.xgmi) {
+            (true, _) if options.aql || prefers_aql && options.xcc.is_none() => {
+                QueueKind::ComputeAql
+            }
             (true, _) => QueueKind::Compute,
             (false, false) => QueueKind::Sdma,
             (false, true) => QueueKind::SdmaXgmi,
@@ -107,22 +114,17 @@ impl<E: Engine> Queue<E> {
 
     /// The driver's number for it, as kernel logs and the software GPU's reports give it.
     pub fn id(&self) -> Result<QueueId> {
-        let mut id = QueueId(0);
-        let faults = &self.state.channel.waiter().faults;
-        faults.with_queue(self.state.channel.timeline(), &mut |_, queue| {
-            queue.id().map(|it| id = it)
-        })?;
-        Ok(id)
+        self.state.channel.id()
     }
 
     /// The size of its ring.
     pub fn ring_bytes(&self) -> usize {
-        self.state.channel.ring().dwords() * size_of::<u32>()
+        self.state.channel.ring_bytes()
     }
 
     /// Bytes of packets that the engine has yet to read.
     pub fn unread_bytes(&self) -> Result<usize> {
-        self.state.channel.check().map(|()| self.state.channel.ring().unread() * size_of::<u32>())
+        self.state.channel.check().map(|()| self.state.channel.unread_bytes())
     }
 
     /// The number of submissions that have not finished.
@@ -143,13 +145,7 @@ impl<E: Engine> Queue<E> {
     /// Changes the priority: from 0, the lowest, to 15.
     pub fn set_priority(&mut self, priority: u8) -> Result<()> {
         options::check_priority(priority)?;
-        self.state
-            .channel
-            .waiter()
-            .faults
-            .with_queue(self.state.channel.timeline(), &mut |connection, queue| {
-                queue.set_priority(connection, priority)
-            })
+        self.state.channel.set_priority(priority)
     }
 
     /// The fence of the latest submission.
@@ -222,11 +218,12 @@ impl<E: Engine> Queue<E> {
         Batch::new(&self.state.shared)
     }
 
-    /// Runs a batch. For a compute queue, the cost does not depend on its length.
+    /// Runs a batch. On a PM4 queue, the cost does not depend on its length; the others copy each
+    /// command into the ring.
     ///
     /// # Errors
     ///
-    /// Also if it is another queue's. An SDMA batch larger than half the ring goes in several
+    /// Also if it is another queue's. An SDMA or AQL batch larger than half the ring goes in several
     /// parts; if a time-out comes between them, the next `submit` sends the rest.
     pub fn submit(&mut self, batch: &mut Batch<E>) -> Result<Fence> {
         self.state.replay(&mut batch.recording).map(|value| self.fence_at(value))
@@ -304,11 +301,63 @@ impl ComputeQueue {
         plan: &Plan,
         arguments: impl Arguments,
     ) -> Result<Fence> {
-        self.state.launch(kernel, plan, &arguments).map(|value| self.fence_at(value))
+        let value = self.state.launch(kernel, plan, &arguments, End::Fence)?;
+        Ok(self.fence_at(value))
+    }
+
+    /// As [`launch`](Self::launch), with no fence, so that the GPU writes no cache back after it.
+    /// Launches still run in order, and each starts as soon as it can.
+    ///
+    /// [`flush`](Self::flush), or any other submission, ends such a run of launches. Until then,
+    /// whatever would have to wait for them fails with [`Invalid`](ErrorKind::Invalid): reading a
+    /// buffer that they write, for example, on the host or on another queue.
+    ///
+    /// ```
+    /// # use kfd::Grid;
+    /// # let gpu = kfd::Context::with_os(kfd_sim::Sim::new(kfd::Target::GFX1100)?)?.device(0)?;
+    /// # let saxpy = gpu.load(include_bytes!("../../generated/saxpy.hsaco"))?.kernel("saxpy")?;
+    /// let (x, mut y) = (gpu.upload(&[1.0f32])?, gpu.zeroed::<f32>(1)?);
+    /// let mut queue = gpu.compute_queue()?;
+    /// for factor in [1.0f32, 10.0, 100.0] {
+    ///     // SAFETY: the kernel touches the first element of `x` and `y`, and nothing else.
+    ///     unsafe { queue.enqueue(&saxpy, Grid::new(1, 1), (&mut y, &x, factor, 1u32)) }?;
+    /// }
+    /// queue.flush()?;
+    /// assert_eq!(y.to_vec()?, [111.0]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As [`launch`](Self::launch).
+    ///
+    /// # Safety
+    ///
+    /// As [`launch`](Self::launch).
+    pub unsafe fn enqueue(
+        &mut self,
+        kernel: &Kernel,
+        grid: Grid,
+        arguments: impl Arguments,
+    ) -> Result<()> {
+        let plan = Plan::plain(&kernel.state, grid)
+            .map_or_else(|| Plan::new(&kernel.state, &grid, 0), Ok)?;
+        self.state.launch(&kernel.state, &plan, &arguments, End::Open).map(drop)
+    }
+
+    /// Ends a run of [enqueued](Self::enqueue) launches, and returns the fence of all work so far.
+    pub fn flush(&mut self) -> Result<Fence> {
+        self.state.channel.flush().map(|()| self.fence())
+    }
+
+    /// Whether its launches go through [AQL](QueueOptions::aql), and so to every XCC.
+    pub fn is_aql(&self) -> bool {
+        self.state.shared.prefers_aql()
     }
 
     /// Lets the next launch, copy or fill start before the earlier ones have finished, whatever
-    /// buffers they share. Its fence still covers them all.
+    /// buffers they share. Its fence still covers them all. An AQL queue can do so only after an
+    /// [`enqueue`](Self::enqueue), or inside a batch.
     #[inline]
     pub fn overlap(&mut self) -> Overlap<'_, Self> {
         Overlap::new(self)
@@ -316,7 +365,8 @@ impl ComputeQueue {
 
     /// Runs later kernels only on the compute units whose bits are set; bit 0 of `mask[0]` is the
     /// first. Consecutive bits go round the XCCs, then the shader engines. From GFX10 on, units
-    /// work in pairs, so bits 2n and 2n + 1 must be equal.
+    /// work in pairs, so bits 2n and 2n + 1 must be equal. If an XCC is left with no unit, an AQL
+    /// queue goes on through PM4, on the first XCC.
     ///
     /// # Errors
     ///

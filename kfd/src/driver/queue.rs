@@ -2,6 +2,7 @@
 
 use alloc::format;
 use alloc::vec::Vec;
+use core::mem::offset_of;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -25,6 +26,7 @@ const WRITE_POINTER: usize = 64;
 const ERROR_WORD: usize = 128;
 const PATTERN_WORD: usize = 192;
 const QUEUE_STRUCT: usize = 256;
+const BARRIER_WORD: usize = 704;
 const STREAM: usize = 768;
 const CODE: usize = 1024;
 
@@ -38,6 +40,8 @@ const CHOOSES_ENGINES: u32 = 17;
 pub(crate) struct QueueMemory {
     pub(crate) ring: Object,
     control: Object,
+    /// Where the read and the write pointer are in that.
+    pointers: (usize, usize),
     /// A compute queue's end-of-pipe buffer and wave save area come first.
     others: Vec<Object>,
 }
@@ -48,11 +52,11 @@ impl QueueMemory {
     }
 
     pub(crate) fn read_pointer(&self) -> Mapped {
-        self.control.start().add(READ_POINTER)
+        self.control.start().add(self.pointers.0)
     }
 
     pub(crate) fn write_pointer(&self) -> Mapped {
-        self.control.start().add(WRITE_POINTER)
+        self.control.start().add(self.pointers.1)
     }
 
     /// A dword for the queue's own commands to use.
@@ -60,7 +64,19 @@ impl QueueMemory {
         self.control(PATTERN_WORD)
     }
 
-    /// The `amd_queue_t` in which older code looks up the apertures.
+    /// Another, for barriers.
+    pub(crate) fn barrier_word(&self) -> GpuAddr {
+        self.control(BARRIER_WORD)
+    }
+
+    /// Changes a part of the `amd_queue_t`, while firmware is not reading it.
+    pub(crate) fn set_queue_struct(&mut self, offset: usize, bytes: &[u8]) {
+        assert!(offset + bytes.len() <= size_of::<amd_queue_t>());
+        // SAFETY: it fits in the page, of which nothing else uses this part.
+        unsafe { self.control.start().add(QUEUE_STRUCT + offset).write(bytes) };
+    }
+
+    /// The `amd_queue_t`, which an AQL queue's firmware reads. Older code looks up the apertures there.
     pub(crate) fn queue_struct(&self) -> GpuAddr {
         self.control(QUEUE_STRUCT)
     }
@@ -99,6 +115,7 @@ impl QueueMemory {
 pub(crate) struct Registration {
     pub(crate) gpu: usize,
     pub(crate) doorbell_id: usize,
+    pub(crate) kind: QueueKind,
     id: Option<QueueId>,
     ring: kfd_hal::Ring,
     error_word: Mapped,
@@ -109,10 +126,6 @@ impl Registration {
     pub(crate) fn error_word(&self) -> &AtomicU64 {
         // SAFETY: the control page outlives the registration.
         unsafe { self.error_word.atomic_u64() }
-    }
-
-    pub(crate) fn xcc(&self) -> u32 {
-        self.ring.xcc.into()
     }
 
     pub(crate) fn id(&self) -> Result<QueueId> {
@@ -134,6 +147,18 @@ impl Registration {
 
     pub(crate) fn set_priority(&mut self, connection: &Connection, priority: u8) -> Result<()> {
         self.update(connection, |ring| ring.priority = priority.into())
+    }
+
+    /// Takes the queue off the GPU meanwhile, so that firmware then reads its `amd_queue_t` anew.
+    pub(crate) fn while_paused(
+        &mut self,
+        connection: &Connection,
+        change: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<()> {
+        self.update(connection, |ring| ring.active = false)?;
+        let changed = change();
+        device_write_barrier();
+        self.update(connection, |ring| ring.active = true).and(changed)
     }
 
     pub(crate) fn set_cu_mask(&self, connection: &Connection, mask: &[u32]) -> Result<()> {
@@ -186,6 +211,10 @@ pub(crate) struct NewQueue {
 }
 
 impl QueueRequest {
+    pub(crate) fn is_compute(&self) -> bool {
+        matches!(self.kind, QueueKind::Compute | QueueKind::ComputeAql)
+    }
+
     /// The kind to ask the driver for, if the GPU has such queues.
     fn available_kind(&self, driver: &Driver) -> Result<QueueKind> {
         let node = &driver.gpus[self.gpu].node;
@@ -193,7 +222,7 @@ impl QueueRequest {
         let can_cooperate = properties.num_gws != 0 || architecture.pm4.group_launch_guarantee;
         let has_sdma = architecture.sdma.usable && properties.num_sdma_engines != 0;
         let lacks = match (self.kind, architecture.sdma.download_engine) {
-            (QueueKind::Compute, _) if self.cooperative && !can_cooperate => "cooperative queues",
+            _ if self.cooperative && !can_cooperate => "cooperative queues",
             (QueueKind::SdmaXgmi, _) if properties.num_sdma_xgmi_engines == 0 => {
                 "XGMI copy engines"
             }
@@ -213,24 +242,31 @@ impl QueueRequest {
         connection: &Connection,
         driver: &Driver,
         allocate: Allocate<'_>,
+        prepare_aql: fn(&Gpu, &mut QueueMemory) -> Result<()>,
     ) -> Result<NewQueue> {
         let (gpu, kind) = (&driver.gpus[self.gpu], self.available_kind(driver)?);
         let mut memory = QueueMemory {
             ring: allocate(self.ring_bytes, Memory::COMMANDS)?,
             control: allocate(PAGE, Memory::COMMANDS)?,
+            pointers: (READ_POINTER, WRITE_POINTER),
             others: Vec::new(),
         };
-        let queue_struct = amd_queue_t {
-            group_segment_aperture_base_hi: gpu.apertures.lds.hi(),
-            private_segment_aperture_base_hi: gpu.apertures.scratch.hi(),
-            ..Default::default()
-        };
-        // SAFETY: it fits in the new page, which the driver has zeroed.
-        unsafe { memory.control.start().add(QUEUE_STRUCT).write(queue_struct.as_bytes()) };
+        if kind == QueueKind::ComputeAql {
+            let read = QUEUE_STRUCT + offset_of!(amd_queue_t, read_dispatch_id);
+            memory.pointers = (read, QUEUE_STRUCT + offset_of!(amd_queue_t, write_dispatch_id));
+            prepare_aql(gpu, &mut memory)?;
+        } else {
+            let queue_struct = amd_queue_t {
+                group_segment_aperture_base_hi: gpu.apertures.lds.hi(),
+                private_segment_aperture_base_hi: gpu.apertures.scratch.hi(),
+                ..Default::default()
+            };
+            memory.set_queue_struct(0, queue_struct.as_bytes());
+        }
 
         let mut ring = kfd_hal::Ring::new(memory.ring.address(), self.ring_bytes as u32);
         (ring.priority, ring.xcc) = (self.priority.into(), self.xcc);
-        let (read, write) = (memory.control(READ_POINTER), memory.control(WRITE_POINTER));
+        let (read, write) = (memory.control(memory.pointers.0), memory.control(memory.pointers.1));
         let mut attempt = |area: Option<WaveSaveArea>| {
             let mut setup = QueueSetup::new(gpu.id(), kind, ring, read, write);
             if let Some(area) = area {
@@ -241,7 +277,7 @@ impl QueueRequest {
             unsafe { connection.kfd().create_queue(&setup) }
                 .map_err(|error| self.explain(error, gpu, area.is_some()))
         };
-        let is_compute = kind == QueueKind::Compute;
+        let is_compute = self.is_compute();
         let (id, doorbell) = match attempt(is_compute.then(|| gpu.node.wave_save_area())) {
             // Some kernels insist on a size that their own formula has wrong.
             Err(error) if is_compute && error.errno() == Some(Errno::EINVAL) => {
@@ -254,7 +290,7 @@ impl QueueRequest {
 
         let (error_word, doorbell_id) = (memory.control.start().add(ERROR_WORD), doorbell.id());
         let mut registration =
-            Registration { gpu: self.gpu, doorbell_id, id: Some(id), ring, error_word };
+            Registration { gpu: self.gpu, doorbell_id, kind, id: Some(id), ring, error_word };
         // The doorbell's last owner may have left a record.
         gpu.take_trap(connection.os(), doorbell_id);
         match self.claim_gws(connection, gpu, id).and_then(|()| gpu.doorbell(connection, doorbell))

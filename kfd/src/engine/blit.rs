@@ -4,8 +4,10 @@ use kfd_abi::packet::Cursor;
 use kfd_abi::{GpuAddr, KernelDescriptor, Target};
 use kfd_pm4::dispatch::{Bindings, LaunchShape, Limits, Program};
 use kfd_pm4::scratch::ScratchLayout;
-use zerocopy::FromBytes;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use super::aql::Dispatch;
+use super::command::Command;
 use super::launch::refused;
 use crate::driver::queue::QueueMemory;
 use crate::error::{Result, error};
@@ -13,7 +15,6 @@ use crate::error::{Result, error};
 const BLOCK_THREADS: u32 = 256;
 /// Each thread does one aligned piece of this size.
 const LINE_BYTES: u64 = 16;
-const IS_FILL: u64 = 1 << 32;
 
 /// The descriptor, and the code after it.
 const IMAGES: [(Target, &[u8]); 8] = [
@@ -32,8 +33,43 @@ fn image(target: Target) -> Option<(KernelDescriptor, &'static [u8])> {
     Some((KernelDescriptor::read_from_prefix(image).ok()?.0, image))
 }
 
+/// The kernel's parameters.
+#[derive(IntoBytes, Immutable)]
+#[repr(C)]
+pub(crate) struct BlitArguments {
+    to: u64,
+    from_or_pattern: u64,
+    bytes: u32,
+    is_fill: u32,
+}
+
+impl BlitArguments {
+    pub(super) fn of(command: Command<'_>) -> Option<Self> {
+        let (to, from_or_pattern, bytes, is_fill) = match command {
+            Command::Copy { to, from, bytes } => (to, from.get(), bytes, 0),
+            Command::Fill { to, pattern, bytes } => (to, pattern.into(), bytes, 1),
+            _ => return None,
+        };
+        Some(Self { to: to.get(), from_or_pattern, bytes: bytes as u32, is_fill })
+    }
+
+    pub(super) fn bytes(&self) -> u32 {
+        self.bytes
+    }
+
+    /// The command that runs the kernel, once these are at `arguments`.
+    pub(crate) fn command(&self, arguments: GpuAddr) -> Command<'static> {
+        let span = self.to % LINE_BYTES + u64::from(self.bytes);
+        let groups = span.div_ceil(LINE_BYTES * u64::from(BLOCK_THREADS)) as u32;
+        Command::Blit { arguments, groups }
+    }
+}
+
 #[derive(Clone)]
-pub(super) struct Blit(Program);
+pub(super) struct Blit {
+    program: Program,
+    descriptor: GpuAddr,
+}
 
 impl Blit {
     /// Each queue has a copy, which therefore lives as long as any work that uses it.
@@ -41,45 +77,24 @@ impl Blit {
         let (descriptor, image) = image(target)
             .ok_or_else(|| error!(Unsupported, "there is no copy kernel for {target}"))?;
         let address = memory.install_code(image);
-        Program::new(target, &descriptor, address, Limits::default()).map(Self).map_err(refused)
+        let program = Program::new(target, &descriptor, address, Limits::default());
+        Ok(Self { program: program.map_err(refused)?, descriptor: address })
     }
 
-    pub(super) fn copy(
+    pub(super) fn write(
         &self,
         out: &mut Cursor<'_>,
-        to: GpuAddr,
-        from: GpuAddr,
-        bytes: u64,
+        arguments: GpuAddr,
+        groups: u32,
     ) -> Result<()> {
-        self.dispatch(out, to, from, bytes, 0)
+        let shape = LaunchShape::new([groups, 1, 1], [BLOCK_THREADS, 1, 1]);
+        let geometry = self.program.geometry(&shape).map_err(refused)?;
+        self.program.write_setup(out, &geometry, &ScratchLayout::NONE).map_err(refused)?;
+        self.program.write_launch(out, &geometry, &Bindings::new(arguments)).map_err(refused)
     }
 
-    pub(super) fn fill(
-        &self,
-        out: &mut Cursor<'_>,
-        to: GpuAddr,
-        pattern: u32,
-        bytes: u64,
-    ) -> Result<()> {
-        self.dispatch(out, to, GpuAddr::new(pattern.into()), bytes, IS_FILL)
-    }
-
-    fn dispatch(
-        &self,
-        out: &mut Cursor<'_>,
-        to: GpuAddr,
-        from: GpuAddr,
-        bytes: u64,
-        kind: u64,
-    ) -> Result<()> {
-        let groups =
-            (to.get() % LINE_BYTES + bytes).div_ceil(LINE_BYTES * u64::from(BLOCK_THREADS));
-        let shape = LaunchShape::new([groups as u32, 1, 1], [BLOCK_THREADS, 1, 1]);
-        let geometry = self.0.geometry(&shape).map_err(refused)?;
-        let mut operands = Bindings::new(GpuAddr::NULL);
-        (operands.dispatch_packet, operands.queue, operands.dispatch_id) = (to, from, bytes | kind);
-        self.0.write_setup(out, &geometry, &ScratchLayout::NONE).map_err(refused)?;
-        self.0.write_launch(out, &geometry, &operands).map_err(refused)
+    pub(super) fn dispatch(&self, arguments: GpuAddr, groups: u32) -> Dispatch {
+        Dispatch::new((self.descriptor, arguments), ([groups, 1, 1], [BLOCK_THREADS, 1, 1]), (0, 0))
     }
 }
 

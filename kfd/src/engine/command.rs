@@ -29,6 +29,11 @@ pub(crate) enum Command<'a> {
         pattern: u32,
         bytes: u64,
     },
+    /// A copy or a fill by a kernel.
+    Blit {
+        arguments: GpuAddr,
+        groups: u32,
+    },
     Write(GpuAddr, &'a [u32]),
     Atomic(GpuAddr, Atomic),
     Timestamp(GpuAddr),

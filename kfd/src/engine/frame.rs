@@ -73,6 +73,7 @@ pub(crate) struct Frame {
 }
 
 impl Frame {
+    pub(crate) const OPENING_DWORDS: usize = OPENING_DWORDS;
     pub(crate) const DWORDS: usize = OPENING_DWORDS + CLOSING_DWORDS;
 
     /// For a ring of another kind, which never writes it.
@@ -82,9 +83,14 @@ impl Frame {
         gates: Gates { start: Mapped::DANGLING, mask: 0 },
     };
 
+    /// One that must still be made [anew](Self::new).
+    pub(crate) const fn with_gates(gates: Gates) -> Self {
+        Self { gates, ..Self::NONE }
+    }
+
     /// For the submissions whose values go to `word`.
     pub(crate) fn new(pm4: &Pm4, word: GpuAddr, gates: Gates) -> Result<Self> {
-        let mut frame = Self { gates, ..Self::NONE };
+        let mut frame = Self::with_gates(gates);
         for scope in [Scope::Device, Scope::System] {
             pm4.acquire(&mut Cursor::new(&mut frame.openings[scope as usize]), scope)?;
         }

@@ -134,8 +134,9 @@ impl<'a> Launch<'a> {
         self.programs.usual.setup_dwords() + self.programs.repeat_dwords()
     }
 
+    /// Appends it. Without `setup`, it relies on the registers of the launch before it.
     #[inline(always)]
-    pub(super) fn write_pm4(&self, out: &mut Cursor<'_>, setup: bool) -> Result<()> {
+    pub(crate) fn write_pm4(&self, out: &mut Cursor<'_>, setup: bool) -> Result<()> {
         let Programs { usual, cooperative } = self.programs;
         let program = if self.cooperative { cooperative } else { usual };
         if setup {
@@ -155,6 +156,6 @@ impl<'a> Launch<'a> {
 
 #[cold]
 #[inline(never)]
-pub(super) fn refused(error: DispatchError) -> Error {
+pub(crate) fn refused(error: DispatchError) -> Error {
     error!(Geometry, "{error}")
 }

@@ -1,30 +1,29 @@
 //! Addresses in, dwords out: the only layer that knows a packet crate.
 //!
 //! Invariants:
-//! - Nothing here keeps state between calls, touches a ring, waits, or knows who uses some memory.
+//! - Nothing here keeps state between calls, moves a ring's pointers, waits, or knows who uses some memory.
 //! - Operands have been checked by the layers above, so encoding fails only if the output is too
 //!   short or the engine lacks the operation.
 //! - Only a fence, a signal and a [`Scope::System`] acquire write L2 back. A barrier does not.
 //!
 //! Locks: none.
 
-mod blit;
+pub(crate) mod aql;
+pub(crate) mod blit;
 pub(crate) mod command;
 pub(crate) mod frame;
 pub(crate) mod launch;
-mod pm4;
-mod sdma;
+pub(crate) mod pm4;
+pub(crate) mod sdma;
 
 use kfd_abi::GpuAddr;
 use kfd_abi::packet::Cursor;
-use kfd_hal::QueueKind;
 
+use self::aql::{Aql, Dispatch};
+use self::blit::BlitArguments;
 use self::command::{Command, Condition};
-use self::launch::Launch;
 use self::pm4::Pm4;
 use self::sdma::Sdma;
-use crate::driver::event::Event;
-use crate::driver::queue::QueueMemory;
 use crate::error::{Error, Result, error};
 
 /// Whose writes an acquire makes visible.
@@ -36,40 +35,44 @@ pub(crate) enum Scope {
     System,
 }
 
-/// The packets of one queue.
+/// The packets of one hardware queue.
 #[derive(Clone)]
-#[expect(clippy::large_enum_variant, reason = "a queue has two, and a launch reads it in place")]
 pub(crate) enum Encoder {
     Pm4(Pm4),
+    /// Its commands are PM4 too, for an [`aql::Writer`] to wrap.
+    Aql(Aql),
     Sdma(Sdma),
 }
 
 impl Encoder {
-    pub(crate) fn new(
-        node: &kfd_hal::Gpu,
-        kind: QueueKind,
-        memory: &mut QueueMemory,
-        event: &Event,
-    ) -> Result<Self> {
-        Ok(match kind {
-            QueueKind::Compute => Self::Pm4(Pm4::new(node.target(), memory, event)?),
-            _ => Self::Sdma(Sdma::new(node.target(), memory.pattern_word())),
-        })
+    /// What only a compute queue can do.
+    #[inline(always)]
+    pub(crate) fn pm4(&self) -> Result<&Pm4> {
+        match self {
+            Self::Pm4(pm4) | Self::Aql(Aql { pm4, .. }) => Ok(pm4),
+            Self::Sdma(_) => Err(not_compute()),
+        }
     }
 
-    /// The ring's pointers count dwords shifted left by this.
-    pub(crate) fn pointer_shift(&self) -> u32 {
+    #[inline]
+    pub(crate) fn is_compute(&self) -> bool {
+        !matches!(self, Self::Sdma(_))
+    }
+
+    /// The ring's pointers count units of so many bytes.
+    pub(crate) fn pointer_bytes(&self) -> u64 {
         match self {
-            Self::Pm4(_) => 0,
-            Self::Sdma(_) => 2,
+            Self::Pm4(_) => 4,
+            Self::Aql(_) => kfd_aql::PACKET_BYTES as u64,
+            Self::Sdma(_) => 1,
         }
     }
 
     /// The dwords of [padding](Self::pad) that must follow a submission of `dwords`.
     pub(crate) fn padding(&self, dwords: usize) -> usize {
         match self {
-            Self::Pm4(_) => 0,
             Self::Sdma(sdma) => sdma.padding(dwords),
+            _ => 0,
         }
     }
 
@@ -77,72 +80,51 @@ impl Encoder {
     pub(crate) fn pad(&self, space: &mut [u32]) {
         match self {
             Self::Pm4(_) => pm4::pad(space),
+            Self::Aql(aql) => aql.pad(space),
             Self::Sdma(_) => space.fill(0),
         }
     }
 
     pub(crate) fn command(&self, out: &mut Cursor<'_>, command: Command<'_>) -> Result<()> {
         match self {
-            Self::Pm4(pm4) => pm4.command(out, command),
             Self::Sdma(sdma) => sdma.command(out, command),
+            _ => self.pm4()?.command(out, command),
         }
     }
 
-    /// Whether the command is a dispatch, and so changes the registers and reads through the caches.
-    pub(crate) fn dispatches(&self, command: Command<'_>) -> bool {
-        matches!(self, Self::Pm4(pm4) if pm4.dispatches(command))
+    /// The arguments of a kernel that must do this copy or fill, if the engine cannot do it well.
+    pub(crate) fn blit_for(&self, command: Command<'_>) -> Option<BlitArguments> {
+        if self.is_compute() { self.pm4().ok()?.blit_for(command) } else { None }
+    }
+
+    /// The command as an AQL packet, if it has one.
+    pub(crate) fn dispatch_for(&self, command: Command<'_>) -> Option<Dispatch> {
+        match (self, command) {
+            (Self::Aql(aql), Command::Blit { arguments, groups }) => {
+                Some(aql.pm4.blit.dispatch(arguments, groups))
+            }
+            _ => None,
+        }
     }
 
     /// Whether [`Command::Await`] compares all of a signal. If not, it is right only while the
     /// signal is below 2^32; above, it may stall but does not pass wrongly.
     pub(crate) fn compares_64_bits(&self) -> bool {
-        matches!(self, Self::Pm4(pm4) if pm4.compares_64_bits())
-    }
-
-    /// Whether it can run a launch, and a stream of packets where that lies.
-    #[inline]
-    pub(crate) fn is_compute(&self) -> bool {
-        matches!(self, Self::Pm4(_))
-    }
-
-    /// Appends a launch. Without `setup`, it relies on the registers of the launch before it.
-    #[inline(always)]
-    pub(crate) fn launch(
-        &self,
-        out: &mut Cursor<'_>,
-        launch: &Launch<'_>,
-        setup: bool,
-    ) -> Result<()> {
-        match self {
-            Self::Pm4(_) => launch.write_pm4(out, setup),
-            Self::Sdma(_) => Err(not_compute()),
-        }
+        self.is_compute() && self.pm4().is_ok_and(Pm4::compares_64_bits)
     }
 
     /// Holds later packets back until the earlier ones have finished. A compute queue needs `word`:
     /// a dword that does not hold `value` yet.
     pub(crate) fn barrier(&self, out: &mut Cursor<'_>, word: GpuAddr, value: u32) -> Result<()> {
         match self {
-            Self::Pm4(pm4) => pm4.barrier(out, word, value),
             Self::Sdma(_) => sdma::drain(out),
+            _ => self.pm4()?.barrier(out, word, value),
         }
     }
 
     /// Drops what is stale from the caches that a kernel reads through.
     pub(crate) fn acquire(&self, out: &mut Cursor<'_>, scope: Scope) -> Result<()> {
-        match self {
-            Self::Pm4(pm4) => pm4.acquire(out, scope),
-            Self::Sdma(_) => Ok(()),
-        }
-    }
-
-    /// What only the streams of a compute queue's batches can do.
-    #[inline(always)]
-    pub(crate) fn streams(&self) -> Result<&Pm4> {
-        match self {
-            Self::Pm4(pm4) => Ok(pm4),
-            Self::Sdma(_) => Err(not_compute()),
-        }
+        if self.is_compute() { self.pm4()?.acquire(out, scope) } else { Ok(()) }
     }
 }
 

@@ -1,6 +1,6 @@
 //! The packets of a compute queue.
 
-use kfd_abi::packet::{AtomicOp, Cursor, EncodeError};
+use kfd_abi::packet::{AtomicOp, Compare, Cursor, EncodeError};
 use kfd_abi::{GpuAddr, Target};
 use kfd_pm4::layout::copy_data::{CountSel, SrcSel};
 use kfd_pm4::sequence::{self, Acquire, Barrier, Fence, Stale, Timestamp, Transfer, WakeUp};
@@ -8,7 +8,7 @@ use kfd_pm4::{
     AtomicMem, Caches, CondExec, CopyData, IndirectBuffer, ReleaseEvent, WaitRegMem, WriteData,
 };
 
-use super::blit::Blit;
+use super::blit::{Blit, BlitArguments};
 use super::command::{Atomic, Command, SignalUpdate};
 use super::{DwordFill, Scope, narrow_await};
 use crate::driver::event::Event;
@@ -17,31 +17,27 @@ use crate::error::Result;
 
 /// From this size a kernel is faster than the command processor's DMA (Mesa,
 /// `RADV_BUFFER_OPS_CS_THRESHOLD`).
-const BLIT_BYTES: u64 = 4096;
+const BLIT_BYTES: u32 = 4096;
 
 #[derive(Clone)]
 pub(crate) struct Pm4 {
-    target: Target,
+    pub(super) target: Target,
     properties: kfd_abi::properties::Pm4,
-    blit: Blit,
+    pub(super) blit: Blit,
     pattern_word: GpuAddr,
     /// Packets that raise the timeline's event if a thread sleeps on it, and their length.
     wake_sleepers: (GpuAddr, usize),
 }
 
 impl Pm4 {
-    pub(super) fn new(target: Target, memory: &mut QueueMemory, event: &Event) -> Result<Self> {
+    pub(crate) fn new(target: Target, memory: &mut QueueMemory, event: &Event) -> Result<Self> {
         let properties = target.properties().map_err(EncodeError::from)?.pm4;
         let blit = Blit::install(target, memory)?;
         let (pattern_word, wake_sleepers) = (memory.pattern_word(), (GpuAddr::NULL, 0));
         let mut pm4 = Self { target, properties, blit, pattern_word, wake_sleepers };
-        // A condition is known to work only in an indirect buffer.
         let mut packets = [0; STREAM_DWORDS];
         let mut out = Cursor::new(&mut packets);
-        if let Some(sleepers) = event.sleepers_address() {
-            pm4.skip_unless(&mut out, sleepers, WakeUp::DWORDS)?;
-        }
-        pm4.wake(&mut out, event)?;
+        pm4.wake_if_sleeping(&mut out, event)?;
         pm4.wake_sleepers = (memory.install_stream(out.written()), out.position());
         Ok(pm4)
     }
@@ -50,24 +46,19 @@ impl Pm4 {
         self.properties.wait64
     }
 
-    pub(super) fn dispatches(&self, command: Command<'_>) -> bool {
-        let (Command::Copy { bytes, .. } | Command::Fill { bytes, .. }) = command else {
-            return false;
-        };
-        bytes >= BLIT_BYTES || !self.properties.dma_usable
+    pub(super) fn blit_for(&self, command: Command<'_>) -> Option<BlitArguments> {
+        BlitArguments::of(command)
+            .filter(|it| it.bytes() >= BLIT_BYTES || !self.properties.dma_usable)
     }
 
     pub(super) fn command(&self, out: &mut Cursor<'_>, command: Command<'_>) -> Result<()> {
-        let (target, dispatches) = (self.target, self.dispatches(command));
+        let target = self.target;
         match command {
-            Command::Copy { to, from, bytes } if dispatches => self.blit.copy(out, to, from, bytes),
             Command::Copy { to, from, bytes } => {
                 Ok(Transfer::copy(target, to, from, bytes)?.write(out)?)
             }
-            Command::Fill { to, pattern, bytes } if dispatches => {
-                self.blit.fill(out, to, pattern, bytes)
-            }
             Command::Fill { to, pattern, bytes } => self.fill(out, to, pattern, bytes),
+            Command::Blit { arguments, groups } => self.blit.write(out, arguments, groups),
             Command::Write(to, dwords) => Ok(out.push(target, &WriteData::new(to, dwords))?),
             Command::Atomic(at, atomic) => self.atomic(out, at, atomic),
             Command::Timestamp(to) => Ok(Timestamp::new(target, to)?.write(out)?),
@@ -144,6 +135,21 @@ impl Pm4 {
 
     pub(super) fn wake_sleepers(&self, out: &mut Cursor<'_>) -> Result<()> {
         self.call(out, self.wake_sleepers.0, self.wake_sleepers.1)
+    }
+
+    /// Stores `value`, which only grows, once earlier work has finished; and waits until it is there.
+    pub(super) fn land(&self, out: &mut Cursor<'_>, word: GpuAddr, value: u32) -> Result<()> {
+        Fence::after(self.target, self.plain_release()?, word)?.write(out, value)?;
+        let landed = WaitRegMem::new(self.target, word, Compare::GREATER_OR_EQUAL, value)?;
+        Ok(out.push(self.target, &landed)?)
+    }
+
+    /// For an indirect buffer: a condition is not known to work in a ring.
+    pub(super) fn wake_if_sleeping(&self, out: &mut Cursor<'_>, event: &Event) -> Result<()> {
+        if let Some(sleepers) = event.sleepers_address() {
+            self.skip_unless(out, sleepers, WakeUp::DWORDS)?;
+        }
+        self.wake(out, event)
     }
 
     fn wake(&self, out: &mut Cursor<'_>, event: &Event) -> Result<()> {

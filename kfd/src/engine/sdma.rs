@@ -6,7 +6,7 @@ use kfd_sdma::sequence::{self, Fence, Transfer, WakeUp};
 use kfd_sdma::{Timestamp, WriteLinear};
 
 use super::command::{Atomic, Command, SignalUpdate};
-use super::{DwordFill, narrow_await};
+use super::{DwordFill, narrow_await, not_compute};
 use crate::driver::event::Event;
 use crate::error::{Result, error};
 
@@ -17,7 +17,7 @@ pub(crate) struct Sdma {
 }
 
 impl Sdma {
-    pub(super) fn new(target: Target, pattern_word: GpuAddr) -> Self {
+    pub(crate) fn new(target: Target, pattern_word: GpuAddr) -> Self {
         Self { target, pattern_word }
     }
 
@@ -32,6 +32,7 @@ impl Sdma {
                 Ok(Transfer::copy(target, to, from, bytes)?.write(out)?)
             }
             Command::Fill { to, pattern, bytes } => self.fill(out, to, pattern, bytes),
+            Command::Blit { .. } => Err(not_compute()),
             Command::Write(to, dwords) => Ok(out.push(target, &WriteLinear::new(to, dwords))?),
             Command::Atomic(at, Atomic::Add(amount)) => {
                 Ok(out.push(target, &kfd_sdma::Atomic::new(AtomicOp::ADD_RTN_64, at, amount))?)

@@ -6,9 +6,11 @@ use kfd_abi::GpuAddr;
 use kfd_abi::packet::Cursor;
 use zerocopy::IntoBytes;
 
-use super::channel::Channel;
+use super::channel::{Channel, End};
 use super::signal::{SignalState, is_wide};
+use crate::driver::mapped::Mapped;
 use crate::engine::Encoder;
+use crate::engine::aql::Work;
 use crate::engine::command::{
     Atomic, Command, Condition, MAX_COMMAND_DWORDS, MAX_TRANSFER_BYTES, MAX_WRITE_DWORDS,
     SignalUpdate,
@@ -21,11 +23,17 @@ use crate::sync::uses::Access;
 /// Each four bytes of an element that does not repeat cost one command.
 const MAX_FILL_ELEMENT_BYTES: usize = 1024;
 
+/// The least argument memory that can be taken.
+pub(super) const SLOT_BYTES: usize = 64;
+
 /// Where checked commands go.
 pub(crate) trait Sink {
     fn gpu(&self) -> &GpuAllocator;
 
     fn encoder(&self) -> &Encoder;
+
+    /// [`SLOT_BYTES`] of argument memory for the next command.
+    fn slot(&mut self) -> Result<Mapped>;
 
     /// Takes a command with the memory that it uses.
     fn push(&mut self, command: Command<'_>, uses: &[(&Region, Access)]) -> Result<()>;
@@ -38,13 +46,22 @@ impl Sink for Channel {
     }
 
     fn encoder(&self) -> &Encoder {
-        &self.encoder
+        Channel::encoder(self)
+    }
+
+    fn slot(&mut self) -> Result<Mapped> {
+        self.ready()?;
+        self.take_slot(SLOT_BYTES)
     }
 
     fn push(&mut self, command: Command<'_>, mut uses: &[(&Region, Access)]) -> Result<()> {
+        if let Some(dispatch) = self.encoder().dispatch_for(command) {
+            let commands = &|_| (Work::Dispatch(&dispatch), true);
+            return self.submit_aql(&mut uses, (1, commands), &[], End::Fence).map(drop);
+        }
         let mut body = [0; MAX_COMMAND_DWORDS];
         let mut out = Cursor::new(&mut body);
-        self.encoder.command(&mut out, command)?;
+        self.encoder().command(&mut out, command)?;
         let signals = match (command, uses) {
             (Command::Await(..), [(signal, _)]) => core::slice::from_ref(&signal.allocation),
             _ => &[],
@@ -54,6 +71,15 @@ impl Sink for Channel {
         }
         self.submit_packets(&mut uses, &[out.written()], signals).map(drop)
     }
+}
+
+/// Pushes a copy or a fill, or the kernel that does it.
+fn transfer(sink: &mut dyn Sink, command: Command<'_>, uses: &[(&Region, Access)]) -> Result<()> {
+    let Some(arguments) = sink.encoder().blit_for(command) else { return sink.push(command, uses) };
+    let slot = sink.slot()?;
+    // SAFETY: they are smaller than the slot, which is this command's alone.
+    unsafe { slot.write(arguments.as_bytes()) };
+    sink.push(arguments.command(GpuAddr::new(slot.addr())), uses)
 }
 
 /// Calls `each` with the offset and the bytes of each piece that one command can overwrite.
@@ -92,7 +118,7 @@ fn copy_from(
         let (from, bytes) = (from.wrapping_add(offset as u64), piece.bytes as u64);
         let uses = [(piece, Access::Overwrite), (source.unwrap_or(piece), Access::Read)];
         let uses = &uses[..1 + usize::from(source.is_some())];
-        sink.push(Command::Copy { to: piece.address, from, bytes }, uses)
+        transfer(sink, Command::Copy { to: piece.address, from, bytes }, uses)
     })
 }
 
@@ -132,7 +158,7 @@ pub(crate) fn fill_dwords(sink: &mut dyn Sink, to: &Region, element: &[u8]) -> R
     }
     in_pieces(to, MAX_TRANSFER_BYTES, &mut |_, piece| {
         let fill = Command::Fill { to: piece.address, pattern, bytes: piece.bytes as u64 };
-        sink.push(fill, &[(piece, Access::Overwrite)])
+        transfer(sink, fill, &[(piece, Access::Overwrite)])
     })
 }
 

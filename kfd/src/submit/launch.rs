@@ -4,16 +4,15 @@ use alloc::borrow::Cow;
 use core::sync::atomic::Ordering::Relaxed;
 
 use kfd_abi::GpuAddr;
-use kfd_abi::hsa::{self, hsa_kernel_dispatch_packet_t};
 use zerocopy::IntoBytes;
 
 use super::queue::QueueShared;
-use crate::code::grid::Grid;
 use crate::code::kernel::KernelState;
 use crate::code::packer::Packed;
 use crate::code::plan::Plan;
 use crate::driver::mapped::Mapped;
-use crate::engine::launch::{Launch, ScratchLayout};
+use crate::engine::aql::Dispatch;
+use crate::engine::launch::{Launch, ScratchLayout, ScratchNeed};
 use crate::error::{Result, error};
 use crate::memory::region::Region;
 
@@ -44,39 +43,50 @@ pub(super) struct CheckedLaunch<'a> {
     pub(super) plan: Cow<'a, Plan>,
     slot: Mapped,
     id: u64,
+    pub(super) scratch_need: Option<ScratchNeed>,
+    /// For PM4.
     pub(super) scratch: ScratchLayout,
-    /// What must be kept for `scratch`, unless the caller gave that.
-    pub(super) scratch_memory: Option<Region>,
+    /// It is cooperative, and too large for one XCC.
+    pub(super) needs_all_xccs: bool,
     preload: Preload,
 }
 
 impl<'a> CheckedLaunch<'a> {
-    /// `scratch` is the layout of a launch that is being changed; a new one gets its own.
     pub(super) fn new(
         queue: &'a QueueShared,
         (kernel, plan, packed): (&'a KernelState, &'a Plan, Packed),
         id: u64,
-        scratch: Option<ScratchLayout>,
+        on_aql: bool,
     ) -> Result<Self> {
         kernel.check_gpu(&queue.gpu)?;
-        let plan = plan.with_argument_lds(kernel, packed.lds)?;
+        let (plan, node) = (plan.with_argument_lds(kernel, packed.lds)?, queue.gpu.node());
+        let mut needs_all_xccs = false;
         if queue.cooperative {
-            let most = kernel.resident_groups(&plan.shape, queue.compute_units.load(Relaxed));
+            let on_one = kernel.resident_groups(&plan.shape, queue.compute_units.load(Relaxed));
+            let most = u64::from(on_one) * if on_aql { node.xccs().into() } else { 1 };
             let groups = plan.groups_run();
-            if groups > most.into() {
+            if groups > most {
                 return Err(error!(
                     Geometry,
                     "a cooperative grid must be resident at once, but only {most} of {}'s {groups} workgroups fit",
                     kernel.name()
                 ));
             }
+            needs_all_xccs = groups > on_one.into();
         }
-        let (scratch_memory, scratch) = match scratch {
-            None => queue.scratch_for(kernel, &plan)?.unzip(),
-            given => (None, given),
-        };
-        let (scratch, preload) = (scratch.unwrap_or(ScratchLayout::NONE), Preload::default());
-        Ok(Self { queue, kernel, plan, slot: packed.slot, id, scratch, scratch_memory, preload })
+        let need = || kernel.programs.scratch_need(node, &plan.shape, plan.private_size);
+        let scratch_need = kernel.programs.uses_scratch().then(need).transpose();
+        let scratch_need = scratch_need.map_err(|error| kernel.refuse(error))?;
+        let (slot, scratch, preload) = (packed.slot, ScratchLayout::NONE, Preload::default());
+        Ok(Self { queue, kernel, plan, slot, id, scratch_need, scratch, needs_all_xccs, preload })
+    }
+
+    /// Lays out the scratch for PM4, and returns the memory that must be kept for it.
+    pub(super) fn take_scratch(&mut self) -> Result<Option<Region>> {
+        let Some(need) = &self.scratch_need else { return Ok(None) };
+        let memory;
+        (memory, self.scratch) = self.queue.scratch_for(need)?;
+        Ok(Some(memory))
     }
 
     fn address(&self, offset: usize) -> GpuAddr {
@@ -91,7 +101,7 @@ impl<'a> CheckedLaunch<'a> {
         let filled = kernel.hidden.fill(slot, &hidden.with_queue(self.queue.queue_struct));
         debug_assert!(filled.is_ok(), "a slot holds all of its kernel's arguments");
         if let Some(offset) = kernel.packet_offset {
-            let packet = self.packet();
+            let packet = self.dispatch().packet(self.queue.gpu.node().target());
             slot[offset..][..size_of_val(&packet)].copy_from_slice(packet.as_bytes());
         }
         let range = kernel.programs.preload();
@@ -111,7 +121,7 @@ impl<'a> CheckedLaunch<'a> {
         });
     }
 
-    /// For the engine, once it is complete.
+    /// For PM4, once it is complete.
     pub(super) fn launch(&self) -> Launch<'_> {
         Launch {
             is_empty: self.plan.groups_run() == 0,
@@ -126,27 +136,10 @@ impl<'a> CheckedLaunch<'a> {
         }
     }
 
-    /// What the command processor would have read from an AQL queue.
-    fn packet(&self) -> hsa_kernel_dispatch_packet_t {
-        let Grid { groups, block, .. } = self.plan.grid;
-        let [grid_size_x, grid_size_y, grid_size_z] =
-            [0, 1, 2].map(|axis| groups[axis] * block[axis]);
-        let [workgroup_size_x, workgroup_size_y, workgroup_size_z] =
-            block.map(|threads| threads as u16);
-        hsa_kernel_dispatch_packet_t {
-            header: hsa::HSA_PACKET_TYPE_KERNEL_DISPATCH as u16,
-            setup: if grid_size_z > 1 { 3 } else { 1 + u16::from(grid_size_y > 1) },
-            workgroup_size_x,
-            workgroup_size_y,
-            workgroup_size_z,
-            grid_size_x,
-            grid_size_y,
-            grid_size_z,
-            private_segment_size: self.plan.private_size,
-            group_segment_size: self.plan.shape.lds_bytes(),
-            kernel_object: self.kernel.descriptor_address.get(),
-            kernarg_address: self.address(0).get(),
-            ..Default::default()
-        }
+    /// For AQL, which can only run the whole grid.
+    pub(super) fn dispatch(&self) -> Dispatch {
+        let Plan { grid, shape, private_size, .. } = &*self.plan;
+        let addresses = (self.kernel.descriptor_address, self.address(0));
+        Dispatch::new(addresses, (grid.groups, grid.block), (*private_size, shape.lds_bytes()))
     }
 }

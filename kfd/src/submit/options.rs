@@ -22,7 +22,8 @@ pub struct QueueOptions {
     pub(crate) ring_bytes: usize,
     pub(crate) argument_bytes: usize,
     pub(crate) priority: u8,
-    pub(crate) xcc: u32,
+    pub(crate) xcc: Option<u32>,
+    pub(crate) aql: bool,
     pub(crate) cooperative: bool,
     pub(crate) xgmi: bool,
     pub(crate) timeout: Option<Duration>,
@@ -41,7 +42,8 @@ impl QueueOptions {
             ring_bytes: 256 << 10,
             argument_bytes: 512 << 10,
             priority: 7,
-            xcc: 0,
+            xcc: None,
+            aql: false,
             cooperative: false,
             xgmi: false,
             timeout: None,
@@ -65,11 +67,20 @@ impl QueueOptions {
         Self { priority, ..self }
     }
 
-    /// Which chiplet of a gfx942 or gfx950 runs the kernels; by default 0. A compute queue drives
-    /// only one. To use them all, make a queue for each and give each a [part](crate::Grid::with_part)
-    /// of the grid.
+    /// Makes a compute queue that drives just this chiplet of a gfx942 or gfx950, through PM4. By
+    /// default a queue drives them all, through AQL.
     pub const fn xcc(self, xcc: u32) -> Self {
-        Self { xcc, ..self }
+        Self { xcc: Some(xcc), ..self }
+    }
+
+    /// Makes a compute queue that takes AQL packets, as AMD's own runtime does. That is the default
+    /// only on a GPU with several XCCs, since PM4 replays a batch at a constant cost.
+    ///
+    /// A [part](crate::Grid::with_part) of a grid, and a batch with one or with a
+    /// [condition](crate::Batch::when) or [raw packets](crate::Batch::raw), still run through PM4,
+    /// in order, and on the first XCC alone.
+    pub const fn aql(self) -> Self {
+        Self { aql: true, ..self }
     }
 
     /// Makes a compute queue whose workgroups may wait for each other: it refuses a grid that
@@ -98,16 +109,19 @@ impl QueueOptions {
             }
         }
         check_priority(self.priority)?;
-        if self.xcc >= xccs {
-            return Err(error!(Invalid, "there is no XCC {}: the GPU has {xccs}", self.xcc));
+        if let Some(xcc) = self.xcc.filter(|&xcc| xcc >= xccs) {
+            return Err(error!(Invalid, "there is no XCC {xcc}: the GPU has {xccs}"));
+        }
+        if self.aql && self.xcc.is_some() {
+            return Err(error!(Invalid, "an AQL queue drives every XCC, so it cannot choose one"));
         }
         if compute && self.xgmi {
             return Err(error!(Invalid, "only an SDMA queue can use an XGMI engine"));
         }
-        if !compute && (self.cooperative || self.xcc != 0) {
+        if !compute && (self.cooperative || self.aql || self.xcc.unwrap_or(0) != 0) {
             return Err(error!(
                 Invalid,
-                "only a compute queue can be cooperative or choose an XCC"
+                "only a compute queue can be cooperative, take AQL or choose an XCC"
             ));
         }
         Ok(())

@@ -1,19 +1,40 @@
 //! The memory behind kernels' stacks, grown on demand.
 
 use super::queue::QueueShared;
-use crate::code::kernel::KernelState;
-use crate::code::plan::Plan;
+use super::uses::User;
 use crate::driver::memory_kind::Memory;
-use crate::engine::launch::{ScratchLayout, ScratchNeed};
+use crate::engine::launch::{ScratchLayout, ScratchNeed, refused};
 use crate::error::{Error, ErrorKind, Result};
 use crate::memory::allocator::GpuAllocator;
 use crate::memory::region::Region;
+use crate::sync::uses::Access;
 
 /// Unless a single workgroup needs more, a queue takes at most this share of VRAM, and runs fewer
 /// waves at a time.
 const VRAM_SHARE: u64 = 8;
 
-/// One queue's scratch. Growing replaces the allocation; work in flight and batches keep the old.
+/// The bytes that each of `xccs` should have.
+fn wanted(gpu: &GpuAllocator, need: &ScratchNeed, cooperative: bool, xccs: u64) -> u64 {
+    // A cooperative grid cannot make do with fewer waves.
+    let share = if cooperative { u64::MAX } else { gpu.node().vram_bytes() / VRAM_SHARE / xccs };
+    need.full_bytes().min(share).max(need.min_bytes())
+}
+
+/// As much of `wanted` as there is room for, and at least `least`; and how much that is.
+fn allocate(gpu: &GpuAllocator, least: u64, wanted: u64) -> Result<(Region, u64)> {
+    let mut bytes = wanted.min(gpu.available_bytes()? / 2).max(least);
+    loop {
+        match Region::allocate(gpu, bytes as usize, 1, Memory::vram().dedicated()) {
+            Err(error) if error.kind() == ErrorKind::OutOfMemory && bytes > least => {
+                bytes = (bytes / 4).max(least)
+            }
+            memory => return Ok((memory?.without_contents(), bytes)),
+        }
+    }
+}
+
+/// The scratch of a queue's PM4 launches, each of which lays it out in its own way. Growing
+/// replaces the allocation; work in flight and batches keep the old.
 #[derive(Default)]
 pub(crate) struct ScratchPool {
     memory: Option<Region>,
@@ -22,50 +43,58 @@ pub(crate) struct ScratchPool {
     tried: u64,
 }
 
-impl ScratchPool {
-    fn grow(&mut self, gpu: &GpuAllocator, need: &ScratchNeed, wanted: u64) -> Result<()> {
-        let least = need.min_bytes();
-        *self = Self::default();
-        let mut bytes = wanted.min(gpu.available_bytes()? / 2).max(least);
-        loop {
-            match Region::allocate(gpu, bytes as usize, 1, Memory::vram().dedicated()) {
-                Err(error) if error.kind() == ErrorKind::OutOfMemory && bytes > least => {
-                    bytes = (bytes / 4).max(least)
-                }
-                memory => {
-                    *self = Self { memory: Some(memory?.without_contents()), bytes, tried: wanted };
-                    return Ok(());
-                }
-            }
-        }
-    }
-}
-
 impl QueueShared {
-    /// Scratch for a launch, if it uses any. It never waits for the GPU unless memory is short.
-    pub(super) fn scratch_for(
-        &self,
-        kernel: &KernelState,
-        plan: &Plan,
-    ) -> Result<Option<(Region, ScratchLayout)>> {
-        if !kernel.programs.uses_scratch() {
-            return Ok(None);
-        }
-        let node = self.gpu.node();
-        let need = kernel.programs.scratch_need(node, &plan.shape, plan.private_size);
-        let need = need.map_err(|error| kernel.refuse(error))?;
-        // A cooperative grid cannot make do with fewer waves.
-        let share = if self.cooperative { u64::MAX } else { node.vram_bytes() / VRAM_SHARE };
-        let wanted = need.full_bytes().min(share).max(need.min_bytes());
-
+    /// It never waits for the GPU unless memory is short.
+    pub(super) fn scratch_for(&self, need: &ScratchNeed) -> Result<(Region, ScratchLayout)> {
+        let wanted = wanted(&self.gpu, need, self.cooperative, 1);
         let mut pool = self.scratch.lock(self.gpu.os());
         if wanted > pool.tried || need.min_bytes() > pool.bytes {
-            pool.grow(&self.gpu, &need, wanted)?;
+            *pool = ScratchPool::default();
+            let (memory, bytes) = allocate(&self.gpu, need.min_bytes(), wanted)?;
+            *pool = ScratchPool { memory: Some(memory), bytes, tried: wanted };
         }
         let memory = pool.memory.clone().filter(|_| !self.cooperative || pool.bytes >= wanted);
         let memory = memory.ok_or_else(|| Error::out_of_memory(wanted, "scratch", 0))?;
-        let layout =
-            need.layout(memory.address, pool.bytes).map_err(|error| kernel.refuse(error))?;
-        Ok(Some((memory, layout)))
+        let layout = need.layout(memory.address, pool.bytes).map_err(refused)?;
+        Ok((memory, layout))
+    }
+}
+
+/// The scratch of an AQL port. It has one layout, which a packet gets only when it starts. So
+/// that must serve every launch so far.
+#[derive(Default)]
+pub(super) struct AqlScratch {
+    need: Option<ScratchNeed>,
+    memory: Option<Region>,
+}
+
+impl AqlScratch {
+    /// Grows if need be, and then gives `install` the first XCC's share.
+    pub(super) fn provide(
+        &mut self,
+        user: &User,
+        need: ScratchNeed,
+        cooperative: bool,
+        install: &mut dyn FnMut(&ScratchLayout) -> Result<()>,
+    ) -> Result<()> {
+        let (gpu, need) = (&user.gpu, self.need.map_or(need, |old| old.union(need)));
+        if self.memory.is_some() && self.need == Some(need) {
+            return Ok(());
+        }
+        let keep_for_earlier_work = |memory: &Region| {
+            let latest = user.timeline.submitted();
+            memory.allocation.uses.mark(gpu.os(), &user.timeline, latest, Access::Read);
+        };
+        self.memory.take().inspect(keep_for_earlier_work);
+        let xccs = u64::from(gpu.node().xccs());
+        let wanted = wanted(gpu, &need, cooperative, xccs);
+        let least = if cooperative { wanted } else { need.min_bytes() };
+        let (memory, bytes) = allocate(gpu, least * xccs, wanted * xccs)?;
+        let share = need.layout(memory.address, bytes / xccs).map_err(refused)?;
+        // Even a failure may have installed it.
+        keep_for_earlier_work(&memory);
+        install(&share)?;
+        *self = Self { need: Some(need), memory: Some(memory) };
+        Ok(())
     }
 }

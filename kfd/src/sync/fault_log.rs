@@ -44,7 +44,8 @@ struct Dependency {
 
 struct LiveQueue {
     timeline: Arc<Timeline>,
-    registration: Registration,
+    /// An AQL queue may have a PM4 queue beside it.
+    registrations: Vec<Registration>,
 }
 
 /// A dependency is dropped only after unlocking, since a signal may free its memory.
@@ -101,24 +102,27 @@ impl FaultLog {
     pub(crate) fn add_queue(&self, timeline: &Arc<Timeline>, registration: Registration) {
         let mut state = self.state.lock(self.os());
         let lost = self.driver.gpus[registration.gpu].fault(self.os());
-        let mut queue = LiveQueue { timeline: timeline.clone(), registration };
+        let index = state.position(timeline).unwrap_or_else(|| {
+            state.queues.push(LiveQueue { timeline: timeline.clone(), registrations: Vec::new() });
+            state.queues.len() - 1
+        });
+        state.queues[index].registrations.push(registration);
         if let Some(fault) = lost {
-            self.stop(&mut queue, fault.into());
+            self.stop(&mut state.queues[index], fault.into());
         }
-        state.queues.push(queue);
     }
 
-    /// Reads or changes a queue's settings, unless it has been stopped.
+    /// Reads or changes the settings of a timeline's hardware queues, unless it has been stopped.
     pub(crate) fn with_queue(
         &self,
         timeline: &Timeline,
-        change: &mut dyn FnMut(&Connection, &mut Registration) -> Result<()>,
+        change: &mut dyn FnMut(&Connection, &mut [Registration]) -> Result<()>,
     ) -> Result<()> {
         self.connection.check()?;
         let mut state = self.state.lock(self.os());
         timeline.check(self.os())?;
         let index = state.position(timeline).ok_or_else(Error::abandoned)?;
-        change(&self.connection, &mut state.queues[index].registration)
+        change(&self.connection, &mut state.queues[index].registrations)
     }
 
     /// Destroys a queue, and settles its timeline. Unfinished work is abandoned. Returns whether
@@ -127,7 +131,8 @@ impl FaultLog {
         let mut state = self.state.lock(self.os());
         let Some(index) = state.position(timeline) else { return true };
         let mut queue = state.queues.swap_remove(index);
-        let destroyed = queue.registration.destroy(&self.connection);
+        let mut destroyed = true;
+        queue.registrations.iter_mut().for_each(|it| destroyed &= it.destroy(&self.connection));
         if !timeline.is_settled(timeline.submitted()) {
             self.stop(&mut queue, Error::abandoned());
             self.stop_dependents(&mut state);
@@ -162,7 +167,7 @@ impl FaultLog {
     fn stop(&self, queue: &mut LiveQueue, cause: Error) {
         if !queue.timeline.is_broken() {
             // Its waves must be off the GPU before anyone may think its memory unused.
-            queue.registration.halt(&self.connection);
+            queue.registrations.iter_mut().for_each(|it| it.halt(&self.connection));
             queue.timeline.break_off(self.os(), cause);
         }
     }
@@ -193,7 +198,8 @@ impl FaultSink for FaultLog {
         let mut state = self.state.lock(self.os());
         let fault = Fault { kind, device, location: None };
         if gpus[device].lose(self.os(), &fault) {
-            let on_it = state.queues.iter_mut().filter(|queue| queue.registration.gpu == device);
+            let on_it =
+                state.queues.iter_mut().filter(|queue| queue.registrations[0].gpu == device);
             on_it.for_each(|queue| self.stop(queue, fault.clone().into()));
             self.announce(&mut state, fault);
         }
@@ -204,9 +210,11 @@ impl FaultSink for FaultLog {
         let mut state = self.state.lock(self.os());
         for index in 0..state.queues.len() {
             let queue = &mut state.queues[index];
-            let bits = queue.registration.error_word().load(Acquire);
-            if bits != 0 && !queue.timeline.is_broken() {
-                let (device, doorbell) = (queue.registration.gpu, queue.registration.doorbell_id);
+            let failed = queue.registrations.iter().find_map(|it| {
+                let bits = it.error_word().load(Acquire);
+                (bits != 0).then_some((bits, it.gpu, it.doorbell_id))
+            });
+            if let Some((bits, device, doorbell)) = failed.filter(|_| !queue.timeline.is_broken()) {
                 let (pc, id) = self.driver.gpus[device].take_trap(self.os(), doorbell).unzip();
                 let location = pc.map(|pc| self.code.lock(self.os()).locate(pc));
                 let kind = FaultKind::from_exception_bits(bits, id);

@@ -4,7 +4,7 @@ use alloc::sync::Arc;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 
 use super::counter::Counter;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, error};
 use crate::lock::Mutex;
 use crate::primitives::{AtomicBool, AtomicU64, Os, fence};
 use crate::rank::Rank;
@@ -14,6 +14,8 @@ const NOTHING_LOST: u64 = u64::MAX;
 pub(crate) struct Timeline {
     pub(crate) counter: Arc<Counter>,
     submitted: AtomicU64,
+    /// The submission that has begun but has no fence in the ring yet; or 0.
+    unflushed: AtomicU64,
     first_lost: AtomicU64,
     cause: Mutex<Option<Error>>,
     is_retired: AtomicBool,
@@ -30,6 +32,7 @@ impl Timeline {
         Self {
             counter,
             submitted: AtomicU64::new(start),
+            unflushed: AtomicU64::new(0),
             first_lost: AtomicU64::new(NOTHING_LOST),
             cause: Mutex::new(Rank::Loss, None),
             is_retired: AtomicBool::new(false),
@@ -53,6 +56,21 @@ impl Timeline {
     #[inline]
     pub(crate) fn set_submitted(&self, value: u64) {
         self.submitted.store(value, Release);
+    }
+
+    pub(crate) fn set_unflushed(&self, value: Option<u64>) {
+        self.unflushed.store(value.unwrap_or(0), Release);
+    }
+
+    /// Fails if a wait for `value` might never end.
+    pub(crate) fn check_flushed(&self, value: u64) -> Result<()> {
+        if self.unflushed.load(Acquire) == value && !self.is_settled(value) {
+            return Err(error!(
+                Invalid,
+                "this has to wait for launches that were enqueued; call `flush` on their queue first"
+            ));
+        }
+        Ok(())
     }
 
     pub(super) fn note_revocation(&self) {

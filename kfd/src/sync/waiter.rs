@@ -20,6 +20,8 @@ use crate::rank::Rank;
 const SPIN: Duration = Duration::from_micros(30);
 /// The driver drops interrupts when its buffer is full, and kernels raise none.
 pub(crate) const RECHECK: Duration = Duration::from_millis(100);
+/// How often to look when no event will tell.
+const POLL: Duration = Duration::from_millis(1);
 /// Events that all signals share. More would only save some needless wake-ups.
 const SIGNAL_EVENTS: usize = 8;
 
@@ -64,7 +66,7 @@ impl Waiter {
     }
 
     /// Blocks until `done` says so or fails. `events` are those that fire when its answer may
-    /// have changed. A zero timeout still asks the driver for faults once.
+    /// have changed; with none, it polls. A zero timeout still asks the driver for faults once.
     pub(crate) fn wait(
         &self,
         events: &[&Event],
@@ -86,7 +88,7 @@ impl Waiter {
             }
         }
         let mut sleep = Sleep::new(&self.connection, &self.driver, events);
-        let mut expired = false;
+        let (mut expired, recheck) = (false, if events.is_empty() { POLL } else { RECHECK });
         loop {
             sleep.arm();
             if done()? {
@@ -98,7 +100,7 @@ impl Waiter {
             }
             let left = timeout.map_or(RECHECK, |timeout| timeout.saturating_sub(elapsed()));
             expired = left.is_zero();
-            sleep.sleep(left.min(RECHECK), &self.faults)?;
+            sleep.sleep(left.min(recheck), &self.faults)?;
         }
     }
 
@@ -109,6 +111,7 @@ impl Waiter {
         timeout: Option<Duration>,
         what: &'static str,
     ) -> Result<()> {
+        points.iter().try_for_each(|point| point.timeline.check_flushed(point.value))?;
         let events: Vec<&Event> =
             points.iter().map(|point| &*point.timeline.counter.event).collect();
         self.wait(&events, timeout, what, &mut || Ok(points.iter().all(Point::is_settled)))

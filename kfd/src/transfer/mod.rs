@@ -28,11 +28,16 @@ const NO_TIMEOUT: u64 = u64::MAX;
 pub(crate) struct Settings {
     timeout_nanos: AtomicU64,
     may_use_sdma: AtomicBool,
+    pub(crate) prefers_aql: AtomicBool,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { timeout_nanos: NO_TIMEOUT.into(), may_use_sdma: true.into() }
+        Self {
+            timeout_nanos: NO_TIMEOUT.into(),
+            may_use_sdma: true.into(),
+            prefers_aql: false.into(),
+        }
     }
 }
 
@@ -40,7 +45,7 @@ impl Default for Settings {
 pub(crate) struct Transfers {
     /// Made on first use.
     queue: Mutex<Option<TransferQueue>>,
-    settings: Arc<Settings>,
+    pub(crate) settings: Arc<Settings>,
     pub(crate) gpu: GpuAllocator,
 }
 

@@ -21,7 +21,13 @@ pub(super) struct TransferQueue {
 
 impl TransferQueue {
     pub(super) fn new(gpu: &GpuAllocator, may_use_sdma: bool) -> Result<Self> {
-        let open = |kind| Channel::new(gpu, kind, &QueueOptions::new().ring_bytes(16 << 10));
+        let open = |kind| {
+            Channel::new(
+                gpu,
+                kind,
+                &QueueOptions::new().ring_bytes(16 << 10).argument_bytes(4 << 10),
+            )
+        };
         let channel = match may_use_sdma.then(|| open(QueueKind::Sdma)) {
             None => open(QueueKind::Compute),
             Some(Err(error))

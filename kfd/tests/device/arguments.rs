@@ -108,7 +108,9 @@ fn the_dispatch_packet_and_hidden_arguments_describe_the_launch(rig: &Rig) -> Ou
         };
         let words = out.to_vec()?;
         let (packet, hidden) = (&words[..16], &words[16..48]);
-        assert_eq!(packet[..6], [2 << 16 | 2, 2 << 16 | 8, 1, 40, 6, 1]);
+        // A real packet's header also has its barrier bit and its fences.
+        assert_eq!(packet[0] & !0xff00, 2 << 16 | 2);
+        assert_eq!(packet[1..6], [2 << 16 | 8, 1, 40, 6, 1]);
         assert_eq!(packet[7], 1000);
         let descriptor = describe.descriptor_address();
         assert_eq!(packet[8..10], [descriptor.lo(), descriptor.hi()]);

@@ -45,12 +45,21 @@ fn dependent_launches_flush_only_for_their_fences(rig: &Rig) -> Outcome {
         Ok((0..count).try_for_each(|_| kernels.bump(queue, &data, 1).map(drop))?)
     };
     flushes(rig, &mut queue, |queue| launch(queue, 2))?;
-    // No source shows a write-back that keeps their lines.
-    let invalidates = [Target::GFX908, Target::GFX90A].contains(&rig.gpu.target());
+    // No source shows a PM4 write-back that keeps their lines.
+    let invalidates =
+        [Target::GFX908, Target::GFX90A].contains(&rig.gpu.target()) && !queue.is_aql();
     assert_eq!(
         flushes(rig, &mut queue, |queue| launch(queue, 20))?,
         [20, 20 * u64::from(invalidates), 0]
     );
+
+    let mut run = |count| {
+        flushes(rig, &mut queue, |queue| {
+            (0..count).try_for_each(|_| kernels.bump(&mut Enqueue(queue), &data, 1))?;
+            Ok(queue.flush().map(drop)?)
+        })
+    };
+    assert_eq!([run(1)?, run(20)?], [[1, invalidates.into(), 0]; 2]);
 
     let mut replay = |count| {
         let mut batch = queue.batch();
@@ -59,7 +68,7 @@ fn dependent_launches_flush_only_for_their_fences(rig: &Rig) -> Outcome {
     };
     let (one, many) = (replay(1)?, replay(20)?);
     assert_eq!((many, many[2]), (one, 0));
-    assert_eq!(data.to_vec()?, stepped(&[1], [1; 43]));
+    assert_eq!(data.to_vec()?, stepped(&[1], [1; 64]));
     Ok(())
 }
 

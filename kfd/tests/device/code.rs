@@ -129,7 +129,7 @@ fn occupancy_is_what_clang_prints(rig: &Rig) -> Outcome {
     let (code, node) = (rig.gpu.load(&output.stdout)?, rig.gpu.node());
     assert_eq!(after("Function Name: ").count(), 7);
     // In WGP mode, a workgroup has the four SIMDs of two CUs.
-    let homes = node.compute_units_per_xcc() * node.properties().simd_per_cu / 4;
+    let homes = node.compute_units() * node.properties().simd_per_cu / 4;
     for (name, waves) in after("Function Name: ").zip(after("Occupancy [waves/SIMD]: ")) {
         let kernel = code.kernel(name)?;
         let groups = 4 * waves.parse::<u32>()? / (256 / kernel.descriptor().wave_lanes());

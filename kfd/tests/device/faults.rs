@@ -182,10 +182,10 @@ fn an_impossible_address_stops_only_its_queue(rig: &Rig) -> Outcome {
 fn a_stopped_queues_other_waves_stop_too(rig: &Rig) -> Outcome {
     let (kernels, mut queue) = (rig.basics()?, rig.queue::<Compute>()?);
     let gate = Gate::new(&rig.gpu)?;
-    let spinning = kernels.spin(&mut queue, &gate)?;
+    kernels.spin(&mut Enqueue(&mut queue), &gate)?;
     gate.await_arrival()?;
-    kernels.trap(&mut *queue.overlap(), "aborts", &mut rig.gpu.alloc(1)?)?;
-    assert_eq!(fault_of(spinning.wait()).kind, FaultKind::Abort);
+    let both = kernels.trap(&mut *queue.overlap(), "aborts", &mut rig.gpu.alloc(1)?)?;
+    assert_eq!(fault_of(both.wait()).kind, FaultKind::Abort);
     gate.open()?;
     kernels.nothing(&mut rig.queue::<Compute>()?, Grid::new(1, 1))?.wait()?;
     std::thread::sleep(BRIEF);

@@ -175,7 +175,7 @@ fn a_prepared_launch_takes_new_arguments(rig: &Rig) -> Outcome {
 }
 
 fn overlapped_launches_run_side_by_side(rig: &Rig) -> Outcome {
-    let (kernels, mut queue) = (rig.basics()?, rig.queue::<Compute>()?);
+    let (kernels, mut queue) = (rig.basics()?, rig.pm4_queue()?);
     let (gate, word) = (Gate::new(&rig.gpu)?, rig.gpu.shared::<u32>(1)?);
     kernels.spin(&mut queue, &gate)?;
     let arguments = (&word, &word, 1u32, 1u32);
@@ -246,7 +246,7 @@ fn a_cooperative_grid_is_resident_at_once(rig: &Rig) -> Outcome {
     // Taking most of the LDS keeps the largest grid small.
     let grid = |groups| Grid::new(groups, 64).with_lds_bytes(60 << 10);
     let (most, mut arrived) = (kernel.occupancy(grid(1))?, rig.gpu.zeroed::<u32>(1)?);
-    assert!(most >= node.compute_units_per_xcc());
+    assert!(most >= node.compute_units());
     // SAFETY: it touches one word.
     let mut meet = |groups| unsafe { queue.launch(&kernel, grid(groups), (&mut arrived, groups)) };
     assert_refused!(meet(most + 1), Geometry, &format!("only {most} of"));

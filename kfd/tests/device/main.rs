@@ -6,8 +6,12 @@
 //! | `sim:TARGET` | the same, every case on that one target |
 //! | a number | that real GPU, one case at a time |
 //!
+//! With `KFD_AQL` set, compute queues take AQL. Without `KFD_DEVICE`, each case also runs that way
+//! on its last target.
+//!
 //! A case that needs what its GPU lacks is shown as ignored.
 
+mod aql;
 mod arguments;
 mod batches;
 mod caches;
@@ -28,12 +32,14 @@ mod ordering;
 mod pitfalls;
 mod queues;
 mod random_order;
+mod runs;
 mod scale;
 mod signals;
 mod wakeups;
 
 fn main() -> std::process::ExitCode {
     harness::main(&[
+        aql::CASES,
         arguments::CASES,
         batches::CASES,
         caches::CASES,
@@ -53,6 +59,7 @@ fn main() -> std::process::ExitCode {
         pitfalls::CASES,
         queues::CASES,
         random_order::CASES,
+        runs::CASES,
         scale::CASES,
         signals::CASES,
         wakeups::CASES,

@@ -170,7 +170,8 @@ fn an_sdma_batch_runs_once_whenever_it_times_out(rig: &Rig) -> Outcome {
 
 /// Edits go through the ring while a replay runs, and are made at once when none does.
 fn edits_that_timed_out_do_not_undo_later_ones(rig: &Rig) -> Outcome {
-    let (kernels, mut queue) = (rig.basics()?, rig.small_queue::<Compute>()?);
+    let options = kfd::QueueOptions::new().ring_bytes(4096).xcc(0);
+    let (kernels, mut queue) = (rig.basics()?, rig.gpu.compute_queue_with(options)?);
     let (mut batch, data) = (queue.batch(), rig.gpu.zeroed::<u32>(1)?);
     let ids =
         (0..300).map(|_| kernels.bump(&mut batch, &data, 0)).collect::<Result<Vec<_>, _>>()?;

@@ -14,7 +14,7 @@ use kfd::abi::ioctl::{
     AMDKFD_IOC_WAIT_EVENTS, KFD_IOC_WAIT_RESULT_TIMEOUT, kfd_ioctl_wait_events_args,
 };
 use kfd::hal::{Advice, Backing, Errno, Fd, OpenMode, Os, Placement, Protection, StateSlot};
-use kfd::{Compute, Condition, Context, QueueOptions, Sdma, SignalUpdate};
+use kfd::{Compute, Condition, Context, Grid, QueueOptions, Sdma, SignalUpdate};
 use kfd_sim::Sim;
 
 use crate::harness::*;
@@ -85,7 +85,9 @@ unsafe impl Os for DeepSleep {
 
 fn deep_sleep(rig: &Rig) -> Outcome<(Arc<DeepSleep>, Context)> {
     let os = Arc::new(DeepSleep { sim: Sim::new(rig.gpu.target())?, sleeps: 0.into() });
-    Ok((os.clone(), Context::with_os(os)?))
+    let context = Context::with_os(os.clone())?;
+    context.device(0)?.set_prefer_aql(rig.queue::<Compute>()?.is_aql());
+    Ok((os, context))
 }
 
 /// A baton goes from the host to a queue, and from there to four threads, which all answer.
@@ -156,17 +158,24 @@ fn a_trap_and_an_abort_wake_their_sleepers(rig: &Rig) -> Outcome {
 fn a_launch_that_is_overlapped_still_wakes_its_sleeper(rig: &Rig) -> Outcome {
     let (_, context) = deep_sleep(rig)?;
     let gpu = context.device(0)?;
-    let (kernels, mut queue) = (Basics::load(&gpu, BASICS)?, gpu.compute_queue()?);
-    let gates = [Gate::new(&gpu)?, Gate::new(&gpu)?];
-    let first = kernels.spin(&mut queue, &gates[0])?;
-    kernels.spin(&mut *queue.overlap(), &gates[1])?;
-    gates.iter().try_for_each(Gate::await_arrival)?;
-    on_threads(2, |index| {
+    let kernel = Basics::load(&gpu, BASICS)?.code.kernel("rendezvous")?;
+    let mut queue = gpu.compute_queue_with(QueueOptions::new().xcc(0))?;
+    let words = [gpu.shared::<u32>(1)?, gpu.shared::<u32>(1)?];
+    let arrive = |index: usize| words[index].atomics().map(|it| it[0].fetch_add(1, Relaxed));
+    // SAFETY: each touches its word, and waits there for the host.
+    let first = unsafe {
+        let first = queue.launch(&kernel, Grid::new(1, 1), (&words[0], 2u32))?;
+        queue.overlap().launch(&kernel, Grid::new(1, 1), (&words[1], 2u32))?;
+        first
+    };
+    words.iter().try_for_each(|word| await_word(word, 0))?;
+    let woken = on_threads(2, |index| {
         if index == 0 {
             return Ok(first.wait()?);
         }
         std::thread::sleep(BRIEF);
-        Ok(gates[0].open()?)
-    })?;
-    Ok(gates[1].open()?)
+        Ok(arrive(0).map(drop)?)
+    });
+    arrive(1)?;
+    woken
 }

@@ -76,6 +76,28 @@ pub(super) fn xccs(rig: &Rig) -> Result<()> {
     })
 }
 
+pub(super) fn all_xccs(rig: &Rig) -> Result<()> {
+    let xccs = rig.device().node().xccs();
+    require(xccs > 1, "this GPU has one chiplet")?;
+    let ids = rig.map(&mut rig.queue()?, &rig.kernel("chiplet")?, &rig.input(0)?, 0)?;
+    let ids = BTreeSet::from_iter(ids);
+    ensure!(ids.len() == xccs as usize, "of {xccs} chiplets, workgroups ran on {ids:?}");
+    Ok(())
+}
+
+pub(super) fn enqueue(rig: &Rig) -> Result<()> {
+    let (pattern, unused, mut queue) =
+        (rig.kernel("pattern")?, rig.input(0)?, rig.queue::<Compute>()?);
+    let mut out = rig.results(WORDS)?;
+    for seed in 1..=16u32 {
+        // SAFETY: each thread writes a word of its own.
+        unsafe { queue.enqueue(&pattern, usual_grid(), (&mut out, &unused, seed)) }?;
+    }
+    queue.flush()?;
+    finish(&mut queue)?;
+    expect(&out.to_vec()?, |index| word(16, index))
+}
+
 pub(super) fn cu_mask(rig: &Rig) -> Result<()> {
     let (kernel, unused, mut queue) = (rig.kernel("whereabouts")?, rig.input(0)?, rig.queue()?);
     let places =

@@ -185,12 +185,12 @@ impl Recording {
             return self.launch_any(kernel, plan, packed).map(|()| are_linked);
         }
         // SAFETY: as above.
-        let (launch, encoder) = (unsafe { launch::plain(kernel, plan, slot) }, &self.queue.encoder);
+        let launch = unsafe { launch::plain(kernel, plan, slot) };
         self.stream.append(
             MAX_REPEAT_DWORDS,
             &mut self.retained,
             #[inline(always)]
-            |out| encoder.launch(out, &launch, false),
+            |out| launch.write_pm4(out, false),
         )?;
         self.overlap = false;
         Ok(are_linked)
@@ -199,11 +199,13 @@ impl Recording {
     #[inline(never)]
     fn launch_any(&mut self, kernel: &Arc<KernelState>, plan: &Plan, packed: Packed) -> Result<()> {
         let (queue, id) = (self.queue.clone(), self.launches.count as u64);
-        let mut checked = CheckedLaunch::new(&queue, (kernel, plan, packed), id, None)?;
+        let (on_aql, ordered) = (self.steps.is_some() && plan.grid.part.is_none(), !self.overlap);
+        let mut checked = CheckedLaunch::new(&queue, (kernel, plan, packed), id, on_aql)?;
+        let scratch_memory = checked.take_scratch()?;
         // SAFETY: `record_launch`'s contract.
         unsafe { checked.complete_slot() };
         let (plan, scratch, argument_lds) = (&*checked.plan, checked.scratch, packed.lds);
-        if checked.scratch_memory.is_some() {
+        if scratch_memory.is_some() {
             // Waves of two layouts would share slots.
             self.overlap &=
                 [Some(ScratchLayout::NONE), Some(scratch)].contains(&self.pipeline.scratch);
@@ -217,12 +219,19 @@ impl Recording {
         });
         let mut body = [0; MAX_LAUNCH_DWORDS];
         let mut out = Cursor::new(&mut body);
-        queue.encoder.launch(&mut out, &checked.launch(), !shares_setup)?;
+        checked.launch().write_pm4(&mut out, !shares_setup)?;
         self.command(out.written(), Path::Kernel)?;
 
+        match &mut self.steps {
+            Some(steps) if on_aql => {
+                steps.push_launch(&checked.dispatch(), checked.scratch_need, ordered)
+            }
+            steps => *steps = None,
+        }
+        self.needs_all_xccs |= checked.needs_all_xccs;
         self.retained.hold(&kernel.image, Access::Read);
         self.pipeline.busy = true;
-        if let Some(memory) = &checked.scratch_memory {
+        if let Some(memory) = &scratch_memory {
             self.retained.hold(memory, Access::Read);
             self.pipeline.scratch = Some(scratch);
         }
@@ -321,13 +330,19 @@ impl Recording {
             ));
         }
         let asked = (kernel, &plan, Packed { slot: launch.slot, lds: 0 });
-        let mut checked =
-            CheckedLaunch::new(&self.queue, asked, launch.index as u64, Some(setup.scratch))?;
+        let on_aql = self.steps.is_some() && grid.part.is_none();
+        let mut checked = CheckedLaunch::new(&self.queue, asked, launch.index as u64, on_aql)?;
+        checked.scratch = setup.scratch;
+        match &mut self.steps {
+            Some(steps) if on_aql => steps.replace_launch(launch.index, checked.dispatch()),
+            steps => *steps = None,
+        }
+        self.needs_all_xccs |= checked.needs_all_xccs;
         // A packet cannot write nothing, so this has at least the last dword.
         let hidden = kernel.explicit_bytes.min(kernel.slot_bytes - 4) / 4..kernel.slot_bytes / 4;
         checked.complete(launch.open_slot(&mut self.edits, kernel, hidden).as_mut_bytes());
         let mut out = Cursor::new(launch.open_packets(&mut self.edits, kernel));
-        self.queue.encoder.launch(&mut out, &checked.launch(), false)
+        checked.launch().write_pm4(&mut out, false)
     }
 }
 

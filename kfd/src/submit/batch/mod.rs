@@ -6,3 +6,4 @@ pub(crate) mod launches;
 pub(crate) mod recording;
 mod replay;
 mod retained;
+mod steps;

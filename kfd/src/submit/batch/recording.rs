@@ -13,8 +13,11 @@ use super::edits::Edits;
 use super::launches::Launches;
 use super::replay::Calls;
 use super::retained::Retained;
+use super::steps::Steps;
 use crate::driver::connection::ForkWord;
+use crate::driver::mapped::Mapped;
 use crate::driver::memory_kind::Memory;
+use crate::engine::aql::Work;
 use crate::engine::command::{Command, MAX_COMMAND_DWORDS};
 use crate::engine::launch::ScratchLayout;
 use crate::engine::{Encoder, MAX_STREAM_DWORDS, Scope};
@@ -22,7 +25,7 @@ use crate::error::{Result, error};
 use crate::memory::allocation::Allocation;
 use crate::memory::allocator::GpuAllocator;
 use crate::memory::region::Region;
-use crate::submit::commands::Sink;
+use crate::submit::commands::{SLOT_BYTES, Sink};
 use crate::submit::queue::QueueShared;
 use crate::sync::uses::Access;
 
@@ -75,14 +78,18 @@ pub(crate) struct Recording {
     /// Arguments and the batch's own words, each in a multiple of 64 bytes.
     pub(super) slots: Arena,
     pub(super) launches: Launches,
+    /// The same commands for the queue's AQL port, as long as AQL can express them.
+    pub(super) steps: Option<Steps>,
+    /// It has a cooperative grid that is too large for the stream's one XCC.
+    pub(super) needs_all_xccs: bool,
     pub(super) edits: Edits,
     pub(super) calls: Calls,
     pub(super) awaited: Vec<Arc<Allocation>>,
     pub(super) retained: Retained,
     /// Tells batches apart, for good.
     pub(super) serial: u64,
-    /// The chunks of the stream that a replay had put in the ring when it failed.
-    pub(super) sent_chunks: usize,
+    /// The steps, or chunks of the stream, that a replay had put in the ring when it failed.
+    pub(super) sent: usize,
     /// It has a signal, which stands for the writes before it.
     pub(super) has_signals: bool,
     fork_word: ForkWord,
@@ -117,12 +124,14 @@ impl Recording {
             barrier: None,
             slots: Arena::new(Memory::MAILBOX, MAX_SLOT_CHUNK_BYTES),
             launches: Launches::default(),
+            steps: queue.has_aql().then(Steps::default),
+            needs_all_xccs: false,
             edits: Edits::default(),
             calls: Calls::default(),
             awaited: Vec::new(),
             retained: Retained::new(queue.gpu.clone(), queue.timeline.clone(), serial),
             serial,
-            sent_chunks: 0,
+            sent: 0,
             has_signals: false,
             fork_word: queue.gpu.connection().fork_word,
             queue: queue.clone(),
@@ -135,7 +144,7 @@ impl Recording {
     }
 
     fn word(&mut self) -> Result<GpuAddr> {
-        Ok(GpuAddr::new(self.slots.take(64, &mut self.retained)?.addr()))
+        Ok(GpuAddr::new(self.slot()?.addr()))
     }
 
     /// Stores zero, whatever the present condition.
@@ -191,7 +200,7 @@ impl Recording {
         let (preamble, condition) = (out.written(), self.condition);
         self.stream.append(MAX_PREAMBLE_DWORDS + body.len(), &mut self.retained, |out| {
             if let Some(word) = condition {
-                encoder.streams()?.skip_unless(out, word, preamble.len() + body.len())?;
+                encoder.pm4()?.skip_unless(out, word, preamble.len() + body.len())?;
             }
             out.extend(preamble)?;
             Ok(out.extend(body)?)
@@ -228,6 +237,7 @@ impl Recording {
             ));
         }
         self.command(packets, Path::Any)?;
+        self.steps = None;
         self.forget_state();
         Ok(())
     }
@@ -247,10 +257,11 @@ impl Recording {
         self.reset(word)?;
         let mut body = [0; MAX_PREAMBLE_DWORDS];
         let mut out = Cursor::new(&mut body);
-        self.queue.encoder.streams()?.copy_flag(&mut out, word, flag.address)?;
+        self.queue.encoder.pm4()?.copy_flag(&mut out, word, flag.address)?;
         self.overlap = false;
         self.command(out.written(), Path::Engine)?;
         self.retained.hold(&flag, Access::Read);
+        self.steps = None;
         Ok(Outer { condition: self.condition.replace(word), serial: self.serial })
     }
 
@@ -276,6 +287,11 @@ impl Sink for Recording {
         &self.queue.encoder
     }
 
+    fn slot(&mut self) -> Result<Mapped> {
+        self.check()?;
+        self.slots.take(SLOT_BYTES, &mut self.retained)
+    }
+
     fn push(&mut self, command: Command<'_>, uses: &[(&Region, Access)]) -> Result<()> {
         self.check()?;
         let mut body = [0; MAX_COMMAND_DWORDS];
@@ -291,13 +307,17 @@ impl Sink for Recording {
         self.overlap &= command.may_overlap();
         // An add follows no release of its own, so one must announce what the engine wrote.
         self.pipeline.busy |= !command.may_overlap();
-        let dispatches = self.queue.encoder.dispatches(command);
+        let (dispatches, ordered) = (matches!(command, Command::Blit { .. }), !self.overlap);
         let path = match command {
             _ if dispatches => Path::Kernel,
             Command::Timestamp(_) => Path::None,
             _ => Path::Engine,
         };
         self.command(out.written(), path)?;
+        if let Some(steps) = &mut self.steps {
+            let dispatch = self.queue.encoder.dispatch_for(command);
+            steps.push(dispatch.as_ref().map_or(Work::Pm4(out.written()), Work::Dispatch), ordered);
+        }
         for &(region, access) in uses {
             match access {
                 // It may not run, so it repairs nothing.

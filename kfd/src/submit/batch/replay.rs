@@ -9,10 +9,11 @@ use zerocopy::IntoBytes;
 use super::recording::Recording;
 use super::retained::Replay;
 use crate::driver::mapped::Mapped;
+use crate::engine::aql::Work;
 use crate::engine::command::{MAX_COMMAND_DWORDS, MAX_WRITE_DWORDS};
-use crate::engine::{CALL_DWORDS, PATCH_DWORDS};
+use crate::engine::{CALL_DWORDS, Encoder, PATCH_DWORDS};
 use crate::error::{Result, error};
-use crate::submit::channel::Channel;
+use crate::submit::channel::{Channel, End};
 use crate::submit::uses::AnyRegions;
 use crate::sync::uses::Access;
 
@@ -45,8 +46,10 @@ impl Recording {
         }
         // An edit must not reach an earlier replay, and the stream counts on a barrier before it.
         channel.set_overlap(false);
-        if !channel.encoder.is_compute() {
-            return self.replay_in_ring(channel);
+        if !matches!(self.queue.encoder, Encoder::Pm4(_))
+            && let Some(value) = self.replay_in_ring(channel)?
+        {
+            return Ok(value);
         }
         if self.calls.end != self.stream.end() {
             self.renew_calls()?;
@@ -72,7 +75,7 @@ impl Recording {
             self.edits.changes().for_each(|(to, dwords)| unsafe { to.write(dwords.as_bytes()) });
             return Ok(0);
         }
-        let (streams, mut out) = (channel.encoder.streams()?, Cursor::new(&mut self.calls.edits));
+        let (streams, mut out) = (channel.encoder().pm4()?, Cursor::new(&mut self.calls.edits));
         let mut changes = self.edits.changes();
         if changes
             .all(|(to, dwords)| streams.patch(&mut out, GpuAddr::new(to.addr()), dwords).is_ok())
@@ -97,7 +100,7 @@ impl Recording {
                     gathered = 0;
                 }
                 let mut out = Cursor::new(&mut packets[gathered..]);
-                channel.encoder.streams()?.patch(&mut out, GpuAddr::new(to.addr()), dwords)?;
+                channel.encoder().pm4()?.patch(&mut out, GpuAddr::new(to.addr()), dwords)?;
                 gathered += out.position();
                 to = to.add(size_of_val(dwords));
             }
@@ -105,17 +108,75 @@ impl Recording {
         Ok(gathered)
     }
 
-    /// A user's SDMA queue runs no indirect buffers, so the stream itself goes in the ring: as one
-    /// submission if it fits, and otherwise in parts, of which a failed call's are not sent again.
+    /// Replays on a queue that cannot call the stream: as one submission if it fits, and otherwise
+    /// in parts, of which a failed call's are not sent again. `None` leaves it to the PM4 port.
     #[cold]
-    fn replay_in_ring(&mut self, channel: &mut Channel) -> Result<u64> {
+    fn replay_in_ring(&mut self, channel: &mut Channel) -> Result<Option<u64>> {
         channel.check()?;
+        let on_aql = self.steps.is_some() && (self.queue.prefers_aql() || self.sent != 0);
+        if !self.queue.has_aql() {
+            self.copy_stream(channel)?;
+        } else if on_aql {
+            self.copy_steps(channel)?;
+        } else if self.needs_all_xccs {
+            return Err(error!(
+                Geometry,
+                "the batch has a cooperative grid that needs every XCC, but can run only on one: it \
+                 has a condition, raw packets or a part of a grid, or the CU mask leaves an XCC out"
+            ));
+        } else if self.sent != 0 {
+            return Err(error!(
+                Invalid,
+                "a time-out left the batch half submitted, and it has changed since"
+            ));
+        } else {
+            return channel.use_aql(false).map(|()| None);
+        }
+        self.sent = 0;
+        Ok(Some(channel.timeline().submitted()))
+    }
+
+    fn copy_steps(&mut self, channel: &mut Channel) -> Result<()> {
+        channel.use_aql(true)?;
+        if self.calls.end != self.stream.end() {
+            self.renew_calls()?;
+        }
+        let mut gathered = if self.edits.is_empty() { 0 } else { self.gather_edits(channel)? };
+        let Some(steps) = &self.steps else { return Ok(()) };
+        steps.scratch.map_or(Ok(()), |need| channel.provide_scratch(need))?;
+        loop {
+            let (edits, first) = (Work::Pm4(&self.calls.edits[..gathered]), self.sent);
+            let (before, mut dwords) = if gathered == 0 { (0, 0) } else { (1, edits.dwords()) };
+            let fits = |index: &usize| {
+                dwords += steps.get(*index).0.dwords();
+                dwords <= self.queue.max_body
+            };
+            let count = (first..steps.len()).take_while(fits).count();
+            let completes = first + count == steps.len();
+            let command = &|index: usize| match index.checked_sub(before) {
+                // The first step must wait for the edits.
+                Some(0) => (steps.get(first).0, true),
+                Some(index) => steps.get(first + index),
+                None => (edits, true),
+            };
+            let mut uses = Replay { retained: &mut self.retained, completes };
+            channel.submit_aql(&mut uses, (before + count, command), &self.awaited, End::Fence)?;
+            self.edits.commit();
+            (self.sent, gathered) = (first + count, 0);
+            if completes {
+                return Ok(());
+            }
+        }
+    }
+
+    /// A user's SDMA queue runs no indirect buffers.
+    fn copy_stream(&mut self, channel: &mut Channel) -> Result<()> {
         let chunks = self.stream.chunks().map(|(start, bytes)| {
             // SAFETY: the batch keeps the chunk, and only the host ever writes an SDMA batch's.
             unsafe { core::slice::from_raw_parts(start.as_ptr::<u32>().cast_const(), bytes / 4) }
         });
         let chunks: Vec<&[u32]> = chunks.collect();
-        while let rest @ [_, ..] = &chunks[self.sent_chunks..] {
+        while let rest @ [_, ..] = &chunks[self.sent..] {
             let mut dwords = 0;
             let fits = |chunk: &&&[u32]| {
                 dwords += chunk.len();
@@ -124,10 +185,9 @@ impl Recording {
             let count = rest.iter().take_while(fits).count().max(1);
             let mut uses = Replay { retained: &mut self.retained, completes: count == rest.len() };
             channel.submit_packets(&mut uses, &rest[..count], &self.awaited)?;
-            self.sent_chunks += count;
+            self.sent += count;
         }
-        self.sent_chunks = 0;
-        Ok(channel.timeline().submitted())
+        Ok(())
     }
 
     #[cold]
@@ -142,7 +202,7 @@ impl Recording {
             ));
         }
         for (start, bytes) in self.stream.chunks() {
-            self.queue.encoder.streams()?.call(&mut out, GpuAddr::new(start.addr()), bytes / 4)?;
+            self.queue.encoder.pm4()?.call(&mut out, GpuAddr::new(start.addr()), bytes / 4)?;
         }
         (self.calls.end, self.calls.packets) = (self.stream.end(), packets);
         self.calls.edits.resize(EDIT_DWORDS, 0);

@@ -32,6 +32,18 @@ impl Launcher for ComputeQueue {
     }
 }
 
+/// A queue that launches with no fence.
+pub(crate) struct Enqueue<'a>(pub(crate) &'a mut ComputeQueue);
+
+impl Launcher for Enqueue<'_> {
+    type Ticket = ();
+
+    unsafe fn run(&mut self, kernel: &Kernel, grid: Grid, with: impl Arguments) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.0.enqueue(kernel, grid, with) }
+    }
+}
+
 impl Launcher for Batch {
     type Ticket = LaunchId;
 
@@ -118,6 +130,18 @@ impl Basics {
         assert!(!out.is_empty());
         // SAFETY: it writes the first word.
         unsafe { on.run(&self.code.kernel(name)?, Grid::new(1, 1), (out,)) }
+    }
+
+    /// The XCC of each workgroup goes to `out`.
+    pub(crate) fn chiplet<L: Launcher>(
+        &self,
+        on: &mut L,
+        grid: Grid,
+        out: &mut Buffer<u32>,
+    ) -> Result<L::Ticket> {
+        assert!(out.len() >= grid.groups()[0] as usize);
+        // SAFETY: each workgroup writes a word of its own.
+        unsafe { on.run(&self.code.kernel("chiplet")?, grid, (out,)) }
     }
 
     /// Runs a wave that uses scratch, and ends only once the gate is opened.

@@ -14,7 +14,7 @@ use libtest_mimic::{Arguments, Completion, Failed, Trial};
 
 pub(crate) use self::case::{Case, FEW, Outcome, Stop, assert_refused, case, need};
 pub(crate) use self::kernels::{
-    BASICS, BASICS_WAVE64, Basics, Gate, counting, ids_of, recursed, stacked, stepped,
+    BASICS, BASICS_WAVE64, Basics, Enqueue, Gate, counting, ids_of, recursed, stacked, stepped,
 };
 pub(crate) use self::rig::{AnyEngine, BRIEF, PATIENCE, Rig};
 pub(crate) use self::threads::{await_word, load, on_threads};
@@ -52,20 +52,23 @@ pub(crate) fn main(modules: &[&'static [Case]]) -> ExitCode {
             Some(place) => vec![place],
             None => case.targets.iter().copied().map(Place::Simulated).collect(),
         };
-        trials.extend(places.into_iter().map(|place| trial(case, place)));
+        let aql = std::env::var_os("KFD_AQL").is_some();
+        let again = places.last().filter(|_| chosen.is_none() && !aql);
+        trials.extend(places.iter().map(|&place| trial(case, place, aql)));
+        trials.extend(again.map(|&place| trial(case, place, true)));
     }
     libtest_mimic::run(&arguments, trials).exit_code()
 }
 
-fn trial(case: &'static Case, place: Place) -> Trial {
+fn trial(case: &'static Case, place: Place, aql: bool) -> Trial {
     let path = case.name.trim_start_matches("device::");
     let name = match place {
         Place::Real(index) => format!("{path}::gpu{index}"),
         Place::Simulated(target) => format!("{path}::{target}"),
-    };
+    } + if aql { "::aql" } else { "" };
     Trial::ignorable_test(name.clone(), move || {
         let _watchdog = watchdog(name.clone());
-        match run(case, place, &name) {
+        match run(case, place, aql, &name) {
             Ok(()) => Ok(Completion::Completed),
             Err(Stop::Skipped(reason)) => {
                 if std::env::var_os(IS_CHILD).is_some() {
@@ -91,7 +94,7 @@ fn watchdog(name: String) -> mpsc::Sender<()> {
     sender
 }
 
-fn run(case: &Case, place: Place, name: &str) -> Outcome {
+fn run(case: &Case, place: Place, aql: bool, name: &str) -> Outcome {
     let is_real = matches!(place, Place::Real(_));
     need(!is_real || case.machine.is_none(), "the software GPU")?;
     // A real driver keeps its state, and its faults, for as long as the process lives.
@@ -99,11 +102,15 @@ fn run(case: &Case, place: Place, name: &str) -> Outcome {
     if alone && std::env::var_os(IS_CHILD).is_none() {
         return run_in_child(case, name);
     }
+    let run = |rig: &Rig| {
+        rig.gpu.set_prefer_aql(aql);
+        (case.run)(rig)
+    };
     match place {
-        Place::Real(index) => (case.run)(&Rig::real(index)?),
+        Place::Real(index) => run(&Rig::real(index)?),
         Place::Simulated(target) => {
             let builder = case.machine.unwrap_or(case::typical)(target);
-            Rig::simulate(builder, case.provokes, case.leaks, case.run)
+            Rig::simulate(builder, case.provokes, case.leaks, run)
         }
     }
 }

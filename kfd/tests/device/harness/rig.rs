@@ -104,6 +104,11 @@ impl Rig {
         E::open(&self.gpu, QueueOptions::new())
     }
 
+    /// For a case about what only PM4 does.
+    pub(crate) fn pm4_queue(&self) -> Outcome<Queue<Compute>> {
+        Compute::open(&self.gpu, QueueOptions::new().xcc(0))
+    }
+
     /// A queue with the smallest ring and the least argument memory.
     pub(crate) fn small_queue<E: AnyEngine>(&self) -> Outcome<Queue<E>> {
         E::open(&self.gpu, QueueOptions::new().ring_bytes(4096).argument_bytes(4096))

@@ -1,6 +1,6 @@
 //! Memory for the arguments of launches in flight.
 
-use super::channel::Channel;
+use super::Channel;
 use crate::driver::mapped::Mapped;
 use crate::driver::object::Object;
 use crate::error::{Result, error};
@@ -8,7 +8,7 @@ use crate::error::{Result, error};
 /// The ring is reused a chunk at a time, so that a launch needs no bookkeeping of its own.
 const CHUNKS: usize = 8;
 
-pub(crate) struct ArgumentRing {
+pub(super) struct ArgumentRing {
     next: Mapped,
     /// Bytes from `next` to the end of the present chunk.
     left: usize,
@@ -21,7 +21,7 @@ pub(crate) struct ArgumentRing {
 }
 
 impl ArgumentRing {
-    pub(crate) fn new(memory: Object) -> Self {
+    pub(super) fn new(memory: Object) -> Self {
         let (start, chunk_bytes) = (memory.start(), memory.bytes() / CHUNKS);
         Self {
             next: start,
@@ -34,7 +34,7 @@ impl ArgumentRing {
     }
 
     /// For a queue that launches nothing.
-    pub(crate) fn none() -> Self {
+    pub(super) fn none() -> Self {
         let start = Mapped::DANGLING;
         Self {
             next: start,
@@ -46,21 +46,24 @@ impl ArgumentRing {
             _memory: None,
         }
     }
+}
 
-    /// A slot for the channel's next submission. `bytes` is a multiple of 64.
+impl Channel {
+    /// A slot for the next submission, which must be [ready](Self::ready). `bytes` is a multiple of 64.
     #[inline(always)]
-    pub(crate) fn take(&mut self, bytes: usize, channel: &Channel) -> Result<Mapped> {
-        if bytes > self.left {
-            self.next_chunk(bytes, channel)?;
+    pub(crate) fn take_slot(&mut self, bytes: usize) -> Result<Mapped> {
+        if bytes > self.arguments.left {
+            self.next_chunk(bytes)?;
         }
-        let slot = self.next;
-        (self.next, self.left) = (slot.add(bytes), self.left - bytes);
+        let ring = &mut self.arguments;
+        let slot = ring.next;
+        (ring.next, ring.left) = (slot.add(bytes), ring.left - bytes);
         Ok(slot)
     }
 
     #[cold]
-    fn next_chunk(&mut self, bytes: usize, channel: &Channel) -> Result<()> {
-        let chunk_bytes = self.chunk_bytes;
+    fn next_chunk(&mut self, bytes: usize) -> Result<()> {
+        let ArgumentRing { chunk, chunk_bytes, .. } = self.arguments;
         if bytes > chunk_bytes {
             return Err(error!(
                 Arguments,
@@ -68,11 +71,17 @@ impl ArgumentRing {
                  {chunk_bytes}; raise QueueOptions::argument_bytes"
             ));
         }
-        self.used_until[self.chunk] = channel.last();
-        let chunk = (self.chunk + 1) % CHUNKS;
-        channel.wait_until(self.used_until[chunk], "argument memory")?;
-        self.next = self.start.add(chunk * chunk_bytes);
-        (self.chunk, self.left) = (chunk, chunk_bytes);
+        self.arguments.used_until[chunk] = self.timeline().submitted();
+        let chunk = (chunk + 1) % CHUNKS;
+        let used_until = self.arguments.used_until[chunk];
+        if used_until > self.last {
+            self.flush()?;
+            self.ready()?;
+        }
+        self.wait_until(used_until, "argument memory")?;
+        let ring = &mut self.arguments;
+        (ring.next, ring.chunk, ring.left) =
+            (ring.start.add(chunk * chunk_bytes), chunk, chunk_bytes);
         Ok(())
     }
 }

@@ -12,8 +12,8 @@ pub(crate) struct Ring {
     /// Dwords from the cursor that are known to be free.
     room: usize,
     written: u64,
-    /// PM4 pointers count dwords (0), and SDMA pointers bytes (2).
-    unit_shift: u32,
+    /// What the pointers count: bytes for SDMA, dwords for PM4, and packets for AQL.
+    unit_bytes: u64,
     start: Mapped,
     dwords: usize,
     read_pointer: Mapped,
@@ -26,9 +26,9 @@ impl Ring {
     ///
     /// `memory` belongs to a new queue whose doorbell is `doorbell`. Both stay mapped while the
     /// ring is used, and nobody else writes to them.
-    pub(crate) unsafe fn new(memory: &QueueMemory, doorbell: Mapped, unit_shift: u32) -> Self {
+    pub(crate) unsafe fn new(memory: &QueueMemory, doorbell: Mapped, unit_bytes: u64) -> Self {
         // SAFETY: the caller's promise.
-        let written = unsafe { memory.write_pointer().atomic_u64() }.load(Acquire) >> unit_shift;
+        let written = unsafe { memory.write_pointer().atomic_u64() }.load(Acquire) * unit_bytes / 4;
         let (start, dwords) = (memory.ring.start(), memory.ring.bytes() / size_of::<u32>());
         let (read_pointer, write_pointer) = (memory.read_pointer(), memory.write_pointer());
         let cursor = start.add(written as usize % dwords * size_of::<u32>());
@@ -36,7 +36,7 @@ impl Ring {
             cursor,
             room: 0,
             written,
-            unit_shift,
+            unit_bytes,
             start,
             dwords,
             read_pointer,
@@ -51,9 +51,10 @@ impl Ring {
 
     /// Dwords that the engine has yet to read.
     pub(crate) fn unread(&self) -> usize {
-        // SAFETY: `new`'s contract. PM4 writes 32 bits that wrap at the ring's size and SDMA 64
-        // that do not, so the low 32 modulo the size serve for both.
-        let read = unsafe { self.read_pointer.atomic_u32() }.load(Acquire) >> self.unit_shift;
+        // SAFETY: `new`'s contract. PM4 writes 32 bits that wrap at the ring's size and the others
+        // 64 that do not, so the low 32 modulo the size serve for all.
+        let read = unsafe { self.read_pointer.atomic_u32() }.load(Acquire);
+        let read = u64::from(read) * self.unit_bytes / 4;
         (self.written as usize).wrapping_sub(read as usize) & (self.dwords - 1)
     }
 
@@ -103,16 +104,27 @@ impl Ring {
     }
 
     /// Hands everything written to the engine.
-    #[inline]
     pub(crate) fn publish(&mut self) {
-        let value = self.written << self.unit_shift;
+        let pointer = self.written * 4 / self.unit_bytes;
+        // An AQL doorbell takes the index of the last packet.
+        self.announce(pointer, pointer - u64::from(self.unit_bytes > 4));
+    }
+
+    /// The same, for a ring that is known to be PM4.
+    #[inline(always)]
+    pub(crate) fn publish_pm4(&mut self) {
+        self.announce(self.written, self.written);
+    }
+
+    #[inline(always)]
+    fn announce(&mut self, pointer: u64, doorbell: u64) {
         // The scheduler may read the write pointer at any time, and the engine does on the doorbell.
         device_write_barrier();
         // SAFETY: `new`'s contract.
-        unsafe { self.write_pointer.atomic_u64() }.store(value, Release);
+        unsafe { self.write_pointer.atomic_u64() }.store(pointer, Release);
         device_write_barrier();
         // SAFETY: `new`'s contract. All 64 bits go in one store, or the count sticks at 2^32.
-        unsafe { self.doorbell.atomic_u64() }.store(value, Release);
+        unsafe { self.doorbell.atomic_u64() }.store(doorbell, Release);
     }
 }
 
@@ -129,12 +141,12 @@ mod tests {
         let start = Mapped::new(NonNull::from(&mut space).cast());
         let read_pointer = Mapped::new(NonNull::from(&mut read).cast());
         let (write_pointer, doorbell) = (Mapped::DANGLING, Mapped::DANGLING);
-        let (room, written, unit_shift, dwords) = (0, 0, 0, 16);
+        let (room, written, unit_bytes, dwords) = (0, 0, 4, 16);
         let mut ring = Ring {
             cursor: start,
             room,
             written,
-            unit_shift,
+            unit_bytes,
             start,
             dwords,
             read_pointer,

@@ -1,0 +1,68 @@
+//! One submission to an AQL port.
+
+use alloc::sync::Arc;
+
+use super::{Channel, End, Unusual};
+use crate::engine::aql::{Aql, Work};
+use crate::engine::launch::ScratchNeed;
+use crate::engine::{Encoder, Scope};
+use crate::error::Result;
+use crate::memory::allocation::Allocation;
+use crate::submit::uses::Uses;
+
+/// A number of commands, and for each its work and whether it waits for those before it.
+pub(crate) type Commands<'a, 'w> = (usize, &'a dyn Fn(usize) -> (Work<'w>, bool));
+
+impl Channel {
+    /// Submits commands that may stall on `signals`, and returns the submission's value. The port
+    /// is AQL.
+    #[inline(never)]
+    pub(crate) fn submit_aql(
+        &mut self,
+        uses: &mut dyn Uses,
+        (count, command): Commands<'_, '_>,
+        signals: &[Arc<Allocation>],
+        end: End,
+    ) -> Result<u64> {
+        self.ready()?;
+        let dwords = (0..count).map(|index| command(index).0.dwords()).sum();
+        let were_checked = uses.are_checked(&self.user);
+        self.send_waits((!were_checked).then_some(&mut *uses), dwords)?;
+        self.depend_on_signals(signals)?;
+
+        // A fence's packet holds all later ones back, so only a run can overlap.
+        let overlaps = self.unusual.contains(Unusual::OVERLAP | Unusual::RUN);
+        let (most, value, port) = (dwords + self.overhead(), self.last + 1, &mut self.port);
+        let Encoder::Aql(aql) = &port.encoder else { unreachable!("the port is AQL") };
+        self.aql_caches.stale |= self.scope == Scope::System;
+        // SAFETY: the space is free, and an AQL ring only ever advances by whole slots.
+        let mut writer = unsafe { aql.writer(port.ring.space(most), &mut self.aql_caches) };
+        for index in 0..count {
+            let (work, ordered) = command(index);
+            writer.work(work, if index == 0 { !overlaps } else { ordered })?;
+        }
+        if end == End::Fence {
+            let counter = &self.user.timeline.counter;
+            let fence = (counter.address(value), value as u32);
+            writer.close(self.user.flushes.registers(), fence, &counter.event)?;
+        }
+        let written = writer.finish()?;
+        port.ring.advance(written);
+        self.note_end(end);
+        self.count(uses, were_checked, end);
+        self.port.ring.publish();
+        Ok(value)
+    }
+
+    /// Makes the scratch of the port, which is AQL, serve `need`.
+    pub(crate) fn provide_scratch(&mut self, need: ScratchNeed) -> Result<()> {
+        let (user, memory) = (&self.user, &mut self.port.memory);
+        let (gpu, cooperative) = (&user.gpu, self.settings.request.cooperative);
+        self.aql_scratch.provide(user, need, cooperative, &mut |share| {
+            gpu.waiter().faults.with_queue(&user.timeline, &mut |connection, queues| {
+                let change = &mut || Aql::set_scratch(gpu.node().target(), memory, share);
+                queues[0].while_paused(connection, change)
+            })
+        })
+    }
+}

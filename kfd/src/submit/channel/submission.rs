@@ -1,0 +1,239 @@
+//! One submission of PM4 or SDMA packets, from its room in the ring to the doorbell.
+
+use alloc::sync::Arc;
+
+use kfd_abi::packet::Cursor;
+
+use super::{Channel, Unusual};
+use crate::engine::aql::{Aql, Work};
+use crate::engine::command::{Command, MAX_COMMAND_DWORDS, MAX_FLUSH_DWORDS};
+use crate::engine::frame::Frame;
+use crate::engine::{Encoder, Scope};
+use crate::error::Result;
+use crate::memory::allocation::Allocation;
+use crate::memory::region::Region;
+use crate::submit::uses::Uses;
+use crate::sync::fault_log::Awaited;
+use crate::sync::uses::Access;
+
+/// How a submission ends.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum End {
+    Fence,
+    /// With nothing: it joins the next one that has a fence.
+    Open,
+}
+
+impl Channel {
+    /// The most that a submission adds to its body, if it writes so many peers.
+    fn overhead_with(&self, flushes: usize) -> usize {
+        match self.encoder() {
+            Encoder::Aql(_) => Aql::closing_dwords(flushes),
+            // A copy engine's frame is shorter than this.
+            encoder => Frame::DWORDS + flushes * MAX_FLUSH_DWORDS + encoder.padding(1),
+        }
+    }
+
+    pub(super) fn overhead(&self) -> usize {
+        self.overhead_with(self.user.flushes.registers().len())
+    }
+
+    /// The most dwords that one submission's body may have, whichever peers it writes.
+    pub(crate) fn max_body(&self) -> usize {
+        let overhead = self.overhead_with(self.user.gpu.node().indirect_links().len());
+        (self.port.ring.dwords() / 2).saturating_sub(overhead).max(MAX_COMMAND_DWORDS)
+    }
+
+    /// Does all that can block or fail before a submission with a body of `dwords`, at most
+    /// [`Self::max_body`]. The port is not AQL.
+    #[inline(always)]
+    pub(crate) fn prepare<'a, U: Uses>(
+        &'a mut self,
+        uses: &'a mut U,
+        dwords: usize,
+    ) -> Result<Submission<'a, U>> {
+        let (were_checked, port) = (uses.are_checked(&self.user), &mut self.port);
+        let is_usual =
+            were_checked && self.unusual.is_empty() && port.ring.has_room(dwords + Frame::DWORDS);
+        let body = if is_usual {
+            // SAFETY: the space has room for the frame.
+            unsafe {
+                port.frame.open(port.ring.space(dwords + Frame::DWORDS).as_mut_ptr(), self.scope)
+            }
+        } else {
+            self.prepare_any((!were_checked).then_some(uses), dwords)?
+        };
+        Ok(Submission { channel: self, uses, body, dwords, were_checked, is_usual })
+    }
+
+    /// Returns where the body goes.
+    #[cold]
+    fn prepare_any(&mut self, unchecked: Option<&mut dyn Uses>, dwords: usize) -> Result<*mut u32> {
+        match (self.unusual.contains(Unusual::RUN), self.unusual.contains(Unusual::OVERLAP)) {
+            (true, false) => self.send_barrier()?,
+            (false, true) => {
+                let event = self.timeline().counter.event.clone();
+                self.send(Command::Wake(&event))?;
+            }
+            _ => {}
+        }
+        self.send_waits(unchecked, dwords)?;
+        let (most, port) = (dwords + self.overhead(), &mut self.port);
+        let space = port.ring.space(most);
+        let Encoder::Sdma(sdma) = &port.encoder else {
+            // SAFETY: the space has room for the frame.
+            return Ok(unsafe { port.frame.open(space.as_mut_ptr(), self.scope) });
+        };
+        let mut out = Cursor::new(space);
+        sdma.acquire(&mut out)?;
+        let opening = out.position();
+        Ok(space[opening..].as_mut_ptr())
+    }
+
+    /// Submits packets that may stall on `signals`, and returns the submission's value.
+    #[inline(always)]
+    pub(crate) fn submit_packets(
+        &mut self,
+        uses: &mut impl Uses,
+        parts: &[&[u32]],
+        signals: &[Arc<Allocation>],
+    ) -> Result<u64> {
+        if let Encoder::Aql(_) = self.encoder() {
+            let work = &|index: usize| (Work::Pm4(parts[index]), true);
+            return self.submit_aql(uses, (parts.len(), work), signals, End::Fence);
+        }
+        self.ready()?;
+        // The engine's own reads and writes may go past L2.
+        self.scope = Scope::System;
+        let mut submission = self.prepare(uses, parts.iter().map(|part| part.len()).sum())?;
+        let mut body = submission.body();
+        parts.iter().try_for_each(|part| body.extend(part))?;
+        submission.channel.depend_on_signals(signals)?;
+        let value = submission.commit(End::Fence);
+        self.scope = Scope::System;
+        Ok(value)
+    }
+
+    #[inline(always)]
+    pub(super) fn depend_on_signals(&self, signals: &[Arc<Allocation>]) -> Result<()> {
+        if signals.is_empty() {
+            return Ok(());
+        }
+        self.depend(signals.iter().map(|signal| Awaited::Signal(signal.clone())))
+    }
+
+    /// Submits nothing but a fence.
+    #[inline(never)]
+    pub(super) fn submit_fence(&mut self) -> Result<()> {
+        let mut uses: &[(&Region, Access)] = &[];
+        if let Encoder::Aql(_) = self.encoder() {
+            return self.submit_packets(&mut uses, &[], &[]).map(drop);
+        }
+        self.ready()?;
+        // The fence waits for earlier launches by itself.
+        self.set_overlap(self.unusual.contains(Unusual::RUN));
+        let submitted = self.prepare(&mut uses, 0).map(|it| it.commit(End::Fence));
+        self.set_overlap(false);
+        submitted.map(drop)
+    }
+
+    /// Ends a run of enqueued launches, if there is one.
+    pub(crate) fn flush(&mut self) -> Result<()> {
+        if self.unusual.contains(Unusual::RUN) { self.submit_fence() } else { Ok(()) }
+    }
+
+    /// Writes what follows a body of `dwords` that stops at `body_end`, and keeps all of it.
+    #[cold]
+    fn close_any(&mut self, body_end: *mut u32, dwords: usize, end: End) {
+        let (most, value, port) = (dwords + self.overhead(), self.last + 1, &mut self.port);
+        let space = port.ring.space(most);
+        let mut written = (body_end.addr() - space.as_ptr().addr()) / size_of::<u32>();
+        if end == End::Fence {
+            let mut out = Cursor::new(&mut space[written..]);
+            let (counter, mut flushes) =
+                (&self.user.timeline.counter, self.user.flushes.registers().iter());
+            let mut encoded =
+                flushes.try_for_each(|&it| port.encoder.command(&mut out, Command::Flush(it)));
+            if let Encoder::Sdma(sdma) = &port.encoder {
+                let word = counter.address(value);
+                encoded = encoded.and(sdma.close(&mut out, word, value as u32, &counter.event));
+                written += out.position();
+                let padding = port.encoder.padding(written);
+                port.encoder.pad(&mut space[written..][..padding]);
+                written += padding;
+            } else {
+                written += out.position();
+                // SAFETY: the overhead has room for the closing after the flushes.
+                unsafe { port.frame.close(space[written..].as_mut_ptr(), value as u32) };
+                written += Frame::DWORDS - Frame::OPENING_DWORDS;
+            }
+            debug_assert!(encoded.is_ok(), "the overhead has room for all of it");
+        }
+        port.ring.advance(written);
+        // In a run, the last gate is behind launches that must not start early.
+        if self.unusual.contains(Unusual::OVERLAP) && !self.unusual.contains(Unusual::RUN) {
+            port.frame.open_gate(self.last as u32);
+        }
+        self.note_end(end);
+    }
+
+    pub(super) fn note_end(&mut self, end: End) {
+        self.timeline().set_unflushed((end == End::Open).then_some(self.last + 1));
+        self.unusual.set(Unusual::RUN, end == End::Open);
+        self.unusual -= Unusual::OVERLAP;
+    }
+
+    /// Makes a submission that is in the ring count, and returns its value.
+    #[inline(always)]
+    pub(super) fn count(
+        &mut self,
+        uses: &(impl Uses + ?Sized),
+        were_checked: bool,
+        end: End,
+    ) -> u64 {
+        let value = self.last + 1;
+        (self.last, self.scope) = (value - u64::from(end == End::Open), self.least_scope);
+        uses.mark(&self.user, value, were_checked);
+        self.timeline().set_submitted(value);
+        value
+    }
+}
+
+/// A submission that has its room in the ring and its waits before it. Dropping it submits nothing.
+pub(crate) struct Submission<'a, U> {
+    channel: &'a mut Channel,
+    uses: &'a U,
+    body: *mut u32,
+    dwords: usize,
+    were_checked: bool,
+    is_usual: bool,
+}
+
+impl<U: Uses> Submission<'_, U> {
+    /// The space for its packets, all of which must be written.
+    #[inline(always)]
+    pub(crate) fn body(&mut self) -> Cursor<'_> {
+        // SAFETY: `prepare` made room for them, beyond all that the engine reads.
+        Cursor::new(unsafe { core::slice::from_raw_parts_mut(self.body, self.dwords) })
+    }
+
+    /// Hands it to the engine, and returns its value.
+    #[inline(always)]
+    pub(crate) fn commit(self, end: End) -> u64 {
+        // SAFETY: `prepare` made room for the closing after the body.
+        let body_end = unsafe { self.body.add(self.dwords) };
+        let Self { channel, uses, dwords, were_checked, is_usual, .. } = self;
+        if !is_usual || end == End::Open {
+            channel.close_any(body_end, dwords, end);
+            let value = channel.count(uses, were_checked, end);
+            channel.port.ring.publish();
+            return value;
+        }
+        // SAFETY: as above.
+        unsafe { channel.port.frame.close(body_end, channel.last as u32 + 1) };
+        channel.port.ring.advance(Frame::DWORDS + dwords);
+        let value = channel.count(uses, true, end);
+        channel.port.ring.publish_pm4();
+        value
+    }
+}
