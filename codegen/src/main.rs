@@ -4,6 +4,7 @@ mod abi;
 mod context;
 mod isa;
 mod job;
+mod kmd;
 mod lock;
 mod packets;
 mod regs;
@@ -22,6 +23,7 @@ const JOBS: &[Job] = &[
     // One a line, by name.
     Job { name: "abi", generate: abi::generate },
     Job { name: "isa", generate: isa::generate },
+    Job { name: "kmd", generate: kmd::generate },
     Job { name: "packets", generate: packets::generate },
     Job { name: "regs", generate: regs::generate },
 ];

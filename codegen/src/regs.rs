@@ -1,148 +1,148 @@
 //! The tables of `kfd-regs`.
 
+mod chips;
 mod header;
 mod pack;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
-use anyhow::{Context as _, Result, ensure};
-use regex::Regex;
+use anyhow::{Context as _, Result};
 
 use crate::context::{Context, Input};
-use crate::source::{LINUX, MESA};
-use header::Register;
-use pack::Tables;
+use crate::source::LINUX;
+use chips::{Block, Chip};
+use header::{PREFIXES, Register};
+use pack::Pool;
 
 const INCLUDE: &str = "drivers/gpu/drm/amd/include";
-const MESA_BASES: &str = "src/amd/registers/parse_kernel_headers.py";
 
-/// Segments that any header uses.
-const SEGMENTS: usize = 3;
-
-/// Where a chip's segment bases are written down.
-#[derive(Clone, Copy)]
-enum Bases {
-    /// In the kernel's `*_ip_offset.h` for this chip.
-    Linux(&'static str),
-    /// The driver reads them from the chip; Mesa lists them under this level.
-    Mesa(&'static str),
+#[derive(Default)]
+struct Tables {
+    inputs: Vec<Input>,
+    /// By block and header.
+    headers: BTreeMap<(&'static str, String), Vec<Register>>,
+    /// By name, each with its `cfg` attribute.
+    pools: BTreeMap<String, (String, Pool)>,
+    /// The code of each set, and how many segments it uses.
+    sets: BTreeMap<String, (String, usize)>,
 }
-
-/// Targets, their GC header, a fragment that overrides it, and their bases. The GC version of each
-/// target is in `kgd2kfd_probe`, in the kernel's `amdkfd/kfd_device.c`.
-const CHIPS: &[(&[&str], &str, Option<&str>, Bases)] = &[
-    (&["GFX900"], "9_0", None, Bases::Linux("vega10")),
-    (&["GFX902", "GFX909"], "9_1", None, Bases::Linux("vega10")),
-    (&["GFX904"], "9_2_1", None, Bases::Linux("vega10")),
-    (&["GFX906"], "9_0", None, Bases::Linux("vega20")),
-    (&["GFX908"], "9_0", Some("9_4_1"), Bases::Linux("arct")),
-    (&["GFX90A"], "9_4_2", None, Bases::Linux("aldebaran")),
-    (&["GFX90C"], "9_0", None, Bases::Linux("renoir")),
-    (&["GFX942", "GFX950"], "9_4_3", None, Bases::Mesa("gfx940")),
-    (&["GFX1010"], "10_1_0", None, Bases::Linux("navi10")),
-    (&["GFX1011"], "10_1_0", None, Bases::Linux("navi12")),
-    (&["GFX1012"], "10_1_0", None, Bases::Linux("navi14")),
-    (&["GFX1013"], "10_1_0", None, Bases::Linux("cyan_skillfish")),
-    (&["GFX1030", "GFX1031"], "10_3_0", None, Bases::Linux("sienna_cichlid")),
-    (&["GFX1032"], "10_3_0", None, Bases::Linux("dimgrey_cavefish")),
-    (&["GFX1033"], "10_3_0", None, Bases::Linux("vangogh")),
-    (&["GFX1034"], "10_3_0", None, Bases::Linux("beige_goby")),
-    (&["GFX1035", "GFX1036"], "10_3_0", None, Bases::Mesa("gfx103")),
-    (&["GFX1100", "GFX1102", "GFX1103"], "11_0_0", None, Bases::Mesa("gfx11")),
-    (&["GFX1101"], "11_0_3", None, Bases::Mesa("gfx11")),
-    (&["GFX1150", "GFX1151", "GFX1152", "GFX1153"], "11_5_0", None, Bases::Mesa("gfx115")),
-    (&["GFX1200", "GFX1201"], "12_0_0", None, Bases::Mesa("gfx12")),
-];
 
 pub(crate) fn generate(cx: &mut Context) -> Result<()> {
-    let mut inputs = Vec::new();
-    let mut headers = BTreeMap::new();
-    for version in CHIPS.iter().flat_map(|chip| [Some(chip.1), chip.2]).flatten() {
-        if !headers.contains_key(version) {
-            headers.insert(version, read_header(cx, version, &mut inputs)?);
-        }
-    }
-
     let mut tables = Tables::default();
-    let mut set_names = Vec::new();
-    let (mut sets, mut chips) = (String::new(), String::new());
-    for &(targets, version, fragment, bases) in CHIPS {
-        let set = format!("GC_{}", fragment.unwrap_or(version));
-        if !set_names.contains(&set) {
-            let patch = fragment.map_or(&[][..], |fragment| &headers[fragment]);
-            let pack::Set { by_name, by_offset, segments } =
-                tables.add_set(&headers[version], patch)?;
-            ensure!(segments <= SEGMENTS, "gc_{version} uses {segments} segments");
-            let files = [version, fragment.unwrap_or(version)]
-                .map(|version| format!("gc_{version}_offset.h"));
-            writeln!(
-                sets,
-                "static {set}: Set = Set {{ headers: {files:?}, segments: {segments},
-                    by_name: {by_name:?}, by_offset: {by_offset:?} }};"
-            )?;
-            set_names.push(set.clone());
+    let (mut parts, mut constants, mut list) = (String::new(), String::new(), String::new());
+    for chip in chips::all() {
+        let first = &chip.targets[0];
+        writeln!(parts, "static {first}: &[Part] = &[")?;
+        for (block, headers) in &chip.blocks {
+            parts += &tables.part(cx, &chip, block, headers)?;
         }
-        let (input, from, values) = read_bases(cx, bases)?;
-        inputs.push(input);
-        let values = values.map(|base| format!("{base:#x}")).join(", ");
-        for target in targets {
+        parts += "];\n";
+        for target in &chip.targets {
+            let name = target.to_lowercase();
             writeln!(
-                chips,
-                "Chip {{ target: Target::{target}, set: &{set}, bases: [{values}], bases_from: {from:?} }},"
+                constants,
+                "/// The registers of {name}.
+                pub const {target}: Self = Self::of(Target::{target}, {first});"
             )?;
+            write!(list, "RegisterMap::{target},")?;
         }
     }
 
-    let code = format!(
-        r#"use kfd_abi::Target;
-
-        use crate::packed::{{Chip, Set}};
-
-        pub(crate) const SEGMENTS: usize = {SEGMENTS};
-
-        pub(crate) static NAMES: &str = include_str!("names.txt");
-        pub(crate) static FIELDS: &[u8] = include_bytes!("fields.bin");
-        pub(crate) static REGISTERS: &[u8] = include_bytes!("registers.bin");
-        pub(crate) static INDEXES: &[u8] = include_bytes!("indexes.bin");
-
-        {sets}
-        pub(crate) static CHIPS: &[Chip] = &[{chips}];"#
-    );
-    for (file, bytes) in tables.into_files() {
+    let segments = tables.sets.values().map(|set| set.1).max().unwrap_or(0);
+    let first_words = tables.first_words_like_prefixes();
+    let mut pools = String::new();
+    for (name, (cfg, pool)) in tables.pools {
+        let (file, (bytes, sizes)) = (name.to_lowercase() + ".bin", pool.into_file());
         cx.emit_bytes(&format!("regs/src/generated/{file}"), bytes)?;
+        writeln!(
+            pools,
+            "{cfg} static {name}: Pool = Pool::new(include_bytes!({file:?}), {sizes:?});"
+        )?;
     }
-    cx.emit_rust("regs/src/generated/tables.rs", &inputs, &code)
+    let sets: String = tables.sets.into_values().map(|set| set.0).collect();
+    let code = format!(
+        "use kfd_abi::Target;
+
+        use crate::packed::{{Part, Pool, Set}};
+        use crate::{{Block, RegisterMap}};
+
+        pub(crate) const SEGMENTS: usize = {segments};
+
+        /// Names start with these words, which only seem to start with a prefix.
+        pub(crate) const FIRST_WORDS: &[&str] = &{first_words:?};
+
+        impl RegisterMap {{ {constants} }}
+
+        pub(crate) const MAPS: &[RegisterMap] = &[{list}];
+
+        {pools}
+        {sets}
+        {parts}"
+    );
+    cx.emit_rust("regs/src/generated/tables.rs", &tables.inputs, &code)
 }
 
-fn read_header(cx: &mut Context, version: &str, inputs: &mut Vec<Input>) -> Result<Vec<Register>> {
-    let mut read = |part| cx.read(&LINUX, &format!("{INCLUDE}/asic_reg/gc/gc_{version}_{part}.h"));
-    let (offsets, masks) = (read("offset")?, read("sh_mask")?);
-    let registers =
-        header::parse(&offsets.text, &masks.text).with_context(|| format!("in gc_{version}"))?;
-    inputs.extend([offsets, masks]);
-    Ok(registers)
-}
+impl Tables {
+    /// Packs one block of a chip, unless another chip had the same, and gives its `Part`.
+    fn part(
+        &mut self,
+        cx: &mut Context,
+        chip: &Chip,
+        block: &'static Block,
+        headers: &[String],
+    ) -> Result<String> {
+        let cfg = block.feature.map_or(String::new(), |it| format!("#[cfg(feature = {it:?})]"));
+        let (main, last) = (&headers[0], &headers[headers.len() - 1]);
+        let version = last.split_once('_').context("a header has no version")?.1;
+        let set = format!("{}_{version}_{}", block.name, chip.family).to_uppercase();
+        if !self.sets.contains_key(&set) {
+            for header in headers {
+                self.read(cx, block, header)?;
+            }
+            let registers = |header: &String| &self.headers[&(block.name, header.clone())][..];
+            let name = format!("{}_{}", block.feature.unwrap_or("gc"), chip.family).to_uppercase();
+            let pool = self.pools.entry(name.clone()).or_insert((cfg.clone(), Pool::default()));
+            let pack::Set { by_name, by_offset, segments } =
+                pool.1.add_set(registers(main), headers.get(1).map_or(&[], registers))?;
+            let files = [main, last].map(|header| format!("{header}_offset.h"));
+            let code = format!(
+                "{cfg} static {set}: Set = Set {{ block: Block::{}, pool: &{name}, headers: {files:?},
+                    segments: {segments}, by_name: {by_name:?}, by_offset: {by_offset:?} }};\n",
+                block.name
+            );
+            self.sets.insert(set.clone(), (code, segments));
+        }
 
-/// The file that holds the bases, how to name it to a user, and their values.
-fn read_bases(cx: &mut Context, bases: Bases) -> Result<(Input, String, [u32; SEGMENTS])> {
-    let (input, from, pattern) = match bases {
-        Bases::Linux(chip) => {
-            let file = format!("{chip}_ip_offset.h");
-            let defines =
-                (0..SEGMENTS).map(|at| format!(r"#define GC_BASE__INST0_SEG{at}\s+(\w+)\s+"));
-            (cx.read(&LINUX, &format!("{INCLUDE}/{file}"))?, file, defines.collect())
-        }
-        Bases::Mesa(level) => {
-            let pattern = format!(r"'{level}': \[\s*\[{}", r"(\w+), ".repeat(SEGMENTS));
-            (cx.read(&MESA, MESA_BASES)?, format!("Mesa's table for {level}"), pattern)
-        }
-    };
-    let found = Regex::new(&pattern)?.captures(&input.text);
-    let found = found.with_context(|| format!("{} gives no segment bases", input.name))?;
-    let mut values = [0; SEGMENTS];
-    for (at, value) in values.iter_mut().enumerate() {
-        *value = header::number(&found[at + 1])?.try_into()?;
+        let Some(bases) = chip.bases(cx, block)? else {
+            return Ok(format!("{cfg} Part::new(&{set}, &[], None),\n"));
+        };
+        let used = bases.values.iter().take(self.sets[&set].1);
+        let used = used.map(|base| format!("{base:#x}")).collect::<Vec<_>>().join(", ");
+        self.inputs.push(bases.input);
+        Ok(format!("{cfg} Part::new(&{set}, &[{used}], Some({:?})),\n", bases.from))
     }
-    Ok((input, from, values))
+
+    fn read(&mut self, cx: &mut Context, block: &'static Block, name: &str) -> Result<()> {
+        let key = (block.name, name.to_owned());
+        if self.headers.contains_key(&key) {
+            return Ok(());
+        }
+        let folder = name.split('_').next().unwrap_or(name).replace("osssys", "oss");
+        let mut read =
+            |part| cx.read(&LINUX, &format!("{INCLUDE}/asic_reg/{folder}/{name}_{part}.h"));
+        let (offsets, masks) = (read("offset")?, read("sh_mask")?);
+        let registers = header::parse(&offsets.text, &masks.text, |register| block.has(register));
+        self.headers.insert(key, registers.with_context(|| format!("in {name}"))?);
+        self.inputs.extend([offsets, masks]);
+        Ok(())
+    }
+
+    fn first_words_like_prefixes(&self) -> Vec<String> {
+        let names = self.headers.values().flatten().map(|register| &register.name);
+        let words: BTreeSet<_> = names.filter_map(|name| name.split('_').next()).collect();
+        let like_prefix =
+            |word: &&str| PREFIXES.iter().any(|it| word.to_lowercase().starts_with(it));
+        words.into_iter().filter(like_prefix).map(str::to_owned).collect()
+    }
 }

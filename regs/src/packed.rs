@@ -1,118 +1,188 @@
-//! The format of the generated tables. Numbers are little-endian. A span is a `u32` that holds a
-//! start in bits 31:8 and a length in bits 7:0.
+//! The format of the generated tables. A pool holds one block of one family of chips, as four tables
+//! in a row. Numbers are little-endian. A span is a `u32` that holds a start in bits 31:8 and a
+//! length in bits 7:0.
 //!
 //! | Table | Entry |
 //! | --- | --- |
-//! | `NAMES` | text |
-//! | `FIELDS` | span of the name; shift; width, with bit 7 set if it is inferred |
-//! | `REGISTERS` | span of the name; span of `FIELDS`; `u16` offset; segment, or 0xFF; prefix, with bit 7 set if it is from the second header |
-//! | `INDEXES` | `u16` position in `REGISTERS` |
+//! | registers | span of the name; span of fields; 24-bit offset; a byte with the segment or 0xF in bits 3:0, the prefix in bits 5:4, and bit 7 set if it is from the second header |
+//! | fields | span of the name; shift; width, with bit 7 set if it is inferred |
+//! | indexes | `u16` position in registers |
+//! | names | text |
+//!
+//! Lookups by name are `const`, so that typed registers can be made at compile time.
 
+use core::cmp::Ordering;
 use core::ops::Range;
 
-use kfd_abi::Target;
+use crate::Block;
+use crate::name::{PREFIXES, compare};
 
-use crate::tables::{FIELDS, INDEXES, NAMES, REGISTERS, SEGMENTS};
-
-const PREFIXES: [&str; 3] = ["mm", "reg", "ix"];
-const NO_SEGMENT: u8 = 0xff;
+const NO_SEGMENT: u8 = 0xf;
 const TOP_BIT: u8 = 0x80;
 
-pub(crate) struct Chip {
-    pub(crate) target: Target,
-    pub(crate) set: &'static Set,
-    pub(crate) bases: [u32; SEGMENTS],
-    pub(crate) bases_from: &'static str,
+pub(crate) type Index = [u8; 2];
+
+pub(crate) struct Pool {
+    registers: &'static [[u8; 12]],
+    fields: &'static [[u8; 6]],
+    indexes: &'static [Index],
+    names: &'static [u8],
 }
 
-/// The registers of one family of chips.
+impl Pool {
+    pub(crate) const fn new(bytes: &'static [u8], sizes: [usize; 3]) -> Self {
+        let (registers, rest) = bytes.split_at(sizes[0]);
+        let (fields, rest) = rest.split_at(sizes[1]);
+        let (indexes, names) = rest.split_at(sizes[2]);
+        Self {
+            registers: registers.as_chunks().0,
+            fields: fields.as_chunks().0,
+            indexes: indexes.as_chunks().0,
+            names,
+        }
+    }
+
+    const fn name(&self, record: &[u8]) -> &'static str {
+        match str::from_utf8(slice(self.names, &span(record, 0))) {
+            Ok(name) => name,
+            Err(_) => panic!("names are C identifiers"),
+        }
+    }
+}
+
+/// One block of one chip.
+pub(crate) struct Part {
+    pub(crate) set: &'static Set,
+    pub(crate) bases: &'static [u32],
+    pub(crate) bases_from: Option<&'static str>,
+}
+
+impl Part {
+    pub(crate) const fn new(
+        set: &'static Set,
+        bases: &'static [u32],
+        bases_from: Option<&'static str>,
+    ) -> Self {
+        Self { set, bases, bases_from }
+    }
+}
+
+/// The registers of one header.
 pub(crate) struct Set {
+    pub(crate) block: Block,
+    pub(crate) pool: &'static Pool,
     pub(crate) headers: [&'static str; 2],
     pub(crate) segments: usize,
-    /// The part of `INDEXES` that is sorted by name in upper case.
+    /// The indexes that are sorted by name in upper case.
     pub(crate) by_name: Range<usize>,
-    /// The part that is sorted by segment and offset, and has no indirect registers.
+    /// Those that are sorted by segment and offset, with no indirect registers.
     pub(crate) by_offset: Range<usize>,
 }
 
 impl Set {
-    pub(crate) fn by_name(&self) -> &'static [Index] {
-        &INDEXES.as_chunks().0[self.by_name.clone()]
+    pub(crate) const fn by_name(&self) -> &'static [Index] {
+        slice(self.pool.indexes, &self.by_name)
     }
 
-    pub(crate) fn by_offset(&self) -> &'static [Index] {
-        &INDEXES.as_chunks().0[self.by_offset.clone()]
-    }
-}
-
-pub(crate) type Index = [u8; 2];
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct RegisterEntry(&'static [u8; 12]);
-
-impl RegisterEntry {
-    pub(crate) fn at(index: &Index) -> Self {
-        Self(&REGISTERS.as_chunks().0[usize::from(u16::from_le_bytes(*index))])
+    pub(crate) const fn by_offset(&self) -> &'static [Index] {
+        slice(self.pool.indexes, &self.by_offset)
     }
 
-    pub(crate) fn name(self) -> &'static str {
-        &NAMES[span(self.0)]
+    pub(crate) const fn entry(&'static self, index: Index) -> RegisterEntry {
+        RegisterEntry {
+            set: self,
+            record: &self.pool.registers[u16::from_le_bytes(index) as usize],
+        }
     }
 
-    pub(crate) fn fields(
-        self,
-    ) -> impl ExactSizeIterator<Item = FieldEntry> + DoubleEndedIterator + Clone {
-        FIELDS.as_chunks().0[span(&self.0[4..])].iter().map(FieldEntry)
-    }
-
-    pub(crate) fn offset(self) -> u32 {
-        u16::from_le_bytes([self.0[8], self.0[9]]).into()
-    }
-
-    pub(crate) fn segment(self) -> Option<usize> {
-        (self.0[10] != NO_SEGMENT).then_some(self.0[10].into())
-    }
-
-    pub(crate) fn prefix(self) -> &'static str {
-        PREFIXES[usize::from(self.0[11] & !TOP_BIT)]
-    }
-
-    pub(crate) fn header(self, set: &Set) -> &'static str {
-        set.headers[usize::from(self.0[11] & TOP_BIT != 0)]
+    pub(crate) const fn find(&'static self, name: &str) -> Option<RegisterEntry> {
+        let mut rest = self.by_name();
+        while let (below, [middle, above @ ..]) = rest.split_at(rest.len() / 2) {
+            let entry = self.entry(*middle);
+            match compare(name, entry.name()) {
+                Ordering::Less => rest = below,
+                Ordering::Equal => return Some(entry),
+                Ordering::Greater => rest = above,
+            }
+        }
+        None
     }
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct FieldEntry(&'static [u8; 6]);
+pub(crate) struct RegisterEntry {
+    set: &'static Set,
+    record: &'static [u8; 12],
+}
 
-impl FieldEntry {
-    pub(crate) fn name(self) -> &'static str {
-        &NAMES[span(self.0)]
+impl RegisterEntry {
+    pub(crate) const fn block(self) -> Block {
+        self.set.block
     }
 
-    pub(crate) fn shift(self) -> u32 {
-        self.0[4].into()
+    pub(crate) const fn name(self) -> &'static str {
+        self.set.pool.name(self.record)
     }
 
-    pub(crate) fn width(self) -> u32 {
-        (self.0[5] & !TOP_BIT).into()
+    pub(crate) const fn field_count(self) -> usize {
+        self.fields().len()
     }
 
-    pub(crate) fn width_is_inferred(self) -> bool {
-        self.0[5] & TOP_BIT != 0
+    pub(crate) const fn field(self, at: usize) -> FieldEntry {
+        let record = &self.fields()[at];
+        FieldEntry {
+            name: self.set.pool.name(record),
+            shift: record[4] as u32,
+            width: (record[5] & !TOP_BIT) as u32,
+            width_is_inferred: record[5] & TOP_BIT != 0,
+        }
+    }
+
+    const fn fields(self) -> &'static [[u8; 6]] {
+        slice(self.set.pool.fields, &span(self.record, 4))
+    }
+
+    pub(crate) const fn offset(self) -> u32 {
+        u32::from_le_bytes([self.record[8], self.record[9], self.record[10], 0])
+    }
+
+    pub(crate) const fn segment(self) -> Option<usize> {
+        match self.record[11] & NO_SEGMENT {
+            NO_SEGMENT => None,
+            segment => Some(segment as usize),
+        }
+    }
+
+    pub(crate) const fn prefix(self) -> &'static str {
+        PREFIXES[(self.record[11] >> 4 & 3) as usize]
+    }
+
+    pub(crate) const fn header(self) -> &'static str {
+        self.set.headers[(self.record[11] & TOP_BIT != 0) as usize]
     }
 }
 
-/// `name` without a leading `mm`, `reg` or `ix` in any case. No register's own name starts so.
-pub(crate) fn without_prefix(name: &str) -> &str {
-    let strip = |prefix: &&str| {
-        let (start, rest) = name.split_at_checked(prefix.len())?;
-        start.eq_ignore_ascii_case(prefix).then_some(rest)
-    };
-    PREFIXES.iter().find_map(strip).unwrap_or(name)
+impl PartialEq for RegisterEntry {
+    fn eq(&self, other: &Self) -> bool {
+        (self.header(), self.name()) == (other.header(), other.name())
+    }
 }
 
-fn span(bytes: &[u8]) -> Range<usize> {
-    let start = u32::from_le_bytes([bytes[1], bytes[2], bytes[3], 0]) as usize;
-    start..start + usize::from(bytes[0])
+impl Eq for RegisterEntry {}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct FieldEntry {
+    pub(crate) name: &'static str,
+    pub(crate) shift: u32,
+    pub(crate) width: u32,
+    pub(crate) width_is_inferred: bool,
+}
+
+const fn span(record: &[u8], at: usize) -> Range<usize> {
+    let start = u32::from_le_bytes([record[at + 1], record[at + 2], record[at + 3], 0]) as usize;
+    start..start + record[at] as usize
+}
+
+const fn slice<'a, T>(items: &'a [T], range: &Range<usize>) -> &'a [T] {
+    items.split_at(range.end).0.split_at(range.start).1
 }

@@ -1,6 +1,6 @@
-//! Reads a pair of `gc_*_offset.h` and `gc_*_sh_mask.h`.
+//! Reads a pair of `*_offset.h` and `*_sh_mask.h`.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::{Context, Result, ensure};
 
@@ -14,7 +14,7 @@ pub(super) struct Register {
     pub(super) name: String,
     /// An index into [`PREFIXES`].
     pub(super) prefix: u8,
-    pub(super) offset: u16,
+    pub(super) offset: u64,
     /// `None` for an indirect register.
     pub(super) segment: Option<u8>,
     /// Lowest first.
@@ -30,9 +30,18 @@ pub(super) struct Field {
     pub(super) width_is_inferred: bool,
 }
 
-pub(super) fn parse(offset_header: &str, mask_header: &str) -> Result<Vec<Register>> {
-    let mut layouts = layouts(mask_header)?;
-    let defines = defines(offset_header)?;
+/// How the names start that are in no segment: places in PCI configuration space and on the SMN
+/// bus, and some stray bit positions in `mmhub_1_0_offset.h`.
+const NO_REGISTERS: [&str; 4] = ["cfg", "smn", "VMC_TAP_", "CONTEXT0_"];
+
+/// The registers that are `wanted`, which is asked before they have their fields.
+pub(super) fn parse(
+    offset_header: &str,
+    mask_header: &str,
+    wanted: impl Fn(&Register) -> bool,
+) -> Result<Vec<Register>> {
+    let defines =
+        defines(offset_header, |name| !NO_REGISTERS.iter().any(|it| name.starts_with(it)))?;
     let segments: HashMap<_, _> = defines
         .iter()
         .filter_map(|&(name, value)| Some((name.strip_suffix("_BASE_IDX")?, value)))
@@ -55,17 +64,28 @@ pub(super) fn parse(offset_header: &str, mask_header: &str) -> Result<Vec<Regist
         registers.push(Register {
             name: name.to_owned(),
             prefix: prefix as u8,
-            offset: offset.try_into().with_context(|| format!("{symbol} is too high"))?,
+            offset,
             segment,
-            fields: layouts.remove(name).unwrap_or_default(),
+            fields: Vec::new(),
         });
     }
+    registers.retain(wanted);
     ensure!(!registers.is_empty(), "there is no register");
+
+    let names = registers.iter().map(|register| register.name.as_str()).collect();
+    let mut layouts = layouts(mask_header, &names)?;
+    for register in &mut registers {
+        register.fields = layouts.remove(register.name.as_str()).unwrap_or_default();
+    }
     Ok(registers)
 }
 
-fn layouts(mask_header: &str) -> Result<HashMap<&str, Vec<Field>>> {
-    let defines = defines(mask_header)?;
+fn layouts<'a>(
+    mask_header: &'a str,
+    registers: &HashSet<&str>,
+) -> Result<HashMap<&'a str, Vec<Field>>> {
+    let is_wanted = |name: &str| name.split_once("__").is_some_and(|it| registers.contains(it.0));
+    let defines = defines(mask_header, is_wanted)?;
     let masks: HashMap<_, _> = defines
         .iter()
         .filter_map(|&(name, mask)| Some((name.strip_suffix("_MASK")?, mask)))
@@ -96,12 +116,12 @@ fn layouts(mask_header: &str) -> Result<HashMap<&str, Vec<Field>>> {
     Ok(shifts.iter().map(|(&register, fields)| (register, layout(fields))).collect())
 }
 
-/// Each `#define` that has a value, in order.
-fn defines(header: &str) -> Result<Vec<(&str, u64)>> {
+/// Each `#define` that has a value and a `wanted` name, in order.
+fn defines(header: &str, wanted: impl Fn(&str) -> bool) -> Result<Vec<(&str, u64)>> {
     let lines = header.lines().filter_map(|line| line.strip_prefix("#define"));
     // These lines are mostly spaces: cut from both ends, and leave the middle unread.
     let pairs = lines.filter_map(|line| {
-        let (name, rest) = line.trim_ascii().split_once([' ', '\t'])?;
+        let (name, rest) = line.trim_ascii().split_once([' ', '\t']).filter(|it| wanted(it.0))?;
         Some((name, rest.rsplit([' ', '\t']).next()?))
     });
     pairs.map(|(name, value)| Ok((name, number(value).context(name.to_owned())?))).collect()

@@ -1,5 +1,5 @@
 //! Packs registers into the format that `regs/src/packed.rs` describes. Whatever repeats between
-//! headers (a name, a layout, a whole register) is stored once.
+//! the headers of one pool (a name, a layout, a whole register) is stored once.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
@@ -10,11 +10,11 @@ use super::header::{Field, Register};
 
 const FIELD_BYTES: usize = 6;
 const REGISTER_BYTES: usize = 12;
-const NO_SEGMENT: u8 = 0xff;
+const NO_SEGMENT: u8 = 0xf;
 const TOP_BIT: u8 = 0x80;
 
 #[derive(Default)]
-pub(super) struct Tables {
+pub(super) struct Pool {
     names: String,
     fields: Vec<u8>,
     registers: Vec<u8>,
@@ -24,14 +24,14 @@ pub(super) struct Tables {
     known_registers: HashMap<Vec<u8>, u16>,
 }
 
-/// Where one chip family's two indexes lie.
+/// Where one header's two indexes lie.
 pub(super) struct Set {
     pub(super) by_name: Range<usize>,
     pub(super) by_offset: Range<usize>,
     pub(super) segments: usize,
 }
 
-impl Tables {
+impl Pool {
     /// Adds the registers of a header, of which `fragment` replaces some.
     pub(super) fn add_set(&mut self, header: &[Register], fragment: &[Register]) -> Result<Set> {
         let mut by_name = BTreeMap::new();
@@ -61,21 +61,21 @@ impl Tables {
         })
     }
 
-    pub(super) fn into_files(self) -> [(&'static str, Vec<u8>); 4] {
-        [
-            ("names.txt", self.names.into_bytes()),
-            ("fields.bin", self.fields),
-            ("registers.bin", self.registers),
-            ("indexes.bin", self.indexes.into_iter().flat_map(u16::to_le_bytes).collect()),
-        ]
+    /// The four tables in a row, and the sizes of the first three.
+    pub(super) fn into_file(self) -> (Vec<u8>, [usize; 3]) {
+        let indexes: Vec<_> = self.indexes.into_iter().flat_map(u16::to_le_bytes).collect();
+        let sizes = [self.registers.len(), self.fields.len(), indexes.len()];
+        ([self.registers, self.fields, indexes, self.names.into_bytes()].concat(), sizes)
     }
 
     fn register(&mut self, register: &Register, in_fragment: bool) -> Result<u16> {
         let mut record = Vec::from(self.name(&register.name)?);
         record.extend(self.layout(&register.fields)?);
-        record.extend(register.offset.to_le_bytes());
-        record.push(register.segment.unwrap_or(NO_SEGMENT));
-        record.push(register.prefix | if in_fragment { TOP_BIT } else { 0 });
+        let fits = register.offset < 1 << 24 && register.segment.is_none_or(|it| it < NO_SEGMENT);
+        ensure!(fits, "the place of {} does not fit the format", register.name);
+        record.extend(&register.offset.to_le_bytes()[..3]);
+        let segment = register.segment.unwrap_or(NO_SEGMENT);
+        record.push(segment | register.prefix << 4 | if in_fragment { TOP_BIT } else { 0 });
         if let Some(&id) = self.known_registers.get(&record) {
             return Ok(id);
         }
@@ -108,7 +108,7 @@ impl Tables {
             return Ok(span);
         }
         let span = span(self.names.len(), name.len())?;
-        self.names.extend([name, "\n"]);
+        self.names += name;
         self.known_names.insert(name.to_owned(), span);
         Ok(span)
     }

@@ -25,6 +25,118 @@
 //   linux:drivers/gpu/drm/amd/include/asic_reg/gc/gc_9_4_2_sh_mask.h (MIT)
 //   linux:drivers/gpu/drm/amd/include/asic_reg/gc/gc_9_4_3_offset.h (MIT)
 //   linux:drivers/gpu/drm/amd/include/asic_reg/gc/gc_9_4_3_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/hdp/hdp_4_0_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/hdp/hdp_4_0_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/hdp/hdp_4_4_2_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/hdp/hdp_4_4_2_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/hdp/hdp_5_0_0_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/hdp/hdp_5_0_0_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/hdp/hdp_5_2_1_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/hdp/hdp_5_2_1_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/hdp/hdp_6_0_0_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/hdp/hdp_6_0_0_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/hdp/hdp_7_0_0_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/hdp/hdp_7_0_0_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mmhub/mmhub_1_0_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mmhub/mmhub_1_0_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mmhub/mmhub_1_7_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mmhub/mmhub_1_7_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mmhub/mmhub_1_8_0_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mmhub/mmhub_1_8_0_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mmhub/mmhub_2_0_0_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mmhub/mmhub_2_0_0_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mmhub/mmhub_2_3_0_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mmhub/mmhub_2_3_0_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mmhub/mmhub_3_0_0_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mmhub/mmhub_3_0_0_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mmhub/mmhub_3_0_1_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mmhub/mmhub_3_0_1_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mmhub/mmhub_3_0_2_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mmhub/mmhub_3_0_2_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mmhub/mmhub_3_3_0_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mmhub/mmhub_3_3_0_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mmhub/mmhub_4_1_0_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mmhub/mmhub_4_1_0_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mmhub/mmhub_9_4_1_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mmhub/mmhub_9_4_1_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mp/mp_10_0_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mp/mp_10_0_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mp/mp_11_0_8_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mp/mp_11_0_8_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mp/mp_11_0_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mp/mp_11_0_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mp/mp_11_5_0_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mp/mp_11_5_0_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mp/mp_12_0_0_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mp/mp_12_0_0_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mp/mp_13_0_0_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mp/mp_13_0_0_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mp/mp_13_0_2_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mp/mp_13_0_2_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mp/mp_13_0_4_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mp/mp_13_0_4_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mp/mp_13_0_5_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mp/mp_13_0_5_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mp/mp_13_0_6_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mp/mp_13_0_6_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mp/mp_14_0_0_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mp/mp_14_0_0_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mp/mp_14_0_2_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mp/mp_14_0_2_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mp/mp_9_0_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/mp/mp_9_0_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/nbif/nbif_6_3_1_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/nbif/nbif_6_3_1_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/nbio/nbio_2_3_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/nbio/nbio_2_3_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/nbio/nbio_4_3_0_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/nbio/nbio_4_3_0_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/nbio/nbio_6_1_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/nbio/nbio_6_1_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/nbio/nbio_7_0_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/nbio/nbio_7_0_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/nbio/nbio_7_11_0_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/nbio/nbio_7_11_0_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/nbio/nbio_7_2_0_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/nbio/nbio_7_2_0_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/nbio/nbio_7_4_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/nbio/nbio_7_4_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/nbio/nbio_7_7_0_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/nbio/nbio_7_7_0_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/nbio/nbio_7_9_0_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/nbio/nbio_7_9_0_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/oss/osssys_4_0_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/oss/osssys_4_0_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/oss/osssys_4_2_0_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/oss/osssys_4_2_0_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/oss/osssys_4_4_2_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/oss/osssys_4_4_2_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/oss/osssys_5_0_0_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/oss/osssys_5_0_0_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/oss/osssys_6_0_0_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/oss/osssys_6_0_0_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/oss/osssys_6_1_0_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/oss/osssys_6_1_0_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/oss/osssys_7_0_0_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/oss/osssys_7_0_0_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/sdma/sdma_4_4_0_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/sdma/sdma_4_4_0_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/sdma/sdma_4_4_2_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/sdma/sdma_4_4_2_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/sdma0/sdma0_4_0_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/sdma0/sdma0_4_0_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/sdma0/sdma0_4_1_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/sdma0/sdma0_4_1_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/sdma0/sdma0_4_2_2_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/sdma0/sdma0_4_2_2_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/sdma0/sdma0_4_2_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/sdma0/sdma0_4_2_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/sdma1/sdma1_4_0_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/sdma1/sdma1_4_0_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/sdma1/sdma1_4_2_2_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/sdma1/sdma1_4_2_2_sh_mask.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/sdma1/sdma1_4_2_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/asic_reg/sdma1/sdma1_4_2_sh_mask.h (MIT)
 //   linux:drivers/gpu/drm/amd/include/beige_goby_ip_offset.h (MIT)
 //   linux:drivers/gpu/drm/amd/include/cyan_skillfish_ip_offset.h (MIT)
 //   linux:drivers/gpu/drm/amd/include/dimgrey_cavefish_ip_offset.h (MIT)
@@ -36,277 +148,1335 @@
 //   linux:drivers/gpu/drm/amd/include/vangogh_ip_offset.h (MIT)
 //   linux:drivers/gpu/drm/amd/include/vega10_ip_offset.h (MIT)
 //   linux:drivers/gpu/drm/amd/include/vega20_ip_offset.h (MIT)
+//   linux:drivers/gpu/drm/amd/include/yellow_carp_offset.h (MIT)
 //   mesa:src/amd/registers/parse_kernel_headers.py (MIT)
 
 use kfd_abi::Target;
 
-use crate::packed::{Chip, Set};
+use crate::packed::{Part, Pool, Set};
+use crate::{Block, RegisterMap};
 
-pub(crate) const SEGMENTS: usize = 3;
+pub(crate) const SEGMENTS: usize = 9;
 
-pub(crate) static NAMES: &str = include_str!("names.txt");
-pub(crate) static FIELDS: &[u8] = include_bytes!("fields.bin");
-pub(crate) static REGISTERS: &[u8] = include_bytes!("registers.bin");
-pub(crate) static INDEXES: &[u8] = include_bytes!("indexes.bin");
+/// Names start with these words, which only seem to start with a prefix.
+pub(crate) const FIRST_WORDS: &[&str] = &[
+    "MM", "MMEA0", "MMEA1", "MMEA2", "MMEA3", "MMEA4", "MMEA5", "MMEA6", "MMEA7", "MML2TLB",
+    "MMMC", "MMUTC", "MMUTCL2", "MMVM", "MMVML2",
+];
 
-static GC_9_0: Set = Set {
+impl RegisterMap {
+    /// The registers of gfx900.
+    pub const GFX900: Self = Self::of(Target::GFX900, GFX900);
+    /// The registers of gfx902.
+    pub const GFX902: Self = Self::of(Target::GFX902, GFX902);
+    /// The registers of gfx909.
+    pub const GFX909: Self = Self::of(Target::GFX909, GFX902);
+    /// The registers of gfx904.
+    pub const GFX904: Self = Self::of(Target::GFX904, GFX904);
+    /// The registers of gfx906.
+    pub const GFX906: Self = Self::of(Target::GFX906, GFX906);
+    /// The registers of gfx908.
+    pub const GFX908: Self = Self::of(Target::GFX908, GFX908);
+    /// The registers of gfx90a.
+    pub const GFX90A: Self = Self::of(Target::GFX90A, GFX90A);
+    /// The registers of gfx90c.
+    pub const GFX90C: Self = Self::of(Target::GFX90C, GFX90C);
+    /// The registers of gfx942.
+    pub const GFX942: Self = Self::of(Target::GFX942, GFX942);
+    /// The registers of gfx950.
+    pub const GFX950: Self = Self::of(Target::GFX950, GFX942);
+    /// The registers of gfx1010.
+    pub const GFX1010: Self = Self::of(Target::GFX1010, GFX1010);
+    /// The registers of gfx1011.
+    pub const GFX1011: Self = Self::of(Target::GFX1011, GFX1011);
+    /// The registers of gfx1012.
+    pub const GFX1012: Self = Self::of(Target::GFX1012, GFX1012);
+    /// The registers of gfx1013.
+    pub const GFX1013: Self = Self::of(Target::GFX1013, GFX1013);
+    /// The registers of gfx1030.
+    pub const GFX1030: Self = Self::of(Target::GFX1030, GFX1030);
+    /// The registers of gfx1031.
+    pub const GFX1031: Self = Self::of(Target::GFX1031, GFX1030);
+    /// The registers of gfx1032.
+    pub const GFX1032: Self = Self::of(Target::GFX1032, GFX1032);
+    /// The registers of gfx1033.
+    pub const GFX1033: Self = Self::of(Target::GFX1033, GFX1033);
+    /// The registers of gfx1034.
+    pub const GFX1034: Self = Self::of(Target::GFX1034, GFX1034);
+    /// The registers of gfx1035.
+    pub const GFX1035: Self = Self::of(Target::GFX1035, GFX1035);
+    /// The registers of gfx1036.
+    pub const GFX1036: Self = Self::of(Target::GFX1036, GFX1036);
+    /// The registers of gfx1100.
+    pub const GFX1100: Self = Self::of(Target::GFX1100, GFX1100);
+    /// The registers of gfx1101.
+    pub const GFX1101: Self = Self::of(Target::GFX1101, GFX1101);
+    /// The registers of gfx1102.
+    pub const GFX1102: Self = Self::of(Target::GFX1102, GFX1102);
+    /// The registers of gfx1103.
+    pub const GFX1103: Self = Self::of(Target::GFX1103, GFX1103);
+    /// The registers of gfx1150.
+    pub const GFX1150: Self = Self::of(Target::GFX1150, GFX1150);
+    /// The registers of gfx1151.
+    pub const GFX1151: Self = Self::of(Target::GFX1151, GFX1150);
+    /// The registers of gfx1152.
+    pub const GFX1152: Self = Self::of(Target::GFX1152, GFX1150);
+    /// The registers of gfx1153.
+    pub const GFX1153: Self = Self::of(Target::GFX1153, GFX1153);
+    /// The registers of gfx1200.
+    pub const GFX1200: Self = Self::of(Target::GFX1200, GFX1200);
+    /// The registers of gfx1201.
+    pub const GFX1201: Self = Self::of(Target::GFX1201, GFX1200);
+}
+
+pub(crate) const MAPS: &[RegisterMap] = &[
+    RegisterMap::GFX900,
+    RegisterMap::GFX902,
+    RegisterMap::GFX909,
+    RegisterMap::GFX904,
+    RegisterMap::GFX906,
+    RegisterMap::GFX908,
+    RegisterMap::GFX90A,
+    RegisterMap::GFX90C,
+    RegisterMap::GFX942,
+    RegisterMap::GFX950,
+    RegisterMap::GFX1010,
+    RegisterMap::GFX1011,
+    RegisterMap::GFX1012,
+    RegisterMap::GFX1013,
+    RegisterMap::GFX1030,
+    RegisterMap::GFX1031,
+    RegisterMap::GFX1032,
+    RegisterMap::GFX1033,
+    RegisterMap::GFX1034,
+    RegisterMap::GFX1035,
+    RegisterMap::GFX1036,
+    RegisterMap::GFX1100,
+    RegisterMap::GFX1101,
+    RegisterMap::GFX1102,
+    RegisterMap::GFX1103,
+    RegisterMap::GFX1150,
+    RegisterMap::GFX1151,
+    RegisterMap::GFX1152,
+    RegisterMap::GFX1153,
+    RegisterMap::GFX1200,
+    RegisterMap::GFX1201,
+];
+
+static GC_GFX10: Pool = Pool::new(include_bytes!("gc_gfx10.bin"), [113640, 70338, 48834]);
+static GC_GFX11: Pool = Pool::new(include_bytes!("gc_gfx11.bin"), [84240, 75774, 65328]);
+static GC_GFX12: Pool = Pool::new(include_bytes!("gc_gfx12.bin"), [65880, 57600, 21300]);
+static GC_GFX9: Pool = Pool::new(include_bytes!("gc_gfx9.bin"), [104916, 68112, 87008]);
+#[cfg(feature = "hdp")]
+static HDP_GFX10: Pool = Pool::new(include_bytes!("hdp_gfx10.bin"), [1128, 1146, 376]);
+#[cfg(feature = "hdp")]
+static HDP_GFX11: Pool = Pool::new(include_bytes!("hdp_gfx11.bin"), [1128, 1284, 728]);
+#[cfg(feature = "hdp")]
+static HDP_GFX12: Pool = Pool::new(include_bytes!("hdp_gfx12.bin"), [1128, 1368, 376]);
+#[cfg(feature = "hdp")]
+static HDP_GFX9: Pool = Pool::new(include_bytes!("hdp_gfx9.bin"), [2208, 1602, 736]);
+#[cfg(feature = "mmhub")]
+static MMHUB_GFX10: Pool = Pool::new(include_bytes!("mmhub_gfx10.bin"), [24216, 8886, 8072]);
+#[cfg(feature = "mmhub")]
+static MMHUB_GFX11: Pool = Pool::new(include_bytes!("mmhub_gfx11.bin"), [29016, 7068, 11396]);
+#[cfg(feature = "mmhub")]
+static MMHUB_GFX12: Pool = Pool::new(include_bytes!("mmhub_gfx12.bin"), [7668, 4704, 2556]);
+#[cfg(feature = "mmhub")]
+static MMHUB_GFX9: Pool = Pool::new(include_bytes!("mmhub_gfx9.bin"), [97248, 11172, 35416]);
+#[cfg(feature = "mp")]
+static MP_GFX10: Pool = Pool::new(include_bytes!("mp_gfx10.bin"), [5004, 156, 3580]);
+#[cfg(feature = "mp")]
+static MP_GFX11: Pool = Pool::new(include_bytes!("mp_gfx11.bin"), [6384, 144, 2812]);
+#[cfg(feature = "mp")]
+static MP_GFX12: Pool = Pool::new(include_bytes!("mp_gfx12.bin"), [2568, 72, 856]);
+#[cfg(feature = "mp")]
+static MP_GFX9: Pool = Pool::new(include_bytes!("mp_gfx9.bin"), [4908, 198, 4096]);
+#[cfg(feature = "nbio")]
+static NBIO_GFX10: Pool = Pool::new(include_bytes!("nbio_gfx10.bin"), [1200, 1044, 400]);
+#[cfg(feature = "nbio")]
+static NBIO_GFX11: Pool = Pool::new(include_bytes!("nbio_gfx11.bin"), [2184, 1878, 948]);
+#[cfg(feature = "nbio")]
+static NBIO_GFX12: Pool = Pool::new(include_bytes!("nbio_gfx12.bin"), [1224, 1572, 408]);
+#[cfg(feature = "nbio")]
+static NBIO_GFX9: Pool = Pool::new(include_bytes!("nbio_gfx9.bin"), [1836, 2172, 810]);
+#[cfg(feature = "osssys")]
+static OSSSYS_GFX10: Pool = Pool::new(include_bytes!("osssys_gfx10.bin"), [1944, 2700, 648]);
+#[cfg(feature = "osssys")]
+static OSSSYS_GFX11: Pool = Pool::new(include_bytes!("osssys_gfx11.bin"), [1692, 2346, 968]);
+#[cfg(feature = "osssys")]
+static OSSSYS_GFX12: Pool = Pool::new(include_bytes!("osssys_gfx12.bin"), [1488, 2304, 496]);
+#[cfg(feature = "osssys")]
+static OSSSYS_GFX9: Pool = Pool::new(include_bytes!("osssys_gfx9.bin"), [3564, 4062, 1700]);
+#[cfg(feature = "sdma")]
+static SDMA_GFX9: Pool = Pool::new(include_bytes!("sdma_gfx9.bin"), [59544, 8688, 23572]);
+
+static GC_10_1_0_GFX10: Set = Set {
+    block: Block::Gc,
+    pool: &GC_GFX10,
+    headers: ["gc_10_1_0_offset.h", "gc_10_1_0_offset.h"],
+    segments: 2,
+    by_name: 0..5860,
+    by_offset: 5860..11124,
+};
+static GC_10_3_0_GFX10: Set = Set {
+    block: Block::Gc,
+    pool: &GC_GFX10,
+    headers: ["gc_10_3_0_offset.h", "gc_10_3_0_offset.h"],
+    segments: 3,
+    by_name: 11124..18223,
+    by_offset: 18223..24417,
+};
+static GC_11_0_0_GFX11: Set = Set {
+    block: Block::Gc,
+    pool: &GC_GFX11,
+    headers: ["gc_11_0_0_offset.h", "gc_11_0_0_offset.h"],
+    segments: 2,
+    by_name: 0..5844,
+    by_offset: 5844..11338,
+};
+static GC_11_0_3_GFX11: Set = Set {
+    block: Block::Gc,
+    pool: &GC_GFX11,
+    headers: ["gc_11_0_3_offset.h", "gc_11_0_3_offset.h"],
+    segments: 2,
+    by_name: 11338..17362,
+    by_offset: 17362..23031,
+};
+static GC_11_5_0_GFX11: Set = Set {
+    block: Block::Gc,
+    pool: &GC_GFX11,
+    headers: ["gc_11_5_0_offset.h", "gc_11_5_0_offset.h"],
+    segments: 2,
+    by_name: 23031..28024,
+    by_offset: 28024..32664,
+};
+static GC_12_0_0_GFX12: Set = Set {
+    block: Block::Gc,
+    pool: &GC_GFX12,
+    headers: ["gc_12_0_0_offset.h", "gc_12_0_0_offset.h"],
+    segments: 2,
+    by_name: 0..5490,
+    by_offset: 5490..10650,
+};
+static GC_9_0_GFX9: Set = Set {
+    block: Block::Gc,
+    pool: &GC_GFX9,
     headers: ["gc_9_0_offset.h", "gc_9_0_offset.h"],
     segments: 2,
     by_name: 0..3747,
     by_offset: 3747..7085,
 };
-static GC_9_1: Set = Set {
+static GC_9_1_GFX9: Set = Set {
+    block: Block::Gc,
+    pool: &GC_GFX9,
     headers: ["gc_9_1_offset.h", "gc_9_1_offset.h"],
     segments: 2,
     by_name: 7085..10918,
     by_offset: 10918..14363,
 };
-static GC_9_2_1: Set = Set {
+static GC_9_2_1_GFX9: Set = Set {
+    block: Block::Gc,
+    pool: &GC_GFX9,
     headers: ["gc_9_2_1_offset.h", "gc_9_2_1_offset.h"],
     segments: 2,
     by_name: 14363..18196,
     by_offset: 18196..21665,
 };
-static GC_9_4_1: Set = Set {
+static GC_9_4_1_GFX9: Set = Set {
+    block: Block::Gc,
+    pool: &GC_GFX9,
     headers: ["gc_9_0_offset.h", "gc_9_4_1_offset.h"],
     segments: 2,
     by_name: 21665..25429,
     by_offset: 25429..28784,
 };
-static GC_9_4_2: Set = Set {
+static GC_9_4_2_GFX9: Set = Set {
+    block: Block::Gc,
+    pool: &GC_GFX9,
     headers: ["gc_9_4_2_offset.h", "gc_9_4_2_offset.h"],
     segments: 2,
     by_name: 28784..32731,
     by_offset: 32731..36260,
 };
-static GC_9_4_3: Set = Set {
+static GC_9_4_3_GFX9: Set = Set {
+    block: Block::Gc,
+    pool: &GC_GFX9,
     headers: ["gc_9_4_3_offset.h", "gc_9_4_3_offset.h"],
     segments: 2,
     by_name: 36260..39904,
     by_offset: 39904..43504,
 };
-static GC_10_1_0: Set = Set {
-    headers: ["gc_10_1_0_offset.h", "gc_10_1_0_offset.h"],
-    segments: 2,
-    by_name: 43504..49364,
-    by_offset: 49364..54628,
+#[cfg(feature = "hdp")]
+static HDP_4_0_GFX9: Set = Set {
+    block: Block::Hdp,
+    pool: &HDP_GFX9,
+    headers: ["hdp_4_0_offset.h", "hdp_4_0_offset.h"],
+    segments: 1,
+    by_name: 0..90,
+    by_offset: 90..180,
 };
-static GC_10_3_0: Set = Set {
-    headers: ["gc_10_3_0_offset.h", "gc_10_3_0_offset.h"],
+#[cfg(feature = "hdp")]
+static HDP_4_4_2_GFX9: Set = Set {
+    block: Block::Hdp,
+    pool: &HDP_GFX9,
+    headers: ["hdp_4_4_2_offset.h", "hdp_4_4_2_offset.h"],
+    segments: 1,
+    by_name: 180..274,
+    by_offset: 274..368,
+};
+#[cfg(feature = "hdp")]
+static HDP_5_0_0_GFX10: Set = Set {
+    block: Block::Hdp,
+    pool: &HDP_GFX10,
+    headers: ["hdp_5_0_0_offset.h", "hdp_5_0_0_offset.h"],
+    segments: 1,
+    by_name: 0..94,
+    by_offset: 94..188,
+};
+#[cfg(feature = "hdp")]
+static HDP_5_2_1_GFX11: Set = Set {
+    block: Block::Hdp,
+    pool: &HDP_GFX11,
+    headers: ["hdp_5_2_1_offset.h", "hdp_5_2_1_offset.h"],
+    segments: 1,
+    by_name: 178..271,
+    by_offset: 271..364,
+};
+#[cfg(feature = "hdp")]
+static HDP_6_0_0_GFX11: Set = Set {
+    block: Block::Hdp,
+    pool: &HDP_GFX11,
+    headers: ["hdp_6_0_0_offset.h", "hdp_6_0_0_offset.h"],
+    segments: 1,
+    by_name: 0..89,
+    by_offset: 89..178,
+};
+#[cfg(feature = "hdp")]
+static HDP_7_0_0_GFX12: Set = Set {
+    block: Block::Hdp,
+    pool: &HDP_GFX12,
+    headers: ["hdp_7_0_0_offset.h", "hdp_7_0_0_offset.h"],
+    segments: 1,
+    by_name: 0..94,
+    by_offset: 94..188,
+};
+#[cfg(feature = "mmhub")]
+static MMHUB_1_0_GFX9: Set = Set {
+    block: Block::Mmhub,
+    pool: &MMHUB_GFX9,
+    headers: ["mmhub_1_0_offset.h", "mmhub_1_0_offset.h"],
+    segments: 1,
+    by_name: 0..954,
+    by_offset: 954..1908,
+};
+#[cfg(feature = "mmhub")]
+static MMHUB_1_7_GFX9: Set = Set {
+    block: Block::Mmhub,
+    pool: &MMHUB_GFX9,
+    headers: ["mmhub_1_7_offset.h", "mmhub_1_7_offset.h"],
+    segments: 1,
+    by_name: 9496..11987,
+    by_offset: 11987..14478,
+};
+#[cfg(feature = "mmhub")]
+static MMHUB_1_8_0_GFX9: Set = Set {
+    block: Block::Mmhub,
+    pool: &MMHUB_GFX9,
+    headers: ["mmhub_1_8_0_offset.h", "mmhub_1_8_0_offset.h"],
+    segments: 1,
+    by_name: 14478..16093,
+    by_offset: 16093..17708,
+};
+#[cfg(feature = "mmhub")]
+static MMHUB_2_0_0_GFX10: Set = Set {
+    block: Block::Mmhub,
+    pool: &MMHUB_GFX10,
+    headers: ["mmhub_2_0_0_offset.h", "mmhub_2_0_0_offset.h"],
+    segments: 1,
+    by_name: 0..855,
+    by_offset: 855..1710,
+};
+#[cfg(feature = "mmhub")]
+static MMHUB_2_3_0_GFX10: Set = Set {
+    block: Block::Mmhub,
+    pool: &MMHUB_GFX10,
+    headers: ["mmhub_2_3_0_offset.h", "mmhub_2_3_0_offset.h"],
+    segments: 2,
+    by_name: 1710..2873,
+    by_offset: 2873..4036,
+};
+#[cfg(feature = "mmhub")]
+static MMHUB_3_0_0_GFX11: Set = Set {
+    block: Block::Mmhub,
+    pool: &MMHUB_GFX11,
+    headers: ["mmhub_3_0_0_offset.h", "mmhub_3_0_0_offset.h"],
+    segments: 1,
+    by_name: 0..709,
+    by_offset: 709..1418,
+};
+#[cfg(feature = "mmhub")]
+static MMHUB_3_0_1_GFX11: Set = Set {
+    block: Block::Mmhub,
+    pool: &MMHUB_GFX11,
+    headers: ["mmhub_3_0_1_offset.h", "mmhub_3_0_1_offset.h"],
+    segments: 2,
+    by_name: 2764..3591,
+    by_offset: 3591..4418,
+};
+#[cfg(feature = "mmhub")]
+static MMHUB_3_0_2_GFX11: Set = Set {
+    block: Block::Mmhub,
+    pool: &MMHUB_GFX11,
+    headers: ["mmhub_3_0_2_offset.h", "mmhub_3_0_2_offset.h"],
+    segments: 1,
+    by_name: 1418..2091,
+    by_offset: 2091..2764,
+};
+#[cfg(feature = "mmhub")]
+static MMHUB_3_3_0_GFX11: Set = Set {
+    block: Block::Mmhub,
+    pool: &MMHUB_GFX11,
+    headers: ["mmhub_3_3_0_offset.h", "mmhub_3_3_0_offset.h"],
+    segments: 2,
+    by_name: 4418..5058,
+    by_offset: 5058..5698,
+};
+#[cfg(feature = "mmhub")]
+static MMHUB_4_1_0_GFX12: Set = Set {
+    block: Block::Mmhub,
+    pool: &MMHUB_GFX12,
+    headers: ["mmhub_4_1_0_offset.h", "mmhub_4_1_0_offset.h"],
+    segments: 1,
+    by_name: 0..639,
+    by_offset: 639..1278,
+};
+#[cfg(feature = "mmhub")]
+static MMHUB_9_4_1_GFX9: Set = Set {
+    block: Block::Mmhub,
+    pool: &MMHUB_GFX9,
+    headers: ["mmhub_9_4_1_offset.h", "mmhub_9_4_1_offset.h"],
+    segments: 2,
+    by_name: 1908..5702,
+    by_offset: 5702..9496,
+};
+#[cfg(feature = "mp")]
+static MP0_10_0_GFX9: Set = Set {
+    block: Block::Mp0,
+    pool: &MP_GFX9,
+    headers: ["mp_10_0_offset.h", "mp_10_0_offset.h"],
+    segments: 1,
+    by_name: 336..411,
+    by_offset: 411..486,
+};
+#[cfg(feature = "mp")]
+static MP0_11_0_8_GFX10: Set = Set {
+    block: Block::Mp0,
+    pool: &MP_GFX10,
+    headers: ["mp_11_0_8_offset.h", "mp_11_0_8_offset.h"],
+    segments: 1,
+    by_name: 324..399,
+    by_offset: 399..474,
+};
+#[cfg(feature = "mp")]
+static MP0_11_0_GFX10: Set = Set {
+    block: Block::Mp0,
+    pool: &MP_GFX10,
+    headers: ["mp_11_0_offset.h", "mp_11_0_offset.h"],
+    segments: 1,
+    by_name: 0..76,
+    by_offset: 76..152,
+};
+#[cfg(feature = "mp")]
+static MP0_11_0_GFX9: Set = Set {
+    block: Block::Mp0,
+    pool: &MP_GFX9,
+    headers: ["mp_11_0_offset.h", "mp_11_0_offset.h"],
+    segments: 1,
+    by_name: 638..714,
+    by_offset: 714..790,
+};
+#[cfg(feature = "mp")]
+static MP0_11_5_0_GFX10: Set = Set {
+    block: Block::Mp0,
+    pool: &MP_GFX10,
+    headers: ["mp_11_5_0_offset.h", "mp_11_5_0_offset.h"],
+    segments: 1,
+    by_name: 642..717,
+    by_offset: 717..792,
+};
+#[cfg(feature = "mp")]
+static MP0_12_0_0_GFX9: Set = Set {
+    block: Block::Mp0,
+    pool: &MP_GFX9,
+    headers: ["mp_12_0_0_offset.h", "mp_12_0_0_offset.h"],
+    segments: 1,
+    by_name: 1330..1405,
+    by_offset: 1405..1480,
+};
+#[cfg(feature = "mp")]
+static MP0_13_0_0_GFX11: Set = Set {
+    block: Block::Mp0,
+    pool: &MP_GFX11,
+    headers: ["mp_13_0_0_offset.h", "mp_13_0_0_offset.h"],
+    segments: 1,
+    by_name: 0..76,
+    by_offset: 76..152,
+};
+#[cfg(feature = "mp")]
+static MP0_13_0_2_GFX10: Set = Set {
+    block: Block::Mp0,
+    pool: &MP_GFX10,
+    headers: ["mp_13_0_2_offset.h", "mp_13_0_2_offset.h"],
+    segments: 1,
+    by_name: 1008..1107,
+    by_offset: 1107..1206,
+};
+#[cfg(feature = "mp")]
+static MP0_13_0_2_GFX11: Set = Set {
+    block: Block::Mp0,
+    pool: &MP_GFX11,
+    headers: ["mp_13_0_2_offset.h", "mp_13_0_2_offset.h"],
+    segments: 1,
+    by_name: 784..883,
+    by_offset: 883..982,
+};
+#[cfg(feature = "mp")]
+static MP0_13_0_2_GFX9: Set = Set {
+    block: Block::Mp0,
+    pool: &MP_GFX9,
+    headers: ["mp_13_0_2_offset.h", "mp_13_0_2_offset.h"],
+    segments: 1,
+    by_name: 962..1061,
+    by_offset: 1061..1160,
+};
+#[cfg(feature = "mp")]
+static MP0_13_0_4_GFX11: Set = Set {
+    block: Block::Mp0,
+    pool: &MP_GFX11,
+    headers: ["mp_13_0_4_offset.h", "mp_13_0_4_offset.h"],
+    segments: 2,
+    by_name: 418..517,
+    by_offset: 517..616,
+};
+#[cfg(feature = "mp")]
+static MP0_13_0_5_GFX10: Set = Set {
+    block: Block::Mp0,
+    pool: &MP_GFX10,
+    headers: ["mp_13_0_5_offset.h", "mp_13_0_5_offset.h"],
+    segments: 1,
+    by_name: 1376..1451,
+    by_offset: 1451..1526,
+};
+#[cfg(feature = "mp")]
+static MP0_13_0_6_GFX9: Set = Set {
+    block: Block::Mp0,
+    pool: &MP_GFX9,
+    headers: ["mp_13_0_6_offset.h", "mp_13_0_6_offset.h"],
+    segments: 1,
+    by_name: 1632..1707,
+    by_offset: 1707..1782,
+};
+#[cfg(feature = "mp")]
+static MP0_14_0_2_GFX11: Set = Set {
+    block: Block::Mp0,
+    pool: &MP_GFX11,
+    headers: ["mp_14_0_2_offset.h", "mp_14_0_2_offset.h"],
+    segments: 1,
+    by_name: 1310..1358,
+    by_offset: 1358..1406,
+};
+#[cfg(feature = "mp")]
+static MP0_14_0_2_GFX12: Set = Set {
+    block: Block::Mp0,
+    pool: &MP_GFX12,
+    headers: ["mp_14_0_2_offset.h", "mp_14_0_2_offset.h"],
+    segments: 1,
+    by_name: 0..48,
+    by_offset: 48..96,
+};
+#[cfg(feature = "mp")]
+static MP0_9_0_GFX9: Set = Set {
+    block: Block::Mp0,
+    pool: &MP_GFX9,
+    headers: ["mp_9_0_offset.h", "mp_9_0_offset.h"],
+    segments: 1,
+    by_name: 0..76,
+    by_offset: 76..152,
+};
+#[cfg(feature = "mp")]
+static MP1_10_0_GFX9: Set = Set {
+    block: Block::Mp1,
+    pool: &MP_GFX9,
+    headers: ["mp_10_0_offset.h", "mp_10_0_offset.h"],
+    segments: 1,
+    by_name: 486..562,
+    by_offset: 562..638,
+};
+#[cfg(feature = "mp")]
+static MP1_11_0_8_GFX10: Set = Set {
+    block: Block::Mp1,
+    pool: &MP_GFX10,
+    headers: ["mp_11_0_8_offset.h", "mp_11_0_8_offset.h"],
+    segments: 1,
+    by_name: 474..558,
+    by_offset: 558..642,
+};
+#[cfg(feature = "mp")]
+static MP1_11_0_GFX10: Set = Set {
+    block: Block::Mp1,
+    pool: &MP_GFX10,
+    headers: ["mp_11_0_offset.h", "mp_11_0_offset.h"],
+    segments: 1,
+    by_name: 152..238,
+    by_offset: 238..324,
+};
+#[cfg(feature = "mp")]
+static MP1_11_0_GFX9: Set = Set {
+    block: Block::Mp1,
+    pool: &MP_GFX9,
+    headers: ["mp_11_0_offset.h", "mp_11_0_offset.h"],
+    segments: 1,
+    by_name: 790..876,
+    by_offset: 876..962,
+};
+#[cfg(feature = "mp")]
+static MP1_11_5_0_GFX10: Set = Set {
+    block: Block::Mp1,
+    pool: &MP_GFX10,
+    headers: ["mp_11_5_0_offset.h", "mp_11_5_0_offset.h"],
+    segments: 1,
+    by_name: 792..900,
+    by_offset: 900..1008,
+};
+#[cfg(feature = "mp")]
+static MP1_12_0_0_GFX9: Set = Set {
+    block: Block::Mp1,
+    pool: &MP_GFX9,
+    headers: ["mp_12_0_0_offset.h", "mp_12_0_0_offset.h"],
+    segments: 1,
+    by_name: 1480..1556,
+    by_offset: 1556..1632,
+};
+#[cfg(feature = "mp")]
+static MP1_13_0_0_GFX11: Set = Set {
+    block: Block::Mp1,
+    pool: &MP_GFX11,
+    headers: ["mp_13_0_0_offset.h", "mp_13_0_0_offset.h"],
+    segments: 1,
+    by_name: 152..285,
+    by_offset: 285..418,
+};
+#[cfg(feature = "mp")]
+static MP1_13_0_2_GFX10: Set = Set {
+    block: Block::Mp1,
+    pool: &MP_GFX10,
+    headers: ["mp_13_0_2_offset.h", "mp_13_0_2_offset.h"],
+    segments: 1,
+    by_name: 1206..1291,
+    by_offset: 1291..1376,
+};
+#[cfg(feature = "mp")]
+static MP1_13_0_2_GFX9: Set = Set {
+    block: Block::Mp1,
+    pool: &MP_GFX9,
+    headers: ["mp_13_0_2_offset.h", "mp_13_0_2_offset.h"],
+    segments: 1,
+    by_name: 1160..1245,
+    by_offset: 1245..1330,
+};
+#[cfg(feature = "mp")]
+static MP1_13_0_4_GFX11: Set = Set {
+    block: Block::Mp1,
+    pool: &MP_GFX11,
+    headers: ["mp_13_0_4_offset.h", "mp_13_0_4_offset.h"],
+    segments: 2,
+    by_name: 616..700,
+    by_offset: 700..784,
+};
+#[cfg(feature = "mp")]
+static MP1_13_0_5_GFX10: Set = Set {
+    block: Block::Mp1,
+    pool: &MP_GFX10,
+    headers: ["mp_13_0_5_offset.h", "mp_13_0_5_offset.h"],
+    segments: 1,
+    by_name: 1526..1658,
+    by_offset: 1658..1790,
+};
+#[cfg(feature = "mp")]
+static MP1_13_0_6_GFX9: Set = Set {
+    block: Block::Mp1,
+    pool: &MP_GFX9,
+    headers: ["mp_13_0_6_offset.h", "mp_13_0_6_offset.h"],
+    segments: 1,
+    by_name: 1782..1915,
+    by_offset: 1915..2048,
+};
+#[cfg(feature = "mp")]
+static MP1_14_0_0_GFX11: Set = Set {
+    block: Block::Mp1,
+    pool: &MP_GFX11,
+    headers: ["mp_14_0_0_offset.h", "mp_14_0_0_offset.h"],
+    segments: 1,
+    by_name: 982..1146,
+    by_offset: 1146..1310,
+};
+#[cfg(feature = "mp")]
+static MP1_14_0_2_GFX12: Set = Set {
+    block: Block::Mp1,
+    pool: &MP_GFX12,
+    headers: ["mp_14_0_2_offset.h", "mp_14_0_2_offset.h"],
+    segments: 8,
+    by_name: 96..262,
+    by_offset: 262..428,
+};
+#[cfg(feature = "mp")]
+static MP1_9_0_GFX9: Set = Set {
+    block: Block::Mp1,
+    pool: &MP_GFX9,
+    headers: ["mp_9_0_offset.h", "mp_9_0_offset.h"],
+    segments: 1,
+    by_name: 152..244,
+    by_offset: 244..336,
+};
+#[cfg(feature = "nbio")]
+static NBIO_2_3_GFX10: Set = Set {
+    block: Block::Nbio,
+    pool: &NBIO_GFX10,
+    headers: ["nbio_2_3_offset.h", "nbio_2_3_offset.h"],
     segments: 3,
-    by_name: 54628..61727,
-    by_offset: 61727..67921,
+    by_name: 0..30,
+    by_offset: 30..60,
 };
-static GC_11_0_0: Set = Set {
-    headers: ["gc_11_0_0_offset.h", "gc_11_0_0_offset.h"],
-    segments: 2,
-    by_name: 67921..73765,
-    by_offset: 73765..79259,
+#[cfg(feature = "nbio")]
+static NBIO_4_3_0_GFX11: Set = Set {
+    block: Block::Nbio,
+    pool: &NBIO_GFX11,
+    headers: ["nbio_4_3_0_offset.h", "nbio_4_3_0_offset.h"],
+    segments: 6,
+    by_name: 0..83,
+    by_offset: 83..166,
 };
-static GC_11_0_3: Set = Set {
-    headers: ["gc_11_0_3_offset.h", "gc_11_0_3_offset.h"],
-    segments: 2,
-    by_name: 79259..85283,
-    by_offset: 85283..90952,
+#[cfg(feature = "nbio")]
+static NBIO_6_1_GFX9: Set = Set {
+    block: Block::Nbio,
+    pool: &NBIO_GFX9,
+    headers: ["nbio_6_1_offset.h", "nbio_6_1_offset.h"],
+    segments: 3,
+    by_name: 0..33,
+    by_offset: 33..66,
 };
-static GC_11_5_0: Set = Set {
-    headers: ["gc_11_5_0_offset.h", "gc_11_5_0_offset.h"],
-    segments: 2,
-    by_name: 90952..95945,
-    by_offset: 95945..100585,
+#[cfg(feature = "nbio")]
+static NBIO_6_3_1_GFX12: Set = Set {
+    block: Block::Nbio,
+    pool: &NBIO_GFX12,
+    headers: ["nbif_6_3_1_offset.h", "nbif_6_3_1_offset.h"],
+    segments: 6,
+    by_name: 0..102,
+    by_offset: 102..204,
 };
-static GC_12_0_0: Set = Set {
-    headers: ["gc_12_0_0_offset.h", "gc_12_0_0_offset.h"],
-    segments: 2,
-    by_name: 100585..106075,
-    by_offset: 106075..111235,
+#[cfg(feature = "nbio")]
+static NBIO_7_0_GFX9: Set = Set {
+    block: Block::Nbio,
+    pool: &NBIO_GFX9,
+    headers: ["nbio_7_0_offset.h", "nbio_7_0_offset.h"],
+    segments: 3,
+    by_name: 66..100,
+    by_offset: 100..133,
+};
+#[cfg(feature = "nbio")]
+static NBIO_7_11_0_GFX11: Set = Set {
+    block: Block::Nbio,
+    pool: &NBIO_GFX11,
+    headers: ["nbio_7_11_0_offset.h", "nbio_7_11_0_offset.h"],
+    segments: 6,
+    by_name: 302..388,
+    by_offset: 388..474,
+};
+#[cfg(feature = "nbio")]
+static NBIO_7_2_0_GFX10: Set = Set {
+    block: Block::Nbio,
+    pool: &NBIO_GFX10,
+    headers: ["nbio_7_2_0_offset.h", "nbio_7_2_0_offset.h"],
+    segments: 6,
+    by_name: 60..130,
+    by_offset: 130..200,
+};
+#[cfg(feature = "nbio")]
+static NBIO_7_4_GFX9: Set = Set {
+    block: Block::Nbio,
+    pool: &NBIO_GFX9,
+    headers: ["nbio_7_4_offset.h", "nbio_7_4_offset.h"],
+    segments: 3,
+    by_name: 133..163,
+    by_offset: 163..193,
+};
+#[cfg(feature = "nbio")]
+static NBIO_7_7_0_GFX11: Set = Set {
+    block: Block::Nbio,
+    pool: &NBIO_GFX11,
+    headers: ["nbio_7_7_0_offset.h", "nbio_7_7_0_offset.h"],
+    segments: 6,
+    by_name: 166..234,
+    by_offset: 234..302,
+};
+#[cfg(feature = "nbio")]
+static NBIO_7_9_0_GFX9: Set = Set {
+    block: Block::Nbio,
+    pool: &NBIO_GFX9,
+    headers: ["nbio_7_9_0_offset.h", "nbio_7_9_0_offset.h"],
+    segments: 9,
+    by_name: 193..299,
+    by_offset: 299..405,
+};
+#[cfg(feature = "osssys")]
+static OSSSYS_4_0_GFX9: Set = Set {
+    block: Block::Osssys,
+    pool: &OSSSYS_GFX9,
+    headers: ["osssys_4_0_offset.h", "osssys_4_0_offset.h"],
+    segments: 1,
+    by_name: 0..149,
+    by_offset: 149..298,
+};
+#[cfg(feature = "osssys")]
+static OSSSYS_4_2_0_GFX9: Set = Set {
+    block: Block::Osssys,
+    pool: &OSSSYS_GFX9,
+    headers: ["osssys_4_2_0_offset.h", "osssys_4_2_0_offset.h"],
+    segments: 1,
+    by_name: 298..458,
+    by_offset: 458..618,
+};
+#[cfg(feature = "osssys")]
+static OSSSYS_4_4_2_GFX9: Set = Set {
+    block: Block::Osssys,
+    pool: &OSSSYS_GFX9,
+    headers: ["osssys_4_4_2_offset.h", "osssys_4_4_2_offset.h"],
+    segments: 1,
+    by_name: 618..734,
+    by_offset: 734..850,
+};
+#[cfg(feature = "osssys")]
+static OSSSYS_5_0_0_GFX10: Set = Set {
+    block: Block::Osssys,
+    pool: &OSSSYS_GFX10,
+    headers: ["osssys_5_0_0_offset.h", "osssys_5_0_0_offset.h"],
+    segments: 1,
+    by_name: 0..162,
+    by_offset: 162..324,
+};
+#[cfg(feature = "osssys")]
+static OSSSYS_6_0_0_GFX11: Set = Set {
+    block: Block::Osssys,
+    pool: &OSSSYS_GFX11,
+    headers: ["osssys_6_0_0_offset.h", "osssys_6_0_0_offset.h"],
+    segments: 1,
+    by_name: 0..118,
+    by_offset: 118..236,
+};
+#[cfg(feature = "osssys")]
+static OSSSYS_6_1_0_GFX11: Set = Set {
+    block: Block::Osssys,
+    pool: &OSSSYS_GFX11,
+    headers: ["osssys_6_1_0_offset.h", "osssys_6_1_0_offset.h"],
+    segments: 1,
+    by_name: 236..360,
+    by_offset: 360..484,
+};
+#[cfg(feature = "osssys")]
+static OSSSYS_7_0_0_GFX12: Set = Set {
+    block: Block::Osssys,
+    pool: &OSSSYS_GFX12,
+    headers: ["osssys_7_0_0_offset.h", "osssys_7_0_0_offset.h"],
+    segments: 1,
+    by_name: 0..124,
+    by_offset: 124..248,
+};
+#[cfg(feature = "sdma")]
+static SDMA0_4_0_GFX9: Set = Set {
+    block: Block::Sdma0,
+    pool: &SDMA_GFX9,
+    headers: ["sdma0_4_0_offset.h", "sdma0_4_0_offset.h"],
+    segments: 1,
+    by_name: 0..259,
+    by_offset: 259..518,
+};
+#[cfg(feature = "sdma")]
+static SDMA0_4_1_GFX9: Set = Set {
+    block: Block::Sdma0,
+    pool: &SDMA_GFX9,
+    headers: ["sdma0_4_1_offset.h", "sdma0_4_1_offset.h"],
+    segments: 1,
+    by_name: 1028..1243,
+    by_offset: 1243..1458,
+};
+#[cfg(feature = "sdma")]
+static SDMA0_4_2_2_GFX9: Set = Set {
+    block: Block::Sdma0,
+    pool: &SDMA_GFX9,
+    headers: ["sdma0_4_2_2_offset.h", "sdma0_4_2_2_offset.h"],
+    segments: 1,
+    by_name: 3486..3997,
+    by_offset: 3997..4508,
+};
+#[cfg(feature = "sdma")]
+static SDMA0_4_2_GFX9: Set = Set {
+    block: Block::Sdma0,
+    pool: &SDMA_GFX9,
+    headers: ["sdma0_4_2_offset.h", "sdma0_4_2_offset.h"],
+    segments: 1,
+    by_name: 1458..1967,
+    by_offset: 1967..2476,
+};
+#[cfg(feature = "sdma")]
+static SDMA0_4_4_0_GFX9: Set = Set {
+    block: Block::Sdma0,
+    pool: &SDMA_GFX9,
+    headers: ["sdma_4_4_0_offset.h", "sdma_4_4_0_offset.h"],
+    segments: 1,
+    by_name: 5522..8111,
+    by_offset: 8111..10700,
+};
+#[cfg(feature = "sdma")]
+static SDMA0_4_4_2_GFX9: Set = Set {
+    block: Block::Sdma0,
+    pool: &SDMA_GFX9,
+    headers: ["sdma_4_4_2_offset.h", "sdma_4_4_2_offset.h"],
+    segments: 1,
+    by_name: 10700..11243,
+    by_offset: 11243..11786,
+};
+#[cfg(feature = "sdma")]
+static SDMA1_4_0_GFX9: Set = Set {
+    block: Block::Sdma1,
+    pool: &SDMA_GFX9,
+    headers: ["sdma1_4_0_offset.h", "sdma1_4_0_offset.h"],
+    segments: 1,
+    by_name: 518..773,
+    by_offset: 773..1028,
+};
+#[cfg(feature = "sdma")]
+static SDMA1_4_2_2_GFX9: Set = Set {
+    block: Block::Sdma1,
+    pool: &SDMA_GFX9,
+    headers: ["sdma1_4_2_2_offset.h", "sdma1_4_2_2_offset.h"],
+    segments: 1,
+    by_name: 4508..5015,
+    by_offset: 5015..5522,
+};
+#[cfg(feature = "sdma")]
+static SDMA1_4_2_GFX9: Set = Set {
+    block: Block::Sdma1,
+    pool: &SDMA_GFX9,
+    headers: ["sdma1_4_2_offset.h", "sdma1_4_2_offset.h"],
+    segments: 1,
+    by_name: 2476..2981,
+    by_offset: 2981..3486,
 };
 
-pub(crate) static CHIPS: &[Chip] = &[
-    Chip {
-        target: Target::GFX900,
-        set: &GC_9_0,
-        bases: [0x2000, 0xa000, 0x0],
-        bases_from: "vega10_ip_offset.h",
-    },
-    Chip {
-        target: Target::GFX902,
-        set: &GC_9_1,
-        bases: [0x2000, 0xa000, 0x0],
-        bases_from: "vega10_ip_offset.h",
-    },
-    Chip {
-        target: Target::GFX909,
-        set: &GC_9_1,
-        bases: [0x2000, 0xa000, 0x0],
-        bases_from: "vega10_ip_offset.h",
-    },
-    Chip {
-        target: Target::GFX904,
-        set: &GC_9_2_1,
-        bases: [0x2000, 0xa000, 0x0],
-        bases_from: "vega10_ip_offset.h",
-    },
-    Chip {
-        target: Target::GFX906,
-        set: &GC_9_0,
-        bases: [0x2000, 0xa000, 0x0],
-        bases_from: "vega20_ip_offset.h",
-    },
-    Chip {
-        target: Target::GFX908,
-        set: &GC_9_4_1,
-        bases: [0x2000, 0xa000, 0x12160],
-        bases_from: "arct_ip_offset.h",
-    },
-    Chip {
-        target: Target::GFX90A,
-        set: &GC_9_4_2,
-        bases: [0x2000, 0xa000, 0x2402c00],
-        bases_from: "aldebaran_ip_offset.h",
-    },
-    Chip {
-        target: Target::GFX90C,
-        set: &GC_9_0,
-        bases: [0x2000, 0xa000, 0x2402c00],
-        bases_from: "renoir_ip_offset.h",
-    },
-    Chip {
-        target: Target::GFX942,
-        set: &GC_9_4_3,
-        bases: [0x2000, 0xa000, 0x0],
-        bases_from: "Mesa's table for gfx940",
-    },
-    Chip {
-        target: Target::GFX950,
-        set: &GC_9_4_3,
-        bases: [0x2000, 0xa000, 0x0],
-        bases_from: "Mesa's table for gfx940",
-    },
-    Chip {
-        target: Target::GFX1010,
-        set: &GC_10_1_0,
-        bases: [0x1260, 0xa000, 0x0],
-        bases_from: "navi10_ip_offset.h",
-    },
-    Chip {
-        target: Target::GFX1011,
-        set: &GC_10_1_0,
-        bases: [0x1260, 0xa000, 0x2402c00],
-        bases_from: "navi12_ip_offset.h",
-    },
-    Chip {
-        target: Target::GFX1012,
-        set: &GC_10_1_0,
-        bases: [0x1260, 0xa000, 0x2402c00],
-        bases_from: "navi14_ip_offset.h",
-    },
-    Chip {
-        target: Target::GFX1013,
-        set: &GC_10_1_0,
-        bases: [0x1260, 0xa000, 0x0],
-        bases_from: "cyan_skillfish_ip_offset.h",
-    },
-    Chip {
-        target: Target::GFX1030,
-        set: &GC_10_3_0,
-        bases: [0x1260, 0xa000, 0x1c000],
-        bases_from: "sienna_cichlid_ip_offset.h",
-    },
-    Chip {
-        target: Target::GFX1031,
-        set: &GC_10_3_0,
-        bases: [0x1260, 0xa000, 0x1c000],
-        bases_from: "sienna_cichlid_ip_offset.h",
-    },
-    Chip {
-        target: Target::GFX1032,
-        set: &GC_10_3_0,
-        bases: [0x1260, 0xa000, 0x1c000],
-        bases_from: "dimgrey_cavefish_ip_offset.h",
-    },
-    Chip {
-        target: Target::GFX1033,
-        set: &GC_10_3_0,
-        bases: [0x1260, 0xa000, 0x2402c00],
-        bases_from: "vangogh_ip_offset.h",
-    },
-    Chip {
-        target: Target::GFX1034,
-        set: &GC_10_3_0,
-        bases: [0x1260, 0xa000, 0x1c000],
-        bases_from: "beige_goby_ip_offset.h",
-    },
-    Chip {
-        target: Target::GFX1035,
-        set: &GC_10_3_0,
-        bases: [0x1260, 0xa000, 0x1c000],
-        bases_from: "Mesa's table for gfx103",
-    },
-    Chip {
-        target: Target::GFX1036,
-        set: &GC_10_3_0,
-        bases: [0x1260, 0xa000, 0x1c000],
-        bases_from: "Mesa's table for gfx103",
-    },
-    Chip {
-        target: Target::GFX1100,
-        set: &GC_11_0_0,
-        bases: [0x1260, 0xa000, 0x1c000],
-        bases_from: "Mesa's table for gfx11",
-    },
-    Chip {
-        target: Target::GFX1102,
-        set: &GC_11_0_0,
-        bases: [0x1260, 0xa000, 0x1c000],
-        bases_from: "Mesa's table for gfx11",
-    },
-    Chip {
-        target: Target::GFX1103,
-        set: &GC_11_0_0,
-        bases: [0x1260, 0xa000, 0x1c000],
-        bases_from: "Mesa's table for gfx11",
-    },
-    Chip {
-        target: Target::GFX1101,
-        set: &GC_11_0_3,
-        bases: [0x1260, 0xa000, 0x1c000],
-        bases_from: "Mesa's table for gfx11",
-    },
-    Chip {
-        target: Target::GFX1150,
-        set: &GC_11_5_0,
-        bases: [0x1260, 0xa000, 0x1c000],
-        bases_from: "Mesa's table for gfx115",
-    },
-    Chip {
-        target: Target::GFX1151,
-        set: &GC_11_5_0,
-        bases: [0x1260, 0xa000, 0x1c000],
-        bases_from: "Mesa's table for gfx115",
-    },
-    Chip {
-        target: Target::GFX1152,
-        set: &GC_11_5_0,
-        bases: [0x1260, 0xa000, 0x1c000],
-        bases_from: "Mesa's table for gfx115",
-    },
-    Chip {
-        target: Target::GFX1153,
-        set: &GC_11_5_0,
-        bases: [0x1260, 0xa000, 0x1c000],
-        bases_from: "Mesa's table for gfx115",
-    },
-    Chip {
-        target: Target::GFX1200,
-        set: &GC_12_0_0,
-        bases: [0x1260, 0xa000, 0x1c000],
-        bases_from: "Mesa's table for gfx12",
-    },
-    Chip {
-        target: Target::GFX1201,
-        set: &GC_12_0_0,
-        bases: [0x1260, 0xa000, 0x1c000],
-        bases_from: "Mesa's table for gfx12",
-    },
+static GFX900: &[Part] = &[
+    Part::new(&GC_9_0_GFX9, &[0x2000, 0xa000], Some("vega10_ip_offset.h")),
+    #[cfg(feature = "mmhub")]
+    Part::new(&MMHUB_1_0_GFX9, &[0x1a000], Some("vega10_ip_offset.h")),
+    #[cfg(feature = "osssys")]
+    Part::new(&OSSSYS_4_0_GFX9, &[0x10a0], Some("vega10_ip_offset.h")),
+    #[cfg(feature = "hdp")]
+    Part::new(&HDP_4_0_GFX9, &[0xf20], Some("vega10_ip_offset.h")),
+    #[cfg(feature = "mp")]
+    Part::new(&MP0_9_0_GFX9, &[0x16000], Some("vega10_ip_offset.h")),
+    #[cfg(feature = "mp")]
+    Part::new(&MP1_9_0_GFX9, &[0x16000], Some("vega10_ip_offset.h")),
+    #[cfg(feature = "nbio")]
+    Part::new(&NBIO_6_1_GFX9, &[0x0, 0x14, 0xd20], Some("vega10_ip_offset.h")),
+    #[cfg(feature = "sdma")]
+    Part::new(&SDMA0_4_0_GFX9, &[0x1260], Some("vega10_ip_offset.h")),
+    #[cfg(feature = "sdma")]
+    Part::new(&SDMA1_4_0_GFX9, &[0x1460], Some("vega10_ip_offset.h")),
+];
+static GFX902: &[Part] = &[
+    Part::new(&GC_9_1_GFX9, &[0x2000, 0xa000], Some("vega10_ip_offset.h")),
+    #[cfg(feature = "mmhub")]
+    Part::new(&MMHUB_1_0_GFX9, &[0x1a000], Some("vega10_ip_offset.h")),
+    #[cfg(feature = "osssys")]
+    Part::new(&OSSSYS_4_0_GFX9, &[0x10a0], Some("vega10_ip_offset.h")),
+    #[cfg(feature = "hdp")]
+    Part::new(&HDP_4_0_GFX9, &[0xf20], Some("vega10_ip_offset.h")),
+    #[cfg(feature = "mp")]
+    Part::new(&MP0_10_0_GFX9, &[0x16000], Some("vega10_ip_offset.h")),
+    #[cfg(feature = "mp")]
+    Part::new(&MP1_10_0_GFX9, &[0x16000], Some("vega10_ip_offset.h")),
+    #[cfg(feature = "nbio")]
+    Part::new(&NBIO_7_0_GFX9, &[0x0, 0x14, 0xd20], Some("vega10_ip_offset.h")),
+    #[cfg(feature = "sdma")]
+    Part::new(&SDMA0_4_1_GFX9, &[0x1260], Some("vega10_ip_offset.h")),
+];
+static GFX904: &[Part] = &[
+    Part::new(&GC_9_2_1_GFX9, &[0x2000, 0xa000], Some("vega10_ip_offset.h")),
+    #[cfg(feature = "mmhub")]
+    Part::new(&MMHUB_1_0_GFX9, &[0x1a000], Some("vega10_ip_offset.h")),
+    #[cfg(feature = "osssys")]
+    Part::new(&OSSSYS_4_0_GFX9, &[0x10a0], Some("vega10_ip_offset.h")),
+    #[cfg(feature = "hdp")]
+    Part::new(&HDP_4_0_GFX9, &[0xf20], Some("vega10_ip_offset.h")),
+    #[cfg(feature = "mp")]
+    Part::new(&MP0_9_0_GFX9, &[0x16000], Some("vega10_ip_offset.h")),
+    #[cfg(feature = "mp")]
+    Part::new(&MP1_9_0_GFX9, &[0x16000], Some("vega10_ip_offset.h")),
+    #[cfg(feature = "nbio")]
+    Part::new(&NBIO_6_1_GFX9, &[0x0, 0x14, 0xd20], Some("vega10_ip_offset.h")),
+    #[cfg(feature = "sdma")]
+    Part::new(&SDMA0_4_0_GFX9, &[0x1260], Some("vega10_ip_offset.h")),
+    #[cfg(feature = "sdma")]
+    Part::new(&SDMA1_4_0_GFX9, &[0x1460], Some("vega10_ip_offset.h")),
+];
+static GFX906: &[Part] = &[
+    Part::new(&GC_9_0_GFX9, &[0x2000, 0xa000], Some("vega20_ip_offset.h")),
+    #[cfg(feature = "mmhub")]
+    Part::new(&MMHUB_1_0_GFX9, &[0x1a000], Some("vega20_ip_offset.h")),
+    #[cfg(feature = "osssys")]
+    Part::new(&OSSSYS_4_2_0_GFX9, &[0x10a0], Some("vega20_ip_offset.h")),
+    #[cfg(feature = "hdp")]
+    Part::new(&HDP_4_0_GFX9, &[0xf20], Some("vega20_ip_offset.h")),
+    #[cfg(feature = "mp")]
+    Part::new(&MP0_11_0_GFX9, &[0x16000], Some("vega20_ip_offset.h")),
+    #[cfg(feature = "mp")]
+    Part::new(&MP1_11_0_GFX9, &[0x16000], Some("vega20_ip_offset.h")),
+    #[cfg(feature = "nbio")]
+    Part::new(&NBIO_7_4_GFX9, &[0x0, 0x14, 0xd20], Some("vega20_ip_offset.h")),
+    #[cfg(feature = "sdma")]
+    Part::new(&SDMA0_4_2_GFX9, &[0x1260], Some("vega20_ip_offset.h")),
+    #[cfg(feature = "sdma")]
+    Part::new(&SDMA1_4_2_GFX9, &[0x1860], Some("vega20_ip_offset.h")),
+];
+static GFX908: &[Part] = &[
+    Part::new(&GC_9_4_1_GFX9, &[0x2000, 0xa000], Some("arct_ip_offset.h")),
+    #[cfg(feature = "mmhub")]
+    Part::new(&MMHUB_9_4_1_GFX9, &[0x12440, 0x1a000], Some("arct_ip_offset.h")),
+    #[cfg(feature = "osssys")]
+    Part::new(&OSSSYS_4_2_0_GFX9, &[0x10a0], Some("arct_ip_offset.h")),
+    #[cfg(feature = "hdp")]
+    Part::new(&HDP_4_0_GFX9, &[0xf20], Some("arct_ip_offset.h")),
+    #[cfg(feature = "mp")]
+    Part::new(&MP0_11_0_GFX9, &[0x16000], Some("arct_ip_offset.h")),
+    #[cfg(feature = "mp")]
+    Part::new(&MP1_11_0_GFX9, &[0x16000], Some("arct_ip_offset.h")),
+    #[cfg(feature = "nbio")]
+    Part::new(&NBIO_7_4_GFX9, &[0x0, 0x14, 0xd20], Some("arct_ip_offset.h")),
+    #[cfg(feature = "sdma")]
+    Part::new(&SDMA0_4_2_2_GFX9, &[0x1260], Some("arct_ip_offset.h")),
+    #[cfg(feature = "sdma")]
+    Part::new(&SDMA1_4_2_2_GFX9, &[0x1860], Some("arct_ip_offset.h")),
+];
+static GFX90A: &[Part] = &[
+    Part::new(&GC_9_4_2_GFX9, &[0x2000, 0xa000], Some("aldebaran_ip_offset.h")),
+    #[cfg(feature = "mmhub")]
+    Part::new(&MMHUB_1_7_GFX9, &[0x1a000], Some("aldebaran_ip_offset.h")),
+    #[cfg(feature = "osssys")]
+    Part::new(&OSSSYS_4_2_0_GFX9, &[0x10a0], Some("aldebaran_ip_offset.h")),
+    #[cfg(feature = "hdp")]
+    Part::new(&HDP_4_0_GFX9, &[0xf20], Some("aldebaran_ip_offset.h")),
+    #[cfg(feature = "mp")]
+    Part::new(&MP0_13_0_2_GFX9, &[0x16000], Some("aldebaran_ip_offset.h")),
+    #[cfg(feature = "mp")]
+    Part::new(&MP1_13_0_2_GFX9, &[0x16000], Some("aldebaran_ip_offset.h")),
+    #[cfg(feature = "nbio")]
+    Part::new(&NBIO_7_4_GFX9, &[0x0, 0x14, 0xd20], Some("aldebaran_ip_offset.h")),
+    #[cfg(feature = "sdma")]
+    Part::new(&SDMA0_4_4_0_GFX9, &[0x1260], Some("aldebaran_ip_offset.h")),
+];
+static GFX90C: &[Part] = &[
+    Part::new(&GC_9_0_GFX9, &[0x2000, 0xa000], Some("renoir_ip_offset.h")),
+    #[cfg(feature = "mmhub")]
+    Part::new(&MMHUB_1_0_GFX9, &[0x1a000], Some("renoir_ip_offset.h")),
+    #[cfg(feature = "osssys")]
+    Part::new(&OSSSYS_4_0_GFX9, &[0x10a0], Some("renoir_ip_offset.h")),
+    #[cfg(feature = "hdp")]
+    Part::new(&HDP_4_0_GFX9, &[0xf20], Some("renoir_ip_offset.h")),
+    #[cfg(feature = "mp")]
+    Part::new(&MP0_12_0_0_GFX9, &[0x16000], Some("renoir_ip_offset.h")),
+    #[cfg(feature = "mp")]
+    Part::new(&MP1_12_0_0_GFX9, &[0x16000], Some("renoir_ip_offset.h")),
+    #[cfg(feature = "nbio")]
+    Part::new(&NBIO_7_0_GFX9, &[0x0, 0x14, 0xd20], Some("renoir_ip_offset.h")),
+    #[cfg(feature = "sdma")]
+    Part::new(&SDMA0_4_1_GFX9, &[0x1260], Some("renoir_ip_offset.h")),
+];
+static GFX942: &[Part] = &[
+    Part::new(&GC_9_4_3_GFX9, &[0x2000, 0xa000], Some("Mesa's table for gfx940")),
+    #[cfg(feature = "mmhub")]
+    Part::new(&MMHUB_1_8_0_GFX9, &[], None),
+    #[cfg(feature = "osssys")]
+    Part::new(&OSSSYS_4_4_2_GFX9, &[], None),
+    #[cfg(feature = "hdp")]
+    Part::new(&HDP_4_4_2_GFX9, &[], None),
+    #[cfg(feature = "mp")]
+    Part::new(&MP0_13_0_6_GFX9, &[], None),
+    #[cfg(feature = "mp")]
+    Part::new(&MP1_13_0_6_GFX9, &[], None),
+    #[cfg(feature = "nbio")]
+    Part::new(&NBIO_7_9_0_GFX9, &[], None),
+    #[cfg(feature = "sdma")]
+    Part::new(&SDMA0_4_4_2_GFX9, &[], None),
+];
+static GFX1010: &[Part] = &[
+    Part::new(&GC_10_1_0_GFX10, &[0x1260, 0xa000], Some("navi10_ip_offset.h")),
+    #[cfg(feature = "mmhub")]
+    Part::new(&MMHUB_2_0_0_GFX10, &[0x1a000], Some("navi10_ip_offset.h")),
+    #[cfg(feature = "osssys")]
+    Part::new(&OSSSYS_5_0_0_GFX10, &[0x10a0], Some("navi10_ip_offset.h")),
+    #[cfg(feature = "hdp")]
+    Part::new(&HDP_5_0_0_GFX10, &[0xf20], Some("navi10_ip_offset.h")),
+    #[cfg(feature = "mp")]
+    Part::new(&MP0_11_0_GFX10, &[0x16000], Some("navi10_ip_offset.h")),
+    #[cfg(feature = "mp")]
+    Part::new(&MP1_11_0_GFX10, &[0x16000], Some("navi10_ip_offset.h")),
+    #[cfg(feature = "nbio")]
+    Part::new(&NBIO_2_3_GFX10, &[0x0, 0x14, 0xd20], Some("navi10_ip_offset.h")),
+];
+static GFX1011: &[Part] = &[
+    Part::new(&GC_10_1_0_GFX10, &[0x1260, 0xa000], Some("navi12_ip_offset.h")),
+    #[cfg(feature = "mmhub")]
+    Part::new(&MMHUB_2_0_0_GFX10, &[0x1a000], Some("navi12_ip_offset.h")),
+    #[cfg(feature = "osssys")]
+    Part::new(&OSSSYS_5_0_0_GFX10, &[0x10a0], Some("navi12_ip_offset.h")),
+    #[cfg(feature = "hdp")]
+    Part::new(&HDP_5_0_0_GFX10, &[0xf20], Some("navi12_ip_offset.h")),
+    #[cfg(feature = "mp")]
+    Part::new(&MP0_11_0_GFX10, &[0x16000], Some("navi12_ip_offset.h")),
+    #[cfg(feature = "mp")]
+    Part::new(&MP1_11_0_GFX10, &[0x16000], Some("navi12_ip_offset.h")),
+    #[cfg(feature = "nbio")]
+    Part::new(&NBIO_2_3_GFX10, &[0x0, 0x14, 0xd20], Some("navi12_ip_offset.h")),
+];
+static GFX1012: &[Part] = &[
+    Part::new(&GC_10_1_0_GFX10, &[0x1260, 0xa000], Some("navi14_ip_offset.h")),
+    #[cfg(feature = "mmhub")]
+    Part::new(&MMHUB_2_0_0_GFX10, &[0x1a000], Some("navi14_ip_offset.h")),
+    #[cfg(feature = "osssys")]
+    Part::new(&OSSSYS_5_0_0_GFX10, &[0x10a0], Some("navi14_ip_offset.h")),
+    #[cfg(feature = "hdp")]
+    Part::new(&HDP_5_0_0_GFX10, &[0xf20], Some("navi14_ip_offset.h")),
+    #[cfg(feature = "mp")]
+    Part::new(&MP0_11_0_GFX10, &[0x16000], Some("navi14_ip_offset.h")),
+    #[cfg(feature = "mp")]
+    Part::new(&MP1_11_0_GFX10, &[0x16000], Some("navi14_ip_offset.h")),
+    #[cfg(feature = "nbio")]
+    Part::new(&NBIO_2_3_GFX10, &[0x0, 0x14, 0xd20], Some("navi14_ip_offset.h")),
+];
+static GFX1013: &[Part] = &[
+    Part::new(&GC_10_1_0_GFX10, &[0x1260, 0xa000], Some("cyan_skillfish_ip_offset.h")),
+    #[cfg(feature = "mmhub")]
+    Part::new(&MMHUB_2_0_0_GFX10, &[0x1a000], Some("cyan_skillfish_ip_offset.h")),
+    #[cfg(feature = "osssys")]
+    Part::new(&OSSSYS_5_0_0_GFX10, &[0x10a0], Some("cyan_skillfish_ip_offset.h")),
+    #[cfg(feature = "hdp")]
+    Part::new(&HDP_5_0_0_GFX10, &[0xf20], Some("cyan_skillfish_ip_offset.h")),
+    #[cfg(feature = "mp")]
+    Part::new(&MP0_11_0_8_GFX10, &[0x16000], Some("cyan_skillfish_ip_offset.h")),
+    #[cfg(feature = "mp")]
+    Part::new(&MP1_11_0_8_GFX10, &[0x16000], Some("cyan_skillfish_ip_offset.h")),
+    #[cfg(feature = "nbio")]
+    Part::new(&NBIO_2_3_GFX10, &[0x0, 0x14, 0xd20], Some("cyan_skillfish_ip_offset.h")),
+];
+static GFX1030: &[Part] = &[
+    Part::new(&GC_10_3_0_GFX10, &[0x1260, 0xa000, 0x1c000], Some("sienna_cichlid_ip_offset.h")),
+    #[cfg(feature = "mmhub")]
+    Part::new(&MMHUB_2_0_0_GFX10, &[0x1a000], Some("sienna_cichlid_ip_offset.h")),
+    #[cfg(feature = "osssys")]
+    Part::new(&OSSSYS_5_0_0_GFX10, &[0x10a0], Some("sienna_cichlid_ip_offset.h")),
+    #[cfg(feature = "hdp")]
+    Part::new(&HDP_5_0_0_GFX10, &[0xf20], Some("sienna_cichlid_ip_offset.h")),
+    #[cfg(feature = "mp")]
+    Part::new(&MP0_11_0_GFX10, &[0x16000], Some("sienna_cichlid_ip_offset.h")),
+    #[cfg(feature = "mp")]
+    Part::new(&MP1_11_0_GFX10, &[0x16000], Some("sienna_cichlid_ip_offset.h")),
+    #[cfg(feature = "nbio")]
+    Part::new(&NBIO_2_3_GFX10, &[0x0, 0x14, 0xd20], Some("sienna_cichlid_ip_offset.h")),
+];
+static GFX1032: &[Part] = &[
+    Part::new(&GC_10_3_0_GFX10, &[0x1260, 0xa000, 0x1c000], Some("dimgrey_cavefish_ip_offset.h")),
+    #[cfg(feature = "mmhub")]
+    Part::new(&MMHUB_2_0_0_GFX10, &[0x1a000], Some("dimgrey_cavefish_ip_offset.h")),
+    #[cfg(feature = "osssys")]
+    Part::new(&OSSSYS_5_0_0_GFX10, &[0x10a0], Some("dimgrey_cavefish_ip_offset.h")),
+    #[cfg(feature = "hdp")]
+    Part::new(&HDP_5_0_0_GFX10, &[0xf20], Some("dimgrey_cavefish_ip_offset.h")),
+    #[cfg(feature = "mp")]
+    Part::new(&MP0_11_0_GFX10, &[0x16000], Some("dimgrey_cavefish_ip_offset.h")),
+    #[cfg(feature = "mp")]
+    Part::new(&MP1_11_0_GFX10, &[], None),
+    #[cfg(feature = "nbio")]
+    Part::new(&NBIO_2_3_GFX10, &[0x0, 0x14, 0xd20], Some("dimgrey_cavefish_ip_offset.h")),
+];
+static GFX1033: &[Part] = &[
+    Part::new(&GC_10_3_0_GFX10, &[0x1260, 0xa000, 0x2402c00], Some("vangogh_ip_offset.h")),
+    #[cfg(feature = "mmhub")]
+    Part::new(&MMHUB_2_3_0_GFX10, &[0x13200, 0x1a000], Some("vangogh_ip_offset.h")),
+    #[cfg(feature = "osssys")]
+    Part::new(&OSSSYS_5_0_0_GFX10, &[0x10a0], Some("vangogh_ip_offset.h")),
+    #[cfg(feature = "hdp")]
+    Part::new(&HDP_5_0_0_GFX10, &[0xf20], Some("vangogh_ip_offset.h")),
+    #[cfg(feature = "mp")]
+    Part::new(&MP0_11_5_0_GFX10, &[0x16000], Some("vangogh_ip_offset.h")),
+    #[cfg(feature = "mp")]
+    Part::new(&MP1_11_5_0_GFX10, &[0x16000], Some("vangogh_ip_offset.h")),
+    #[cfg(feature = "nbio")]
+    Part::new(
+        &NBIO_7_2_0_GFX10,
+        &[0x0, 0x14, 0xd20, 0x10400, 0x241b000, 0x4040000],
+        Some("vangogh_ip_offset.h"),
+    ),
+];
+static GFX1034: &[Part] = &[
+    Part::new(&GC_10_3_0_GFX10, &[0x1260, 0xa000, 0x1c000], Some("beige_goby_ip_offset.h")),
+    #[cfg(feature = "mmhub")]
+    Part::new(&MMHUB_2_0_0_GFX10, &[0x1a000], Some("beige_goby_ip_offset.h")),
+    #[cfg(feature = "osssys")]
+    Part::new(&OSSSYS_5_0_0_GFX10, &[0x10a0], Some("beige_goby_ip_offset.h")),
+    #[cfg(feature = "hdp")]
+    Part::new(&HDP_5_0_0_GFX10, &[0xf20], Some("beige_goby_ip_offset.h")),
+    #[cfg(feature = "mp")]
+    Part::new(&MP0_11_0_GFX10, &[0x16000], Some("beige_goby_ip_offset.h")),
+    #[cfg(feature = "mp")]
+    Part::new(&MP1_11_0_GFX10, &[0x16000], Some("beige_goby_ip_offset.h")),
+    #[cfg(feature = "nbio")]
+    Part::new(&NBIO_2_3_GFX10, &[0x0, 0x14, 0xd20], Some("beige_goby_ip_offset.h")),
+];
+static GFX1035: &[Part] = &[
+    Part::new(&GC_10_3_0_GFX10, &[0x1260, 0xa000, 0x1c000], Some("Mesa's table for gfx103")),
+    #[cfg(feature = "mmhub")]
+    Part::new(&MMHUB_2_3_0_GFX10, &[0x13200, 0x1a000], Some("yellow_carp_offset.h")),
+    #[cfg(feature = "osssys")]
+    Part::new(&OSSSYS_5_0_0_GFX10, &[0x10a0], Some("yellow_carp_offset.h")),
+    #[cfg(feature = "hdp")]
+    Part::new(&HDP_5_0_0_GFX10, &[0xf20], Some("yellow_carp_offset.h")),
+    #[cfg(feature = "mp")]
+    Part::new(&MP0_13_0_2_GFX10, &[0x16000], Some("yellow_carp_offset.h")),
+    #[cfg(feature = "mp")]
+    Part::new(&MP1_13_0_2_GFX10, &[0x16000], Some("yellow_carp_offset.h")),
+    #[cfg(feature = "nbio")]
+    Part::new(
+        &NBIO_7_2_0_GFX10,
+        &[0x0, 0x14, 0xd20, 0x10400, 0x241b000, 0x4040000],
+        Some("yellow_carp_offset.h"),
+    ),
+];
+static GFX1036: &[Part] = &[
+    Part::new(&GC_10_3_0_GFX10, &[0x1260, 0xa000, 0x1c000], Some("Mesa's table for gfx103")),
+    #[cfg(feature = "mmhub")]
+    Part::new(&MMHUB_2_3_0_GFX10, &[], None),
+    #[cfg(feature = "osssys")]
+    Part::new(&OSSSYS_5_0_0_GFX10, &[], None),
+    #[cfg(feature = "hdp")]
+    Part::new(&HDP_5_0_0_GFX10, &[], None),
+    #[cfg(feature = "mp")]
+    Part::new(&MP0_13_0_5_GFX10, &[], None),
+    #[cfg(feature = "mp")]
+    Part::new(&MP1_13_0_5_GFX10, &[], None),
+    #[cfg(feature = "nbio")]
+    Part::new(&NBIO_7_2_0_GFX10, &[], None),
+];
+static GFX1100: &[Part] = &[
+    Part::new(&GC_11_0_0_GFX11, &[0x1260, 0xa000], Some("Mesa's table for gfx11")),
+    #[cfg(feature = "mmhub")]
+    Part::new(&MMHUB_3_0_0_GFX11, &[], None),
+    #[cfg(feature = "osssys")]
+    Part::new(&OSSSYS_6_0_0_GFX11, &[], None),
+    #[cfg(feature = "hdp")]
+    Part::new(&HDP_6_0_0_GFX11, &[], None),
+    #[cfg(feature = "mp")]
+    Part::new(&MP0_13_0_0_GFX11, &[], None),
+    #[cfg(feature = "mp")]
+    Part::new(&MP1_13_0_0_GFX11, &[], None),
+    #[cfg(feature = "nbio")]
+    Part::new(&NBIO_4_3_0_GFX11, &[], None),
+];
+static GFX1101: &[Part] = &[
+    Part::new(&GC_11_0_3_GFX11, &[0x1260, 0xa000], Some("Mesa's table for gfx11")),
+    #[cfg(feature = "mmhub")]
+    Part::new(&MMHUB_3_0_0_GFX11, &[], None),
+    #[cfg(feature = "osssys")]
+    Part::new(&OSSSYS_6_0_0_GFX11, &[], None),
+    #[cfg(feature = "hdp")]
+    Part::new(&HDP_6_0_0_GFX11, &[], None),
+    #[cfg(feature = "mp")]
+    Part::new(&MP0_13_0_0_GFX11, &[], None),
+    #[cfg(feature = "mp")]
+    Part::new(&MP1_13_0_0_GFX11, &[], None),
+    #[cfg(feature = "nbio")]
+    Part::new(&NBIO_4_3_0_GFX11, &[], None),
+];
+static GFX1102: &[Part] = &[
+    Part::new(&GC_11_0_0_GFX11, &[0x1260, 0xa000], Some("Mesa's table for gfx11")),
+    #[cfg(feature = "mmhub")]
+    Part::new(&MMHUB_3_0_2_GFX11, &[], None),
+    #[cfg(feature = "osssys")]
+    Part::new(&OSSSYS_6_0_0_GFX11, &[], None),
+    #[cfg(feature = "hdp")]
+    Part::new(&HDP_6_0_0_GFX11, &[], None),
+    #[cfg(feature = "mp")]
+    Part::new(&MP0_13_0_0_GFX11, &[], None),
+    #[cfg(feature = "mp")]
+    Part::new(&MP1_13_0_0_GFX11, &[], None),
+    #[cfg(feature = "nbio")]
+    Part::new(&NBIO_4_3_0_GFX11, &[], None),
+];
+static GFX1103: &[Part] = &[
+    Part::new(&GC_11_0_0_GFX11, &[0x1260, 0xa000], Some("Mesa's table for gfx11")),
+    #[cfg(feature = "mmhub")]
+    Part::new(&MMHUB_3_0_1_GFX11, &[], None),
+    #[cfg(feature = "osssys")]
+    Part::new(&OSSSYS_6_0_0_GFX11, &[], None),
+    #[cfg(feature = "hdp")]
+    Part::new(&HDP_5_2_1_GFX11, &[], None),
+    #[cfg(feature = "mp")]
+    Part::new(&MP0_13_0_4_GFX11, &[], None),
+    #[cfg(feature = "mp")]
+    Part::new(&MP1_13_0_4_GFX11, &[], None),
+    #[cfg(feature = "nbio")]
+    Part::new(&NBIO_7_7_0_GFX11, &[], None),
+];
+static GFX1150: &[Part] = &[
+    Part::new(&GC_11_5_0_GFX11, &[0x1260, 0xa000], Some("Mesa's table for gfx115")),
+    #[cfg(feature = "mmhub")]
+    Part::new(&MMHUB_3_3_0_GFX11, &[], None),
+    #[cfg(feature = "osssys")]
+    Part::new(&OSSSYS_6_1_0_GFX11, &[], None),
+    #[cfg(feature = "hdp")]
+    Part::new(&HDP_6_0_0_GFX11, &[], None),
+    #[cfg(feature = "mp")]
+    Part::new(&MP0_13_0_2_GFX11, &[], None),
+    #[cfg(feature = "mp")]
+    Part::new(&MP1_14_0_0_GFX11, &[], None),
+    #[cfg(feature = "nbio")]
+    Part::new(&NBIO_7_11_0_GFX11, &[], None),
+];
+static GFX1153: &[Part] = &[
+    Part::new(&GC_11_5_0_GFX11, &[0x1260, 0xa000], Some("Mesa's table for gfx115")),
+    #[cfg(feature = "mmhub")]
+    Part::new(&MMHUB_3_3_0_GFX11, &[], None),
+    #[cfg(feature = "osssys")]
+    Part::new(&OSSSYS_6_1_0_GFX11, &[], None),
+    #[cfg(feature = "hdp")]
+    Part::new(&HDP_6_0_0_GFX11, &[], None),
+    #[cfg(feature = "mp")]
+    Part::new(&MP0_14_0_2_GFX11, &[], None),
+    #[cfg(feature = "mp")]
+    Part::new(&MP1_14_0_0_GFX11, &[], None),
+    #[cfg(feature = "nbio")]
+    Part::new(&NBIO_7_11_0_GFX11, &[], None),
+];
+static GFX1200: &[Part] = &[
+    Part::new(&GC_12_0_0_GFX12, &[0x1260, 0xa000], Some("Mesa's table for gfx12")),
+    #[cfg(feature = "mmhub")]
+    Part::new(&MMHUB_4_1_0_GFX12, &[], None),
+    #[cfg(feature = "osssys")]
+    Part::new(&OSSSYS_7_0_0_GFX12, &[], None),
+    #[cfg(feature = "hdp")]
+    Part::new(&HDP_7_0_0_GFX12, &[], None),
+    #[cfg(feature = "mp")]
+    Part::new(&MP0_14_0_2_GFX12, &[], None),
+    #[cfg(feature = "mp")]
+    Part::new(&MP1_14_0_2_GFX12, &[], None),
+    #[cfg(feature = "nbio")]
+    Part::new(&NBIO_6_3_1_GFX12, &[], None),
 ];
