@@ -4,6 +4,7 @@
 
 // Loading is rare and a program's size matters, so much-used helpers are `#[inline(never)]`.
 
+#[cfg(feature = "compression")]
 extern crate alloc;
 
 mod arguments;
@@ -36,5 +37,5 @@ pub use name::{Name, ShortName};
 #[doc(hidden)] // It words the errors of `kfd`.
 pub use near::NotFound;
 pub use relocation::Relocation;
-pub use select::{select, select_first};
+pub use select::{Selected, select, select_first};
 pub use symbols::Symbol;

@@ -1,11 +1,56 @@
 //! Chooses the code objects of a file that suit a device.
 
-use alloc::borrow::Cow;
+#[cfg(feature = "compression")]
 use alloc::vec::Vec;
+use core::ops::Deref;
 
 use crate::container::walk;
 use crate::isa::Distance;
 use crate::{DeviceIsa, Error, Found, TargetSet, header};
+
+#[cfg(feature = "compression")]
+type Bytes<'a> = alloc::borrow::Cow<'a, [u8]>;
+#[cfg(not(feature = "compression"))]
+type Bytes<'a> = &'a [u8];
+
+/// The bytes of a chosen code object: part of its file, unless they had to be unpacked.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Selected<'a>(Bytes<'a>);
+
+impl Selected<'_> {
+    /// The bytes, which are copied only if they are part of the file.
+    #[cfg(feature = "compression")]
+    pub fn into_owned(self) -> Vec<u8> {
+        self.0.into_owned()
+    }
+
+    #[cfg(feature = "compression")]
+    fn unpacked(bytes: &[u8]) -> Result<Self, Error> {
+        let (mut copy, size) = (Vec::new(), bytes.len());
+        copy.try_reserve_exact(size).map_err(|_| Error::OutOfMemory { size: size as u64 })?;
+        copy.extend_from_slice(bytes);
+        Ok(Self(copy.into()))
+    }
+
+    #[cfg(not(feature = "compression"))]
+    fn unpacked(_: &[u8]) -> Result<Self, Error> {
+        unreachable!("nothing is unpacked without the feature")
+    }
+}
+
+impl Deref for Selected<'_> {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0[..]
+    }
+}
+
+impl AsRef<[u8]> for Selected<'_> {
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}
 
 /// Calls `each` with the code objects in `file` that suit `device` best, in the file's order.
 ///
@@ -14,8 +59,7 @@ use crate::{DeviceIsa, Error, Found, TargetSet, header};
 /// best object; of the objects outside bundles, all the best are given, last. Code for the
 /// processor itself beats generic code, which beats a sibling's; then code built for the device's
 /// xnack and sramecc modes beats code for any. An object that is damaged or unsupported is passed
-/// over. Each one given is accepted by [`CodeObject::parse`](crate::CodeObject::parse), and is
-/// borrowed from `file` unless it had to be unpacked.
+/// over. Each one given is accepted by [`CodeObject::parse`](crate::CodeObject::parse).
 ///
 /// # Errors
 ///
@@ -24,7 +68,7 @@ use crate::{DeviceIsa, Error, Found, TargetSet, header};
 pub fn select<'a>(
     file: &'a [u8],
     device: &DeviceIsa,
-    mut each: impl FnMut(Cow<'a, [u8]>),
+    mut each: impl FnMut(Selected<'a>),
 ) -> Result<(), Error> {
     Selection::run(file, device, &mut |bytes, _| each(bytes))
 }
@@ -35,7 +79,7 @@ pub fn select<'a>(
 /// # Errors
 ///
 /// As [`select`].
-pub fn select_first<'a>(file: &'a [u8], device: &DeviceIsa) -> Result<Cow<'a, [u8]>, Error> {
+pub fn select_first<'a>(file: &'a [u8], device: &DeviceIsa) -> Result<Selected<'a>, Error> {
     let mut first = None;
     Selection::run(file, device, &mut |bytes, has_kernels| {
         if has_kernels && first.is_none() {
@@ -46,7 +90,7 @@ pub fn select_first<'a>(file: &'a [u8], device: &DeviceIsa) -> Result<Cow<'a, [u
 }
 
 struct Candidate<'a> {
-    bytes: Cow<'a, [u8]>,
+    bytes: Selected<'a>,
     distance: Distance,
     has_kernels: bool,
 }
@@ -64,7 +108,7 @@ enum Relevance {
 struct Selection<'a, 's> {
     file: &'a [u8],
     device: &'s DeviceIsa,
-    each: &'s mut dyn FnMut(Cow<'a, [u8]>, bool),
+    each: &'s mut dyn FnMut(Selected<'a>, bool),
     /// The bundle being walked, and its best object so far.
     bundle: Option<usize>,
     best_in_bundle: Option<Candidate<'a>>,
@@ -78,7 +122,7 @@ impl<'a, 's> Selection<'a, 's> {
     fn run(
         file: &'a [u8],
         device: &'s DeviceIsa,
-        each: &'s mut dyn FnMut(Cow<'a, [u8]>, bool),
+        each: &'s mut dyn FnMut(Selected<'a>, bool),
     ) -> Result<(), Error> {
         let mut this = Self {
             file,
@@ -140,7 +184,7 @@ impl<'a, 's> Selection<'a, 's> {
     }
 
     #[inline(never)]
-    fn give(&mut self, bytes: Cow<'a, [u8]>, has_kernels: bool) {
+    fn give(&mut self, bytes: Selected<'a>, has_kernels: bool) {
         self.gave_kernels |= has_kernels;
         self.note(Relevance::NoKernel, Error::NoKernel);
         (self.each)(bytes, has_kernels);
@@ -181,14 +225,10 @@ impl<'a, 's> Selection<'a, 's> {
     }
 
     #[inline(never)]
-    fn keep(&self, found: &Found<'_>) -> Result<Cow<'a, [u8]>, Error> {
-        let size = found.bytes.len();
-        if let Some(offset) = found.offset {
-            return Ok(Cow::Borrowed(&self.file[offset..][..size]));
+    fn keep(&self, found: &Found<'_>) -> Result<Selected<'a>, Error> {
+        match found.offset {
+            Some(offset) => Ok(Selected(Bytes::from(&self.file[offset..][..found.bytes.len()]))),
+            None => Selected::unpacked(found.bytes),
         }
-        let mut copy = Vec::new();
-        copy.try_reserve_exact(size).map_err(|_| Error::OutOfMemory { size: size as u64 })?;
-        copy.extend_from_slice(found.bytes);
-        Ok(Cow::Owned(copy))
     }
 }

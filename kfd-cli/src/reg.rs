@@ -3,13 +3,17 @@
 use crate::output::print;
 
 use anyhow::{Context, Result, bail, ensure};
-use kfd_regs::{Register, RegisterMap, Target};
+use kfd_regs::{Block, Register, RegisterMap, Target};
 use serde_json::json;
 
 mod hints;
+mod names;
+mod pasted;
 mod show;
 
-/// Looks up the registers of a GPU's graphics and compute block
+use pasted::Pasted;
+
+/// Looks up a GPU's registers
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(subcommand)]
@@ -20,9 +24,11 @@ pub(crate) struct Args {
 enum Query {
     /// Shows registers by name: address, fields and source header
     Lookup {
-        /// In any case, with or without mm or reg; NAME=VALUE decodes that value
-        #[arg(required = true, value_name = "NAME[=VALUE]", value_parser = name_and_value)]
-        names: Vec<(String, Option<u64>)>,
+        /// In any case, with or without mm or reg; NAME=VALUE decodes that value. A line of dmesg,
+        /// a device coredump, umr or Mesa will do
+        #[arg(required = true, value_name = "NAME[=VALUE]", value_parser = pasted::parse)]
+        // The full path keeps clap from taking the inner list for one of repeated arguments.
+        names: Vec<std::vec::Vec<Pasted>>,
         /// Decode this value into the fields
         #[arg(long, value_parser = number)]
         value: Option<u64>,
@@ -57,9 +63,12 @@ struct Options {
     /// The GPU, such as gfx1013
     #[arg(long)]
     target: Target,
-    /// The chip's own GC segment bases, in dwords
-    #[arg(long, value_name = "BASE,BASE…", value_delimiter = ',', value_parser = base)]
-    bases: Vec<u32>,
+    /// Only this block, such as gc or mmhub
+    #[arg(long, value_parser = block)]
+    block: Option<Block>,
+    /// The chip's own segment bases of GC, or of another block, in dwords
+    #[arg(long, value_name = "[BLOCK=]BASE,BASE…", value_parser = bases)]
+    bases: Vec<(Block, Vec<u32>)>,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -67,11 +76,26 @@ struct Options {
 
 impl Options {
     fn map(&self) -> Result<RegisterMap> {
-        let map = RegisterMap::new(self.target)?;
+        let mut map = RegisterMap::new(self.target)?;
         if self.target.is_generic() {
             eprintln!("note: {} is a family; these are {}'s registers", self.target, map.target());
         }
-        Ok(if self.bases.is_empty() { map } else { map.with_segment_bases(&self.bases)? })
+        for &block in self.block.iter().chain(self.bases.iter().map(|given| &given.0)) {
+            ensure!(
+                map.blocks().any(|it| it == block),
+                "{} has no block {block} of its own",
+                map.target()
+            );
+        }
+        for &(block, _) in &self.bases {
+            let of_block = self.bases.iter().filter(|given| given.0 == block);
+            let bases: Vec<_> = of_block.flat_map(|given| given.1.clone()).collect();
+            map = match block {
+                Block::Gc => map.with_segment_bases(&bases)?,
+                _ => map.with_block_bases(block, bases),
+            };
+        }
+        Ok(map)
     }
 
     fn print_in_full(&self, map: &RegisterMap, found: &[(Register, Option<u64>)]) -> Result<()> {
@@ -98,7 +122,9 @@ impl Options {
 
 pub(crate) fn run(args: &Args) -> Result<()> {
     match &args.query {
-        Query::Lookup { names, value, options } => lookup(names, *value, options),
+        Query::Lookup { names, value, options } => {
+            lookup(&pasted::join(names.iter().flatten())?, *value, options)
+        }
         Query::Reverse { address, dword: true, value, options } => {
             reverse(address.checked_mul(4).context("the address is too high")?, *value, options)
         }
@@ -108,13 +134,17 @@ pub(crate) fn run(args: &Args) -> Result<()> {
 }
 
 /// Shows what it finds, even if it then fails for the names that it does not.
-fn lookup(names: &[(String, Option<u64>)], value: Option<u64>, options: &Options) -> Result<()> {
+fn lookup(names: &[Pasted], value: Option<u64>, options: &Options) -> Result<()> {
     let map = options.map()?;
     let (mut found, mut misses) = (Vec::new(), Vec::new());
-    for (name, own_value) in names {
-        match map.find(name) {
-            Some(register) => found.push((register, own_value.or(value))),
-            None => misses.push(hints::unknown_name(&map, name)),
+    for pasted in names {
+        let pasted = Pasted { block: options.block.or(pasted.block), ..pasted.clone() };
+        match names::resolve(&map, &pasted) {
+            Some((register, notes)) => {
+                notes.iter().for_each(|note| eprintln!("note: {note}"));
+                found.push((register, pasted.value.or(value)));
+            }
+            None => misses.push(hints::unknown_name(&map, &pasted)),
         }
     }
     options.print_in_full(&map, &found)?;
@@ -123,7 +153,11 @@ fn lookup(names: &[(String, Option<u64>)], value: Option<u64>, options: &Options
 }
 
 fn reverse(byte_address: u64, value: Option<u64>, options: &Options) -> Result<()> {
-    let map = options.map()?;
+    let mut map = options.map()?;
+    // A block with no bases is at no address.
+    for other in map.blocks().filter(|&it| options.block.is_some_and(|only| only != it)) {
+        map = map.with_block_bases(other, []);
+    }
     let dword = byte_address / 4;
     ensure!(
         byte_address.is_multiple_of(4),
@@ -150,7 +184,10 @@ fn reverse(byte_address: u64, value: Option<u64>, options: &Options) -> Result<(
     } else {
         print(&show::gap(&map, dword, &below, &above))?;
     }
-    for hint in hints::miscalculated_address(&map, byte_address) {
+    for hint in hints::miscalculated_address(&map, byte_address)
+        .into_iter()
+        .chain(hints::unplaced(&map, options.block))
+    {
         eprintln!("note: {hint}");
     }
     Ok(())
@@ -158,11 +195,14 @@ fn reverse(byte_address: u64, value: Option<u64>, options: &Options) -> Result<(
 
 fn list(text: &str, options: &Options) -> Result<()> {
     let map = options.map()?;
-    let mut found: Vec<_> = hints::containing(&map, text).collect();
+    let mut found: Vec<_> = hints::containing(&map, options.block, text).collect();
     if found.is_empty() {
         bail!("no register of {} has {text:?} in its name", map.target());
     }
-    found.sort_by_key(|register| register.dword_address().unwrap_or(u64::MAX));
+    found.sort_by_key(|register| {
+        let address = register.dword_address().unwrap_or(u64::MAX);
+        (address, register.block(), register.segment().map(|it| (it, register.offset())))
+    });
     if options.json {
         let found: Vec<_> = found.into_iter().map(|register| (register, None)).collect();
         return options.print_in_full(&map, &found);
@@ -170,16 +210,16 @@ fn list(text: &str, options: &Options) -> Result<()> {
     print(&found.into_iter().map(|register| show::one_line(register) + "\n").collect::<String>())
 }
 
-fn name_and_value(argument: &str) -> Result<(String, Option<u64>)> {
-    let (name, value) = match argument.split_once('=') {
-        Some((name, value)) => (name, Some(number(value)?)),
-        None => (argument, None),
-    };
-    Ok((name.trim().to_owned(), value))
+fn block(name: &str) -> Result<Block> {
+    let found = Block::ALL.iter().find(|block| block.name().eq_ignore_ascii_case(name.trim()));
+    let all: Vec<_> = Block::ALL.iter().map(|block| block.name().to_lowercase()).collect();
+    found.copied().with_context(|| format!("the blocks are {}", all.join(", ")))
 }
 
-fn base(text: &str) -> Result<u32> {
-    number(text)?.try_into().context("a base has at most 32 bits")
+fn bases(text: &str) -> Result<(Block, Vec<u32>)> {
+    let (name, list) = text.split_once('=').unwrap_or((Block::Gc.name(), text));
+    let base = |text| number(text)?.try_into().context("a base has at most 32 bits");
+    Ok((block(name)?, list.split(',').map(base).collect::<Result<_>>()?))
 }
 
 fn number(text: &str) -> Result<u64> {

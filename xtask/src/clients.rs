@@ -15,7 +15,7 @@ const TINYGRAD: &str = "0.14.0";
 const ROCR: [&str; 5] = ["rocr-runtime=6.3.3", "libdrm", "libnuma", "libstdcxx", "elfutils"];
 
 /// The environment variables by which a client's tests find it.
-type Places = Vec<(&'static str, PathBuf)>;
+pub(crate) type Places = Vec<(&'static str, PathBuf)>;
 type Fetch = fn() -> Result<Places>;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -59,7 +59,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
 }
 
 /// Naming the workspace keeps the features, and so the build, of `cargo test --workspace`.
-fn cargo_test(binary: &str) -> Command {
+pub(crate) fn cargo_test(binary: &str) -> Command {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
     cargo.args(["test", "--workspace", "--test", binary]);
     cargo
@@ -75,7 +75,7 @@ fn download(what: &str, command: &mut Command) -> Result<()> {
     Err(NotServed { what: what.into(), why }.into())
 }
 
-fn tinygrad() -> Result<Places> {
+pub(crate) fn tinygrad() -> Result<Places> {
     let name = format!("tinygrad-{TINYGRAD}");
     let folder = cached(&name, |folder| {
         // Only the source archive has the tests.

@@ -9,7 +9,9 @@ mod fuzz;
 mod gcc;
 mod install;
 mod kernels;
+mod kmd;
 mod libc;
+mod qemu;
 mod release_check;
 mod toolchain;
 mod workspace;
@@ -35,10 +37,14 @@ enum Task {
     Fuzz(fuzz::Args),
     /// Compiles the GPU sources in kernels/.
     Kernels(kernels::Args),
+    /// Holds kfd-kmd against Debian's firmware files and tinygrad's AM driver.
+    Kmd,
     /// Builds LLVM's libc for the GPU into the cache, and prints its folder.
     Libc(libc::Args),
     /// Unpacks Debian 13's GCC 14 for amdgcn into the cache, and prints the folder of its commands.
     Gcc,
+    /// Unpacks Debian's QEMU into the cache, and prints the folder of its commands.
+    Qemu,
     /// Installs the C library, the command, the preload library, completions and man pages.
     Install(install::Args),
     /// Checks that the crates are fit to publish, and that they work outside the checkout.
@@ -54,8 +60,10 @@ fn main() -> anyhow::Result<()> {
         Task::Differential(args) => differential::run(&args),
         Task::Fuzz(args) => fuzz::run(&args),
         Task::Kernels(args) => kernels::run(&args),
+        Task::Kmd => kmd::run(),
         Task::Libc(args) => libc::run(&args),
         Task::Gcc => gcc::run(),
+        Task::Qemu => qemu::run(),
         Task::Install(args) => install::run(&args),
         Task::ReleaseCheck(args) => release_check::run(&args),
     }

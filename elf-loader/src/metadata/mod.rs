@@ -2,17 +2,17 @@
 
 mod argument;
 mod msgpack;
+mod notes;
 
 use kfd_abi::elf as amdgpu;
 use object::LittleEndian as Le;
 use object::elf;
-use object::read::elf::NoteIterator;
 
 pub use argument::{Argument, ArgumentKind, Arguments, HiddenKind};
 use msgpack::{Fault, Reader};
+use notes::Notes;
 
 use crate::bytes::at_most;
-use crate::header::Header;
 use crate::segments::Segments;
 use crate::{Error, Name, limits};
 
@@ -153,19 +153,17 @@ impl<'a> Metadata<'a> {
 pub(crate) struct MetadataWalk<'a> {
     segments: Segments<'a>,
     segments_entered: usize,
-    notes: Option<NoteIterator<'a, Header>>,
+    notes: Notes<'a>,
     kernels: Reader<'a>,
     kernels_left: u32,
 }
-
-const BAD_NOTE: Error = Error::Malformed("a note does not fit its segment");
 
 impl<'a> MetadataWalk<'a> {
     pub(crate) fn new(segments: Segments<'a>) -> Self {
         Self {
             segments,
             segments_entered: 0,
-            notes: None,
+            notes: Notes::default(),
             kernels: Reader::default(),
             kernels_left: 0,
         }
@@ -183,18 +181,13 @@ impl<'a> MetadataWalk<'a> {
 
     fn next_note(&mut self) -> Result<Option<&'a [u8]>, Error> {
         loop {
-            while let Some(notes) = &mut self.notes
-                && let Some(note) = notes.next().map_err(|_| BAD_NOTE)?
-            {
-                if note.name() == b"AMDGPU" && note.n_type(Le).0 == amdgpu::NT_AMDGPU_METADATA {
-                    return Ok(Some(note.desc()));
-                }
+            if let Some(note) = self.notes.find(b"AMDGPU", amdgpu::NT_AMDGPU_METADATA)? {
+                return Ok(Some(note));
             }
             let segment = self.segments.of_kind(elf::PT_NOTE).nth(self.segments_entered);
             let Some((segment, bytes)) = segment else { return Ok(None) };
             self.segments_entered += 1;
-            let notes = NoteIterator::new(Le, segment.p_align.get(Le), bytes);
-            self.notes = Some(notes.map_err(|_| BAD_NOTE)?);
+            self.notes = Notes::new(bytes, segment.p_align.get(Le))?;
         }
     }
 }

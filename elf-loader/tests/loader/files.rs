@@ -42,7 +42,7 @@ pub(crate) fn load_at(file: &[u8], base: GpuAddr) -> Result<Vec<u8>, Error> {
 
 pub(crate) fn selected(file: &[u8], device: DeviceIsa) -> Result<Vec<Vec<u8>>, Error> {
     let mut objects = Vec::new();
-    select(file, &device, |bytes| objects.push(bytes.into_owned())).map(|()| objects)
+    select(file, &device, |bytes| objects.push(bytes.to_vec())).map(|()| objects)
 }
 
 /// The message with which `file` is refused, wherever on the way to a launch that happens.

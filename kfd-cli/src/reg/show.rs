@@ -1,25 +1,40 @@
 //! Registers as text and as JSON.
 
-use kfd_regs::{Field, Register, RegisterMap};
+use kfd_regs::{Block, Field, Register, RegisterMap};
 use serde_json::{Value, json};
 
 pub(super) fn one_line(register: Register) -> String {
-    match register.dword_address() {
-        Some(dword) => format!("dword {dword:<#8X} byte {:<#9X} {register}", dword * 4),
-        None => format!("index {:<#8X} indirect       {register}", register.offset()),
+    let offset = register.offset();
+    let place = match (register.dword_address(), register.segment()) {
+        (Some(dword), _) => format!("dword {dword:<#8X} byte {:<#9X}", dword * 4),
+        (_, Some(segment)) => format!("offset {offset:<#7X} segment {segment:<6}"),
+        _ => format!("index {offset:<#8X} indirect      "),
+    };
+    match register.block() {
+        Block::Gc => format!("{place} {register}"),
+        block => format!("{place} {register} ({block})"),
     }
 }
 
 pub(super) fn in_full(map: &RegisterMap, register: Register, value: Option<u64>) -> String {
-    let mut lines = vec![format!("{register} on {}", map.target())];
-    let offset = register.offset();
-    if let Some((segment, dword)) = register.segment().zip(register.dword_address()) {
-        let base = map.segment_bases()[segment];
-        let source = map.segment_bases_source().unwrap_or("--bases");
+    let (block, offset) = (register.block(), register.offset());
+    let mut lines =
+        vec![format!("{register} on {}", map.target()), format!("  block          {block}")];
+    if let Some(dword) = register.dword_address() {
         lines.push(format!("  dword address  {dword:#X}"));
         lines.push(format!("  byte address   {:#X}", dword * 4));
+    }
+    if let Some(segment) = register.segment() {
+        let source = map.block_bases_source(block).unwrap_or("--bases");
+        let base = match map.block_bases(block).get(segment) {
+            Some(base) => format!("{base:#X}, from {source}"),
+            None => format!(
+                "in the chip's discovery table; give --bases {}=BASE,…",
+                block.name().to_lowercase()
+            ),
+        };
         lines.push(format!("  offset         {offset:#06X} in segment {segment}"));
-        lines.push(format!("  segment base   {base:#X}, from {source}"));
+        lines.push(format!("  segment base   {base}"));
     } else {
         lines
             .push(format!("  index          {offset:#X} (indirect: it has no address of its own)"));
@@ -48,7 +63,7 @@ pub(super) fn in_full(map: &RegisterMap, register: Register, value: Option<u64>)
 
 pub(super) fn gap(map: &RegisterMap, dword: u64, below: &[Register], above: &[Register]) -> String {
     let mut text = format!(
-        "no GC register of {} is at byte {:#X} (dword {dword:#X}); the nearest are\n",
+        "no known register of {} is at byte {:#X} (dword {dword:#X}); the nearest are\n",
         map.target(),
         dword * 4
     );
@@ -73,6 +88,7 @@ pub(super) fn json(register: Register, value: Option<u64>) -> Value {
     json!({
         "name": register.name(),
         "prefix": register.prefix(),
+        "block": register.block().name(),
         "header": register.header(),
         "segment": register.segment(),
         "offset": register.offset(),

@@ -22,7 +22,8 @@ impl<'a> Apt<'a> {
     /// Fetches the index that lists `package`. apt checks its signature.
     pub(crate) fn for_package(package: &'a Package<'a>) -> Result<Self> {
         let kind = if package.is_source { "deb-src" } else { "deb" };
-        let state = cache_dir()?.join("debian").join(package.suite).join(format!("apt-{kind}"));
+        let Package { suite, component, .. } = package;
+        let state = cache_dir()?.join("debian").join(suite).join(format!("apt-{kind}-{component}"));
         let apt = Self { package, _lock: lock(&state)?, state };
         let stamp = apt.state.join("updated");
         let age = fs::metadata(&stamp).and_then(|stamp| stamp.modified()).map(|at| at.elapsed());
@@ -32,7 +33,7 @@ impl<'a> Apt<'a> {
         for folder in ["lists/partial", "cache", "empty"] {
             fs::create_dir_all(apt.state.join(folder))?;
         }
-        let line = format!("{kind} {} {} main\n", apt.mirror()?, package.suite);
+        let line = format!("{kind} {} {suite} {component}\n", apt.mirror()?);
         fs::write(apt.state.join("sources.list"), line)?;
         fs::write(apt.state.join("status"), "")?;
         // The machine's hooks would work on its own indexes.

@@ -29,6 +29,7 @@ pub struct Package<'a> {
     suite: &'a str,
     name: &'a str,
     is_source: bool,
+    component: &'a str,
 }
 
 /// The files of one version of a package, in the cache.
@@ -44,12 +45,18 @@ pub struct Download {
 impl<'a> Package<'a> {
     /// A binary package for this machine's architecture.
     pub const fn binary(suite: &'a str, name: &'a str) -> Self {
-        Self { suite, name, is_source: false }
+        Self { suite, name, is_source: false, component: "main" }
     }
 
     /// The upstream tarballs of a source package, without Debian's patches.
     pub const fn source(suite: &'a str, name: &'a str) -> Self {
-        Self { suite, name, is_source: true }
+        Self { suite, name, is_source: true, component: "main" }
+    }
+
+    /// The same, from a part of the archive other than `main`, such as `non-free-firmware`.
+    #[must_use]
+    pub const fn in_component(self, component: &'a str) -> Self {
+        Self { component, ..self }
     }
 
     /// The version installed on this machine, if any.

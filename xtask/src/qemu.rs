@@ -1,0 +1,36 @@
+//! `cargo xtask qemu`: makes Debian 12's QEMU run from the cache. Installing it would remove a
+//! backported `qemu-utils`. The libraries that it needs are in `.ci/packages`.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use debian_packages::Package;
+
+use crate::toolchain::{cached, print_folder};
+
+fn unpack(name: &str, path: &str) -> Result<PathBuf> {
+    Ok(Package::binary("bookworm", name).download()?.unpack(&[path])?.join(path))
+}
+
+/// Prints a folder for `PATH` that holds `qemu-system-x86_64` and `qemu-system-aarch64`.
+pub(crate) fn run() -> Result<()> {
+    print_folder(cached("qemu-bookworm", |folder| {
+        let roms = unpack("qemu-system-data", "usr/share/qemu")?;
+        let bios = unpack("seabios", "usr/share/seabios")?;
+        for (package, name) in
+            [("qemu-system-x86", "qemu-system-x86_64"), ("qemu-system-arm", "qemu-system-aarch64")]
+        {
+            let program = unpack(package, &format!("usr/bin/{name}"))?;
+            let [program, roms, bios] = [&program, &roms, &bios].map(|path| path.display());
+            let script = folder.join(name);
+            fs::write(
+                &script,
+                format!("#!/bin/sh\nexec '{program}' -L '{roms}' -L '{bios}' \"$@\"\n"),
+            )?;
+            fs::set_permissions(script, fs::Permissions::from_mode(0o755))?;
+        }
+        Ok(())
+    }))
+}
