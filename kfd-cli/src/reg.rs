@@ -138,7 +138,9 @@ fn lookup(names: &[Pasted], value: Option<u64>, options: &Options) -> Result<()>
     let map = options.map()?;
     let (mut found, mut misses) = (Vec::new(), Vec::new());
     for pasted in names {
-        let pasted = Pasted { block: options.block.or(pasted.block), ..pasted.clone() };
+        // From GFX10 the copy engines' registers are GC's, whatever umr calls their block.
+        let in_path = pasted.block.filter(|&block| map.blocks().any(|it| it == block));
+        let pasted = Pasted { block: options.block.or(in_path), ..pasted.clone() };
         match names::resolve(&map, &pasted) {
             Some((register, notes)) => {
                 notes.iter().for_each(|note| eprintln!("note: {note}"));

@@ -162,9 +162,10 @@ impl<'a> Discovery<'a> {
     }
 
     /// The first working instance of a block of `kfd-regs`. Its bases give the address of a
-    /// [typed register](kfd_regs::Location::dword_address_in).
+    /// [typed register](kfd_regs::Location::dword_address_in). `None` if there is none, or the
+    /// target's header does not fit it.
     pub fn block(&self, block: Block) -> Option<IpBlock<'a>> {
-        self.first(match block {
+        let found = self.first(match block {
             Block::Gc => sys::GC_HWID,
             Block::Mmhub => sys::MMHUB_HWID,
             Block::Osssys => sys::OSSSYS_HWID,
@@ -175,7 +176,9 @@ impl<'a> Discovery<'a> {
             Block::Sdma0 => sys::SDMA0_HWID,
             Block::Sdma1 => sys::SDMA1_HWID,
             _ => return None,
-        })
+        })?;
+        let is_mp = matches!(block, Block::Mp0 | Block::Mp1);
+        (!is_mp || found.version() != unlisted::MP_IN_OTHER_SEGMENT.into()).then_some(found)
     }
 
     fn first(&self, hw_id: u32) -> Option<IpBlock<'a>> {

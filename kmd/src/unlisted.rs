@@ -50,6 +50,10 @@ pub(crate) const WIDE_BASE_MASK: u32 = 0x3FFF_FFFF;
 /// The harvest table counts from this GC version, and from this version of the table of blocks.
 pub(crate) const FIRST_WITH_HARVEST: ([u8; 3], u32) = ([10, 2, 0], 3);
 
+/// Some gfx1103 chips have this MP, whose registers are in segment 0 (`amdgpu/psp_v13_0.c`). The
+/// target's header is that of the others, which have them in segment 1 (`amdgpu/psp_v13_0_4.c`).
+pub(crate) const MP_IN_OTHER_SEGMENT: [u8; 3] = [13, 0, 11];
+
 // `amdgpu/gmc_v9_0.c`: `gmc_v9_0_sw_init` and `gmc_v9_0_get_vm_pde`.
 
 /// The targets whose hubs run in the mode "translate further".

@@ -19,16 +19,19 @@ pub(crate) fn run() -> Result<()> {
     print_folder(cached("qemu-bookworm", |folder| {
         let roms = unpack("qemu-system-data", "usr/share/qemu")?;
         let bios = unpack("seabios", "usr/share/seabios")?;
+        // Part of the x86 emulator is a module.
+        let modules = format!("usr/lib/{}-linux-gnu/qemu", std::env::consts::ARCH);
+        let modules = unpack("qemu-system-common", &modules)?;
         for (package, name) in
             [("qemu-system-x86", "qemu-system-x86_64"), ("qemu-system-arm", "qemu-system-aarch64")]
         {
             let program = unpack(package, &format!("usr/bin/{name}"))?;
-            let [program, roms, bios] = [&program, &roms, &bios].map(|path| path.display());
+            let [program, modules, roms, bios] = [&program, &modules, &roms, &bios].map(|it| it.display());
             let script = folder.join(name);
-            fs::write(
-                &script,
-                format!("#!/bin/sh\nexec '{program}' -L '{roms}' -L '{bios}' \"$@\"\n"),
-            )?;
+            let text = format!(
+                "#!/bin/sh\nQEMU_MODULE_DIR='{modules}' exec '{program}' -L '{roms}' -L '{bios}' \"$@\"\n"
+            );
+            fs::write(&script, text)?;
             fs::set_permissions(script, fs::Permissions::from_mode(0o755))?;
         }
         Ok(())

@@ -43,6 +43,17 @@ fn the_harvest_table_of_an_old_chip_is_ignored() {
     }
 }
 
+#[test]
+fn a_block_that_the_targets_header_does_not_fit_gets_no_address_and_not_a_wrong_one() {
+    for (gc, mp, address) in [([11, 0, 1], [13, 0, 4], Some(0x1_6063)), ([11, 0, 4], [13, 0, 11], None)] {
+        let mut table = Table::navi31();
+        table.dies[0][0].2 = gc;
+        table.dies[0].push((255, 0, mp, &[0x1_3FE0, 0x1_6000]));
+        let map = Discovery::parse(&table.bytes()).unwrap().registers().unwrap();
+        assert_eq!(map.find("MP0_SMN_C2PMSG_35").unwrap().dword_address(), address);
+    }
+}
+
 fn target_of(gc: [u8; 3]) -> Result<Target, Error> {
     let mut table = Table::navi31();
     table.dies[0][0].2 = gc;
