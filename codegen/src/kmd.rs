@@ -93,8 +93,10 @@ const MODULES: &[Module] = &[
             "include/v10_structs.h",
             "include/v11_structs.h",
             "include/v12_structs.h",
+            "amdkfd/kfd_priv.h",
         ],
         wanted: Wanted {
+            constants: &[r"KFD_PIPE_PRIORITY_CS_\w+"],
             structs: &[r"v9_mqd|v1\d_compute_mqd", r"v\d+_sdma_mqd"],
             ..Wanted::NOTHING
         },
@@ -118,12 +120,13 @@ const MODULES: &[Module] = &[
     Module {
         name: "vm",
         doc: "Page-table entries.",
-        headers: &["amdgpu/amdgpu_vm.h", "include/vega10_enum.h"],
+        headers: &["amdgpu/amdgpu_vm.h", "amdgpu/amdgpu_gart.h", "include/vega10_enum.h"],
         wanted: Wanted {
             constants: &[
                 "AMDGPU_PTE_(VALID|SYSTEM|SNOOPED|EXECUTABLE|READABLE|WRITEABLE|TF|IS_PTE)",
                 "AMDGPU_PTE_MTYPE_(VG10|NV10|GFX12)_MASK",
                 "AMDGPU_PDE_PTE(_GFX12)?",
+                "AMDGPU_GPU_PAGE_SIZE",
                 "MTYPE_(NC|RW|CC|UC)",
             ],
             expressions: &[

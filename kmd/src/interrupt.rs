@@ -7,7 +7,7 @@ use crate::sys::interrupt::*;
 use crate::{Member, PAGE_BYTES, unlisted};
 
 /// The ring's read and write pointers count bytes, and advance by this many.
-pub const ENTRY_BYTES: usize = 32;
+pub const ENTRY_BYTES: usize = unlisted::INTERRUPT_BYTES;
 
 /// One interrupt, copied out of the ring.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

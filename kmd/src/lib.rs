@@ -36,4 +36,4 @@ fn processor(target: Target) -> Target {
 }
 
 /// Bytes in the GPU's smallest page.
-pub const PAGE_BYTES: u64 = 4096;
+pub const PAGE_BYTES: u64 = sys::vm::AMDGPU_GPU_PAGE_SIZE;

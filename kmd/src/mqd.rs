@@ -18,7 +18,7 @@ pub use sdma::SdmaQueue;
 use crate::Member;
 use crate::doorbell::Doorbell;
 use crate::sys::mqd::v9_mqd;
-use crate::unlisted::ADDRESS_BITS;
+use crate::unlisted::{ADDRESS_BITS, BASE_UNIT};
 
 /// Why a queue cannot be described.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -197,9 +197,8 @@ fn check_address(what: &'static str, address: GpuAddr, alignment: u64) -> Result
     }
 }
 
-/// An address in units of 256 bytes.
 fn base(what: &'static str, address: GpuAddr) -> Result<u64, Error> {
-    Ok(check_address(what, address, 256)? / 256)
+    Ok(check_address(what, address, BASE_UNIT)? / BASE_UNIT)
 }
 
 fn log2_dwords(what: &'static str, bytes: u32, min: u32) -> Result<u32, Error> {

@@ -77,8 +77,8 @@ pub(crate) const MIN_IB_AVAIL_SIZE: u32 = 3;
 pub(crate) const MAX_EOP_SIZE: u32 = 0xA;
 /// In `CP_HQD_HQ_STATUS0`: the command processor tells waves their dispatch's address.
 pub(crate) const SET_UP_DISPATCH_PTR: u32 = 1 << 14;
-/// `KFD_PIPE_PRIORITY_CS_MEDIUM`, which a queue of the default priority gets.
-pub(crate) const PIPE_PRIORITY: u32 = 1;
+/// The unit in which the address of a ring, or of an end-of-pipe buffer, is given.
+pub(crate) const BASE_UNIT: u64 = 256;
 pub(crate) const SDMA_RPTR_WRITEBACK_TIMER: u32 = 6;
 pub(crate) const SDMA_DUMMY: u32 = 0xF;
 /// The default of `amdgpu_sdma_phase_quantum` (`amdgpu/amdgpu_drv.c`).
@@ -87,7 +87,9 @@ pub(crate) const SDMA_QUANTUM: u32 = 32;
 /// Doorbells for each copy engine (`amdgpu/aqua_vanjaram.c`, `aqua_vanjaram_doorbell_index_init`).
 pub(crate) const SDMA_DOORBELLS: u32 = 10;
 
-/// The parts of an interrupt's time (`amdgpu/amdgpu_ih.c`, `amdgpu_ih_decode_iv_helper`).
+/// An interrupt's size (`amdgpu/amdgpu_ih.c`, `amdgpu_ih_decode_iv_helper`).
+pub(crate) const INTERRUPT_BYTES: usize = 32;
+/// The parts of its time (the same).
 pub(crate) const TIMESTAMP: [Member; 2] = [Member::new(4, 4), Member::new(8, 2)];
 /// The parts of a fault's page number (`amdgpu/gmc_v*.c`, `gmc_v*_process_interrupt`).
 pub(crate) const FAULT_PAGE: [Member; 2] = [Member::new(16, 4), Member::bitfield(160, 4)];

@@ -26,7 +26,8 @@ pub(crate) fn run() -> Result<()> {
             [("qemu-system-x86", "qemu-system-x86_64"), ("qemu-system-arm", "qemu-system-aarch64")]
         {
             let program = unpack(package, &format!("usr/bin/{name}"))?;
-            let [program, modules, roms, bios] = [&program, &modules, &roms, &bios].map(|it| it.display());
+            let [program, modules, roms, bios] =
+                [&program, &modules, &roms, &bios].map(|it| it.display());
             let script = folder.join(name);
             let text = format!(
                 "#!/bin/sh\nQEMU_MODULE_DIR='{modules}' exec '{program}' -L '{roms}' -L '{bios}' \"$@\"\n"

@@ -3,7 +3,9 @@
 use kfd_abi::{Generation, GpuAddr, Target};
 
 use super::{Checked, Error, Mqd, Ring, base, check_address, fitting, log2_dwords, word};
-use crate::sys::mqd::{v9_mqd, v10_compute_mqd, v11_compute_mqd, v12_compute_mqd};
+use crate::sys::mqd::{
+    KFD_PIPE_PRIORITY_CS_MEDIUM, v9_mqd, v10_compute_mqd, v11_compute_mqd, v12_compute_mqd,
+};
 use crate::{PAGE_BYTES, unlisted};
 
 // A test finds these fields in the same place on every target.
@@ -107,7 +109,7 @@ impl ComputeQueue {
                 mqd.set_pair(cp_hqd_eop_base_addr_lo, cp_hqd_eop_base_addr_hi, eop_base);
                 mqd.set(cp_hqd_vmid, vmid);
                 mqd.set(cp_hqd_persistent_state, persistent_state);
-                mqd.set(cp_hqd_pipe_priority, unlisted::PIPE_PRIORITY);
+                mqd.set(cp_hqd_pipe_priority, KFD_PIPE_PRIORITY_CS_MEDIUM);
                 mqd.set(cp_hqd_quantum, quantum);
                 mqd.set(cp_hqd_pq_doorbell_control, doorbell_control);
                 mqd.set(cp_hqd_pq_control, pq_control);

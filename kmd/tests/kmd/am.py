@@ -127,7 +127,11 @@ def chip(versions: str) -> dict[str, Any]:
     device._build_regs()
     written: dict[int, int] = {}
     device.wreg, device.rreg = written.__setitem__, lambda register: 0
-    device.vram, device.soc, device.gmc = Memory(bytearray(1 << 16)), ip.AM_SOC(device), ip.AM_GMC(device)
+    device.vram, device.soc, device.gmc = (
+        Memory(bytearray(1 << 16)),
+        ip.AM_SOC(device),
+        ip.AM_GMC(device),
+    )
     device.soc.init_sw()
     device.gmc.paddr_base, device.gmc.mc_base = 0, 0x80_0000_0000
     device.gmc.address_space_mask = (1 << 48) - 1

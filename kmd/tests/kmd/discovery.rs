@@ -45,7 +45,9 @@ fn the_harvest_table_of_an_old_chip_is_ignored() {
 
 #[test]
 fn a_block_that_the_targets_header_does_not_fit_gets_no_address_and_not_a_wrong_one() {
-    for (gc, mp, address) in [([11, 0, 1], [13, 0, 4], Some(0x1_6063)), ([11, 0, 4], [13, 0, 11], None)] {
+    for (gc, mp, address) in
+        [([11, 0, 1], [13, 0, 4], Some(0x1_6063)), ([11, 0, 4], [13, 0, 11], None)]
+    {
         let mut table = Table::navi31();
         table.dies[0][0].2 = gc;
         table.dies[0].push((255, 0, mp, &[0x1_3FE0, 0x1_6000]));
