@@ -62,7 +62,9 @@ pub(crate) fn generate(cx: &mut Context) -> Result<()> {
     }
     let sets: String = tables.sets.into_values().map(|set| set.0).collect();
     let code = format!(
-        "use kfd_abi::Target;
+        "#![allow(clippy::single_range_in_vec_init)]
+
+        use kfd_abi::Target;
 
         use crate::packed::{{Part, Pool, Set}};
         use crate::{{Block, RegisterMap}};
@@ -103,15 +105,15 @@ impl Tables {
             let registers = |header: &String| &self.headers[&(block.name, header.clone())][..];
             let name = format!("{}_{}", block.feature.unwrap_or("gc"), chip.family).to_uppercase();
             let pool = self.pools.entry(name.clone()).or_insert((cfg.clone(), Pool::default()));
-            let pack::Set { by_name, by_offset, segments } =
+            let pack::Set { by_name, by_offset } =
                 pool.1.add_set(registers(main), headers.get(1).map_or(&[], registers))?;
             let files = [main, last].map(|header| format!("{header}_offset.h"));
             let code = format!(
                 "{cfg} static {set}: Set = Set {{ block: Block::{}, pool: &{name}, headers: {files:?},
-                    segments: {segments}, by_name: {by_name:?}, by_offset: {by_offset:?} }};\n",
+                    by_name: {by_name:?}, by_offset: &{by_offset:?} }};\n",
                 block.name
             );
-            self.sets.insert(set.clone(), (code, segments));
+            self.sets.insert(set.clone(), (code, by_offset.len()));
         }
 
         let Some(bases) = chip.bases(cx, block)? else {

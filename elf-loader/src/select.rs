@@ -8,20 +8,26 @@ use crate::container::walk;
 use crate::isa::Distance;
 use crate::{DeviceIsa, Error, Found, TargetSet, header};
 
-#[cfg(feature = "compression")]
-type Bytes<'a> = alloc::borrow::Cow<'a, [u8]>;
-#[cfg(not(feature = "compression"))]
-type Bytes<'a> = &'a [u8];
-
 /// The bytes of a chosen code object: part of its file, unless they had to be unpacked.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct Selected<'a>(Bytes<'a>);
+
+/// A `Cow` would need an allocator even where nothing is unpacked.
+#[derive(Clone, Debug)]
+enum Bytes<'a> {
+    InFile(&'a [u8]),
+    #[cfg(feature = "compression")]
+    Unpacked(Vec<u8>),
+}
 
 impl Selected<'_> {
     /// The bytes, which are copied only if they are part of the file.
     #[cfg(feature = "compression")]
     pub fn into_owned(self) -> Vec<u8> {
-        self.0.into_owned()
+        match self.0 {
+            Bytes::InFile(bytes) => bytes.to_vec(),
+            Bytes::Unpacked(bytes) => bytes,
+        }
     }
 
     #[cfg(feature = "compression")]
@@ -29,7 +35,7 @@ impl Selected<'_> {
         let (mut copy, size) = (Vec::new(), bytes.len());
         copy.try_reserve_exact(size).map_err(|_| Error::OutOfMemory { size: size as u64 })?;
         copy.extend_from_slice(bytes);
-        Ok(Self(copy.into()))
+        Ok(Self(Bytes::Unpacked(copy)))
     }
 
     #[cfg(not(feature = "compression"))]
@@ -42,7 +48,11 @@ impl Deref for Selected<'_> {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        &self.0[..]
+        match &self.0 {
+            Bytes::InFile(bytes) => bytes,
+            #[cfg(feature = "compression")]
+            Bytes::Unpacked(bytes) => bytes,
+        }
     }
 }
 
@@ -227,7 +237,7 @@ impl<'a, 's> Selection<'a, 's> {
     #[inline(never)]
     fn keep(&self, found: &Found<'_>) -> Result<Selected<'a>, Error> {
         match found.offset {
-            Some(offset) => Ok(Selected(Bytes::from(&self.file[offset..][..found.bytes.len()]))),
+            Some(offset) => Ok(Selected(Bytes::InFile(&self.file[offset..][..found.bytes.len()]))),
             None => Selected::unpacked(found.bytes),
         }
     }

@@ -78,7 +78,7 @@ impl RegisterMap {
     ///
     /// If there are fewer bases than the target has segments.
     pub fn with_segment_bases(self, bases: &[u32]) -> Result<Self, TooFewBases> {
-        let (target, needed, given) = (self.target, self.parts[0].set.segments, bases.len());
+        let (target, needed, given) = (self.target, self.parts[0].set.segments(), bases.len());
         if given < needed {
             return Err(TooFewBases { target, needed, given });
         }
@@ -90,7 +90,7 @@ impl RegisterMap {
     #[must_use]
     pub fn with_block_bases(mut self, block: Block, bases: impl IntoIterator<Item = u32>) -> Self {
         let mut own = Bases { values: [0; SEGMENTS], len: 0 };
-        for base in bases.into_iter().take(self.part(block).map_or(0, |part| part.set.segments)) {
+        for base in bases.into_iter().take(self.part(block).map_or(0, |part| part.set.segments())) {
             own.values[usize::from(own.len)] = base;
             own.len += 1;
         }
@@ -205,13 +205,10 @@ impl RegisterMap {
     fn segments(&self) -> impl Iterator<Item = Segment> + Clone + use<> {
         let map = *self;
         self.parts.iter().flat_map(move |&Part { set, .. }| {
-            let count_before = move |segment| {
-                set.by_offset().partition_point(|&it| set.entry(it).segment() < Some(segment))
-            };
             (0..map.block_bases(set.block).len()).map(move |at| Segment {
                 set,
                 base: map.block_bases(set.block)[at],
-                sorted: &set.by_offset()[count_before(at)..count_before(at + 1)],
+                sorted: set.by_offset(at),
             })
         })
     }
@@ -251,7 +248,8 @@ impl Segment {
     }
 
     fn count_below(self, dword_address: u64) -> usize {
-        self.sorted.partition_point(|&it| self.register(it).dword_address() < Some(dword_address))
+        let Some(offset) = dword_address.checked_sub(self.base.into()) else { return 0 };
+        self.sorted.partition_point(|&it| u64::from(self.set.entry(it).offset()) < offset)
     }
 }
 

@@ -72,11 +72,10 @@ pub(crate) struct Set {
     pub(crate) block: Block,
     pub(crate) pool: &'static Pool,
     pub(crate) headers: [&'static str; 2],
-    pub(crate) segments: usize,
     /// The indexes that are sorted by name in upper case.
     pub(crate) by_name: Range<usize>,
-    /// Those that are sorted by segment and offset, with no indirect registers.
-    pub(crate) by_offset: Range<usize>,
+    /// For each segment, those that are sorted by offset.
+    pub(crate) by_offset: &'static [Range<usize>],
 }
 
 impl Set {
@@ -84,8 +83,12 @@ impl Set {
         slice(self.pool.indexes, &self.by_name)
     }
 
-    pub(crate) const fn by_offset(&self) -> &'static [Index] {
-        slice(self.pool.indexes, &self.by_offset)
+    pub(crate) const fn by_offset(&self, segment: usize) -> &'static [Index] {
+        slice(self.pool.indexes, &self.by_offset[segment])
+    }
+
+    pub(crate) const fn segments(&self) -> usize {
+        self.by_offset.len()
     }
 
     pub(crate) const fn entry(&'static self, index: Index) -> RegisterEntry {

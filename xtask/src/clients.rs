@@ -59,7 +59,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
 }
 
 /// Naming the workspace keeps the features, and so the build, of `cargo test --workspace`.
-pub(crate) fn cargo_test(binary: &str) -> Command {
+fn cargo_test(binary: &str) -> Command {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
     cargo.args(["test", "--workspace", "--test", binary]);
     cargo

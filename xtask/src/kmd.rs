@@ -3,7 +3,8 @@
 use anyhow::{Result, ensure};
 use debian_packages::{NotServed, Package};
 
-use crate::clients::{cargo_test, tinygrad};
+use crate::clients::tinygrad;
+use crate::workspace::cargo;
 
 /// It may be passed on only unchanged, so it stays in the cache.
 const FIRMWARE: Package =
@@ -14,7 +15,8 @@ pub(crate) fn run() -> Result<()> {
     let Some(firmware) = served(FIRMWARE.download().and_then(|it| it.unpack(&[folder])))? else {
         return Ok(());
     };
-    let mut tests = cargo_test("kmd");
+    let mut tests = cargo();
+    tests.args(["test", "--package", "kfd-kmd", "--test", "kmd"]);
     tests.args(["--", "--ignored", "--show-output"]).env("KFD_FIRMWARE", firmware.join(folder));
     match served(tinygrad())? {
         Some(places) => tests.envs(places),

@@ -27,8 +27,8 @@ pub(super) struct Pool {
 /// Where one header's two indexes lie.
 pub(super) struct Set {
     pub(super) by_name: Range<usize>,
-    pub(super) by_offset: Range<usize>,
-    pub(super) segments: usize,
+    /// A part for each segment.
+    pub(super) by_offset: Vec<Range<usize>>,
 }
 
 impl Pool {
@@ -54,11 +54,10 @@ impl Pool {
         // Stable, so the names at one address stay in order.
         by_offset.sort_by_key(|&(place, _)| place);
         self.indexes.extend(by_offset.iter().map(|&(_, id)| id));
-        Ok(Set {
-            by_name: start..middle,
-            by_offset: middle..self.indexes.len(),
-            segments: by_offset.last().map_or(0, |&((segment, _), _)| usize::from(segment) + 1),
-        })
+        let count = by_offset.last().map_or(0, |&((segment, _), _)| segment + 1);
+        let first_of = |segment| middle + by_offset.partition_point(|it| it.0.0 < segment);
+        let by_offset = (0..count).map(|segment| first_of(segment)..first_of(segment + 1));
+        Ok(Set { by_name: start..middle, by_offset: by_offset.collect() })
     }
 
     /// The four tables in a row, and the sizes of the first three.

@@ -45,3 +45,41 @@ impl<'a> Notes<'a> {
         Ok(None)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Laid out as the ELF specification says.
+    fn note(owner: &[u8], kind: u32, contents: &[u8], alignment: usize) -> Vec<u8> {
+        let mut bytes =
+            [owner.len() as u32, contents.len() as u32, kind].map(u32::to_le_bytes).concat();
+        for part in [owner, contents] {
+            bytes.extend(part);
+            bytes.resize(bytes.len().next_multiple_of(alignment), 0);
+        }
+        bytes
+    }
+
+    #[test]
+    fn only_the_owners_notes_of_one_type_are_found_at_either_alignment() {
+        for alignment in [4, 8] {
+            let all: [(&[u8], _, &[u8]); 4] = [
+                (b"AMD\0", 7, b"a"),
+                (b"AMDGPUX\0", 7, b"bc"),
+                (b"AMDGPU\0", 8, b""),
+                (b"AMDGPU\0", 7, b"defgh"),
+            ];
+            let bytes =
+                all.map(|(owner, kind, contents)| note(owner, kind, contents, alignment)).concat();
+            let find = |cut: usize| {
+                Notes::new(&bytes[..bytes.len() - cut], alignment as u64)?.find(b"AMDGPU", 7)
+            };
+            assert_eq!(
+                [find(0), find(3), find(4)],
+                [Ok(Some(&b"defgh"[..])), Ok(Some(b"defgh")), Err(BAD_NOTE)]
+            );
+        }
+        assert!(Notes::new(&[], 16).is_err());
+    }
+}

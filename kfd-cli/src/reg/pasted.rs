@@ -30,7 +30,7 @@ pub(super) struct Pasted {
 
 /// One argument, which may hold several lines.
 pub(super) fn parse(argument: &str) -> Result<Vec<Pasted>> {
-    let lines = argument.lines().map(str::trim).filter(|line| !line.is_empty());
+    let lines = argument.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty());
     let lines = lines.map(line).collect::<Result<Vec<_>>>()?;
     ensure!(!lines.is_empty(), "the name is empty");
     Ok(lines)

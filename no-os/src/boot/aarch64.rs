@@ -1,10 +1,9 @@
 //! QEMU's `virt`, entered at EL1 with the MMU off.
 
 use core::arch::{asm, global_asm};
-use core::ptr::with_exposed_provenance_mut;
 
-const SERIAL_DATA: *mut u32 = with_exposed_provenance_mut(0x900_0000);
-const SERIAL_FLAGS: *mut u32 = with_exposed_provenance_mut(0x900_0018);
+const SERIAL_DATA: *mut u32 = 0x900_0000 as *mut u32;
+const SERIAL_FLAGS: *mut u32 = 0x900_0018 as *mut u32;
 const SERIAL_IS_FULL: u32 = 0x20;
 const PSCI_SYSTEM_OFF: u64 = 0x8400_0008;
 

@@ -151,6 +151,8 @@
 //   linux:drivers/gpu/drm/amd/include/yellow_carp_offset.h (MIT)
 //   mesa:src/amd/registers/parse_kernel_headers.py (MIT)
 
+#![allow(clippy::single_range_in_vec_init)]
+
 use kfd_abi::Target;
 
 use crate::packed::{Part, Pool, Set};
@@ -314,763 +316,687 @@ static GC_10_1_0_GFX10: Set = Set {
     block: Block::Gc,
     pool: &GC_GFX10,
     headers: ["gc_10_1_0_offset.h", "gc_10_1_0_offset.h"],
-    segments: 2,
     by_name: 0..5860,
-    by_offset: 5860..11124,
+    by_offset: &[5860..8660, 8660..11124],
 };
 static GC_10_3_0_GFX10: Set = Set {
     block: Block::Gc,
     pool: &GC_GFX10,
     headers: ["gc_10_3_0_offset.h", "gc_10_3_0_offset.h"],
-    segments: 3,
     by_name: 11124..18223,
-    by_offset: 18223..24417,
+    by_offset: &[18223..20827, 20827..23379, 23379..24417],
 };
 static GC_11_0_0_GFX11: Set = Set {
     block: Block::Gc,
     pool: &GC_GFX11,
     headers: ["gc_11_0_0_offset.h", "gc_11_0_0_offset.h"],
-    segments: 2,
     by_name: 0..5844,
-    by_offset: 5844..11338,
+    by_offset: &[5844..7992, 7992..11338],
 };
 static GC_11_0_3_GFX11: Set = Set {
     block: Block::Gc,
     pool: &GC_GFX11,
     headers: ["gc_11_0_3_offset.h", "gc_11_0_3_offset.h"],
-    segments: 2,
     by_name: 11338..17362,
-    by_offset: 17362..23031,
+    by_offset: &[17362..19591, 19591..23031],
 };
 static GC_11_5_0_GFX11: Set = Set {
     block: Block::Gc,
     pool: &GC_GFX11,
     headers: ["gc_11_5_0_offset.h", "gc_11_5_0_offset.h"],
-    segments: 2,
     by_name: 23031..28024,
-    by_offset: 28024..32664,
+    by_offset: &[28024..29787, 29787..32664],
 };
 static GC_12_0_0_GFX12: Set = Set {
     block: Block::Gc,
     pool: &GC_GFX12,
     headers: ["gc_12_0_0_offset.h", "gc_12_0_0_offset.h"],
-    segments: 2,
     by_name: 0..5490,
-    by_offset: 5490..10650,
+    by_offset: &[5490..7621, 7621..10650],
 };
 static GC_9_0_GFX9: Set = Set {
     block: Block::Gc,
     pool: &GC_GFX9,
     headers: ["gc_9_0_offset.h", "gc_9_0_offset.h"],
-    segments: 2,
     by_name: 0..3747,
-    by_offset: 3747..7085,
+    by_offset: &[3747..5355, 5355..7085],
 };
 static GC_9_1_GFX9: Set = Set {
     block: Block::Gc,
     pool: &GC_GFX9,
     headers: ["gc_9_1_offset.h", "gc_9_1_offset.h"],
-    segments: 2,
     by_name: 7085..10918,
-    by_offset: 10918..14363,
+    by_offset: &[10918..12635, 12635..14363],
 };
 static GC_9_2_1_GFX9: Set = Set {
     block: Block::Gc,
     pool: &GC_GFX9,
     headers: ["gc_9_2_1_offset.h", "gc_9_2_1_offset.h"],
-    segments: 2,
     by_name: 14363..18196,
-    by_offset: 18196..21665,
+    by_offset: &[18196..19890, 19890..21665],
 };
 static GC_9_4_1_GFX9: Set = Set {
     block: Block::Gc,
     pool: &GC_GFX9,
     headers: ["gc_9_0_offset.h", "gc_9_4_1_offset.h"],
-    segments: 2,
     by_name: 21665..25429,
-    by_offset: 25429..28784,
+    by_offset: &[25429..27052, 27052..28784],
 };
 static GC_9_4_2_GFX9: Set = Set {
     block: Block::Gc,
     pool: &GC_GFX9,
     headers: ["gc_9_4_2_offset.h", "gc_9_4_2_offset.h"],
-    segments: 2,
     by_name: 28784..32731,
-    by_offset: 32731..36260,
+    by_offset: &[32731..34509, 34509..36260],
 };
 static GC_9_4_3_GFX9: Set = Set {
     block: Block::Gc,
     pool: &GC_GFX9,
     headers: ["gc_9_4_3_offset.h", "gc_9_4_3_offset.h"],
-    segments: 2,
     by_name: 36260..39904,
-    by_offset: 39904..43504,
+    by_offset: &[39904..41713, 41713..43504],
 };
 #[cfg(feature = "hdp")]
 static HDP_4_0_GFX9: Set = Set {
     block: Block::Hdp,
     pool: &HDP_GFX9,
     headers: ["hdp_4_0_offset.h", "hdp_4_0_offset.h"],
-    segments: 1,
     by_name: 0..90,
-    by_offset: 90..180,
+    by_offset: &[90..180],
 };
 #[cfg(feature = "hdp")]
 static HDP_4_4_2_GFX9: Set = Set {
     block: Block::Hdp,
     pool: &HDP_GFX9,
     headers: ["hdp_4_4_2_offset.h", "hdp_4_4_2_offset.h"],
-    segments: 1,
     by_name: 180..274,
-    by_offset: 274..368,
+    by_offset: &[274..368],
 };
 #[cfg(feature = "hdp")]
 static HDP_5_0_0_GFX10: Set = Set {
     block: Block::Hdp,
     pool: &HDP_GFX10,
     headers: ["hdp_5_0_0_offset.h", "hdp_5_0_0_offset.h"],
-    segments: 1,
     by_name: 0..94,
-    by_offset: 94..188,
+    by_offset: &[94..188],
 };
 #[cfg(feature = "hdp")]
 static HDP_5_2_1_GFX11: Set = Set {
     block: Block::Hdp,
     pool: &HDP_GFX11,
     headers: ["hdp_5_2_1_offset.h", "hdp_5_2_1_offset.h"],
-    segments: 1,
     by_name: 178..271,
-    by_offset: 271..364,
+    by_offset: &[271..364],
 };
 #[cfg(feature = "hdp")]
 static HDP_6_0_0_GFX11: Set = Set {
     block: Block::Hdp,
     pool: &HDP_GFX11,
     headers: ["hdp_6_0_0_offset.h", "hdp_6_0_0_offset.h"],
-    segments: 1,
     by_name: 0..89,
-    by_offset: 89..178,
+    by_offset: &[89..178],
 };
 #[cfg(feature = "hdp")]
 static HDP_7_0_0_GFX12: Set = Set {
     block: Block::Hdp,
     pool: &HDP_GFX12,
     headers: ["hdp_7_0_0_offset.h", "hdp_7_0_0_offset.h"],
-    segments: 1,
     by_name: 0..94,
-    by_offset: 94..188,
+    by_offset: &[94..188],
 };
 #[cfg(feature = "mmhub")]
 static MMHUB_1_0_GFX9: Set = Set {
     block: Block::Mmhub,
     pool: &MMHUB_GFX9,
     headers: ["mmhub_1_0_offset.h", "mmhub_1_0_offset.h"],
-    segments: 1,
     by_name: 0..954,
-    by_offset: 954..1908,
+    by_offset: &[954..1908],
 };
 #[cfg(feature = "mmhub")]
 static MMHUB_1_7_GFX9: Set = Set {
     block: Block::Mmhub,
     pool: &MMHUB_GFX9,
     headers: ["mmhub_1_7_offset.h", "mmhub_1_7_offset.h"],
-    segments: 1,
     by_name: 9496..11987,
-    by_offset: 11987..14478,
+    by_offset: &[11987..14478],
 };
 #[cfg(feature = "mmhub")]
 static MMHUB_1_8_0_GFX9: Set = Set {
     block: Block::Mmhub,
     pool: &MMHUB_GFX9,
     headers: ["mmhub_1_8_0_offset.h", "mmhub_1_8_0_offset.h"],
-    segments: 1,
     by_name: 14478..16093,
-    by_offset: 16093..17708,
+    by_offset: &[16093..17708],
 };
 #[cfg(feature = "mmhub")]
 static MMHUB_2_0_0_GFX10: Set = Set {
     block: Block::Mmhub,
     pool: &MMHUB_GFX10,
     headers: ["mmhub_2_0_0_offset.h", "mmhub_2_0_0_offset.h"],
-    segments: 1,
     by_name: 0..855,
-    by_offset: 855..1710,
+    by_offset: &[855..1710],
 };
 #[cfg(feature = "mmhub")]
 static MMHUB_2_3_0_GFX10: Set = Set {
     block: Block::Mmhub,
     pool: &MMHUB_GFX10,
     headers: ["mmhub_2_3_0_offset.h", "mmhub_2_3_0_offset.h"],
-    segments: 2,
     by_name: 1710..2873,
-    by_offset: 2873..4036,
+    by_offset: &[2873..2873, 2873..4036],
 };
 #[cfg(feature = "mmhub")]
 static MMHUB_3_0_0_GFX11: Set = Set {
     block: Block::Mmhub,
     pool: &MMHUB_GFX11,
     headers: ["mmhub_3_0_0_offset.h", "mmhub_3_0_0_offset.h"],
-    segments: 1,
     by_name: 0..709,
-    by_offset: 709..1418,
+    by_offset: &[709..1418],
 };
 #[cfg(feature = "mmhub")]
 static MMHUB_3_0_1_GFX11: Set = Set {
     block: Block::Mmhub,
     pool: &MMHUB_GFX11,
     headers: ["mmhub_3_0_1_offset.h", "mmhub_3_0_1_offset.h"],
-    segments: 2,
     by_name: 2764..3591,
-    by_offset: 3591..4418,
+    by_offset: &[3591..3591, 3591..4418],
 };
 #[cfg(feature = "mmhub")]
 static MMHUB_3_0_2_GFX11: Set = Set {
     block: Block::Mmhub,
     pool: &MMHUB_GFX11,
     headers: ["mmhub_3_0_2_offset.h", "mmhub_3_0_2_offset.h"],
-    segments: 1,
     by_name: 1418..2091,
-    by_offset: 2091..2764,
+    by_offset: &[2091..2764],
 };
 #[cfg(feature = "mmhub")]
 static MMHUB_3_3_0_GFX11: Set = Set {
     block: Block::Mmhub,
     pool: &MMHUB_GFX11,
     headers: ["mmhub_3_3_0_offset.h", "mmhub_3_3_0_offset.h"],
-    segments: 2,
     by_name: 4418..5058,
-    by_offset: 5058..5698,
+    by_offset: &[5058..5058, 5058..5698],
 };
 #[cfg(feature = "mmhub")]
 static MMHUB_4_1_0_GFX12: Set = Set {
     block: Block::Mmhub,
     pool: &MMHUB_GFX12,
     headers: ["mmhub_4_1_0_offset.h", "mmhub_4_1_0_offset.h"],
-    segments: 1,
     by_name: 0..639,
-    by_offset: 639..1278,
+    by_offset: &[639..1278],
 };
 #[cfg(feature = "mmhub")]
 static MMHUB_9_4_1_GFX9: Set = Set {
     block: Block::Mmhub,
     pool: &MMHUB_GFX9,
     headers: ["mmhub_9_4_1_offset.h", "mmhub_9_4_1_offset.h"],
-    segments: 2,
     by_name: 1908..5702,
-    by_offset: 5702..9496,
+    by_offset: &[5702..5704, 5704..9496],
 };
 #[cfg(feature = "mp")]
 static MP0_10_0_GFX9: Set = Set {
     block: Block::Mp0,
     pool: &MP_GFX9,
     headers: ["mp_10_0_offset.h", "mp_10_0_offset.h"],
-    segments: 1,
     by_name: 336..411,
-    by_offset: 411..486,
+    by_offset: &[411..486],
 };
 #[cfg(feature = "mp")]
 static MP0_11_0_8_GFX10: Set = Set {
     block: Block::Mp0,
     pool: &MP_GFX10,
     headers: ["mp_11_0_8_offset.h", "mp_11_0_8_offset.h"],
-    segments: 1,
     by_name: 324..399,
-    by_offset: 399..474,
+    by_offset: &[399..474],
 };
 #[cfg(feature = "mp")]
 static MP0_11_0_GFX10: Set = Set {
     block: Block::Mp0,
     pool: &MP_GFX10,
     headers: ["mp_11_0_offset.h", "mp_11_0_offset.h"],
-    segments: 1,
     by_name: 0..76,
-    by_offset: 76..152,
+    by_offset: &[76..152],
 };
 #[cfg(feature = "mp")]
 static MP0_11_0_GFX9: Set = Set {
     block: Block::Mp0,
     pool: &MP_GFX9,
     headers: ["mp_11_0_offset.h", "mp_11_0_offset.h"],
-    segments: 1,
     by_name: 638..714,
-    by_offset: 714..790,
+    by_offset: &[714..790],
 };
 #[cfg(feature = "mp")]
 static MP0_11_5_0_GFX10: Set = Set {
     block: Block::Mp0,
     pool: &MP_GFX10,
     headers: ["mp_11_5_0_offset.h", "mp_11_5_0_offset.h"],
-    segments: 1,
     by_name: 642..717,
-    by_offset: 717..792,
+    by_offset: &[717..792],
 };
 #[cfg(feature = "mp")]
 static MP0_12_0_0_GFX9: Set = Set {
     block: Block::Mp0,
     pool: &MP_GFX9,
     headers: ["mp_12_0_0_offset.h", "mp_12_0_0_offset.h"],
-    segments: 1,
     by_name: 1330..1405,
-    by_offset: 1405..1480,
+    by_offset: &[1405..1480],
 };
 #[cfg(feature = "mp")]
 static MP0_13_0_0_GFX11: Set = Set {
     block: Block::Mp0,
     pool: &MP_GFX11,
     headers: ["mp_13_0_0_offset.h", "mp_13_0_0_offset.h"],
-    segments: 1,
     by_name: 0..76,
-    by_offset: 76..152,
+    by_offset: &[76..152],
 };
 #[cfg(feature = "mp")]
 static MP0_13_0_2_GFX10: Set = Set {
     block: Block::Mp0,
     pool: &MP_GFX10,
     headers: ["mp_13_0_2_offset.h", "mp_13_0_2_offset.h"],
-    segments: 1,
     by_name: 1008..1107,
-    by_offset: 1107..1206,
+    by_offset: &[1107..1206],
 };
 #[cfg(feature = "mp")]
 static MP0_13_0_2_GFX11: Set = Set {
     block: Block::Mp0,
     pool: &MP_GFX11,
     headers: ["mp_13_0_2_offset.h", "mp_13_0_2_offset.h"],
-    segments: 1,
     by_name: 784..883,
-    by_offset: 883..982,
+    by_offset: &[883..982],
 };
 #[cfg(feature = "mp")]
 static MP0_13_0_2_GFX9: Set = Set {
     block: Block::Mp0,
     pool: &MP_GFX9,
     headers: ["mp_13_0_2_offset.h", "mp_13_0_2_offset.h"],
-    segments: 1,
     by_name: 962..1061,
-    by_offset: 1061..1160,
+    by_offset: &[1061..1160],
 };
 #[cfg(feature = "mp")]
 static MP0_13_0_4_GFX11: Set = Set {
     block: Block::Mp0,
     pool: &MP_GFX11,
     headers: ["mp_13_0_4_offset.h", "mp_13_0_4_offset.h"],
-    segments: 2,
     by_name: 418..517,
-    by_offset: 517..616,
+    by_offset: &[517..517, 517..616],
 };
 #[cfg(feature = "mp")]
 static MP0_13_0_5_GFX10: Set = Set {
     block: Block::Mp0,
     pool: &MP_GFX10,
     headers: ["mp_13_0_5_offset.h", "mp_13_0_5_offset.h"],
-    segments: 1,
     by_name: 1376..1451,
-    by_offset: 1451..1526,
+    by_offset: &[1451..1526],
 };
 #[cfg(feature = "mp")]
 static MP0_13_0_6_GFX9: Set = Set {
     block: Block::Mp0,
     pool: &MP_GFX9,
     headers: ["mp_13_0_6_offset.h", "mp_13_0_6_offset.h"],
-    segments: 1,
     by_name: 1632..1707,
-    by_offset: 1707..1782,
+    by_offset: &[1707..1782],
 };
 #[cfg(feature = "mp")]
 static MP0_14_0_2_GFX11: Set = Set {
     block: Block::Mp0,
     pool: &MP_GFX11,
     headers: ["mp_14_0_2_offset.h", "mp_14_0_2_offset.h"],
-    segments: 1,
     by_name: 1310..1358,
-    by_offset: 1358..1406,
+    by_offset: &[1358..1406],
 };
 #[cfg(feature = "mp")]
 static MP0_14_0_2_GFX12: Set = Set {
     block: Block::Mp0,
     pool: &MP_GFX12,
     headers: ["mp_14_0_2_offset.h", "mp_14_0_2_offset.h"],
-    segments: 1,
     by_name: 0..48,
-    by_offset: 48..96,
+    by_offset: &[48..96],
 };
 #[cfg(feature = "mp")]
 static MP0_9_0_GFX9: Set = Set {
     block: Block::Mp0,
     pool: &MP_GFX9,
     headers: ["mp_9_0_offset.h", "mp_9_0_offset.h"],
-    segments: 1,
     by_name: 0..76,
-    by_offset: 76..152,
+    by_offset: &[76..152],
 };
 #[cfg(feature = "mp")]
 static MP1_10_0_GFX9: Set = Set {
     block: Block::Mp1,
     pool: &MP_GFX9,
     headers: ["mp_10_0_offset.h", "mp_10_0_offset.h"],
-    segments: 1,
     by_name: 486..562,
-    by_offset: 562..638,
+    by_offset: &[562..638],
 };
 #[cfg(feature = "mp")]
 static MP1_11_0_8_GFX10: Set = Set {
     block: Block::Mp1,
     pool: &MP_GFX10,
     headers: ["mp_11_0_8_offset.h", "mp_11_0_8_offset.h"],
-    segments: 1,
     by_name: 474..558,
-    by_offset: 558..642,
+    by_offset: &[558..642],
 };
 #[cfg(feature = "mp")]
 static MP1_11_0_GFX10: Set = Set {
     block: Block::Mp1,
     pool: &MP_GFX10,
     headers: ["mp_11_0_offset.h", "mp_11_0_offset.h"],
-    segments: 1,
     by_name: 152..238,
-    by_offset: 238..324,
+    by_offset: &[238..324],
 };
 #[cfg(feature = "mp")]
 static MP1_11_0_GFX9: Set = Set {
     block: Block::Mp1,
     pool: &MP_GFX9,
     headers: ["mp_11_0_offset.h", "mp_11_0_offset.h"],
-    segments: 1,
     by_name: 790..876,
-    by_offset: 876..962,
+    by_offset: &[876..962],
 };
 #[cfg(feature = "mp")]
 static MP1_11_5_0_GFX10: Set = Set {
     block: Block::Mp1,
     pool: &MP_GFX10,
     headers: ["mp_11_5_0_offset.h", "mp_11_5_0_offset.h"],
-    segments: 1,
     by_name: 792..900,
-    by_offset: 900..1008,
+    by_offset: &[900..1008],
 };
 #[cfg(feature = "mp")]
 static MP1_12_0_0_GFX9: Set = Set {
     block: Block::Mp1,
     pool: &MP_GFX9,
     headers: ["mp_12_0_0_offset.h", "mp_12_0_0_offset.h"],
-    segments: 1,
     by_name: 1480..1556,
-    by_offset: 1556..1632,
+    by_offset: &[1556..1632],
 };
 #[cfg(feature = "mp")]
 static MP1_13_0_0_GFX11: Set = Set {
     block: Block::Mp1,
     pool: &MP_GFX11,
     headers: ["mp_13_0_0_offset.h", "mp_13_0_0_offset.h"],
-    segments: 1,
     by_name: 152..285,
-    by_offset: 285..418,
+    by_offset: &[285..418],
 };
 #[cfg(feature = "mp")]
 static MP1_13_0_2_GFX10: Set = Set {
     block: Block::Mp1,
     pool: &MP_GFX10,
     headers: ["mp_13_0_2_offset.h", "mp_13_0_2_offset.h"],
-    segments: 1,
     by_name: 1206..1291,
-    by_offset: 1291..1376,
+    by_offset: &[1291..1376],
 };
 #[cfg(feature = "mp")]
 static MP1_13_0_2_GFX9: Set = Set {
     block: Block::Mp1,
     pool: &MP_GFX9,
     headers: ["mp_13_0_2_offset.h", "mp_13_0_2_offset.h"],
-    segments: 1,
     by_name: 1160..1245,
-    by_offset: 1245..1330,
+    by_offset: &[1245..1330],
 };
 #[cfg(feature = "mp")]
 static MP1_13_0_4_GFX11: Set = Set {
     block: Block::Mp1,
     pool: &MP_GFX11,
     headers: ["mp_13_0_4_offset.h", "mp_13_0_4_offset.h"],
-    segments: 2,
     by_name: 616..700,
-    by_offset: 700..784,
+    by_offset: &[700..700, 700..784],
 };
 #[cfg(feature = "mp")]
 static MP1_13_0_5_GFX10: Set = Set {
     block: Block::Mp1,
     pool: &MP_GFX10,
     headers: ["mp_13_0_5_offset.h", "mp_13_0_5_offset.h"],
-    segments: 1,
     by_name: 1526..1658,
-    by_offset: 1658..1790,
+    by_offset: &[1658..1790],
 };
 #[cfg(feature = "mp")]
 static MP1_13_0_6_GFX9: Set = Set {
     block: Block::Mp1,
     pool: &MP_GFX9,
     headers: ["mp_13_0_6_offset.h", "mp_13_0_6_offset.h"],
-    segments: 1,
     by_name: 1782..1915,
-    by_offset: 1915..2048,
+    by_offset: &[1915..2048],
 };
 #[cfg(feature = "mp")]
 static MP1_14_0_0_GFX11: Set = Set {
     block: Block::Mp1,
     pool: &MP_GFX11,
     headers: ["mp_14_0_0_offset.h", "mp_14_0_0_offset.h"],
-    segments: 1,
     by_name: 982..1146,
-    by_offset: 1146..1310,
+    by_offset: &[1146..1310],
 };
 #[cfg(feature = "mp")]
 static MP1_14_0_2_GFX12: Set = Set {
     block: Block::Mp1,
     pool: &MP_GFX12,
     headers: ["mp_14_0_2_offset.h", "mp_14_0_2_offset.h"],
-    segments: 8,
     by_name: 96..262,
-    by_offset: 262..428,
+    by_offset: &[262..262, 262..427, 427..427, 427..427, 427..427, 427..427, 427..427, 427..428],
 };
 #[cfg(feature = "mp")]
 static MP1_9_0_GFX9: Set = Set {
     block: Block::Mp1,
     pool: &MP_GFX9,
     headers: ["mp_9_0_offset.h", "mp_9_0_offset.h"],
-    segments: 1,
     by_name: 152..244,
-    by_offset: 244..336,
+    by_offset: &[244..336],
 };
 #[cfg(feature = "nbio")]
 static NBIO_2_3_GFX10: Set = Set {
     block: Block::Nbio,
     pool: &NBIO_GFX10,
     headers: ["nbio_2_3_offset.h", "nbio_2_3_offset.h"],
-    segments: 3,
     by_name: 0..30,
-    by_offset: 30..60,
+    by_offset: &[30..37, 37..37, 37..60],
 };
 #[cfg(feature = "nbio")]
 static NBIO_4_3_0_GFX11: Set = Set {
     block: Block::Nbio,
     pool: &NBIO_GFX11,
     headers: ["nbio_4_3_0_offset.h", "nbio_4_3_0_offset.h"],
-    segments: 6,
     by_name: 0..83,
-    by_offset: 83..166,
+    by_offset: &[83..92, 92..95, 95..115, 115..133, 133..133, 133..166],
 };
 #[cfg(feature = "nbio")]
 static NBIO_6_1_GFX9: Set = Set {
     block: Block::Nbio,
     pool: &NBIO_GFX9,
     headers: ["nbio_6_1_offset.h", "nbio_6_1_offset.h"],
-    segments: 3,
     by_name: 0..33,
-    by_offset: 33..66,
+    by_offset: &[33..40, 40..40, 40..66],
 };
 #[cfg(feature = "nbio")]
 static NBIO_6_3_1_GFX12: Set = Set {
     block: Block::Nbio,
     pool: &NBIO_GFX12,
     headers: ["nbif_6_3_1_offset.h", "nbif_6_3_1_offset.h"],
-    segments: 6,
     by_name: 0..102,
-    by_offset: 102..204,
+    by_offset: &[102..111, 111..114, 114..151, 151..169, 169..169, 169..204],
 };
 #[cfg(feature = "nbio")]
 static NBIO_7_0_GFX9: Set = Set {
     block: Block::Nbio,
     pool: &NBIO_GFX9,
     headers: ["nbio_7_0_offset.h", "nbio_7_0_offset.h"],
-    segments: 3,
     by_name: 66..100,
-    by_offset: 100..133,
+    by_offset: &[100..107, 107..107, 107..133],
 };
 #[cfg(feature = "nbio")]
 static NBIO_7_11_0_GFX11: Set = Set {
     block: Block::Nbio,
     pool: &NBIO_GFX11,
     headers: ["nbio_7_11_0_offset.h", "nbio_7_11_0_offset.h"],
-    segments: 6,
     by_name: 302..388,
-    by_offset: 388..474,
+    by_offset: &[388..397, 397..399, 399..419, 419..448, 448..448, 448..474],
 };
 #[cfg(feature = "nbio")]
 static NBIO_7_2_0_GFX10: Set = Set {
     block: Block::Nbio,
     pool: &NBIO_GFX10,
     headers: ["nbio_7_2_0_offset.h", "nbio_7_2_0_offset.h"],
-    segments: 6,
     by_name: 60..130,
-    by_offset: 130..200,
+    by_offset: &[130..137, 137..139, 139..163, 163..169, 169..169, 169..200],
 };
 #[cfg(feature = "nbio")]
 static NBIO_7_4_GFX9: Set = Set {
     block: Block::Nbio,
     pool: &NBIO_GFX9,
     headers: ["nbio_7_4_offset.h", "nbio_7_4_offset.h"],
-    segments: 3,
     by_name: 133..163,
-    by_offset: 163..193,
+    by_offset: &[163..170, 170..170, 170..193],
 };
 #[cfg(feature = "nbio")]
 static NBIO_7_7_0_GFX11: Set = Set {
     block: Block::Nbio,
     pool: &NBIO_GFX11,
     headers: ["nbio_7_7_0_offset.h", "nbio_7_7_0_offset.h"],
-    segments: 6,
     by_name: 166..234,
-    by_offset: 234..302,
+    by_offset: &[234..241, 241..243, 243..263, 263..271, 271..271, 271..302],
 };
 #[cfg(feature = "nbio")]
 static NBIO_7_9_0_GFX9: Set = Set {
     block: Block::Nbio,
     pool: &NBIO_GFX9,
     headers: ["nbio_7_9_0_offset.h", "nbio_7_9_0_offset.h"],
-    segments: 9,
     by_name: 193..299,
-    by_offset: 299..405,
+    by_offset: &[
+        299..308,
+        308..311,
+        311..330,
+        330..331,
+        331..331,
+        331..350,
+        350..350,
+        350..350,
+        350..405,
+    ],
 };
 #[cfg(feature = "osssys")]
 static OSSSYS_4_0_GFX9: Set = Set {
     block: Block::Osssys,
     pool: &OSSSYS_GFX9,
     headers: ["osssys_4_0_offset.h", "osssys_4_0_offset.h"],
-    segments: 1,
     by_name: 0..149,
-    by_offset: 149..298,
+    by_offset: &[149..298],
 };
 #[cfg(feature = "osssys")]
 static OSSSYS_4_2_0_GFX9: Set = Set {
     block: Block::Osssys,
     pool: &OSSSYS_GFX9,
     headers: ["osssys_4_2_0_offset.h", "osssys_4_2_0_offset.h"],
-    segments: 1,
     by_name: 298..458,
-    by_offset: 458..618,
+    by_offset: &[458..618],
 };
 #[cfg(feature = "osssys")]
 static OSSSYS_4_4_2_GFX9: Set = Set {
     block: Block::Osssys,
     pool: &OSSSYS_GFX9,
     headers: ["osssys_4_4_2_offset.h", "osssys_4_4_2_offset.h"],
-    segments: 1,
     by_name: 618..734,
-    by_offset: 734..850,
+    by_offset: &[734..850],
 };
 #[cfg(feature = "osssys")]
 static OSSSYS_5_0_0_GFX10: Set = Set {
     block: Block::Osssys,
     pool: &OSSSYS_GFX10,
     headers: ["osssys_5_0_0_offset.h", "osssys_5_0_0_offset.h"],
-    segments: 1,
     by_name: 0..162,
-    by_offset: 162..324,
+    by_offset: &[162..324],
 };
 #[cfg(feature = "osssys")]
 static OSSSYS_6_0_0_GFX11: Set = Set {
     block: Block::Osssys,
     pool: &OSSSYS_GFX11,
     headers: ["osssys_6_0_0_offset.h", "osssys_6_0_0_offset.h"],
-    segments: 1,
     by_name: 0..118,
-    by_offset: 118..236,
+    by_offset: &[118..236],
 };
 #[cfg(feature = "osssys")]
 static OSSSYS_6_1_0_GFX11: Set = Set {
     block: Block::Osssys,
     pool: &OSSSYS_GFX11,
     headers: ["osssys_6_1_0_offset.h", "osssys_6_1_0_offset.h"],
-    segments: 1,
     by_name: 236..360,
-    by_offset: 360..484,
+    by_offset: &[360..484],
 };
 #[cfg(feature = "osssys")]
 static OSSSYS_7_0_0_GFX12: Set = Set {
     block: Block::Osssys,
     pool: &OSSSYS_GFX12,
     headers: ["osssys_7_0_0_offset.h", "osssys_7_0_0_offset.h"],
-    segments: 1,
     by_name: 0..124,
-    by_offset: 124..248,
+    by_offset: &[124..248],
 };
 #[cfg(feature = "sdma")]
 static SDMA0_4_0_GFX9: Set = Set {
     block: Block::Sdma0,
     pool: &SDMA_GFX9,
     headers: ["sdma0_4_0_offset.h", "sdma0_4_0_offset.h"],
-    segments: 1,
     by_name: 0..259,
-    by_offset: 259..518,
+    by_offset: &[259..518],
 };
 #[cfg(feature = "sdma")]
 static SDMA0_4_1_GFX9: Set = Set {
     block: Block::Sdma0,
     pool: &SDMA_GFX9,
     headers: ["sdma0_4_1_offset.h", "sdma0_4_1_offset.h"],
-    segments: 1,
     by_name: 1028..1243,
-    by_offset: 1243..1458,
+    by_offset: &[1243..1458],
 };
 #[cfg(feature = "sdma")]
 static SDMA0_4_2_2_GFX9: Set = Set {
     block: Block::Sdma0,
     pool: &SDMA_GFX9,
     headers: ["sdma0_4_2_2_offset.h", "sdma0_4_2_2_offset.h"],
-    segments: 1,
     by_name: 3486..3997,
-    by_offset: 3997..4508,
+    by_offset: &[3997..4508],
 };
 #[cfg(feature = "sdma")]
 static SDMA0_4_2_GFX9: Set = Set {
     block: Block::Sdma0,
     pool: &SDMA_GFX9,
     headers: ["sdma0_4_2_offset.h", "sdma0_4_2_offset.h"],
-    segments: 1,
     by_name: 1458..1967,
-    by_offset: 1967..2476,
+    by_offset: &[1967..2476],
 };
 #[cfg(feature = "sdma")]
 static SDMA0_4_4_0_GFX9: Set = Set {
     block: Block::Sdma0,
     pool: &SDMA_GFX9,
     headers: ["sdma_4_4_0_offset.h", "sdma_4_4_0_offset.h"],
-    segments: 1,
     by_name: 5522..8111,
-    by_offset: 8111..10700,
+    by_offset: &[8111..10700],
 };
 #[cfg(feature = "sdma")]
 static SDMA0_4_4_2_GFX9: Set = Set {
     block: Block::Sdma0,
     pool: &SDMA_GFX9,
     headers: ["sdma_4_4_2_offset.h", "sdma_4_4_2_offset.h"],
-    segments: 1,
     by_name: 10700..11243,
-    by_offset: 11243..11786,
+    by_offset: &[11243..11786],
 };
 #[cfg(feature = "sdma")]
 static SDMA1_4_0_GFX9: Set = Set {
     block: Block::Sdma1,
     pool: &SDMA_GFX9,
     headers: ["sdma1_4_0_offset.h", "sdma1_4_0_offset.h"],
-    segments: 1,
     by_name: 518..773,
-    by_offset: 773..1028,
+    by_offset: &[773..1028],
 };
 #[cfg(feature = "sdma")]
 static SDMA1_4_2_2_GFX9: Set = Set {
     block: Block::Sdma1,
     pool: &SDMA_GFX9,
     headers: ["sdma1_4_2_2_offset.h", "sdma1_4_2_2_offset.h"],
-    segments: 1,
     by_name: 4508..5015,
-    by_offset: 5015..5522,
+    by_offset: &[5015..5522],
 };
 #[cfg(feature = "sdma")]
 static SDMA1_4_2_GFX9: Set = Set {
     block: Block::Sdma1,
     pool: &SDMA_GFX9,
     headers: ["sdma1_4_2_offset.h", "sdma1_4_2_offset.h"],
-    segments: 1,
     by_name: 2476..2981,
-    by_offset: 2981..3486,
+    by_offset: &[2981..3486],
 };
 
 static GFX900: &[Part] = &[
