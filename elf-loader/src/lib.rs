@@ -4,10 +4,12 @@
 
 // Loading is rare and a program's size matters, so much-used helpers are `#[inline(never)]`.
 
-#[cfg(feature = "compression")]
+#[cfg(any(feature = "arbitrary", feature = "compression"))]
 extern crate alloc;
 
 mod arguments;
+#[cfg(feature = "arbitrary")]
+mod builder;
 mod bytes;
 mod code_object;
 mod container;
@@ -26,6 +28,8 @@ mod select;
 mod symbols;
 
 pub use arguments::{ArgumentError, ArgumentValue, Slot};
+#[cfg(feature = "arbitrary")]
+pub use builder::ObjectBuilder;
 pub use code_object::CodeObject;
 pub use container::{Container, Found, for_each_object};
 pub use error::Error;

@@ -10,6 +10,7 @@ mod gcc;
 mod install;
 mod kernels;
 mod kmd;
+mod layers;
 mod libc;
 mod qemu;
 mod release_check;
@@ -39,6 +40,8 @@ enum Task {
     Kernels(kernels::Args),
     /// Holds kfd-kmd against Debian's firmware files and tinygrad's AM driver.
     Kmd,
+    /// Checks that no module of the runtime imports from a layer above it.
+    Layers,
     /// Builds LLVM's libc for the GPU into the cache, and prints its folder.
     Libc(libc::Args),
     /// Unpacks Debian 13's GCC 14 for amdgcn into the cache, and prints the folder of its commands.
@@ -61,6 +64,7 @@ fn main() -> anyhow::Result<()> {
         Task::Fuzz(args) => fuzz::run(&args),
         Task::Kernels(args) => kernels::run(&args),
         Task::Kmd => kmd::run(),
+        Task::Layers => layers::run(),
         Task::Libc(args) => libc::run(&args),
         Task::Gcc => gcc::run(),
         Task::Qemu => qemu::run(),

@@ -8,6 +8,8 @@ use kfd_abi::elf as amdgpu;
 use object::LittleEndian as Le;
 use object::elf;
 
+#[cfg(feature = "arbitrary")]
+pub(crate) use argument::HIDDEN_KINDS;
 pub use argument::{Argument, ArgumentKind, Arguments, HiddenKind};
 use msgpack::{Fault, Reader};
 use notes::Notes;

@@ -30,6 +30,7 @@ pub(crate) const CASES: &[Case] = &[
     case!(raw_pm4_packets_run),
     case!(a_raw_wait_compares_64_bits),
     case!(raw_sdma_packets_run),
+    case!(the_copy_kernel_changes_only_its_bytes),
 ];
 
 fn copies_and_fills_change_only_their_bytes<E: AnyEngine>(rig: &Rig) -> Outcome {
@@ -198,14 +199,14 @@ fn a_timestamp_follows_the_work_before_it<E: AnyEngine>(rig: &Rig) -> Outcome {
 
 fn wrong_operands_are_named(rig: &Rig) -> Outcome {
     let (mut queue, mut words) = (rig.queue::<Compute>()?, rig.gpu.zeroed::<u32>(8)?);
-    let (mut batch, signal) = (queue.batch(), rig.context.signal(0)?);
+    let mut batch = queue.batch();
     assert_refused!(queue.copy(&mut words.slice(..2)?, &words.slice(5..)?), Invalid, "3 elements");
     assert_refused!(queue.copy(&mut words.slice(..4)?, &words.slice(3..7)?), Invalid, "overlap");
     let huge: [u8; 1025] = std::array::from_fn(|index| index as u8);
     assert_refused!(queue.fill(&mut rig.gpu.alloc(1)?, huge), Invalid, "has 1025");
     let mut fixed = rig.gpu.alloc_in::<u32>(8, Memory::gtt().read_only())?;
     assert_refused!(queue.copy(&mut fixed, &words), Invalid, "read-only");
-    assert_refused!(queue.wait_signal(&signal, Condition::Equal(1 << 32)), Invalid, "32 bits");
+    assert_refused!(batch.poll(&words, 0, Condition::Equal(1 << 32)), Invalid, "32 bits");
     assert_refused!(batch.write(&mut words.cast::<u8>()?, 1, &[0; 4]), Invalid, "aligned to 4");
     assert_refused!(batch.poll(&words, 8, Condition::Equal(0)), OutOfBounds);
     assert_refused!(batch.when(&words, 8, |_| Ok(())), OutOfBounds);
@@ -285,5 +286,34 @@ fn raw_sdma_packets_run(rig: &Rig) -> Outcome {
     unsafe { batch.raw(&encoded(rig.gpu.target(), &write)?) }?;
     queue.submit(&mut batch)?;
     assert_eq!(out.to_vec()?, [1, 2, 0]);
+    Ok(())
+}
+
+/// Every alignment of either end, with launches between, whose registers the kernel replaces.
+fn the_copy_kernel_changes_only_its_bytes(rig: &Rig) -> Outcome {
+    const HALF: usize = 3 << 12;
+    let (kernels, mut queue, mut model) =
+        (rig.basics()?, rig.queue::<Compute>()?, noise(9, 2 * HALF));
+    let (bytes, steps, mut batch) =
+        (rig.gpu.upload(&model)?, rig.gpu.zeroed::<u32>(1)?, queue.batch());
+    let mut random = fastrand::Rng::with_seed(10);
+    for round in 0..32 {
+        let (to, from) =
+            (round % 16 + round % 2 * HALF, random.usize(..16) + (1 - round % 2) * HALF);
+        let len = 4096 * random.usize(1..3) + random.usize(..16);
+        batch.copy(&mut bytes.slice(to..to + len)?, &bytes.slice(from..from + len)?)?;
+        model.copy_within(from..from + len, to);
+        kernels.bump(&mut batch, &steps, 1)?;
+        if round % 4 == 3 {
+            let (to, len, pattern) =
+                (to + round, 4096 + round / 4 * 4, random.u32(..).to_le_bytes());
+            batch.fill(&mut bytes.slice(to..to + len)?.cast()?, pattern)?;
+            model[to..to + len].copy_from_slice(&pattern.repeat(len / 4));
+            queue.submit(&mut batch)?;
+            batch.clear();
+            assert!(bytes.to_vec()? == model, "round {round}");
+        }
+    }
+    assert_eq!(steps.to_vec()?, stepped(&[0], [1; 32]));
     Ok(())
 }

@@ -10,19 +10,24 @@
 
 mod arguments;
 mod batches;
+mod caches;
 mod code;
 mod commands;
 mod faults;
 mod foreign;
 mod fork;
+mod hardware;
 mod harness;
 mod injection;
 mod launches;
 mod lifetimes;
+mod lost;
 mod machines;
 mod memory;
+mod ordering;
 mod pitfalls;
 mod queues;
+mod random_order;
 mod scale;
 mod signals;
 mod wakeups;
@@ -31,18 +36,23 @@ fn main() -> std::process::ExitCode {
     harness::main(&[
         arguments::CASES,
         batches::CASES,
+        caches::CASES,
         code::CASES,
         commands::CASES,
         faults::CASES,
         foreign::CASES,
         fork::CASES,
+        hardware::CASES,
         injection::CASES,
         launches::CASES,
         lifetimes::CASES,
+        lost::CASES,
         machines::CASES,
         memory::CASES,
+        ordering::CASES,
         pitfalls::CASES,
         queues::CASES,
+        random_order::CASES,
         scale::CASES,
         signals::CASES,
         wakeups::CASES,
