@@ -15,7 +15,7 @@ const TINYGRAD: &str = "0.14.0";
 const ROCR: [&str; 5] = ["rocr-runtime=6.3.3", "libdrm", "libnuma", "libstdcxx", "elfutils"];
 
 /// The environment variables by which a client's tests find it.
-type Places = Vec<(&'static str, PathBuf)>;
+pub(crate) type Places = Vec<(&'static str, PathBuf)>;
 type Fetch = fn() -> Result<Places>;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -75,7 +75,7 @@ fn download(what: &str, command: &mut Command) -> Result<()> {
     Err(NotServed { what: what.into(), why }.into())
 }
 
-fn tinygrad() -> Result<Places> {
+pub(crate) fn tinygrad() -> Result<Places> {
     let name = format!("tinygrad-{TINYGRAD}");
     let folder = cached(&name, |folder| {
         // Only the source archive has the tests.
