@@ -160,6 +160,8 @@ impl Recording {
                 None => (edits, true),
             };
             let mut uses = Replay { retained: &mut self.retained, completes };
+            // A batch is not told when the host writes its buffers.
+            channel.acquire_all();
             channel.submit_aql(&mut uses, (before + count, command), &self.awaited, End::Fence)?;
             self.edits.commit();
             (self.sent, gathered) = (first + count, 0);

@@ -147,6 +147,11 @@ impl Channel {
         self.unusual.set(Unusual::OVERLAP, overlap);
     }
 
+    /// Makes the next submission see everyone's writes.
+    pub(crate) fn acquire_all(&mut self) {
+        self.scope = Scope::System;
+    }
+
     /// Fails if this is a forked child, or the queue has been stopped.
     pub(crate) fn check(&self) -> Result<()> {
         self.fork_word.check()?;
