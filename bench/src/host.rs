@@ -123,6 +123,12 @@ impl Rig {
                 unsafe { queue.launch(black_box(saxpy), grid, (&mut y, &x, black_box(2.0f32), N)) }
                     .map(drop)
             })?;
+            self.measure(&format!("{prefix}enqueue"), CALLS, || {
+                let grid = Grid::new(black_box(1), black_box(N));
+                // SAFETY: as above.
+                unsafe { queue.enqueue(black_box(saxpy), grid, (&mut y, &x, black_box(2.0f32), N)) }
+            })?;
+            queue.flush()?;
             let before = queue.unread_bytes()?;
             // SAFETY: as above.
             unsafe { queue.launch_prepared(&prepared, (&mut y, &x, 2.0f32, N)) }?;
@@ -163,6 +169,24 @@ impl Rig {
         })
     }
 
+    /// Batches on two queues in turn, which all write one buffer and all stay alive.
+    fn many_batches(&self) -> Result<()> {
+        let (queues, x) = ([self.gpu.compute_queue()?, self.gpu.compute_queue()?], self.buffer()?);
+        for count in [100, 1000] {
+            let (mut y, mut batches) = (self.buffer()?, Vec::new());
+            self.measure(&format!("record_{count}_batches"), count, || {
+                let mut batch = queues[batches.len() % 2].batch();
+                // SAFETY: SAXPY touches `N` elements of each buffer.
+                unsafe {
+                    batch.launch(&self.saxpy, Grid::covering(N, 256), (&mut y, &x, 1.0f32, N))
+                }?;
+                batches.push(batch);
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+
     /// As an inference engine makes one token.
     fn updated_replay(&self) -> Result<()> {
         let mut buffers = (0..600).map(|_| self.buffer()).collect::<kfd::Result<Vec<_>>>()?;
@@ -195,6 +219,7 @@ pub(crate) fn submissions(under_callgrind: bool) -> Result<()> {
     Rig::on(Target::GFX1030, SAXPY_GFX1030, under_callgrind)?.launches("gfx1030_")?;
     rig.batches()?;
     rig.updated_replay()?;
+    rig.many_batches()?;
     rig.measure("small_buffer", CALLS, || rig.buffer().map(drop))?;
     let context = rig.gpu.context();
     rig.measure("signal", CALLS, || context.signal(0).map(drop))

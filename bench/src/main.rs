@@ -3,6 +3,7 @@
 //! With the argument `instructions`, only the host's workloads run, and each prints `KEY CALLS`
 //! for the count that callgrind dumps after [`meter::measured`].
 
+mod flushes;
 mod host;
 mod meter;
 mod simulator;
@@ -15,6 +16,7 @@ fn main() -> anyhow::Result<()> {
         host::start_up()?;
         host::waiting()?;
         simulator::all()?;
+        flushes::all()?;
     }
     host::submissions(under_callgrind)
 }

@@ -72,6 +72,12 @@ impl Programs {
         self.usual.scratch_need(device, shape, private_bytes)
     }
 
+    /// The length of every launch, with its setup.
+    #[inline(always)]
+    pub(crate) fn launch_dwords(&self) -> usize {
+        self.usual.setup_dwords() + self.repeat_dwords()
+    }
+
     /// The length of every launch, without its setup.
     #[inline(always)]
     pub(crate) fn repeat_dwords(&self) -> usize {
@@ -126,12 +132,6 @@ impl<'a> Launch<'a> {
             scratch: &ScratchLayout::NONE,
             private_bytes: 0,
         }
-    }
-
-    /// Its length, with its setup.
-    #[inline(always)]
-    pub(crate) fn dwords(&self) -> usize {
-        self.programs.usual.setup_dwords() + self.programs.repeat_dwords()
     }
 
     /// Appends it. Without `setup`, it relies on the registers of the launch before it.

@@ -19,7 +19,7 @@ use crate::code::packer::{Packed, pack};
 use crate::code::plan::Plan;
 use crate::engine::Encoder;
 use crate::engine::aql::Work;
-use crate::engine::launch::{Launch, ScratchLayout};
+use crate::engine::launch::ScratchLayout;
 use crate::error::{Result, error};
 use crate::lock::Mutex;
 use crate::memory::allocator::GpuAllocator;
@@ -112,12 +112,19 @@ impl QueueState {
         let slot = self.channel.take_slot(kernel.slot_bytes)?;
         // SAFETY: the slot has the kernel's `slot_bytes`, and is this launch's alone.
         let packed = unsafe { pack(kernel, arguments, slot, &mut ()) }?;
-        let mut uses = LaunchUses(kernel, arguments);
-        if plan.plain_key != self.plain_key || packed.lds != 0 {
-            return self.launch_any((kernel, plan, packed), &|visit| uses.each(visit), end);
+        let (uses, dwords) = (LaunchUses(kernel, arguments), kernel.programs.launch_dwords());
+        if plan.plain_key != self.plain_key
+            || packed.lds != 0
+            || !self.channel.is_usual(&uses, dwords)
+        {
+            let uses =
+                &|visit: &mut dyn FnMut(&Region, Access)| LaunchUses(kernel, arguments).each(visit);
+            return self.launch_any((kernel, plan, packed), uses, end);
         }
+        let mut submission = self.channel.prepare_usual(&uses, dwords);
         // SAFETY: as above.
-        dispatch(&mut self.channel, &unsafe { launch::plain(kernel, plan, slot) }, &mut uses, end)
+        unsafe { launch::plain(kernel, plan, slot) }.write_pm4(&mut submission.body(), true)?;
+        Ok(submission.commit(end))
     }
 
     #[inline(never)]
@@ -148,7 +155,9 @@ impl QueueState {
             uses(visit);
             scratch.into_iter().for_each(|scratch| visit(scratch, Access::Read));
         };
-        let value = dispatch(&mut self.channel, &checked.launch(), &mut uses, end)?;
+        let mut submission = self.channel.prepare(&mut uses, asked.0.programs.launch_dwords())?;
+        checked.launch().write_pm4(&mut submission.body(), true)?;
+        let value = submission.commit(end);
         if scratch.is_some() {
             self.scratch_layout = checked.scratch;
         }
@@ -170,16 +179,4 @@ impl QueueState {
         self.shared.prefers_aql.store(prefers_aql, Relaxed);
         Ok(())
     }
-}
-
-#[inline(always)]
-fn dispatch(
-    channel: &mut Channel,
-    launch: &Launch<'_>,
-    uses: &mut impl Regions,
-    end: End,
-) -> Result<u64> {
-    let mut submission = channel.prepare(uses, launch.dwords())?;
-    launch.write_pm4(&mut submission.body(), true)?;
-    Ok(submission.commit(end))
 }

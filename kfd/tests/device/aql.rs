@@ -85,8 +85,8 @@ fn a_trap_through_pm4_stops_the_whole_queue(rig: &Rig) -> Outcome {
     queue.submit(&mut batch)?;
     let later = kernels.nothing(&mut queue, Grid::new(1, 1))?;
     go.store(1)?;
-    assert_refused!(later.wait(), Fault, "aborts");
-    assert_refused!(kernels.nothing(&mut queue, Grid::new(1, 1)), Fault, "aborts");
+    assert_refused!(later.wait(), Fault, "abort");
+    assert_refused!(kernels.nothing(&mut queue, Grid::new(1, 1)), Fault, "abort");
     Ok(())
 }
 

@@ -103,7 +103,7 @@ fn a_trap_spoils_what_a_run_writes(rig: &Rig) -> Outcome {
     kernels.trap(&mut Enqueue(&mut queue), "aborts", &mut rig.gpu.alloc(1)?)?;
     let fence = queue.flush()?;
     gate.open()?;
-    assert_refused!(fence.wait(), Fault, "aborts");
-    assert_refused!(data.to_vec(), Fault, "aborts");
+    assert_refused!(fence.wait(), Fault, "abort");
+    assert_refused!(data.to_vec(), Fault, "abort");
     Ok(())
 }

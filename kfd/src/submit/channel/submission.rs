@@ -44,6 +44,27 @@ impl Channel {
         (self.port.ring.dwords() / 2).saturating_sub(overhead).max(MAX_COMMAND_DWORDS)
     }
 
+    /// Whether a submission with a body of `dwords` needs nothing but the PM4 frame.
+    #[inline(always)]
+    pub(crate) fn is_usual(&self, uses: &impl Uses, dwords: usize) -> bool {
+        uses.are_checked(&self.user)
+            && self.unusual.is_empty()
+            && self.port.ring.has_room(dwords + Frame::DWORDS)
+    }
+
+    /// [`Self::prepare`], for a submission that [is usual](Self::is_usual).
+    #[inline(always)]
+    pub(crate) fn prepare_usual<'a, U: Uses>(
+        &'a mut self,
+        uses: &'a U,
+        dwords: usize,
+    ) -> Submission<'a, U> {
+        let space = self.port.ring.space(dwords + Frame::DWORDS);
+        // SAFETY: the space has room for the frame.
+        let body = unsafe { self.port.frame.open(space.as_mut_ptr(), self.scope) };
+        Submission { channel: self, uses, body, dwords, were_checked: true, is_usual: true }
+    }
+
     /// Does all that can block or fail before a submission with a body of `dwords`, at most
     /// [`Self::max_body`]. The port is not AQL.
     #[inline(always)]
@@ -52,18 +73,12 @@ impl Channel {
         uses: &'a mut U,
         dwords: usize,
     ) -> Result<Submission<'a, U>> {
-        let (were_checked, port) = (uses.are_checked(&self.user), &mut self.port);
-        let is_usual =
-            were_checked && self.unusual.is_empty() && port.ring.has_room(dwords + Frame::DWORDS);
-        let body = if is_usual {
-            // SAFETY: the space has room for the frame.
-            unsafe {
-                port.frame.open(port.ring.space(dwords + Frame::DWORDS).as_mut_ptr(), self.scope)
-            }
-        } else {
-            self.prepare_any((!were_checked).then_some(uses), dwords)?
-        };
-        Ok(Submission { channel: self, uses, body, dwords, were_checked, is_usual })
+        if self.is_usual(uses, dwords) {
+            return Ok(self.prepare_usual(uses, dwords));
+        }
+        let were_checked = uses.are_checked(&self.user);
+        let body = self.prepare_any((!were_checked).then_some(uses), dwords)?;
+        Ok(Submission { channel: self, uses, body, dwords, were_checked, is_usual: false })
     }
 
     /// Returns where the body goes.
