@@ -128,3 +128,10 @@ pub unsafe extern "C" fn kfd_buffer_read(
         Ok(part.read(0, unsafe { output(data.cast(), size, "data") }?)?)
     })
 }
+
+/// Accepts whatever a fault has left in the buffer. Until this call, or until those bytes are
+/// overwritten, whatever reads them fails with that fault.
+#[unsafe(no_mangle)]
+pub extern "C" fn kfd_buffer_clear_fault(buffer: kfd_buffer) -> kfd_status {
+    guard(|| Ok(buffer.get()?.clear_fault()?))
+}

@@ -127,6 +127,20 @@ fn a_fault_makes_the_descriptor_readable_and_is_explained() {
 }
 
 #[test]
+fn a_buffer_that_a_fault_has_spoilt_is_read_only_once_that_is_cleared() {
+    let bench = Bench::new();
+    let mut list = bench.arguments();
+    list[0] = argument(KFD_ARGUMENT_WRITE, bench.x.id);
+    list[1] = argument(KFD_ARGUMENT_ADDRESS, 0xdead000);
+    ok(bench.launch(&list, None));
+    let mut first = 0.0f32;
+    let read = unsafe { kfd_buffer_read(bench.x, 0, (&raw mut first).cast(), 4) };
+    fails(read, KFD_ERROR_FAULT, "dead000");
+    ok(kfd_buffer_clear_fault(bench.x));
+    assert_eq!(download(bench.x), [1.0, 2.0, 3.0]);
+}
+
+#[test]
 fn a_device_describes_itself_and_cuts_text_to_fit() {
     let bench = Bench::new();
     assert_eq!(bench.text(KFD_DEVICE_TARGET), "gfx1030");
