@@ -175,8 +175,8 @@ fn edits_that_timed_out_do_not_undo_later_ones(rig: &Rig) -> Outcome {
     let (mut batch, data) = (queue.batch(), rig.gpu.zeroed::<u32>(1)?);
     let ids =
         (0..300).map(|_| kernels.bump(&mut batch, &data, 0)).collect::<Result<Vec<_>, _>>()?;
-    // SAFETY: the kernel's third argument does not decide what it touches.
     let set_all = |batch: &mut kfd::Batch, add: u32| {
+        // SAFETY: the kernel's third argument does not decide what it touches.
         ids.iter().try_for_each(|&id| unsafe { batch.set_argument(id, 2, add) })
     };
     let go = rig.context.signal(0)?;
