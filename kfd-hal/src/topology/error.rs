@@ -49,7 +49,9 @@ impl fmt::Display for TopologyError {
             Problem::Os(Errno::EPERM) => f.write_str("a device cgroup hides this GPU (EPERM)"),
             Problem::Os(errno) => errno.fmt(f),
             Problem::Parse(error) => error.fmt(f),
-            Problem::Blank => f.write_str("it is empty, as a copy is if a cgroup hid this GPU"),
+            Problem::Blank => f.write_str(
+                "it has no known property, like a copy made where a cgroup hides this GPU",
+            ),
             Problem::NotANumber => f.write_str("it should hold one decimal number of 32 bits"),
             Problem::KeepsChanging => f.write_str("GPUs keep coming and going; try again"),
         }
