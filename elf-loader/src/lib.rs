@@ -6,6 +6,9 @@
 
 extern crate alloc;
 
+#[cfg(feature = "arbitrary")]
+extern crate std;
+
 mod arguments;
 #[cfg(feature = "arbitrary")]
 mod builder;

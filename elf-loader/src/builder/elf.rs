@@ -1,7 +1,7 @@
 //! Lays a code object out as an ELF file. Every address equals its offset in the file.
 
-use alloc::collections::BTreeMap;
-use alloc::vec::Vec;
+use std::collections::BTreeMap;
+use std::vec::Vec;
 
 use kfd_abi::{Target, elf as amdgpu};
 use object::write::elf::{

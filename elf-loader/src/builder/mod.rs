@@ -3,9 +3,9 @@
 mod elf;
 mod random;
 
-use alloc::string::String;
-use alloc::vec::Vec;
-use alloc::{format, vec};
+use std::string::String;
+use std::vec::Vec;
+use std::{format, vec};
 
 use kfd_abi::{KernelDescriptor, Target};
 use rmpv::Value;

@@ -1,8 +1,8 @@
 //! Arbitrary code objects.
 
-use alloc::format;
-use alloc::string::String;
-use alloc::vec::Vec;
+use std::format;
+use std::string::String;
+use std::vec::Vec;
 
 use arbitrary::{Result, Unstructured};
 use kfd_abi::{ArbitraryFor, KernelDescriptor, Target};
