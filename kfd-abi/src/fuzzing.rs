@@ -63,8 +63,9 @@ impl ArbitraryFor<'_> for KernelDescriptor {
             .with_enable_sgpr_workgroup_id_z(u.arbitrary()?);
         let rsrc2 = fits(rsrc2.with_enable_vgpr_workitem_id(u.int_in_range(0..=2)?))?;
         let rsrc2 = fits(rsrc2.with_gfx6_gfx120_user_sgpr_count(user_sgprs + preloaded))?;
+        let most_lds = LDS_BYTES - LDS_BYTES % gpu.lds_unit_bytes;
         Ok(Self {
-            group_segment_fixed_size: u.int_in_range(0..=LDS_BYTES)? >> u.int_in_range(0..=17)?,
+            group_segment_fixed_size: u.int_in_range(0..=most_lds)? >> u.int_in_range(0..=17)?,
             private_segment_fixed_size: private_bytes,
             kernarg_size: 4 * kernarg_dwords,
             kernel_code_entry_byte_offset: 256 * u.int_in_range(1..=256)?,

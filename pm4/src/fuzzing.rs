@@ -43,7 +43,8 @@ impl ArbitraryFor<'_> for Stream {
 /// also keeps to those of a kernel.
 impl Arbitrary<'_> for LaunchShape {
     fn arbitrary(u: &mut Unstructured<'_>) -> Result<Self> {
-        shape_within(dispatch::Limits::default(), u)
+        // LDS comes in units that need not divide 64 KiB.
+        shape_within(dispatch::Limits { lds_bytes: 60 << 10, ..Default::default() }, u)
     }
 }
 

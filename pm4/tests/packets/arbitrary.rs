@@ -95,6 +95,20 @@ fn every_descriptor_makes_a_program_that_takes_every_one_of_its_shapes() {
     }
 }
 
+/// gfx950 allocates LDS in units of 1,280 bytes, of which 64 KiB hold 51.
+#[test]
+fn a_descriptor_never_asks_for_the_lds_that_whole_units_cannot_give() {
+    let lds = |at: usize| {
+        let mut input = [0; 40];
+        input[at..][..3].copy_from_slice(&[0, 0xff, 0xf0]);
+        let descriptor =
+            KernelDescriptor::arbitrary_for(Target::GFX950, &mut Unstructured::new(&input));
+        descriptor.unwrap().group_segment_fixed_size
+    };
+    let largest = (0..37).map(lds).max().unwrap();
+    assert!((1..=51 * 1280).contains(&largest), "{largest}");
+}
+
 #[test]
 fn the_same_bytes_give_the_same_value_at_any_alignment() {
     fn assert_same<T: Arbitrary<'static> + PartialEq + Debug>() {
