@@ -1,11 +1,11 @@
-//! The runtime's own lock and wake-up counts, in every interleaving and under weak memory.
+//! The runtime's own lock and wake-up counts, with up to three preemptions and under weak memory.
 //!
 //! Sleeps here have no time-out, so loom reports a lost wake-up as a deadlock.
 
 #[expect(dead_code, reason = "the models need only part of it")]
 #[path = "../src/lock.rs"]
 mod lock;
-#[path = "../src/sync/wakeup.rs"]
+#[path = "../src/driver/wakeup.rs"]
 mod wakeup;
 
 mod primitives {
@@ -16,6 +16,17 @@ mod primitives {
     pub(crate) trait Os {
         fn futex_wait(&self, word: &AtomicU32, expected: u32, timeout: Option<()>);
         fn futex_wake(&self, word: &AtomicU32, count: u32);
+    }
+}
+
+/// Loom's threads share one real thread, and so its list of held ranks.
+mod rank {
+    #[derive(Clone, Copy)]
+    pub(crate) struct Rank;
+
+    impl Rank {
+        pub(crate) fn enter(self) {}
+        pub(crate) fn leave(self) {}
     }
 }
 
@@ -75,7 +86,7 @@ impl Counter {
         *age
     }
 
-    /// The steps of `Process::wait`.
+    /// The steps of `Waiter::wait`.
     fn wait_for(&self, least: u64) {
         self.sleepers.add();
         loop {
@@ -87,11 +98,23 @@ impl Counter {
         }
     }
 
-    fn add_on_host(&self) {
+    /// A PM4 submission closes in the same steps: the fence, a wait for a later write, the condition.
+    fn add_and_wake_sleepers(&self) {
         self.value.fetch_add(1, Release);
         if self.sleepers.any() {
             self.set_event();
         }
+    }
+
+    /// The host has opened the gate, so the condition comes first, and the next submission's
+    /// wake-up last.
+    fn add_in_an_overlapped_frame(&self) {
+        let wakes = self.sleepers.any();
+        self.value.fetch_add(1, Release);
+        if wakes {
+            self.set_event();
+        }
+        self.set_event();
     }
 
     fn add_on_gpu(&self) {
@@ -102,7 +125,7 @@ impl Counter {
 
 #[test]
 fn the_host_skips_the_event_only_if_nobody_will_sleep() {
-    explore::<Counter>(&[|it| it.wait_for(1), |it| it.wait_for(1), Counter::add_on_host]);
+    explore::<Counter>(&[|it| it.wait_for(1), |it| it.wait_for(1), Counter::add_and_wake_sleepers]);
 }
 
 #[test]
@@ -113,16 +136,31 @@ fn a_waiter_is_not_hurt_by_the_age_that_another_saw() {
 }
 
 #[test]
+fn a_gpu_skips_the_interrupt_only_if_nobody_will_sleep() {
+    fn submissions(it: &Counter) {
+        it.add_in_an_overlapped_frame();
+        it.add_and_wake_sleepers();
+    }
+    explore::<Counter>(&[|it| (1..=2).for_each(|value| it.wait_for(value)), submissions]);
+}
+
+#[test]
 fn the_host_and_a_gpu_may_add_at_once() {
-    explore::<Counter>(&[|it| it.wait_for(2), Counter::add_on_host, Counter::add_on_gpu]);
+    explore::<Counter>(&[|it| it.wait_for(2), Counter::add_and_wake_sleepers, Counter::add_on_gpu]);
 }
 
 /// A lock, and the futex on which it sleeps.
-#[derive(Default)]
 struct Locked {
     queue: Mutex<()>,
     woken: Condvar,
     lock: lock::Mutex<UnsafeCell<u32>>,
+}
+
+impl Default for Locked {
+    fn default() -> Self {
+        let lock = lock::Mutex::new(rank::Rank, UnsafeCell::new(0));
+        Self { queue: Mutex::new(()), woken: Condvar::new(), lock }
+    }
 }
 
 impl Os for Locked {

@@ -7,9 +7,11 @@ mod cpu_mappings;
 mod drm;
 mod events;
 mod files;
+mod handlers;
 mod ioctl;
 mod queue_buffers;
 mod queues;
+mod sdma_slots;
 mod setup;
 mod svm;
 
@@ -17,7 +19,9 @@ pub(crate) use cpu_mappings::{CpuMappings, mmap, munmap, unmapping};
 pub(crate) use drm::drm_ioctl;
 pub(crate) use events::Events;
 pub(crate) use files::{File, Files, is_inherited};
+pub(crate) use handlers::Handlers;
 pub(crate) use ioctl::{ioctl_name, kfd_ioctl};
+pub(crate) use setup::LAST_ADDRESS;
 pub(crate) use svm::Svm;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -75,7 +79,7 @@ impl Refusal {
         let mut report =
             Report::new(self.cause, format!("{call} gives {}: {}", self.errno, self.why));
         report.errno = Some(self.errno);
-        machine.record(&report);
+        machine.reports.record(&report);
         self.errno
     }
 }
@@ -118,6 +122,7 @@ impl<T> Numbered<T> {
 struct ProcessDevice {
     /// The render node's open file that `ACQUIRE_VM` was given.
     vm: Option<files::FileId>,
+    has_memory_policy: bool,
     buffers: Numbered<buffers::Buffer>,
 }
 

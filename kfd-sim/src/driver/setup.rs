@@ -13,9 +13,11 @@ use crate::machine::Machine;
 use crate::memory::user;
 use crate::sync::lock;
 
-/// The lowest and the highest GPU address that a process may use.
+/// The lowest GPU address that a process may use.
 pub(super) const FIRST_ADDRESS: u64 = 0x1_0000;
-pub(super) const LAST_ADDRESS: u64 = (1 << 47) - 1;
+
+/// The highest address of the lower half, on the host and on a GPU.
+pub(crate) const LAST_ADDRESS: u64 = (1 << 47) - 1;
 
 pub(super) fn version(machine: &Machine, args: &mut kfd_ioctl_get_version_args) -> Outcome {
     args.major_version = KFD_IOCTL_MAJOR_VERSION;
@@ -57,8 +59,11 @@ pub(super) fn set_memory_policy(
             matches!(policy, KFD_IOC_CACHE_POLICY_COHERENT | KFD_IOC_CACHE_POLICY_NONCOHERENT);
         require!(is_known, EINVAL, "there is no cache policy {policy}");
     }
-    // From GFX9 on, the policies have no effect.
-    lock(&machine.process).bind(machine, args.gpu_id, Errno::ESRCH).map(drop)
+    // From GFX9 on the policies are ignored, but GFX10 needs the call itself.
+    let mut process = lock(&machine.process);
+    let gpu = process.bind(machine, args.gpu_id, Errno::ESRCH)?.node.index;
+    process.devices[gpu].has_memory_policy = true;
+    Ok(())
 }
 
 pub(super) fn clock_counters(
@@ -69,7 +74,7 @@ pub(super) fn clock_counters(
         let time = clock_gettime(clock);
         time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
     };
-    args.gpu_clock_counter = device_by_id(machine, args.gpu_id).map_or(0, |_| machine.gpu_clock());
+    args.gpu_clock_counter = device_by_id(machine, args.gpu_id).map_or(0, |_| machine.gpus.clock());
     args.cpu_clock_counter = nanoseconds(ClockId::MonotonicRaw);
     args.system_clock_counter = nanoseconds(ClockId::Boottime);
     args.system_clock_freq = 1_000_000_000;
@@ -84,7 +89,7 @@ fn all_apertures(machine: &Machine) -> Vec<kfd_process_device_apertures> {
         scratch_base: 2 << 48,
         scratch_limit: 2 << 48 | 0xffff_ffff,
         gpuvm_base: FIRST_ADDRESS,
-        gpuvm_limit: LAST_ADDRESS,
+        gpuvm_limit: machine.options().address_end() - 1,
         gpu_id,
         pad: 0,
     };
@@ -107,7 +112,7 @@ pub(super) fn apertures(
     args: &mut kfd_ioctl_get_process_apertures_new_args,
 ) -> Outcome {
     let mut all = all_apertures(machine);
-    let (wanted, nodes) = (args.num_of_nodes as usize, machine.devices.len() + 1);
+    let (wanted, nodes) = (args.num_of_nodes as usize, machine.gpus.devices.len() + 1);
     if wanted == 0 {
         args.num_of_nodes = all.len() as u32;
         return Ok(());
@@ -148,7 +153,7 @@ pub(super) fn set_xnack_mode(
     require!(!machine.options().lacks_svm, EPERM, "the kernel was built without SVM");
     let process = lock(&machine.process);
     if args.xnack_enabled < 0 {
-        args.xnack_enabled = machine.xnack.load(SeqCst).into();
+        args.xnack_enabled = machine.host.xnack.load(SeqCst).into();
         return Ok(());
     }
     require!(
@@ -165,7 +170,7 @@ pub(super) fn set_xnack_mode(
             node.target
         );
     }
-    machine.xnack.store(enable, SeqCst);
+    machine.host.xnack.store(enable, SeqCst);
     Ok(())
 }
 
@@ -176,13 +181,13 @@ pub(super) fn runtime_enable(
     let process = lock(&machine.process);
     let enable = args.mode_mask & KFD_RUNTIME_ENABLE_MODE_ENABLE_MASK != 0;
     if enable {
-        require!(!machine.runtime_enabled.load(SeqCst), EBUSY, "a runtime is already enabled");
+        require!(!machine.host.runtime_enabled.load(SeqCst), EBUSY, "a runtime is already enabled");
         require!(
             process.queue_count() == 0,
             EEXIST,
             "the runtime must be enabled before the first queue"
         );
     }
-    machine.runtime_enabled.store(enable, SeqCst);
+    machine.host.runtime_enabled.store(enable, SeqCst);
     Ok(())
 }

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::Gpus;
 use super::watch::{Hazards, Watch};
-use super::{Device, Step};
-use crate::hazards::{Work, Writes};
-use crate::machine::Machine;
+use super::{Device, Queue, Step};
+use crate::hazards::{Work, Writes, Xccs};
 use crate::memory::{Mapping, PAGE};
 use crate::{Cause, Report};
 
@@ -30,7 +30,7 @@ pub(super) enum Route {
     SdmaSignal,
     /// A flag that is coherent with the host, and that L2 hears of.
     SystemSignal,
-    /// Scratch, ring pointers and the model's own lookups, which have no hazards.
+    /// Scratch, ring pointers, AQL's signals and the model's own lookups, which have no hazards.
     Unwatched,
 }
 
@@ -55,14 +55,8 @@ struct Translations {
 
 impl Translations {
     #[inline(always)]
-    fn find(
-        &mut self,
-        machine: &Machine,
-        device: &Device,
-        address: u64,
-        verb: &str,
-    ) -> Step<&Mapping> {
-        let unmappings = machine.unmappings.load(Relaxed);
+    fn find(&mut self, gpus: &Gpus, device: &Device, address: u64, verb: &str) -> Step<&Mapping> {
+        let unmappings = gpus.unmappings.load(Relaxed);
         if unmappings != self.unmappings {
             self.forget(unmappings);
         }
@@ -77,7 +71,7 @@ impl Translations {
         }
         match entry {
             Some(mapping) => Ok(mapping),
-            None => Ok(entry.insert(walk(machine, device, address, verb)?)),
+            None => Ok(entry.insert(walk(gpus, device, address, verb)?)),
         }
     }
 
@@ -88,11 +82,19 @@ impl Translations {
 }
 
 #[cold]
-fn walk(machine: &Machine, device: &Device, address: u64, verb: &str) -> Step<Arc<Mapping>> {
-    let found = device
-        .page_table
-        .find(address)
-        .or_else(|| machine.svm.translate(machine, &device.node, address));
+fn walk(gpus: &Gpus, device: &Device, address: u64, verb: &str) -> Step<Arc<Mapping>> {
+    let end = gpus.options().address_end();
+    let found = match gpus.translate(device, address) {
+        Some(_) if address >= end => {
+            let message = format!(
+                "{verb} memory above the GPU's last address, {:#x}; the driver maps it, so check against gpuvm_limit",
+                end - 1
+            );
+            return Err(fault(Cause::PageFault, address, message));
+        }
+        Some(whole) if whole.end > end => Some(Arc::new(Mapping { end, ..Mapping::clone(&whole) })),
+        found => found,
+    };
     found.ok_or_else(|| match device.page_table.former_range(address) {
         Some(range) => fault(
             Cause::UseAfterUnmap,
@@ -122,23 +124,26 @@ fn user_memory_gone(address: u64) -> Box<Report> {
 
 /// It lasts for one turn, so that it keeps no freed memory alive.
 pub(super) struct Port<'m> {
-    pub(super) machine: &'m Machine,
+    pub(super) gpus: &'m Gpus,
     pub(super) device: &'m Device,
     translations: Translations,
     watch: Watch<'m>,
 }
 
 impl<'m> Port<'m> {
-    pub(super) fn new(machine: &'m Machine, device: &'m Device) -> Self {
+    pub(super) fn new(gpus: &'m Gpus, queue: &Queue) -> Self {
+        let device = &gpus.devices[queue.gpu];
         let watch = Watch {
-            machine,
+            gpus,
             device,
             id: 0,
+            xccs: queue.xccs(),
+            is_aql: queue.is_aql(),
             work: None,
             writes: Writes::default(),
             hazards: Vec::new(),
         };
-        Self { machine, device, translations: Translations::default(), watch }
+        Self { gpus, device, translations: Translations::default(), watch }
     }
 
     /// Says whose accesses follow: `work`'s, or those of some packet that moves no data.
@@ -146,6 +151,15 @@ impl<'m> Port<'m> {
         self.publish_writes();
         self.watch.id = work.map_or_else(|| self.device.races.tick(), |work| work.began);
         self.watch.work = work.cloned();
+    }
+
+    /// Says through whose caches the accesses that follow go.
+    pub(super) fn act_on(&mut self, xccs: Xccs) {
+        self.watch.xccs = xccs;
+    }
+
+    pub(super) fn xccs(&self) -> Xccs {
+        self.watch.xccs
     }
 
     /// Hands the GPU the list of what this port has left in L2.
@@ -167,9 +181,9 @@ impl<'m> Port<'m> {
         &mut self.watch.hazards
     }
 
-    /// Where the mapping that holds `address` starts.
-    pub(super) fn mapping_start(&mut self, address: u64) -> Step<u64> {
-        Ok(self.translations.find(self.machine, self.device, address, "a read of")?.start)
+    /// The mapping that holds `address`. `verb` names the access, for the fault if there is none.
+    pub(super) fn mapping(&mut self, address: u64, verb: &str) -> Step<&Mapping> {
+        self.translations.find(self.gpus, self.device, address, verb)
     }
 
     #[inline(never)]
@@ -187,7 +201,7 @@ impl<'m> Port<'m> {
     ) -> Step {
         while !bytes.is_empty() {
             let verb = if route == Route::Fetch { "a fetch from" } else { "a read of" };
-            let mapping = self.translations.find(self.machine, self.device, address, verb)?;
+            let mapping = self.translations.find(self.gpus, self.device, address, verb)?;
             if route == Route::Fetch && !mapping.executable {
                 return Err(fault(
                     Cause::NotExecutable,
@@ -211,7 +225,7 @@ impl<'m> Port<'m> {
     pub(super) fn write(&mut self, route: Route, mut address: u64, mut bytes: &[u8]) -> Step {
         while !bytes.is_empty() {
             let mapping = writable(
-                self.translations.find(self.machine, self.device, address, "a write to")?,
+                self.translations.find(self.gpus, self.device, address, "a write to")?,
                 address,
             )?;
             let (run, rest) = bytes.split_at(run_length(mapping, address, bytes.len()));
@@ -234,12 +248,16 @@ impl<'m> Port<'m> {
         new: &dyn Fn(u64) -> u64,
     ) -> Step<u64> {
         let mapping = writable(
-            self.translations.find(self.machine, self.device, address, "an atomic on")?,
+            self.translations.find(self.gpus, self.device, address, "an atomic on")?,
             address,
         )?;
         // On memory that it caches, L2 does the atomic itself.
         let crosses_pcie = mapping.across_pcie && (!mapping.cached || route != Route::Signal);
-        if crosses_pcie && !(pcie_has_it && self.device.node.pcie_atomics) {
+        // Firmware changes its signals even where the link has no atomics (`no_atomic_fw_version`).
+        if crosses_pcie
+            && route != Route::Unwatched
+            && !(pcie_has_it && self.device.node.pcie_atomics)
+        {
             let message = match self.device.node.pcie_atomics {
                 true => {
                     "PCIe carries only integer add, swap and compare-and-swap, so this atomic is lost"

@@ -6,43 +6,60 @@
 //! | `sim:TARGET` | the same, every case on that one target |
 //! | a number | that real GPU, one case at a time |
 //!
+//! With `KFD_AQL` set, compute queues take AQL. Without `KFD_DEVICE`, each case also runs that way
+//! on its last target.
+//!
 //! A case that needs what its GPU lacks is shown as ignored.
 
+mod aql;
 mod arguments;
 mod batches;
+mod caches;
 mod code;
 mod commands;
 mod faults;
 mod foreign;
 mod fork;
+mod hardware;
 mod harness;
 mod injection;
 mod launches;
 mod lifetimes;
+mod lost;
 mod machines;
 mod memory;
+mod ordering;
 mod pitfalls;
 mod queues;
+mod random_order;
+mod runs;
 mod scale;
 mod signals;
 mod wakeups;
 
 fn main() -> std::process::ExitCode {
     harness::main(&[
+        aql::CASES,
         arguments::CASES,
         batches::CASES,
+        caches::CASES,
         code::CASES,
         commands::CASES,
         faults::CASES,
         foreign::CASES,
         fork::CASES,
+        hardware::CASES,
         injection::CASES,
         launches::CASES,
         lifetimes::CASES,
+        lost::CASES,
         machines::CASES,
         memory::CASES,
+        ordering::CASES,
         pitfalls::CASES,
         queues::CASES,
+        random_order::CASES,
+        runs::CASES,
         scale::CASES,
         signals::CASES,
         wakeups::CASES,

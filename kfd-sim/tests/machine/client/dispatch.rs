@@ -47,8 +47,8 @@ impl Program {
         // Descriptors precede the code, and each says how far off its entry is.
         let leads_there =
             |&address: &u64| address.wrapping_add_signed(peek::<i64>(address + 16)) == entry;
-        let descriptor: KernelDescriptor =
-            peek((self.image.address..entry).step_by(64).find(leads_there).unwrap());
+        let address = (self.image.address..entry).step_by(64).find(leads_there).unwrap();
+        let descriptor: KernelDescriptor = peek(address);
         let arguments = client.buffer(4096, UNCACHED);
         arguments.write([lo(out), hi(out), lo(input), hi(input), value]);
 
@@ -102,7 +102,8 @@ impl Program {
             _ => Some((Launch::RSRC3, descriptor.compute_pgm_rsrc3)),
         });
         registers.extend((Launch::USER_DATA..).zip(user_data));
-        Launch { registers, groups: 1, initiator: 1 | u32::from(has(10)) << 15, arguments }
+        let initiator = 1 | u32::from(has(10)) << 15;
+        Launch { registers, groups: 1, initiator, arguments, descriptor: address }
     }
 }
 
@@ -112,6 +113,7 @@ pub(crate) struct Launch {
     pub(crate) groups: u32,
     pub(crate) initiator: u32,
     pub(crate) arguments: Buffer,
+    pub(crate) descriptor: u64,
 }
 
 impl Launch {
@@ -121,6 +123,7 @@ impl Launch {
     pub(crate) const SCRATCH_BASE: u32 = 0x2e10;
     pub(crate) const RSRC1: u32 = 0x2e12;
     pub(crate) const RSRC2: u32 = 0x2e13;
+    pub(crate) const RESOURCE_LIMITS: u32 = 0x2e15;
     pub(crate) const TMPRING_SIZE: u32 = 0x2e18;
     pub(crate) const RSRC3: u32 = 0x2e28;
     pub(crate) const RSRC3_GFX90A: u32 = 0x2e2d;

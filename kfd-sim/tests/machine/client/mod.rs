@@ -3,6 +3,7 @@
 //! Every `unsafe` block here and in the tests rests on the same things: ioctls get their own
 //! structs, and memory is accessed volatilely, within mappings that last as long as the machine.
 
+pub(crate) mod aql;
 mod dispatch;
 pub(crate) mod packets;
 
@@ -26,6 +27,7 @@ pub(crate) const UNCACHED: u32 =
     CACHED | KFD_IOC_ALLOC_MEM_FLAGS_COHERENT | KFD_IOC_ALLOC_MEM_FLAGS_UNCACHED;
 pub(crate) const VRAM: u32 = KFD_IOC_ALLOC_MEM_FLAGS_VRAM | USABLE;
 pub(crate) const PUBLIC_VRAM: u32 = VRAM | KFD_IOC_ALLOC_MEM_FLAGS_PUBLIC;
+pub(crate) const MMIO: u32 = KFD_IOC_ALLOC_MEM_FLAGS_MMIO_REMAP | KFD_IOC_ALLOC_MEM_FLAGS_WRITABLE;
 pub(crate) const USERPTR: u32 =
     KFD_IOC_ALLOC_MEM_FLAGS_USERPTR | USABLE | KFD_IOC_ALLOC_MEM_FLAGS_UNCACHED;
 
@@ -151,7 +153,18 @@ impl Client {
         .map(drop)
     }
 
+    pub(crate) fn set_memory_policy(&self) {
+        let args = kfd_ioctl_set_memory_policy_args { gpu_id: self.gpu_id, ..Default::default() };
+        self.call(args).unwrap();
+    }
+
     pub(crate) fn open(sim: Arc<Sim>) -> Self {
+        let client = Self::without_memory_policy(sim);
+        client.set_memory_policy();
+        client
+    }
+
+    pub(crate) fn without_memory_policy(sim: Arc<Sim>) -> Self {
         let mut client = Self::unacquired(sim);
         client.acquire().unwrap();
         client.event_page = client.buffer(0x8000, UNCACHED);
@@ -170,6 +183,7 @@ impl Client {
     pub(crate) fn peer(&self) -> Self {
         let peer = self.at_node(2);
         peer.acquire().unwrap();
+        peer.set_memory_policy();
         peer.map(self.event_page.handle).unwrap();
         peer
     }
@@ -367,7 +381,7 @@ impl Client {
             queue_priority: 7,
             ..Default::default()
         };
-        if queue_type == KFD_IOC_QUEUE_TYPE_COMPUTE {
+        if matches!(queue_type, KFD_IOC_QUEUE_TYPE_COMPUTE | KFD_IOC_QUEUE_TYPE_COMPUTE_AQL) {
             // Where sysfs is silent, the tests use a gfx1100, whose sizes are from tinygrad.
             let context = self.property("cwsr_size").unwrap_or(0x2bea000);
             let number = |key| self.property(key).unwrap();
@@ -407,7 +421,16 @@ impl Client {
         self.queue_with(self.queue_args(KFD_IOC_QUEUE_TYPE_COMPUTE, 0x4000)).unwrap()
     }
 
+    pub(crate) fn sdma_on(&self, sdma_engine_id: u32) -> Queue {
+        let args = self.queue_args(KFD_IOC_QUEUE_TYPE_SDMA_BY_ENG_ID, 0x1000);
+        self.queue_with(kfd_ioctl_create_queue_args { sdma_engine_id, ..args }).unwrap()
+    }
+
+    /// A queue that may copy in any direction.
     pub(crate) fn sdma(&self) -> Queue {
+        if self.target == Target::GFX90A {
+            return self.sdma_on(1);
+        }
         self.queue_with(self.queue_args(KFD_IOC_QUEUE_TYPE_SDMA, 0x1000)).unwrap()
     }
 

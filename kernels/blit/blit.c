@@ -1,0 +1,28 @@
+// Copies and fills for a compute queue. kfd/src/engine/blit.rs dispatches it.
+
+typedef unsigned char u8;
+typedef unsigned u32;
+typedef unsigned long u64;
+typedef u32 Line __attribute__((ext_vector_type(4)));
+typedef Line UnalignedLine __attribute__((aligned(1)));
+
+#define GLOBAL __attribute__((address_space(1)))
+#define BLOCK_THREADS 256
+
+// Each thread does the part of one aligned line of the destination that lies in the range.
+// For a fill, `from` is the pattern.
+__attribute__((amdgpu_kernel, visibility("protected")))
+void blit(u64 to, u64 from, u32 bytes, u32 is_fill) {
+    u32 thread = __builtin_amdgcn_workgroup_id_x() * BLOCK_THREADS + __builtin_amdgcn_workitem_id_x();
+    u64 line = to / sizeof(Line) * sizeof(Line) + thread * sizeof(Line);
+    u64 start = line < to ? to : line;
+    u64 end = line + sizeof(Line) < to + bytes ? line + sizeof(Line) : to + bytes;
+
+    if (start + sizeof(Line) == end) {
+        *(GLOBAL Line *)start = is_fill ? (Line)(u32)from : *(GLOBAL UnalignedLine *)(from + (start - to));
+        return;
+    }
+#pragma nounroll
+    for (u64 at = start; at < end; at++)
+        *(GLOBAL u8 *)at = is_fill ? (u32)from >> at % 4 * 8 : *(GLOBAL u8 *)(from + (at - to));
+}

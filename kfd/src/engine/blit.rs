@@ -1,0 +1,116 @@
+//! Copies and fills by a kernel of our own. The source is `kernels/blit/blit.c`.
+
+use kfd_abi::packet::Cursor;
+use kfd_abi::{GpuAddr, KernelDescriptor, Target};
+use kfd_pm4::dispatch::{Bindings, LaunchShape, Limits, Program};
+use kfd_pm4::scratch::ScratchLayout;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use super::aql::Dispatch;
+use super::command::Command;
+use super::launch::refused;
+use crate::driver::queue::QueueMemory;
+use crate::error::{Result, error};
+
+const BLOCK_THREADS: u32 = 256;
+/// Each thread does one aligned piece of this size.
+const LINE_BYTES: u64 = 16;
+
+/// The descriptor, and the code after it.
+const IMAGES: [(Target, &[u8]); 8] = [
+    (Target::GFX9_GENERIC, include_bytes!("../generated/blit-gfx9-generic.bin")),
+    (Target::GFX908, include_bytes!("../generated/blit-gfx908.bin")),
+    (Target::GFX90A, include_bytes!("../generated/blit-gfx90a.bin")),
+    (Target::GFX9_4_GENERIC, include_bytes!("../generated/blit-gfx9-4-generic.bin")),
+    (Target::GFX10_1_GENERIC, include_bytes!("../generated/blit-gfx10-1-generic.bin")),
+    (Target::GFX10_3_GENERIC, include_bytes!("../generated/blit-gfx10-3-generic.bin")),
+    (Target::GFX11_GENERIC, include_bytes!("../generated/blit-gfx11-generic.bin")),
+    (Target::GFX12_GENERIC, include_bytes!("../generated/blit-gfx12-generic.bin")),
+];
+
+fn image(target: Target) -> Option<(KernelDescriptor, &'static [u8])> {
+    let (_, image) = IMAGES.iter().find(|(built_for, _)| target.runs(*built_for))?;
+    Some((KernelDescriptor::read_from_prefix(image).ok()?.0, image))
+}
+
+/// The kernel's parameters.
+#[derive(IntoBytes, Immutable)]
+#[repr(C)]
+pub(crate) struct BlitArguments {
+    to: u64,
+    from_or_pattern: u64,
+    bytes: u32,
+    is_fill: u32,
+}
+
+impl BlitArguments {
+    pub(super) fn of(command: Command<'_>) -> Option<Self> {
+        let (to, from_or_pattern, bytes, is_fill) = match command {
+            Command::Copy { to, from, bytes } => (to, from.get(), bytes, 0),
+            Command::Fill { to, pattern, bytes } => (to, pattern.into(), bytes, 1),
+            _ => return None,
+        };
+        Some(Self { to: to.get(), from_or_pattern, bytes: bytes as u32, is_fill })
+    }
+
+    pub(super) fn bytes(&self) -> u32 {
+        self.bytes
+    }
+
+    /// The command that runs the kernel, once these are at `arguments`.
+    pub(crate) fn command(&self, arguments: GpuAddr) -> Command<'static> {
+        let span = self.to % LINE_BYTES + u64::from(self.bytes);
+        let groups = span.div_ceil(LINE_BYTES * u64::from(BLOCK_THREADS)) as u32;
+        Command::Blit { arguments, groups }
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Blit {
+    program: Program,
+    descriptor: GpuAddr,
+}
+
+impl Blit {
+    /// Each queue has a copy, which therefore lives as long as any work that uses it.
+    pub(super) fn install(target: Target, memory: &mut QueueMemory) -> Result<Self> {
+        let (descriptor, image) = image(target)
+            .ok_or_else(|| error!(Unsupported, "there is no copy kernel for {target}"))?;
+        let address = memory.install_code(image);
+        let program = Program::new(target, &descriptor, address, Limits::default());
+        Ok(Self { program: program.map_err(refused)?, descriptor: address })
+    }
+
+    pub(super) fn write(
+        &self,
+        out: &mut Cursor<'_>,
+        arguments: GpuAddr,
+        groups: u32,
+    ) -> Result<()> {
+        let shape = LaunchShape::new([groups, 1, 1], [BLOCK_THREADS, 1, 1]);
+        let geometry = self.program.geometry(&shape).map_err(refused)?;
+        self.program.write_setup(out, &geometry, &ScratchLayout::NONE).map_err(refused)?;
+        self.program.write_launch(out, &geometry, &Bindings::new(arguments)).map_err(refused)
+    }
+
+    pub(super) fn dispatch(&self, arguments: GpuAddr, groups: u32) -> Dispatch {
+        Dispatch::new((self.descriptor, arguments), ([groups, 1, 1], [BLOCK_THREADS, 1, 1]), (0, 0))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::driver::queue::CODE_BYTES;
+
+    #[test]
+    fn every_supported_gpu_has_a_kernel_with_room_for_prefetch() {
+        // LLVM pads code by 16 cache lines for gfx90a, and by less for all others.
+        const PREFETCH_BYTES: usize = 1024;
+        for &target in Target::PROCESSORS {
+            let (descriptor, image) = image(target).unwrap();
+            assert!(image.len() + PREFETCH_BYTES <= CODE_BYTES, "{target}: {} bytes", image.len());
+            assert_eq!(descriptor.private_segment_fixed_size, 0, "{target}");
+        }
+    }
+}

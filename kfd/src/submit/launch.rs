@@ -1,0 +1,145 @@
+//! The one check of a launch against its queue, for queues and batches alike.
+
+use alloc::borrow::Cow;
+use core::sync::atomic::Ordering::Relaxed;
+
+use kfd_abi::GpuAddr;
+use zerocopy::IntoBytes;
+
+use super::queue::QueueShared;
+use crate::code::kernel::KernelState;
+use crate::code::packer::Packed;
+use crate::code::plan::Plan;
+use crate::driver::mapped::Mapped;
+use crate::engine::aql::Dispatch;
+use crate::engine::launch::{Launch, ScratchLayout, ScratchNeed};
+use crate::error::{Result, error};
+use crate::memory::region::Region;
+
+/// The arguments that go in SGPRs.
+pub(super) type Preload = [u32; 16];
+
+/// The launch of a plan whose [`plain_key`](Plan::plain_key) is its queue's, and whose arguments add
+/// no LDS. For that, [`CheckedLaunch`] has nothing to check or add but the hidden arguments.
+///
+/// # Safety
+///
+/// `slot` has the kernel's `slot_bytes`, which nothing else uses.
+#[inline(always)]
+pub(super) unsafe fn plain<'a>(
+    kernel: &'a KernelState,
+    plan: &'a Plan,
+    slot: Mapped,
+) -> Launch<'a> {
+    // SAFETY: the caller's promise.
+    unsafe { plan.write_hidden(kernel, slot) };
+    Launch::plain(&kernel.programs, &plan.shape, GpuAddr::new(slot.addr()))
+}
+
+/// A launch of any kernel that one queue can run.
+pub(super) struct CheckedLaunch<'a> {
+    queue: &'a QueueShared,
+    kernel: &'a KernelState,
+    pub(super) plan: Cow<'a, Plan>,
+    slot: Mapped,
+    id: u64,
+    pub(super) scratch_need: Option<ScratchNeed>,
+    /// For PM4.
+    pub(super) scratch: ScratchLayout,
+    /// It is cooperative, and too large for one XCC.
+    pub(super) needs_all_xccs: bool,
+    preload: Preload,
+}
+
+impl<'a> CheckedLaunch<'a> {
+    pub(super) fn new(
+        queue: &'a QueueShared,
+        (kernel, plan, packed): (&'a KernelState, &'a Plan, Packed),
+        id: u64,
+        on_aql: bool,
+    ) -> Result<Self> {
+        kernel.check_gpu(&queue.gpu)?;
+        let (plan, node) = (plan.with_argument_lds(kernel, packed.lds)?, queue.gpu.node());
+        let mut needs_all_xccs = false;
+        if queue.cooperative {
+            let on_one = kernel.resident_groups(&plan.shape, queue.compute_units.load(Relaxed));
+            let most = u64::from(on_one) * if on_aql { node.xccs().into() } else { 1 };
+            let groups = plan.groups_run();
+            if groups > most {
+                return Err(error!(
+                    Geometry,
+                    "a cooperative grid must be resident at once, but only {most} of {}'s {groups} workgroups fit",
+                    kernel.name()
+                ));
+            }
+            needs_all_xccs = groups > on_one.into();
+        }
+        let need = || kernel.programs.scratch_need(node, &plan.shape, plan.private_size);
+        let scratch_need = kernel.programs.uses_scratch().then(need).transpose();
+        let scratch_need = scratch_need.map_err(|error| kernel.refuse(error))?;
+        let (slot, scratch, preload) = (packed.slot, ScratchLayout::NONE, Preload::default());
+        Ok(Self { queue, kernel, plan, slot, id, scratch_need, scratch, needs_all_xccs, preload })
+    }
+
+    /// Lays out the scratch for PM4, and returns the memory that must be kept for it.
+    pub(super) fn take_scratch(&mut self) -> Result<Option<Region>> {
+        let Some(need) = &self.scratch_need else { return Ok(None) };
+        let memory;
+        (memory, self.scratch) = self.queue.scratch_for(need)?;
+        Ok(Some(memory))
+    }
+
+    fn address(&self, offset: usize) -> GpuAddr {
+        GpuAddr::new(self.slot.addr() + offset as u64)
+    }
+
+    /// Adds the hidden arguments and the dispatch packet to the explicit arguments, in a copy of
+    /// the slot.
+    pub(super) fn complete(&mut self, slot: &mut [u8]) {
+        let (kernel, apertures) = (self.kernel, self.queue.gpu.gpu().apertures);
+        let hidden = self.plan.hidden.with_apertures(apertures.scratch, apertures.lds);
+        let filled = kernel.hidden.fill(slot, &hidden.with_queue(self.queue.queue_struct));
+        debug_assert!(filled.is_ok(), "a slot holds all of its kernel's arguments");
+        if let Some(offset) = kernel.packet_offset {
+            let packet = self.dispatch().packet(self.queue.gpu.node().target());
+            slot[offset..][..size_of_val(&packet)].copy_from_slice(packet.as_bytes());
+        }
+        let range = kernel.programs.preload();
+        let preload = self.preload[..range.len()].as_mut_bytes();
+        preload.copy_from_slice(&slot[range.start * 4..range.end * 4]);
+    }
+
+    /// [`Self::complete`], in the slot itself.
+    ///
+    /// # Safety
+    ///
+    /// The slot has the kernel's `slot_bytes`, which nothing else uses.
+    pub(super) unsafe fn complete_slot(&mut self) {
+        // SAFETY: the caller's promise; the GPU reads the slot only after a later doorbell.
+        self.complete(unsafe {
+            core::slice::from_raw_parts_mut(self.slot.as_ptr(), self.kernel.slot_bytes)
+        });
+    }
+
+    /// For PM4, once it is complete.
+    pub(super) fn launch(&self) -> Launch<'_> {
+        Launch {
+            is_empty: self.plan.groups_run() == 0,
+            cooperative: self.queue.cooperative,
+            preload: &self.preload[..self.kernel.programs.preload().len()],
+            packet: self.address(self.kernel.packet_offset.unwrap_or(0)),
+            queue: self.queue.queue_struct,
+            id: self.id,
+            scratch: &self.scratch,
+            private_bytes: self.plan.private_size,
+            ..Launch::plain(&self.kernel.programs, &self.plan.shape, self.address(0))
+        }
+    }
+
+    /// For AQL, which can only run the whole grid.
+    pub(super) fn dispatch(&self) -> Dispatch {
+        let Plan { grid, shape, private_size, .. } = &*self.plan;
+        let addresses = (self.kernel.descriptor_address, self.address(0));
+        Dispatch::new(addresses, (grid.groups, grid.block), (*private_size, shape.lds_bytes()))
+    }
+}
