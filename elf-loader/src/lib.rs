@@ -7,6 +7,9 @@
 #[cfg(any(feature = "arbitrary", feature = "compression"))]
 extern crate alloc;
 
+#[cfg(feature = "arbitrary")]
+extern crate std;
+
 mod arguments;
 #[cfg(feature = "arbitrary")]
 mod builder;
