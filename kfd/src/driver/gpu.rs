@@ -2,8 +2,8 @@
 
 use alloc::sync::Arc;
 use alloc::vec::Vec;
-use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{AcqRel, Release};
+use core::sync::atomic::{AtomicBool, AtomicUsize};
 
 use kfd_abi::GpuAddr;
 use kfd_hal::{
@@ -51,6 +51,9 @@ pub(crate) struct Gpu {
     pub(super) addresses: Arc<AddressSpace>,
     /// The driver took a queue only with its own, too small, size for the wave save area.
     pub(crate) uses_fallback_save_area: AtomicBool,
+    /// How many of its compute queues have been stopped, and how many of those before the latest
+    /// write-back of its L2.
+    pub(crate) stopped_queues: [AtomicUsize; 2],
     state: Mutex<State>,
 }
 
@@ -62,7 +65,17 @@ impl Gpu {
     ) -> Self {
         let (state, uses_fallback_save_area) =
             (Mutex::new(Rank::Gpu, State::default()), false.into());
-        Self { id, node, render, apertures, addresses, uses_fallback_save_area, state }
+        let stopped_queues = Default::default();
+        Self {
+            id,
+            node,
+            render,
+            apertures,
+            addresses,
+            uses_fallback_save_area,
+            stopped_queues,
+            state,
+        }
     }
 
     pub(crate) fn clocks(&self, connection: &Connection) -> Result<ClockCounters> {

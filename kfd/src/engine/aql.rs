@@ -81,7 +81,7 @@ pub(crate) struct Caches {
     /// The next kernel must acquire everyone's writes.
     pub(crate) stale: bool,
     /// Kernels may have left results in L2 alone.
-    dirty: bool,
+    pub(crate) dirty: bool,
 }
 
 #[derive(Clone)]

@@ -21,6 +21,7 @@ use crate::lock::Mutex;
 use crate::memory::allocator::GpuAllocator;
 use crate::memory::region::Region;
 use crate::rank::Rank;
+use crate::submit::channel::write_back_stopped;
 
 const NO_TIMEOUT: u64 = u64::MAX;
 
@@ -75,6 +76,12 @@ impl Transfers {
         self.gpu.connection().fork_word.is_ours() && self.queue.lock(self.gpu.os()).take().is_some()
     }
 
+    /// Waits until no GPU will write the region any more.
+    fn wait_idle(&self, region: &Region) -> Result<()> {
+        region.allocation.wait_idle(self.timeout())?;
+        write_back_stopped(&self.gpu, self.timeout())
+    }
+
     /// Runs `work` on an idle queue, and waits for what it submits.
     fn with_queue(&self, work: &mut dyn FnMut(&mut TransferQueue) -> Result<()>) -> Result<()> {
         let mut queue = self.queue.lock(self.gpu.os());
@@ -98,7 +105,7 @@ impl Transfers {
         direct: &dyn Fn(Mapped),
         staged: &mut dyn FnMut(&mut TransferQueue) -> Result<()>,
     ) -> Result<()> {
-        region.allocation.wait_idle(self.timeout())?;
+        self.wait_idle(region)?;
         if region.bytes == 0 {
             return Ok(());
         }
@@ -142,7 +149,7 @@ impl Transfers {
     /// `data` is as long as the region.
     pub(crate) fn read(&self, region: &Region, data: &mut [u8]) -> Result<()> {
         assert_eq!(data.len(), region.bytes);
-        region.allocation.wait_idle(self.timeout())?;
+        self.wait_idle(region)?;
         region.check_intact()?;
         // The CPU reads VRAM uncached, and through a cache of the GPU's that we cannot invalidate.
         match region.host().filter(|_| !region.allocation.memory().is_vram()) {

@@ -18,7 +18,7 @@ pub(crate) const CASES: &[Case] = &[
     case!(queues_that_wait_for_a_trapped_one_fail_too::<Compute>).provokes(HALT),
     case!(queues_that_wait_for_a_trapped_one_fail_too::<Sdma>).on(FEW).provokes(HALT),
     case!(a_fence_that_fails_before_the_next_submission_fails_that).once().provokes(HALT),
-    case!(memory_of_a_trapped_batch_recovers_when_written).once().provokes(HALT),
+    case!(memory_of_a_trapped_batch_recovers_when_written).provokes(HALT),
     case!(a_stopped_queues_other_waves_stop_too).on(FEW).provokes(HALT),
     case!(an_impossible_address_stops_only_its_queue).provokes(HALT),
     case!(a_trap_wakes_eight_sleepers).on(FEW).provokes(HALT),

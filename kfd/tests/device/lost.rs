@@ -16,6 +16,7 @@ pub(crate) const CASES: &[Case] = &[
     case!(a_batch_repairs_nothing_that_it_may_read_first_or_skip).once().provokes(HALT),
     case!(a_batch_learns_of_a_loss_however_long_it_was_idle).once().provokes(HALT),
     case!(clearing_the_fault_accepts_what_is_there).once().provokes(HALT),
+    case!(what_a_stopped_kernel_left_in_l2_never_lands_on_later_data).provokes(HALT),
     case!(a_lost_read_spoils_nothing).once(),
     case!(a_queue_repairs_a_signal_only_by_setting_it).once(),
 ];
@@ -30,6 +31,21 @@ fn spoil(rig: &Rig, buffer: &mut Buffer<u32>) -> Outcome {
 fn lost(rig: &Rig, memory: Memory) -> Outcome<Buffer<u32>> {
     let mut buffer = rig.gpu.zeroed_in(8, memory)?;
     spoil(rig, &mut buffer).map(|()| buffer)
+}
+
+/// The software GPU reports an access that goes past such a line.
+fn what_a_stopped_kernel_left_in_l2_never_lands_on_later_data(rig: &Rig) -> Outcome {
+    let mut copier = rig.queue::<Sdma>()?;
+    for memory in [Memory::vram(), Memory::gtt()] {
+        let (mut copy, mut data) = (rig.gpu.alloc::<u32>(8)?, lost(rig, memory)?);
+        copier.fill(&mut data, 5)?;
+        copier.copy(&mut copy, &data)?;
+        assert_eq!(copy.to_vec()?, [5; 8]);
+        spoil(rig, &mut data)?;
+        data.write(0, &[6; 8])?;
+        assert_eq!(data.to_vec()?, [6; 8]);
+    }
+    Ok(())
 }
 
 fn all_work_that_reads_a_lost_buffer_is_refused(rig: &Rig) -> Outcome {

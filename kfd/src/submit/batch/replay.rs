@@ -13,7 +13,7 @@ use crate::engine::aql::Work;
 use crate::engine::command::{MAX_COMMAND_DWORDS, MAX_WRITE_DWORDS};
 use crate::engine::{CALL_DWORDS, Encoder, PATCH_DWORDS};
 use crate::error::{Result, error};
-use crate::submit::channel::{Channel, End};
+use crate::submit::channel::{Channel, End, write_back_stopped};
 use crate::submit::uses::AnyRegions;
 use crate::sync::uses::Access;
 
@@ -173,6 +173,8 @@ impl Recording {
 
     /// A user's SDMA queue runs no indirect buffers.
     fn copy_stream(&mut self, channel: &mut Channel) -> Result<()> {
+        // The batch's memory may have been a stopped queue's, and have no use to check.
+        write_back_stopped(&self.queue.gpu, channel.timeout)?;
         let chunks = self.stream.chunks().map(|(start, bytes)| {
             // SAFETY: the batch keeps the chunk, and only the host ever writes an SDMA batch's.
             unsafe { core::slice::from_raw_parts(start.as_ptr::<u32>().cast_const(), bytes / 4) }

@@ -4,6 +4,7 @@ mod aql;
 mod arguments;
 mod port;
 mod ring;
+mod stopped;
 mod submission;
 mod waits;
 
@@ -17,6 +18,7 @@ use kfd_hal::QueueKind;
 
 use self::arguments::ArgumentRing;
 use self::port::{Port, Settings};
+pub(crate) use self::stopped::write_back_stopped;
 pub(crate) use self::submission::End;
 use super::options::QueueOptions;
 use super::scratch::AqlScratch;

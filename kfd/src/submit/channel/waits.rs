@@ -2,7 +2,7 @@
 
 use kfd_abi::packet::Cursor;
 
-use super::{Channel, Unusual};
+use super::{Channel, Unusual, write_back_stopped};
 use crate::engine::aql::{Aql, Work};
 use crate::engine::command::{Command, Condition};
 use crate::engine::{Encoder, Scope};
@@ -37,6 +37,7 @@ impl Channel {
                 // Whoever made this queue give the memory up may have written it.
                 self.scope = Scope::System;
                 uses.check(&mut self.user)?;
+                write_back_stopped(&self.user.gpu, self.timeout)?;
                 self.unusual.set(Unusual::FLUSHES, !self.user.flushes.registers().is_empty());
             }
             // Room for everything first, so that a time-out sends no wait.
