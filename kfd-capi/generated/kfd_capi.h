@@ -406,6 +406,12 @@ kfd_status kfd_buffer_write(kfd_buffer buffer, size_t offset, const void *data, 
 kfd_status kfd_buffer_read(kfd_buffer buffer, size_t offset, void *data, size_t size);
 
 /**
+ * Accepts whatever a fault has left in the buffer. Until this call, or until those bytes are
+ * overwritten, whatever reads them fails with that fault.
+ */
+kfd_status kfd_buffer_clear_fault(kfd_buffer buffer);
+
+/**
  * Loads the code that best fits the GPU from the bytes of a code object, an offload bundle or a
  * host library. They are copied, and no GPU code runs.
  *

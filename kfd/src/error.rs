@@ -176,6 +176,14 @@ impl Error {
     }
 
     #[cold]
+    pub(crate) fn unflushed() -> Self {
+        error!(
+            Invalid,
+            "this has to wait for launches that were enqueued; call `flush` on their queue first"
+        )
+    }
+
+    #[cold]
     pub(crate) fn forked() -> Self {
         error!(Forked, "this handle belongs to the parent process; open a new Context after fork")
     }

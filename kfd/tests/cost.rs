@@ -3,31 +3,51 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::sync::Arc;
+use std::sync::atomic::AtomicIsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use kfd::{ArgumentList, Condition, Context, Device, Grid, Kernel, QueueOptions, Target};
 use kfd_sim::Sim;
 
 thread_local! {
     static ALLOCATIONS: Cell<u64> = const { Cell::new(0) };
-    /// What this thread has allocated, less what it has freed.
-    static BYTES: Cell<isize> = const { Cell::new(0) };
+    /// What this thread has allocated and no thread has freed, once it keeps count.
+    static BYTES: Cell<Account> = const { Cell::new(None) };
 }
 
+type Account = Option<&'static AtomicIsize>;
+
 struct Counting;
+
+/// A block has its account after it, since the software GPU's thread may be the one to free it.
+fn with_account(layout: Layout) -> (Layout, usize) {
+    layout.extend(Layout::new::<Account>()).unwrap()
+}
 
 // SAFETY: it is the system's allocator, with a count beside it.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        BYTES.set(BYTES.get() + layout.size() as isize);
-        // SAFETY: the caller's promise.
-        unsafe { System.alloc(layout) }
+        let ((whole, offset), account) = (with_account(layout), BYTES.get());
+        // SAFETY: the caller's promise, and the block has room for the account.
+        unsafe {
+            let block = System.alloc(whole);
+            if !block.is_null() {
+                block.add(offset).cast::<Account>().write(account);
+                account.map(|bytes| bytes.fetch_add(layout.size() as isize, Relaxed));
+            }
+            block
+        }
     }
 
     unsafe fn dealloc(&self, old: *mut u8, layout: Layout) {
-        BYTES.set(BYTES.get() - layout.size() as isize);
-        // SAFETY: the caller's promise.
-        unsafe { System.dealloc(old, layout) }
+        let (whole, offset) = with_account(layout);
+        // SAFETY: the caller's promise, by which `alloc` made the block.
+        unsafe {
+            let account = old.add(offset).cast::<Account>().read();
+            account.map(|bytes| bytes.fetch_sub(layout.size() as isize, Relaxed));
+            System.dealloc(old, whole);
+        }
     }
 }
 
@@ -124,10 +144,12 @@ fn a_warm_small_buffer_or_signal_costs_no_os_call() {
 
 /// The bytes that this thread keeps for each of `count` calls, after as many to warm up.
 fn growth(count: isize, mut work: impl FnMut()) -> isize {
+    let bytes = BYTES.get().unwrap_or_else(|| Box::leak(Box::default()));
+    BYTES.set(Some(bytes));
     (0..count).for_each(|_| work());
-    let before = BYTES.get();
+    let before = bytes.load(Relaxed);
     (0..count).for_each(|_| work());
-    (BYTES.get() - before) / count
+    (bytes.load(Relaxed) - before) / count
 }
 
 #[test]

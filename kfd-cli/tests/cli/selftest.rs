@@ -43,8 +43,12 @@ fn skipped_by_sound_gpu(target: &str, flags: &str) -> String {
 #[test]
 fn each_generation_passes_all_that_it_has() {
     assert_eq!(skipped_by_sound_gpu("gfx942", ""), "wave64 peer-write");
-    assert_eq!(skipped_by_sound_gpu("gfx1030", "--profile two-gpus"), "preload xcc");
-    assert_eq!(skipped_by_sound_gpu("gfx1201", ""), "preload peer-write xcc");
+    assert_eq!(skipped_by_sound_gpu("gfx1030", "--profile two-gpus"), "preload xcc all-xccs");
+    assert_eq!(skipped_by_sound_gpu("gfx1201", ""), "preload peer-write xcc all-xccs");
+    assert_eq!(
+        skipped_by_sound_gpu("gfx1100", "--aql"),
+        "preload peer-write xcc all-xccs trap-handler"
+    );
 }
 
 #[test]
@@ -53,6 +57,9 @@ fn every_modelled_target_passes() {
     let modelled = kfd::Target::PROCESSORS.iter();
     let names: Vec<_> = modelled.map(|target| target.name()).collect();
     assert!(names.len() >= 13);
+    for target in ["gfx900", "gfx90a", "gfx1030", "gfx1201"] {
+        skipped_by_sound_gpu(target, "--aql");
+    }
     std::thread::scope(|scope| {
         for some in names.chunks(names.len().div_ceil(4)) {
             scope.spawn(|| some.iter().for_each(|target| drop(skipped_by_sound_gpu(target, ""))));
@@ -66,7 +73,7 @@ fn what_a_machine_lacks_is_skipped_and_not_passed() {
         skipped_by_sound_gpu("gfx1100", "--profile no-svm,small-bar,no-atomics,linux-6.7,two-gpus");
     assert_eq!(
         skipped,
-        "preload host-vram host-atomics svm svm-migration peer-write xcc trap-handler"
+        "preload host-vram host-atomics svm svm-migration peer-write xcc all-xccs trap-handler"
     );
 }
 

@@ -47,6 +47,7 @@ pub(crate) struct QueueMemory {
 }
 
 impl QueueMemory {
+    #[inline]
     fn control(&self, offset: usize) -> GpuAddr {
         self.control.address().wrapping_add(offset as u64)
     }
@@ -65,6 +66,7 @@ impl QueueMemory {
     }
 
     /// Another, for barriers.
+    #[inline]
     pub(crate) fn barrier_word(&self) -> GpuAddr {
         self.control(BARRIER_WORD)
     }

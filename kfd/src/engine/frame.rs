@@ -74,6 +74,7 @@ pub(crate) struct Frame {
 
 impl Frame {
     pub(crate) const OPENING_DWORDS: usize = OPENING_DWORDS;
+    pub(crate) const BARRIER_DWORDS: usize = Barrier::DWORDS;
     pub(crate) const DWORDS: usize = OPENING_DWORDS + CLOSING_DWORDS;
 
     /// For a ring of another kind, which never writes it.
@@ -116,6 +117,24 @@ impl Frame {
         unsafe {
             out.cast::<[u32; OPENING_DWORDS]>().write(self.openings[scope as usize]);
             out.add(OPENING_DWORDS)
+        }
+    }
+
+    /// Writes the closing's barrier alone, on a `word` that does not hold `value` yet. Returns where
+    /// it ends.
+    ///
+    /// # Safety
+    ///
+    /// It can be written at `out`.
+    #[inline(always)]
+    pub(crate) unsafe fn barrier(&self, out: *mut u32, word: GpuAddr, value: u32) -> *mut u32 {
+        let field = |at| out.wrapping_byte_add(at - GATE_RELEASE);
+        // SAFETY: the caller's promise, and the offsets are those of fields of the barrier.
+        unsafe {
+            out.copy_from_nonoverlapping(self.closing[Fence::DWORDS..].as_ptr(), Barrier::DWORDS);
+            VALUES[1..].iter().for_each(|&at| field(at).write(value));
+            GATES.iter().for_each(|&at| field(at).cast::<u64>().write_unaligned(word.get()));
+            out.add(Barrier::DWORDS)
         }
     }
 

@@ -115,16 +115,16 @@ impl QueueState {
         let (uses, dwords) = (LaunchUses(kernel, arguments), kernel.programs.launch_dwords());
         if plan.plain_key != self.plain_key
             || packed.lds != 0
-            || !self.channel.is_usual(&uses, dwords)
+            || !self.channel.is_usual(&uses, dwords, end)
         {
             let uses =
                 &|visit: &mut dyn FnMut(&Region, Access)| LaunchUses(kernel, arguments).each(visit);
             return self.launch_any((kernel, plan, packed), uses, end);
         }
-        let mut submission = self.channel.prepare_usual(&uses, dwords);
+        let mut submission = self.channel.prepare_usual(&uses, dwords, end);
         // SAFETY: as above.
         unsafe { launch::plain(kernel, plan, slot) }.write_pm4(&mut submission.body(), true)?;
-        Ok(submission.commit(end))
+        Ok(submission.commit())
     }
 
     #[inline(never)]
@@ -155,9 +155,10 @@ impl QueueState {
             uses(visit);
             scratch.into_iter().for_each(|scratch| visit(scratch, Access::Read));
         };
-        let mut submission = self.channel.prepare(&mut uses, asked.0.programs.launch_dwords())?;
+        let mut submission =
+            self.channel.prepare(&mut uses, asked.0.programs.launch_dwords(), end)?;
         checked.launch().write_pm4(&mut submission.body(), true)?;
-        let value = submission.commit(end);
+        let value = submission.commit();
         if scratch.is_some() {
             self.scratch_layout = checked.scratch;
         }

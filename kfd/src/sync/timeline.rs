@@ -4,7 +4,7 @@ use alloc::sync::Arc;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 
 use super::counter::Counter;
-use crate::error::{Error, Result, error};
+use crate::error::{Error, Result};
 use crate::lock::Mutex;
 use crate::primitives::{AtomicBool, AtomicU64, Os, fence};
 use crate::rank::Rank;
@@ -65,10 +65,7 @@ impl Timeline {
     /// Fails if a wait for `value` might never end.
     pub(crate) fn check_flushed(&self, value: u64) -> Result<()> {
         if self.unflushed.load(Acquire) == value && !self.is_settled(value) {
-            return Err(error!(
-                Invalid,
-                "this has to wait for launches that were enqueued; call `flush` on their queue first"
-            ));
+            return Err(Error::unflushed());
         }
         Ok(())
     }

@@ -12,6 +12,12 @@ pub(crate) mod error {
     #[derive(Clone, Debug, PartialEq)]
     pub(crate) struct Error;
 
+    impl Error {
+        pub(crate) fn unflushed() -> Self {
+            Self
+        }
+    }
+
     pub(crate) type Result<T> = std::result::Result<T, Error>;
 }
 

@@ -37,7 +37,7 @@ use crate::sync::waits::Waits;
 
 bitflags::bitflags! {
     /// Why the next submission needs more than the PM4 frame. One test rules them all out.
-    #[derive(Clone, Copy)]
+    #[derive(Clone, Copy, PartialEq, Eq)]
     struct Unusual: u8 {
         /// It does not wait for the earlier ones.
         const OVERLAP = 1;

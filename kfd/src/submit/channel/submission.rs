@@ -44,11 +44,13 @@ impl Channel {
         (self.port.ring.dwords() / 2).saturating_sub(overhead).max(MAX_COMMAND_DWORDS)
     }
 
-    /// Whether a submission with a body of `dwords` needs nothing but the PM4 frame.
+    /// Whether a submission with a body of `dwords` needs nothing but the PM4 frame: it has a fence
+    /// and follows one, or it goes on with a run.
     #[inline(always)]
-    pub(crate) fn is_usual(&self, uses: &impl Uses, dwords: usize) -> bool {
+    pub(crate) fn is_usual(&self, uses: &impl Uses, dwords: usize, end: End) -> bool {
+        let usual = if end == End::Open { Unusual::RUN } else { Unusual::empty() };
         uses.are_checked(&self.user)
-            && self.unusual.is_empty()
+            && self.unusual == usual
             && self.port.ring.has_room(dwords + Frame::DWORDS)
     }
 
@@ -58,11 +60,18 @@ impl Channel {
         &'a mut self,
         uses: &'a U,
         dwords: usize,
+        end: End,
     ) -> Submission<'a, U> {
-        let space = self.port.ring.space(dwords + Frame::DWORDS);
-        // SAFETY: the space has room for the frame.
-        let body = unsafe { self.port.frame.open(space.as_mut_ptr(), self.scope) };
-        Submission { channel: self, uses, body, dwords, were_checked: true, is_usual: true }
+        let (port, barrier) = (&mut self.port, self.barriers.wrapping_add(1));
+        let mut out = port.ring.space(dwords + Frame::DWORDS).as_mut_ptr();
+        // SAFETY: the space has room for the frame, of which these are parts.
+        let body = unsafe {
+            if end == End::Open {
+                out = port.frame.barrier(out, port.memory.barrier_word(), barrier);
+            }
+            port.frame.open(out, self.scope)
+        };
+        Submission { channel: self, uses, body, dwords, end, were_checked: true, is_usual: true }
     }
 
     /// Does all that can block or fail before a submission with a body of `dwords`, at most
@@ -72,13 +81,14 @@ impl Channel {
         &'a mut self,
         uses: &'a mut U,
         dwords: usize,
+        end: End,
     ) -> Result<Submission<'a, U>> {
-        if self.is_usual(uses, dwords) {
-            return Ok(self.prepare_usual(uses, dwords));
+        if self.is_usual(uses, dwords, end) {
+            return Ok(self.prepare_usual(uses, dwords, end));
         }
         let were_checked = uses.are_checked(&self.user);
         let body = self.prepare_any((!were_checked).then_some(uses), dwords)?;
-        Ok(Submission { channel: self, uses, body, dwords, were_checked, is_usual: false })
+        Ok(Submission { channel: self, uses, body, dwords, end, were_checked, is_usual: false })
     }
 
     /// Returns where the body goes.
@@ -120,11 +130,12 @@ impl Channel {
         self.ready()?;
         // The engine's own reads and writes may go past L2.
         self.scope = Scope::System;
-        let mut submission = self.prepare(uses, parts.iter().map(|part| part.len()).sum())?;
+        let mut submission =
+            self.prepare(uses, parts.iter().map(|part| part.len()).sum(), End::Fence)?;
         let mut body = submission.body();
         parts.iter().try_for_each(|part| body.extend(part))?;
         submission.channel.depend_on_signals(signals)?;
-        let value = submission.commit(End::Fence);
+        let value = submission.commit();
         self.scope = Scope::System;
         Ok(value)
     }
@@ -147,7 +158,7 @@ impl Channel {
         self.ready()?;
         // The fence waits for earlier launches by itself.
         self.set_overlap(self.unusual.contains(Unusual::RUN));
-        let submitted = self.prepare(&mut uses, 0).map(|it| it.commit(End::Fence));
+        let submitted = self.prepare(&mut uses, 0, End::Fence).map(Submission::commit);
         self.set_overlap(false);
         submitted.map(drop)
     }
@@ -220,6 +231,7 @@ pub(crate) struct Submission<'a, U> {
     uses: &'a U,
     body: *mut u32,
     dwords: usize,
+    end: End,
     were_checked: bool,
     is_usual: bool,
 }
@@ -234,19 +246,24 @@ impl<U: Uses> Submission<'_, U> {
 
     /// Hands it to the engine, and returns its value.
     #[inline(always)]
-    pub(crate) fn commit(self, end: End) -> u64 {
+    pub(crate) fn commit(self) -> u64 {
         // SAFETY: `prepare` made room for the closing after the body.
         let body_end = unsafe { self.body.add(self.dwords) };
-        let Self { channel, uses, dwords, were_checked, is_usual, .. } = self;
-        if !is_usual || end == End::Open {
+        let Self { channel, uses, dwords, end, were_checked, is_usual, .. } = self;
+        if !is_usual {
             channel.close_any(body_end, dwords, end);
             let value = channel.count(uses, were_checked, end);
             channel.port.ring.publish();
             return value;
         }
-        // SAFETY: as above.
-        unsafe { channel.port.frame.close(body_end, channel.last as u32 + 1) };
-        channel.port.ring.advance(Frame::DWORDS + dwords);
+        if end == End::Open {
+            channel.barriers = channel.barriers.wrapping_add(1);
+            channel.port.ring.advance(Frame::BARRIER_DWORDS + Frame::OPENING_DWORDS + dwords);
+        } else {
+            // SAFETY: as above.
+            unsafe { channel.port.frame.close(body_end, channel.last as u32 + 1) };
+            channel.port.ring.advance(Frame::DWORDS + dwords);
+        }
         let value = channel.count(uses, true, end);
         channel.port.ring.publish_pm4();
         value
