@@ -26,6 +26,7 @@ pub(crate) const CASES: &[Case] = &[
     case!(a_poll_waits_for_the_host::<Sdma>),
     case!(a_timestamp_follows_the_work_before_it::<Compute>),
     case!(a_timestamp_follows_the_work_before_it::<Sdma>),
+    case!(slices_that_only_touch_do_not_overlap).once(),
     case!(wrong_operands_are_named).once(),
     case!(raw_pm4_packets_run),
     case!(a_raw_wait_compares_64_bits),
@@ -194,6 +195,14 @@ fn a_timestamp_follows_the_work_before_it<E: AnyEngine>(rig: &Rig) -> Outcome {
     let [first, second] = [0, 4].map(|index| stamps.atomics().unwrap()[index].load(Acquire));
     assert!([before, first, second].is_sorted() && second >= released);
     assert!(second <= rig.gpu.clocks()?.gpu_ticks);
+    Ok(())
+}
+
+fn slices_that_only_touch_do_not_overlap(rig: &Rig) -> Outcome {
+    let (mut queue, data) = (rig.queue::<Compute>()?, rig.gpu.upload(&[1u32, 2, 3, 4])?);
+    queue.copy(&mut data.slice(0..1)?, &data.slice(1..2)?)?;
+    queue.copy(&mut data.slice(3..4)?, &data.slice(2..3)?)?;
+    assert_eq!(data.to_vec()?, [2, 2, 3, 3]);
     Ok(())
 }
 

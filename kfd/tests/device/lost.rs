@@ -17,6 +17,8 @@ pub(crate) const CASES: &[Case] = &[
     case!(a_batch_learns_of_a_loss_however_long_it_was_idle).once().provokes(HALT),
     case!(clearing_the_fault_accepts_what_is_there).once().provokes(HALT),
     case!(what_a_stopped_kernel_left_in_l2_never_lands_on_later_data).provokes(HALT),
+    case!(a_batch_learns_of_a_loss_that_it_did_not_wait_for).once(),
+    case!(a_batch_that_waits_for_a_lost_signal_fails).once(),
     case!(a_lost_read_spoils_nothing).once(),
     case!(a_queue_repairs_a_signal_only_by_setting_it).once(),
 ];
@@ -45,6 +47,32 @@ fn what_a_stopped_kernel_left_in_l2_never_lands_on_later_data(rig: &Rig) -> Outc
         data.write(0, &[6; 8])?;
         assert_eq!(data.to_vec()?, [6; 8]);
     }
+    Ok(())
+}
+
+fn a_batch_learns_of_a_loss_that_it_did_not_wait_for(rig: &Rig) -> Outcome {
+    let (mut writer, mut reader) = (rig.queue::<Compute>()?, rig.queue::<Compute>()?);
+    let (mut data, never) = (rig.gpu.zeroed_in::<u32>(1, Memory::gtt())?, rig.context.signal(0)?);
+    writer.wait_signal(&never, Condition::Equal(1))?;
+    writer.fill(&mut data, 1)?;
+    let mut batch = reader.batch();
+    batch.copy(&mut rig.gpu.alloc(1)?, &data.unordered())?;
+    (0..2).try_for_each(|_| reader.submit(&mut batch)?.wait())?;
+    writer.abort();
+    assert_refused!(reader.submit(&mut batch), Abandoned);
+    Ok(())
+}
+
+fn a_batch_that_waits_for_a_lost_signal_fails(rig: &Rig) -> Outcome {
+    let (mut setter, mut waiter) = (rig.queue::<Compute>()?, rig.queue::<Compute>()?);
+    let (never, done) = (rig.context.signal(0)?, rig.context.signal(0)?);
+    setter.wait_signal(&never, Condition::Equal(1))?;
+    setter.signal(&done, SignalUpdate::Set(1))?;
+    let mut batch = waiter.batch();
+    batch.wait_signal(&done, Condition::Equal(1))?;
+    let fence = waiter.submit(&mut batch)?;
+    setter.abort();
+    assert_refused!(fence.wait_timeout(PATIENCE), Abandoned);
     Ok(())
 }
 
