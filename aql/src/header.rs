@@ -83,6 +83,12 @@ impl Header {
         Self { barrier: false, acquire, release }
     }
 
+    /// Whether `dword` has a known type, and no reserved bit in its header.
+    pub const fn may_start_packet(dword: u32) -> bool {
+        let (bits, kind) = (dword as u16, TYPE.get(dword));
+        kind <= HSA_PACKET_TYPE_BARRIER_OR && Self::from_bits(bits).bits(kind) == bits
+    }
+
     pub(crate) const fn from_bits(bits: u16) -> Self {
         let bits = bits as u32;
         Self {

@@ -75,7 +75,8 @@ fn seeds() -> Vec<Vec<u8>> {
 fn run(input: &[u8]) {
     let Some((&choices, file)) = input.split_first() else { return };
     let choice = |shift: u8, mask: u8| usize::from(choices >> shift & mask);
-    let engine = [Engine::Pm4, Engine::Sdma][choice(0, 1)];
+    let engine =
+        [Engine::Pm4, Engine::Sdma, Engine::Aql, Engine::Aql][choice(0, 1) + 2 * choice(5, 1)];
     let starts_packet = &|dword| engine.starts_packet(TARGET, dword);
     let groups =
         [None, Some(Groups::Dwords), Some(Groups::Bytes), Some(Groups::Numbers)][choice(1, 3)];
@@ -93,6 +94,7 @@ fn run(input: &[u8]) {
         }
         match engine {
             Engine::Pm4 => check_walk::<kfd_pm4::Packet>(&dump, overwritten),
+            Engine::Aql => check_walk::<kfd_aql::Packet>(&dump, overwritten),
             Engine::Sdma => check_walk::<kfd_sdma::Packet>(&dump, overwritten),
         }
     }

@@ -1,6 +1,6 @@
-//! PM4 and SDMA packets: decoding any dwords, and encoding any packet.
+//! PM4, SDMA and AQL packets: decoding any dwords, and encoding any packet.
 //!
-//! The first byte picks the target. The rest goes to both engines, first as a stream of dwords and
+//! The first byte picks the target. The rest goes to each engine, first as a stream of dwords and
 //! then as the makings of an `Arbitrary` packet.
 
 #![no_main]
@@ -41,6 +41,7 @@ macro_rules! engine {
 
 engine!(Pm4, kfd_pm4);
 engine!(Sdma, kfd_sdma);
+engine!(Aql, kfd_aql);
 
 kfd_fuzz::target!(run, seeds);
 
@@ -62,6 +63,8 @@ fn run(input: &[u8]) {
     let stream = dwords(rest);
     check_stream::<Pm4>(target, &stream);
     check_stream::<Sdma>(target, &stream);
+    check_stream::<Aql>(target, &stream);
+    check_arbitrary::<Aql>(target, rest);
     check_arbitrary::<Pm4>(target, rest);
     check_arbitrary::<Sdma>(target, rest);
 }

@@ -26,7 +26,7 @@ fn run(input: &[u8]) {
 
 fn check(u: &mut Unstructured<'_>) -> Result<()> {
     let (kind, target): (u8, Target) = u.arbitrary()?;
-    match kind % 3 {
+    match kind % 4 {
         0 => check_stream::<kfd_pm4::Packet>(
             target,
             &kfd_pm4::Stream::arbitrary_for(target, u)?.dwords,
@@ -34,6 +34,10 @@ fn check(u: &mut Unstructured<'_>) -> Result<()> {
         1 => check_stream::<kfd_sdma::Packet>(
             target,
             &kfd_sdma::Stream::arbitrary_for(target, u)?.dwords,
+        ),
+        2 => check_stream::<kfd_aql::Packet>(
+            target,
+            &kfd_aql::Stream::arbitrary_for(target, u)?.dwords,
         ),
         _ => check_object(target, u)?,
     }

@@ -3,13 +3,13 @@
 use std::error::Error;
 use std::sync::LazyLock;
 
-use kfd_abi::packet::{AtomicOp, Compare, Cursor};
+use kfd_abi::packet::{AtomicOp, Compare, Cursor, Encode};
 use kfd_abi::{GpuAddr, Target};
 use kfd_elf_loader::{ArgumentValue, CodeObject, DeviceIsa, HiddenValues, Kernel, select_first};
 use kfd_hal::QueueKind;
 use kfd_pm4::layout::copy_data::{CountSel, SrcSel};
 use kfd_pm4::sequence::{Acquire, Stale};
-use {kfd_pm4 as pm4, kfd_sdma as sdma};
+use {kfd_aql as aql, kfd_pm4 as pm4, kfd_sdma as sdma};
 
 use crate::files::COVERING_BUNDLE;
 use crate::kernels::{Addresses, write_dispatch};
@@ -85,6 +85,7 @@ pub fn all(target: Target) -> Vec<(QueueKind, Vec<u32>)> {
         stream(QueueKind::Compute, pm4_flow),
         stream(QueueKind::Sdma, sdma_data),
         stream(QueueKind::Sdma, sdma_signals),
+        stream(QueueKind::ComputeAql, aql_packets),
     ]
 }
 
@@ -129,6 +130,25 @@ fn sdma_signals(target: Target, out: &mut Cursor<'_>) -> Written {
     out.push(target, &sdma::Atomic::new(AtomicOp::ADD_RTN_64, EDGE, 1))?;
     out.push(target, &sdma::Timestamp::new(EDGE))?;
     Ok(sdma::sequence::WakeUp::new(target, WORD, 1)?.write(out)?)
+}
+
+/// The PM4 that the vendor packet runs is the body of the empty slot, which the queue waits at.
+fn aql_packets(target: Target, out: &mut Cursor<'_>) -> Written {
+    let header = aql::Header::ordered(aql::Scope::System, aql::Scope::System);
+    let descriptor = IMAGE.wrapping_add(saxpy(target).kernel.descriptor_offset());
+    let mut dispatch = aql::Dispatch::new(header, descriptor, DATA, [100, 1, 1], [64, 1, 1]);
+    dispatch.completion = WORD;
+    out.push(target, &aql::Barrier::any(header, [WORD; 5]))?;
+    out.push(target, &dispatch)?;
+    out.push(target, &aql::BarrierValue::new(header, WORD, aql::Condition::LESS, 0))?;
+
+    let mut slot = [aql::INVALID_HEADER; aql::PACKET_DWORDS];
+    let (write, mut body) = (pm4::WriteData::new(EDGE, &[1, 2]), Cursor::new(&mut slot[1..]));
+    body.push(target, &pm4::PredExec::new(1, write.dwords() as u32)?)?;
+    body.push(target, &write)?;
+    let address = ECHO.wrapping_add(4 * (out.position() + aql::PACKET_DWORDS + 1) as u64);
+    out.push(target, &aql::Pm4Buffer::new(header, address, body.position() as u32)?)?;
+    Ok(out.push(target, &aql::Other { dwords: &slot })?)
 }
 
 /// The whole dwords in `bytes`.

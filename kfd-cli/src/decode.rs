@@ -23,7 +23,7 @@ use crate::output::{self, escaped};
 /// Four times the largest ring in use, or such a ring as text.
 const MAX_INPUT_BYTES: u64 = 64 << 20;
 
-/// Prints a PM4 or SDMA stream, with the names of fields and registers
+/// Prints a PM4, SDMA or AQL stream, with the names of fields and registers
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// The kind of queue that the stream is for
@@ -51,13 +51,14 @@ pub(crate) struct Args {
 // By hand, so that the fuzz target of the readers does without clap.
 impl ValueEnum for Engine {
     fn value_variants<'a>() -> &'a [Self] {
-        &[Self::Pm4, Self::Sdma]
+        &[Self::Pm4, Self::Sdma, Self::Aql]
     }
 
     fn to_possible_value(&self) -> Option<PossibleValue> {
         Some(match self {
             Self::Pm4 => PossibleValue::new("pm4").help("A compute or graphics queue"),
             Self::Sdma => PossibleValue::new("sdma").help("A copy queue"),
+            Self::Aql => PossibleValue::new("aql").help("A queue of ROCr, HIP or OpenCL"),
         })
     }
 }
@@ -101,6 +102,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
             let overwritten = walk::align_ring(&mut dump, &length);
             match args.engine {
                 Engine::Pm4 => listing.dump::<kfd_pm4::Packet>(&dump, overwritten),
+                Engine::Aql => listing.dump::<kfd_aql::Packet>(&dump, overwritten),
                 Engine::Sdma => listing.dump::<kfd_sdma::Packet>(&dump, overwritten),
             }?;
         }

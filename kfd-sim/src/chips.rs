@@ -102,6 +102,16 @@ impl Chip {
         self.gc.0 >= 11
     }
 
+    /// Newer than any that a client has a workaround for. But from the next version of gfx942 and
+    /// gfx950, ROCr counts on firmware to give scratch back unasked (`AsyncScratchReclaimEnabled`).
+    pub(crate) fn firmware_version(&self) -> u32 {
+        match self.gc {
+            (9, 4, 3..) => 176,
+            (9, 5, _) => 23,
+            _ => 9999,
+        }
+    }
+
     pub(crate) fn has_sram_ecc(&self) -> bool {
         self.is_gfx9() && self.gc >= (9, 4, 0)
     }

@@ -181,7 +181,9 @@ fn link(driver: Driver, from: Option<&Node>, to: Option<&Node>) -> Entry {
 
 fn capability(node: &Node) -> u32 {
     let when = |present: bool, bits: u32| if present { bits } else { 0 };
-    HSA_CAP_WATCH_POINTS_SUPPORTED
+    // Without the first, libhsakmt skips RUNTIME_ENABLE, and ROCr never hears of a trap.
+    HSA_CAP_TRAP_DEBUG_FIRMWARE_SUPPORTED
+        | HSA_CAP_WATCH_POINTS_SUPPORTED
         | 2 << HSA_CAP_WATCH_POINTS_TOTALBITS_SHIFT
         | HSA_CAP_DOORBELL_TYPE_2_0 << HSA_CAP_DOORBELL_TYPE_TOTALBITS_SHIFT
         | when(node.svm, HSA_CAP_SVMAPI_SUPPORTED)
@@ -221,8 +223,7 @@ fn gpu_properties(driver: Driver, node: &Node, parts: &Parts) -> Properties {
         .with_if(is_latest, "ctl_stack_size", save_area.control_stack)
         .with("max_engine_clk_fcompute", ENGINE_MHZ)
         .with("local_mem_size", 0)
-        // Newer than any firmware that a client has a workaround for.
-        .with("fw_version", 9999)
+        .with("fw_version", chip.firmware_version())
         .with("capability", capability(node))
         .with_if(is_latest, "capability2", 0)
         .with("debug_prop", 0)

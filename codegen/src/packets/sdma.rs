@@ -23,6 +23,12 @@ const PACKETS: &[(&str, &str, Option<&str>, &str)] = &[
         Some("COPY_LINEAR"),
         "+header count +parameter src_lo src_hi dst_lo dst_hi",
     ),
+    (
+        "COPY_LINEAR_SUBWIN",
+        "COPY",
+        Some("COPY_LINEAR_SUB_WIND"),
+        "+header src_lo src_hi src_xy src_z_pitch src_slice dst_lo dst_hi dst_xy dst_z_pitch dst_slice rect_xy rect_z",
+    ),
     ("WRITE_UNTILED", "WRITE", Some("WRITE_LINEAR"), "+header dst_lo dst_hi +parameter"),
     ("CONSTANT_FILL", "CONST_FILL", None, "+header dst_lo dst_hi data count"),
     ("FENCE", "FENCE", None, "+header address_lo address_hi data"),

@@ -7,18 +7,22 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::Duration;
 
 use kfd_abi::GpuAddr;
+use kfd_aql::PACKET_DWORDS;
+use kfd_aql::queue::{
+    self, READ_INDEX_OFFSET as READ_POINTER, WRITE_INDEX_OFFSET as WRITE_POINTER,
+};
 use kfd_hal::{
     Allocation, Backing, Doorbell, EventKind, EventReset, EventWait, Gpu, GpuId, Kfd, MemoryFlags,
     Os, Placement, Protection, QueueKind, QueueSetup, RenderNode, Ring, Topology, WaitFor,
 };
 use kfd_sim::Sim;
+use zerocopy::IntoBytes;
 
 pub(super) const PAGE: usize = 4096;
 pub(super) const RING_BYTES: usize = 2 * PAGE;
 
 /// Where the first GPU's queue has its own buffers; the second's follow.
 const QUEUE_BUFFERS: u64 = 0x40_0000_0000;
-const WRITE_POINTER: usize = 64;
 
 /// Memory that the GPU's thread may use at the same time. It lasts as long as the machine.
 pub(super) struct Mapping<'s> {
@@ -145,14 +149,21 @@ impl<'s> Client<'s> {
     pub(super) fn queue(&mut self, kind: QueueKind) -> Queue<'s> {
         let usable = MemoryFlags::WRITABLE | MemoryFlags::EXECUTABLE;
         let shared = usable | MemoryFlags::GTT | MemoryFlags::COHERENT | MemoryFlags::UNCACHED;
-        let (ring_address, read_pointer) =
-            (self.reserve(RING_BYTES as u64), self.reserve(PAGE as u64));
+        let (ring_address, page) = (self.reserve(RING_BYTES as u64), self.reserve(PAGE as u64));
         let ring = self.buffer(ring_address, RING_BYTES, shared);
-        let pointers = self.buffer(read_pointer, PAGE, shared);
-        let write_pointer = read_pointer.wrapping_add(WRITE_POINTER as u64);
+        let pointers = self.buffer(page, PAGE, shared);
+        if kind == QueueKind::ComputeAql {
+            let packets = (RING_BYTES / kfd_aql::PACKET_BYTES) as u32;
+            pointers.write(
+                0,
+                queue::QueueSetup::new(ring_address, packets, 1, 1).build().unwrap().as_bytes(),
+            );
+        }
+        let [read_pointer, write_pointer] =
+            [READ_POINTER, WRITE_POINTER].map(|offset| page.wrapping_add(offset as u64));
         let place = Ring::new(ring_address, RING_BYTES as u32);
         let mut setup = QueueSetup::new(self.id, kind, place, read_pointer, write_pointer);
-        if kind == QueueKind::Compute {
+        if kind != QueueKind::Sdma {
             let area = self.gpu.wave_save_area();
             (setup.eop, setup.wave_save) =
                 (self.reserve(PAGE as u64), self.reserve(area.total_bytes));
@@ -171,9 +182,13 @@ impl<'s> Client<'s> {
         let backing = Backing::Shared { fd: self.kfd.fd(), offset: doorbell.mmap_offset() };
         let doorbells =
             Mapping::new(self.sim, Placement::Anywhere, Doorbell::MAPPING_BYTES, backing);
-        let is_sdma = kind == QueueKind::Sdma;
-        let position = pointers.qword(WRITE_POINTER).load(SeqCst) / if is_sdma { 4 } else { 1 };
-        Queue { sim: self.sim, ring, pointers, doorbells, doorbell, is_sdma, position }
+        let count = pointers.qword(WRITE_POINTER).load(SeqCst);
+        let position = match kind {
+            QueueKind::Sdma => count / 4,
+            QueueKind::ComputeAql => count * PACKET_DWORDS as u64,
+            _ => count,
+        };
+        Queue { sim: self.sim, ring, pointers, doorbells, doorbell, kind, position }
     }
 }
 
@@ -183,7 +198,7 @@ pub(super) struct Queue<'s> {
     pointers: Mapping<'s>,
     doorbells: Mapping<'s>,
     doorbell: Doorbell,
-    is_sdma: bool,
+    kind: QueueKind,
     /// Dwords written, since the ring's start.
     position: u64,
 }
@@ -193,23 +208,35 @@ impl Queue<'_> {
         (self.position * 4 % RING_BYTES as u64) as usize
     }
 
+    /// The position, in the write pointer's units.
+    fn end(&self) -> u64 {
+        match self.kind {
+            QueueKind::Sdma => self.position * 4,
+            QueueKind::ComputeAql => self.position / PACKET_DWORDS as u64,
+            _ => self.position,
+        }
+    }
+
     pub(super) fn submit(&mut self, stream: &[u32]) {
         for &dword in stream {
             self.ring.dword(self.ring_offset()).store(dword, Relaxed);
             self.position += 1;
         }
-        let end = if self.is_sdma { self.position * 4 } else { self.position };
-        self.pointers.qword(WRITE_POINTER).store(end, SeqCst);
-        self.doorbells.qword(self.doorbell.byte_offset()).store(end, SeqCst);
+        self.pointers.qword(WRITE_POINTER).store(self.end(), SeqCst);
+        // An AQL doorbell names the last packet.
+        let rung = self.end().wrapping_sub((self.kind == QueueKind::ComputeAql).into());
+        self.doorbells.qword(self.doorbell.byte_offset()).store(rung, SeqCst);
         // It also has the doorbells looked at now, rather than after a sleep.
         self.sim.resume();
     }
 
     pub(super) fn is_consumed(&self) -> bool {
-        if self.is_sdma {
-            self.pointers.qword(0).load(SeqCst) == self.position * 4
-        } else {
-            self.pointers.dword(0).load(SeqCst) as usize == self.ring_offset() / 4
+        let read = self.pointers.qword(READ_POINTER).load(SeqCst);
+        match self.kind {
+            QueueKind::Sdma => read == self.end(),
+            // The last slot may be empty.
+            QueueKind::ComputeAql => read + 1 >= self.end(),
+            _ => read as u32 as usize == self.ring_offset() / 4,
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Any dwords as a submission to a PM4 or SDMA queue of the software GPU.
+//! Any dwords as a submission to a PM4, SDMA or AQL queue of the software GPU.
 //!
 //! The first byte picks the target, the second holds flags, and the rest is the stream.
 
@@ -19,6 +19,7 @@ const SDMA: u8 = 1;
 const STRICT: u8 = 2;
 /// The ring is near its end, and its counter near 2^32.
 const WRAPPING: u8 = 4;
+const AQL: u8 = 8;
 
 /// Allocated, but never mapped on the GPU.
 const UNMAPPED: GpuAddr = READ_ONLY.wrapping_add(PAGE as u64);
@@ -35,7 +36,11 @@ fn seeds() -> Vec<Vec<u8>> {
     let mut seeds = Vec::new();
     for (index, target) in (0..).zip(TARGETS) {
         for (engine, stream) in streams::all(target) {
-            let flags = if engine == QueueKind::Sdma { SDMA } else { 0 };
+            let flags = match engine {
+                QueueKind::Sdma => SDMA,
+                QueueKind::ComputeAql => AQL,
+                _ => 0,
+            };
             // A seed that the GPU turns away would leave all behind that check unfuzzed.
             let (is_consumed, problems) = submit(target, flags, &stream);
             let refusals: Vec<_> =
@@ -64,10 +69,15 @@ fn submit(target: Target, flags: u8, stream: &[u32]) -> (bool, Vec<Report>) {
     let [mut gpu, mut bystander] = Client::open(&sim);
     // Queues take turns, so this one's progress counts the other's turns, on any host's load.
     let mut clock = bystander.queue(QueueKind::Sdma);
+    let (kind, bytes_per_count) = match flags & (SDMA | AQL) {
+        0 => (QueueKind::Compute, 4),
+        AQL => (QueueKind::ComputeAql, 64),
+        _ => (QueueKind::Sdma, 1),
+    };
     if flags & WRAPPING != 0 {
-        sim.start_rings_at((1 << if flags & SDMA == 0 { 34 } else { 32 }) - 256);
+        sim.start_rings_at((bytes_per_count << 32) - 256);
     }
-    let mut queue = gpu.queue(if flags & SDMA == 0 { QueueKind::Compute } else { QueueKind::Sdma });
+    let mut queue = gpu.queue(kind);
     let canaries = furnish(&gpu, &bystander, target, stream);
 
     queue.submit(stream);

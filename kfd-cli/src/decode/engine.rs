@@ -7,6 +7,7 @@ use kfd_abi::packet::{Decode, DecodeError, Describe, Encode};
 pub(crate) enum Engine {
     Pm4,
     Sdma,
+    Aql,
 }
 
 impl Engine {
@@ -15,6 +16,8 @@ impl Engine {
         let stems: &[_] = match self {
             Self::Pm4 => &["gfx", "comp", "kiq"],
             Self::Sdma => &["sdma", "page"],
+            // AQL rings belong to processes, and amdgpu names none.
+            Self::Aql => &[],
         };
         stems.iter().any(|stem| ring.starts_with(stem))
     }
@@ -23,6 +26,7 @@ impl Engine {
         let length = match self {
             Self::Pm4 => kfd_pm4::Packet::length(target, &[dword]),
             Self::Sdma => kfd_sdma::Packet::length(target, &[dword]),
+            Self::Aql => return kfd_aql::Header::may_start_packet(dword),
         };
         matches!(length, Ok(_) | Err(DecodeError::Truncated { .. }))
     }
@@ -32,6 +36,7 @@ impl Engine {
         match self {
             Self::Pm4 => length::<kfd_pm4::Packet>(target, stream, be_sure),
             Self::Sdma => length::<kfd_sdma::Packet>(target, stream, be_sure),
+            Self::Aql => length::<kfd_aql::Packet>(target, stream, be_sure),
         }
     }
 }

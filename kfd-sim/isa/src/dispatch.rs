@@ -163,7 +163,9 @@ impl Registers {
             }
             _ => None,
         });
-        if self.privileged() != chip.needs_priv {
+        // tinygrad sets the bit on GFX11.5 too, and runs there.
+        let is_tolerated = self.privileged() && chip.generation == Gfx11;
+        if self.privileged() != chip.needs_priv && !is_tolerated {
             hazards.push(Hazard::WrongPriv { wanted: chip.needs_priv });
         }
         hazards.extend(match (chip.generation, self.rsrc2 & 1 << 6 != 0) {

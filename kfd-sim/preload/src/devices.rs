@@ -161,8 +161,15 @@ unsafe extern "C" fn mmap(
     let map = || unsafe {
         libc::syscall(libc::SYS_mmap, address, len, protection, wide_flags, fd, offset)
     };
-    let mapped = if flags & libc::MAP_FIXED == 0 { map() } else { unmapping(address, len, map) };
-    with_exposed_provenance_mut(mapped as usize)
+    if flags & libc::MAP_FIXED != 0 {
+        return with_exposed_provenance_mut(unmapping(address, len, map) as usize);
+    }
+    let mapped = with_exposed_provenance_mut(map() as usize);
+    if mapped != libc::MAP_FAILED {
+        // The range was free, so glibc has unmapped, unseen, whatever the driver still has there.
+        unmapping(mapped, len, || 0);
+    }
+    mapped
 }
 
 #[unsafe(no_mangle)]

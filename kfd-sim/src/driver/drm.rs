@@ -147,6 +147,10 @@ fn info(machine: &Machine, device: &Device, args: &mut drm_amdgpu_info) -> Outco
     };
     match args.query {
         AMDGPU_INFO_ACCEL_WORKING => answer(1_u32.as_bytes()),
+        AMDGPU_INFO_HW_IP_COUNT => {
+            let blocks = [AMDGPU_HW_IP_GFX, AMDGPU_HW_IP_COMPUTE, AMDGPU_HW_IP_DMA];
+            answer(u32::from(blocks.contains(&args.query_hw_ip().type_)).as_bytes())
+        }
         AMDGPU_INFO_DEV_INFO => answer(device_info(machine, &device.node).as_bytes()),
         AMDGPU_INFO_MEMORY => answer(memory_info(machine, device).as_bytes()),
         AMDGPU_INFO_TIMESTAMP => answer(machine.gpus.clock().as_bytes()),

@@ -104,6 +104,7 @@ pub(crate) fn kfd_ioctl(machine: &Arc<Machine>, request: u32, argument: u64) -> 
         AMDKFD_IOC_GET_PROCESS_APERTURES => setup::first_apertures,
         AMDKFD_IOC_GET_PROCESS_APERTURES_NEW => setup::apertures,
         AMDKFD_IOC_SET_SCRATCH_BACKING_VA => setup::set_scratch_backing,
+        AMDKFD_IOC_GET_TILE_CONFIG => setup::tile_config,
         AMDKFD_IOC_SET_TRAP_HANDLER => setup::set_trap_handler,
         AMDKFD_IOC_SET_XNACK_MODE => setup::set_xnack_mode,
         AMDKFD_IOC_RUNTIME_ENABLE => setup::runtime_enable,
@@ -119,9 +120,7 @@ pub(crate) fn kfd_ioctl(machine: &Arc<Machine>, request: u32, argument: u64) -> 
     call.fail(if retired.contains(&request.number()) {
         refuse(Errno::EPERM, "the old debugger interface is gone")
     } else if (1..=number(last)).contains(&request.number()) {
-        not_modelled(
-            "debugging, profiling, checkpoints, tiling and secondary contexts are left out",
-        )
+        not_modelled("debugging, profiling, checkpoints and secondary contexts are left out")
     } else {
         refuse(
             if is_latest { Errno::ENOTTY } else { Errno::EINVAL },

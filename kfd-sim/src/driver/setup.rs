@@ -136,6 +136,22 @@ pub(super) fn set_scratch_backing(
     lock(&machine.process).bind(machine, args.gpu_id, Errno::ENODEV).map(drop)
 }
 
+/// Only GFX8 and older have tiling tables. ROCr asks all the same, for its images.
+pub(super) fn tile_config(machine: &Machine, args: &mut kfd_ioctl_get_tile_config_args) -> Outcome {
+    const ENTRIES: [u32; 2] = [32, 16];
+    device_by_id(machine, args.gpu_id)?;
+    (args.gb_addr_config, args.num_banks, args.num_ranks) = (0, 0, 0);
+    let tables = [
+        (args.tile_config_ptr, &mut args.num_tile_configs),
+        (args.macro_tile_config_ptr, &mut args.num_macro_tile_configs),
+    ];
+    for ((address, count), most) in tables.into_iter().zip(ENTRIES) {
+        *count = most.min(*count);
+        user::put(address, &vec![0_u32; *count as usize][..])?;
+    }
+    Ok(())
+}
+
 pub(super) fn set_trap_handler(
     machine: &Machine,
     args: &mut kfd_ioctl_set_trap_handler_args,

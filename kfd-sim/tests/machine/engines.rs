@@ -487,3 +487,26 @@ fn the_actions_on_l2_are_counted_for_both_engines() {
     client.sdma().run(&[17 | 1 << 8, 0, 1 << 31, 0, 0]);
     assert_eq!(counts(), (4, 1));
 }
+
+/// The two layouts are those of ROCr's `sdma_registers.h`.
+#[test]
+fn sdma_copies_a_box_between_pitched_arrays() {
+    for (target, pitch_shift) in
+        [(Target::GFX906, 13), (Target::GFX1100, 13), (Target::GFX1201, 16)]
+    {
+        let client = Client::new(target);
+        let [from, to] = [(); 2].map(|()| client.buffer(4096, UNCACHED));
+        from.write(0..1024);
+        // Dwords: 3 by 2 by 2, from (1, 2, 1) of slices of 10 by 8, to (2, 0, 0) of slices of 6 by 3.
+        let source = [lo(from.address), hi(from.address), 1 | 2 << 16, 1 | 9 << pitch_shift, 79];
+        let destination = [lo(to.address), hi(to.address), 2, 5 << pitch_shift, 17];
+        client
+            .sdma()
+            .run(&[&[1 | 4 << 8 | 2 << 29], &source[..], &destination, &[2 | 1 << 16, 1]].concat());
+        let mut expected = vec![0; 64];
+        for (x, y, z) in (0..12).map(|n| (n % 3, n / 3 % 2, n / 6)) {
+            expected[2 + x + 6 * y + 18 * z] = (1 + x + 10 * (2 + y) + 80 * (1 + z)) as u32;
+        }
+        assert_eq!(to.read(64), expected, "on {target}");
+    }
+}

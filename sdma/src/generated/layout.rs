@@ -286,6 +286,146 @@ pub mod copy_linear {
         pub dst_hi: u32,
     }
 }
+/// COPY_LINEAR_SUBWIN.
+pub mod copy_linear_subwin {
+    use super::*;
+    /// The header's op.
+    pub const OP: u32 = 0x1;
+    /// The header's sub-op.
+    pub const SUB_OP: u32 = 0x4;
+    /// In `src_xy`: `src_x`, bits 13:0.
+    pub const SRC_X: packet::Field = packet::Field::new("src_x", 0, 14, &[]);
+    /// In `src_xy`: `src_y`, bits 29:16.
+    pub const SRC_Y: packet::Field = packet::Field::new("src_y", 16, 14, &[]);
+    /// In `src_z_pitch`: `src_z_before_v6`, bits 10:0. Before SDMA 6.
+    pub const SRC_Z_BEFORE_V6: packet::Field = packet::Field::new("src_z_before_v6", 0, 11, &[]);
+    /// In `src_z_pitch`: `src_z`, bits 12:0.
+    pub const SRC_Z: packet::Field = packet::Field::new("src_z", 0, 13, &[]);
+    /// In `src_z_pitch`: `src_pitch`, bits 31:13.
+    pub const SRC_PITCH: packet::Field = packet::Field::new("src_pitch", 13, 19, &[]);
+    /// In `src_slice`: `src_slice_pitch`, bits 27:0.
+    pub const SRC_SLICE_PITCH: packet::Field = packet::Field::new("src_slice_pitch", 0, 28, &[]);
+    /// In `dst_xy`: `dst_x`, bits 13:0.
+    pub const DST_X: packet::Field = packet::Field::new("dst_x", 0, 14, &[]);
+    /// In `dst_xy`: `dst_y`, bits 29:16.
+    pub const DST_Y: packet::Field = packet::Field::new("dst_y", 16, 14, &[]);
+    /// In `dst_z_pitch`: `dst_z_before_v6`, bits 10:0. Before SDMA 6.
+    pub const DST_Z_BEFORE_V6: packet::Field = packet::Field::new("dst_z_before_v6", 0, 11, &[]);
+    /// In `dst_z_pitch`: `dst_z`, bits 12:0.
+    pub const DST_Z: packet::Field = packet::Field::new("dst_z", 0, 13, &[]);
+    /// In `dst_z_pitch`: `dst_pitch`, bits 31:13.
+    pub const DST_PITCH: packet::Field = packet::Field::new("dst_pitch", 13, 19, &[]);
+    /// In `dst_slice`: `dst_slice_pitch`, bits 27:0.
+    pub const DST_SLICE_PITCH: packet::Field = packet::Field::new("dst_slice_pitch", 0, 28, &[]);
+    /// In `rect_xy`: `rect_x`, bits 13:0.
+    pub const RECT_X: packet::Field = packet::Field::new("rect_x", 0, 14, &[]);
+    /// In `rect_xy`: `rect_y`, bits 29:16.
+    pub const RECT_Y: packet::Field = packet::Field::new("rect_y", 16, 14, &[]);
+    /// In `rect_z`: `rect_z_before_v6`, bits 10:0. Before SDMA 6.
+    pub const RECT_Z_BEFORE_V6: packet::Field = packet::Field::new("rect_z_before_v6", 0, 11, &[]);
+    /// In `rect_z`: `rect_z`, bits 12:0.
+    pub const RECT_Z: packet::Field = packet::Field::new("rect_z", 0, 13, &[]);
+    /// In `rect_z`: `dst_sw`, bits 17:16.
+    pub const DST_SW: packet::Field = packet::Field::new("dst_sw", 16, 2, &[]);
+    /// In `rect_z`: `dst_cache_policy`, bits 20:18. From SDMA 6.
+    pub const DST_CACHE_POLICY: packet::Field = packet::Field::new("dst_cache_policy", 18, 3, &[]);
+    /// In `rect_z`: `src_sw`, bits 25:24.
+    pub const SRC_SW: packet::Field = packet::Field::new("src_sw", 24, 2, &[]);
+    /// In `rect_z`: `src_cache_policy`, bits 28:26. From SDMA 6.
+    pub const SRC_CACHE_POLICY: packet::Field = packet::Field::new("src_cache_policy", 26, 3, &[]);
+    /// The `header` dword of COPY_LINEAR_SUBWIN.
+    #[bitfield_struct::bitfield(u32)]
+    #[derive(
+        PartialEq,
+        Eq,
+        Hash,
+        zerocopy::FromBytes,
+        zerocopy::IntoBytes,
+        zerocopy::Immutable,
+        zerocopy::KnownLayout,
+    )]
+    pub struct Header {
+        #[bits(18)]
+        __: u32,
+        /// `tmz`, bit 18.
+        pub tmz: bool,
+        /// `cpv`, bit 19. From SDMA 6.
+        pub cpv: bool,
+        #[bits(9)]
+        __: u32,
+        /// `elementsize`, bits 31:29.
+        #[bits(3, access = RO)]
+        pub elementsize: u32,
+    }
+    impl Header {
+        /// `elementsize`, bits 31:29.
+        pub const ELEMENTSIZE: packet::Field = packet::Field::new("elementsize", 29, 3, &[]);
+        /// Sets `elementsize`, if the value fits.
+        #[inline]
+        pub const fn with_elementsize(self, value: u32) -> Result<Self, packet::EncodeError> {
+            match Self::ELEMENTSIZE.put(self.0, value as u64) {
+                Ok(bits) => Ok(Self(bits)),
+                Err(error) => Err(error),
+            }
+        }
+    }
+    impl packet::Dword for Header {
+        const FIELDS: &[packet::Field] = &[
+            packet::Field::new("tmz", 18, 1, &[]),
+            packet::Field::new("cpv", 19, 1, &[]),
+            Self::ELEMENTSIZE,
+        ];
+    }
+    #[cfg(feature = "arbitrary")]
+    impl arbitrary::Arbitrary<'_> for Header {
+        fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
+            packet::fuzzing::dword(u)
+        }
+    }
+
+    /// The fixed part of COPY_LINEAR_SUBWIN.
+    #[derive(
+        Clone,
+        Copy,
+        Debug,
+        Default,
+        PartialEq,
+        Eq,
+        zerocopy::FromBytes,
+        zerocopy::IntoBytes,
+        zerocopy::Immutable,
+        zerocopy::KnownLayout,
+    )]
+    #[repr(C)]
+    pub struct Layout {
+        /// Dword 0.
+        pub header: Header,
+        /// Dword 1.
+        pub src_lo: u32,
+        /// Dword 2.
+        pub src_hi: u32,
+        /// Dword 3.
+        pub src_xy: u32,
+        /// Dword 4.
+        pub src_z_pitch: u32,
+        /// Dword 5.
+        pub src_slice: u32,
+        /// Dword 6.
+        pub dst_lo: u32,
+        /// Dword 7.
+        pub dst_hi: u32,
+        /// Dword 8.
+        pub dst_xy: u32,
+        /// Dword 9.
+        pub dst_z_pitch: u32,
+        /// Dword 10.
+        pub dst_slice: u32,
+        /// Dword 11.
+        pub rect_xy: u32,
+        /// Dword 12.
+        pub rect_z: u32,
+    }
+}
 /// WRITE_UNTILED.
 pub mod write_untiled {
     use super::*;

@@ -12,7 +12,7 @@ type Mistake = fn(&mut Registers);
 fn registers_that_are_wrong_for_the_chip_are_reported_at_dispatch() {
     let cases: [(&str, Mistake, Result<Hazard, DispatchError>); 9] = [
         ("gfx1100", |r| r.rsrc1 &= !(1 << 20), Ok(Hazard::WrongPriv { wanted: true })),
-        ("gfx1151", |r| r.rsrc1 |= 1 << 20, Ok(Hazard::WrongPriv { wanted: false })),
+        ("gfx1201", |r| r.rsrc1 |= 1 << 20, Ok(Hazard::WrongPriv { wanted: false })),
         ("gfx1201", |r| r.rsrc2 |= 1 << 6, Ok(Hazard::TrapPresentOnGfx12)),
         ("gfx90a", |r| r.rsrc3 = None, Ok(Hazard::Rsrc3NeverWritten)),
         (

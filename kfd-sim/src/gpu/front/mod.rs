@@ -2,6 +2,7 @@
 
 mod aql;
 mod pm4;
+mod rectangle;
 mod sdma;
 
 pub(super) use aql::{Notice, PacketError, PacketProcessor, QueueState};

@@ -4,6 +4,7 @@ use kfd_pm4::GcrControl;
 use kfd_sdma::layout::{self, *};
 use zerocopy::{FromBytes, IntoBytes};
 
+use super::rectangle::Rectangle;
 use crate::Cause;
 use crate::gpu::cache_actions::CacheActions;
 use crate::gpu::port::Route;
@@ -12,8 +13,8 @@ use crate::gpu::transfer::{Atomic, Source, Transfer, aligned, holds};
 use crate::gpu::{Step, bad_packet, not_modelled};
 use crate::memory::Domain;
 
-/// The longest packet without a payload.
-const MAX_FIXED_DWORDS: usize = 8;
+/// Enough of any packet to tell its length.
+const START_DWORDS: usize = 8;
 
 /// The retry count that means "for ever".
 const RETRY_FOR_EVER: u32 = 0xfff;
@@ -29,6 +30,8 @@ const GCR_USER_SUB_OP: u32 = 1;
 pub(in crate::gpu) struct SdmaEngine {
     number: u32,
     transfer: Option<(Transfer, Place)>,
+    /// The rows that follow the transfer.
+    rectangle: Option<Rectangle>,
     /// The packet at hand was tried before, and has been traced.
     is_retry: bool,
     /// A poll of memory that may have ended too soon, unless the next packet repeats it.
@@ -54,6 +57,9 @@ fn length(start: &[u32]) -> Step<u64> {
     let (fixed_bytes, payload) = match (opcode.op(), opcode.sub_op()) {
         (nop::OP, _) => (size_of::<nop::Layout>(), nop::COUNT.get(opcode.into())),
         (copy_linear::OP, copy_linear::SUB_OP) => (size_of::<copy_linear::Layout>(), 0),
+        (copy_linear_subwin::OP, copy_linear_subwin::SUB_OP) => {
+            (size_of::<copy_linear_subwin::Layout>(), 0)
+        }
         (write_untiled::OP, write_untiled::SUB_OP) => (
             size_of::<write_untiled::Layout>(),
             read::<write_untiled::Layout>(start).parameter.count() + 1,
@@ -92,9 +98,15 @@ impl SdmaEngine {
             turn.done.sdma_bytes += transfer.step(&mut turn.port)?;
             if transfer.remaining > 0 {
                 return Ok(Pace::Tired);
+            } else if let Some(rectangle) = &mut self.rectangle
+                && let Some((source, destination)) = rectangle.next_row()
+            {
+                (transfer.source, transfer.destination) = (Source::Memory(source), destination);
+                transfer.remaining = rectangle.row_bytes;
+                return Ok(Pace::Going);
             }
             turn.port.device.races.end(&transfer.work);
-            self.transfer = None;
+            (self.transfer, self.rectangle) = (None, None);
             return Ok(Pace::Going);
         }
         if turn.ring.pending() == 0 {
@@ -111,7 +123,7 @@ impl SdmaEngine {
         let mut place = Place { name: "a packet", ring_offset: turn.ring.offset(), indirect: None };
         turn.place = Some(place);
         turn.port.act_for(None);
-        buffer.resize(available.min(MAX_FIXED_DWORDS as u64) as usize, 0);
+        buffer.resize(available.min(START_DWORDS as u64) as usize, 0);
         turn.ring.peek(&mut turn.port, buffer)?;
         let op = read::<Opcode>(buffer).op();
         place.name = name(op).unwrap_or(place.name);
@@ -197,6 +209,14 @@ impl SdmaEngine {
             copy_linear::OP | constant_fill::OP => {
                 let work = begin(place.name);
                 let (source, destination, remaining) = match op {
+                    copy_linear::OP
+                        if read::<Opcode>(dwords).sub_op() == copy_linear_subwin::SUB_OP =>
+                    {
+                        let rectangle =
+                            self.rectangle.insert(Rectangle::new(device.node.chip, &read(dwords))?);
+                        let (source, destination) = rectangle.next_row().unwrap_or_default();
+                        (Source::Memory(source), destination, rectangle.row_bytes)
+                    }
                     copy_linear::OP => copy(turn, &read(dwords))?,
                     _ => fill(turn, &read(dwords))?,
                 };

@@ -141,3 +141,11 @@ fn a_trap_with_no_handler_to_report_it() {
         Some("crash")
     );
 }
+
+#[test]
+fn priv_is_accepted_either_way_on_gfx11_5() {
+    let mut bench = Bench::new(Target::GFX1151, UNCACHED);
+    let launch = bench.launch("scale");
+    bench.queue.run(&launch.packets());
+    bench.queue.run(&launch.change(Launch::RSRC1, |rsrc1| rsrc1 | 1 << 20).packets());
+}
