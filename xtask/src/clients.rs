@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::Mutex;
 use std::{env, fs, thread};
 
 use anyhow::{Context, Result, ensure};
@@ -11,8 +12,8 @@ use crate::toolchain::cached;
 
 const TINYGRAD: &str = "0.14.0";
 
-/// Debian's builds of ROCr do not know gfx1201. It goes without the dependencies that it never loads.
-const ROCR: [&str; 5] = ["rocr-runtime=6.3.3", "libdrm", "libnuma", "libstdcxx", "elfutils"];
+/// Debian's builds of ROCr do not know gfx1201.
+const ROCM: &str = "6.3.3";
 
 /// The environment variables by which a client's tests find it.
 type Places = Vec<(&'static str, PathBuf)>;
@@ -22,6 +23,8 @@ type Fetch = fn() -> Result<Places>;
 enum Client {
     Tinygrad,
     Rocminfo,
+    Hip,
+    Rocr,
     DeviceSuite,
 }
 
@@ -29,12 +32,17 @@ enum Client {
 pub(crate) struct Args {
     /// The clients to run [default: all].
     clients: Vec<Client>,
+    /// Also runs tinygrad on more GPUs, with AQL and on HIP, which takes minutes.
+    #[arg(long)]
+    thorough: bool,
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
-    let all: [(_, _, Fetch); 3] = [
+    let all: [(_, _, Fetch); 5] = [
         (Client::Tinygrad, "tinygrad", tinygrad),
         (Client::Rocminfo, "rocminfo", rocminfo),
+        (Client::Hip, "hip", hip),
+        (Client::Rocr, "rocr", || Ok(vec![rocm()?])),
         (Client::DeviceSuite, "device_suite", device_suite),
     ];
     let chosen =
@@ -43,6 +51,11 @@ pub(crate) fn run(args: &Args) -> Result<()> {
 
     let mut tests = cargo_test("cli");
     tests.args(["--", "--ignored", "--show-output"]);
+    if args.thorough {
+        tests.envs([rocm()?]);
+    } else {
+        tests.args(["--skip", "::thorough::"]);
+    }
     let mut has_any = false;
     for (name, fetch) in fetches {
         match fetch.join().ok().context("a download panicked")? {
@@ -91,18 +104,41 @@ fn tinygrad() -> Result<Places> {
     Ok(vec![("KFD_TINYGRAD", folder)])
 }
 
-fn rocminfo() -> Result<Places> {
-    let debian = |name, files| Package::binary("bookworm", name).download()?.unpack(files);
-    let rocr = cached(&ROCR[0].replace('=', "-"), |folder| {
+/// ROCr and HIP. Several clients ask at once, and one download serves them all.
+fn rocm() -> Result<(&'static str, PathBuf)> {
+    static DOWNLOAD: Mutex<()> = Mutex::new(());
+    let _alone = DOWNLOAD.lock();
+    let name = format!("rocm-{ROCM}");
+    let folder = cached(&name, |folder| {
         let mut micromamba = Command::new("micromamba");
-        micromamba.args(["create", "--yes", "--quiet", "--no-deps", "--override-channels"]);
+        micromamba.args(["create", "--yes", "--quiet", "--override-channels"]);
         micromamba.args(["--channel", "conda-forge", "--prefix"]).arg(folder.join("conda"));
-        download(ROCR[0], micromamba.args(ROCR))
+        let packages = ["rocr-runtime", "hip-runtime-amd", "rocm-comgr"];
+        download(&name, micromamba.args(packages.map(|package| format!("{package}={ROCM}"))))
     })?;
+    Ok(("KFD_ROCM", folder.join("conda")))
+}
+
+/// The file or folder `path` of a Debian package.
+fn debian(suite: &str, name: &str, path: &str) -> Result<PathBuf> {
+    Ok(Package::binary(suite, name).download()?.unpack(&[path])?.join(path))
+}
+
+fn rocminfo() -> Result<Places> {
     Ok(vec![
-        ("KFD_ROCMINFO", debian("rocminfo", &["usr/bin"])?.join("usr/bin/rocminfo")),
-        ("KFD_LSMOD", debian("kmod", &["bin"])?.join("bin/lsmod")),
-        ("KFD_ROCR", rocr.join("conda/lib")),
+        ("KFD_ROCMINFO", debian("bookworm", "rocminfo", "usr/bin")?.join("rocminfo")),
+        ("KFD_LSMOD", debian("bookworm", "kmod", "bin")?.join("lsmod")),
+        rocm()?,
+    ])
+}
+
+/// conda-forge has neither HIP's headers nor device libraries that clang 22 can link.
+fn hip() -> Result<Places> {
+    let bitcode = "usr/lib/llvm-21/lib/clang/21/amdgcn/bitcode";
+    Ok(vec![
+        ("KFD_HIP_HEADERS", debian("sid", "libamdhip64-dev", "usr")?),
+        ("KFD_DEVICE_LIBRARIES", debian("sid", "rocm-device-libs-21", bitcode)?),
+        rocm()?,
     ])
 }
 

@@ -1,11 +1,15 @@
 //! Other people's programs on the software GPU. `cargo xtask clients` fetches them and runs these.
 
 mod device_suite;
+mod hip;
 mod rocminfo;
 mod tinygrad;
 
 use std::env;
 use std::path::PathBuf;
+
+/// One of each generation that ROCm 6.3 supports, and of both kinds of CDNA.
+const TARGETS: [&str; 5] = ["gfx1030", "gfx1100", "gfx1201", "gfx90a", "gfx942"];
 
 fn named_by(variable: &str) -> PathBuf {
     env::var_os(variable)

@@ -40,7 +40,7 @@ fn lists_each_gpu_with_its_products_figures() {
     command
         .arg(named_by("KFD_ROCMINFO"))
         .env("PATH", path)
-        .env("LD_LIBRARY_PATH", named_by("KFD_ROCR"));
+        .env("LD_LIBRARY_PATH", named_by("KFD_ROCM").join("lib"));
     let ended = Ended::of(command.env_remove("ROCR_VISIBLE_DEVICES")).expect(0, &[]);
     assert!(!ended.stderr.contains("kfd sim:"), "{}", ended.stderr);
 

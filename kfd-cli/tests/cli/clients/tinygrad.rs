@@ -33,10 +33,26 @@ fn run(mut python: Command, device: &str, script: &Path) -> Ended {
     ended
 }
 
-fn passes_test_tiny(target: &str) {
+fn passes_test_tiny(python: Command, device: &str) {
     let tests = named_by("KFD_TINYGRAD").join("test/test_tiny.py");
     // It skips two tests of OpenCL images.
-    run(on_gpu(target), GPU, &tests).expect(0, &["Ran 21 tests", "OK (skipped=2)"]);
+    run(python, device, &tests).expect(0, &["Ran 21 tests", "OK (skipped=2)"]);
+}
+
+fn passes_test_tiny_with_aql(target: &str) {
+    let mut python = on_gpu(target);
+    python.env("AMD_AQL", "1");
+    passes_test_tiny(python, GPU);
+}
+
+fn passes_test_tiny_on_hip(target: &str) {
+    let mut python = on_gpu(target);
+    python.env("ROCM_PATH", named_by("KFD_ROCM"));
+    passes_test_tiny(python, "HIP");
+}
+
+fn passes_test_tiny_as_it_is(target: &str) {
+    passes_test_tiny(on_gpu(target), GPU);
 }
 
 fn train(python: Command, device: &str) -> Value {
@@ -64,21 +80,28 @@ fn trains_as_the_cpu_does(target: &str) {
 }
 
 macro_rules! on_each {
-    ($($target:ident),*) => {$(
-        mod $target {
+    ($($check:ident: $($target:ident)*;)*) => {$(
+        mod $check {$(
             #[test]
             #[ignore = "needs tinygrad, Python and LLVM 22"]
-            fn passes_test_tiny() {
-                super::passes_test_tiny(stringify!($target));
+            fn $target() {
+                crate::clients::tinygrad::$check(stringify!($target));
             }
-
-            #[test]
-            #[ignore = "needs tinygrad, Python and LLVM 22"]
-            fn trains_as_the_cpu_does() {
-                super::trains_as_the_cpu_does(stringify!($target));
-            }
-        }
+        )*}
     )*};
 }
 
-on_each!(gfx1100, gfx1201);
+on_each! {
+    passes_test_tiny_as_it_is: gfx1100 gfx1201 gfx942;
+    trains_as_the_cpu_does: gfx1100 gfx1201;
+}
+
+/// Too slow for CI.
+mod thorough {
+    on_each! {
+        passes_test_tiny_as_it_is: gfx950 gfx1151;
+        passes_test_tiny_with_aql: gfx1100 gfx1201;
+        passes_test_tiny_on_hip: gfx1100 gfx942;
+        trains_as_the_cpu_does: gfx942;
+    }
+}

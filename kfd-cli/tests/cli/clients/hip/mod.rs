@@ -1,0 +1,70 @@
+//! HIP programs of our own, on AMD's HIP and ROCr.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::{TARGETS, named_by};
+use crate::sim::{Ended, sim};
+
+/// Builds a program for all targets, as hipcc would.
+fn build(name: &str) -> PathBuf {
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cli/clients/hip").join(name);
+    let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("hip-{name}"));
+    let mut clang = Command::new("clang++-22");
+    clang.args(["-O2", "-std=c++17", "-no-hip-rt", "-Wl,--allow-shlib-undefined"]);
+    clang.args(TARGETS.map(|target| format!("--offload-arch={target}")));
+    clang.arg(format!("--rocm-path={}", named_by("KFD_HIP_HEADERS").display()));
+    clang.arg(format!("--rocm-device-lib-path={}", named_by("KFD_DEVICE_LIBRARIES").display()));
+    clang.arg(source.with_extension("hip")).args(["-x", "none"]);
+    Ended::of(clang.arg(named_by("KFD_ROCM").join("lib/libamdhip64.so.6")).arg("-o").arg(&program))
+        .expect(0, &[]);
+    program
+}
+
+fn run(program: &Path, target: &str) -> Ended {
+    let mut command = sim(&format!("--gpu {target} --strict --timeout 120"));
+    command.arg(program).env("LD_LIBRARY_PATH", named_by("KFD_ROCM").join("lib"));
+    for variable in ["ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"] {
+        command.env_remove(variable);
+    }
+    // A program that aborts may leave a core file.
+    Ended::of(command.current_dir(env!("CARGO_TARGET_TMPDIR")))
+}
+
+fn passes_everywhere(name: &str, checks: usize, last: &str) {
+    let program = build(name);
+    for target in TARGETS {
+        println!("{name} on {target}");
+        let ended = run(&program, target).expect(0, &[]);
+        assert!(!ended.stderr.contains("kfd sim:"), "{}", ended.stderr);
+        let lines: Vec<_> = ended.stdout.lines().collect();
+        assert_eq!((lines.len(), lines.last()), (checks, Some(&last)), "{lines:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs HIP and clang 22"]
+fn device_code_computes_what_the_host_does() {
+    passes_everywhere("kernels", 10, "ok malloc");
+}
+
+#[test]
+#[ignore = "needs HIP and clang 22"]
+fn copies_streams_graphs_and_printf_work() {
+    passes_everywhere("host", 6, "ok printf -1");
+}
+
+#[test]
+#[ignore = "needs HIP and clang 22"]
+fn a_failed_assertion_ends_the_program_with_its_message() {
+    let program = build("assertion");
+    for target in TARGETS {
+        println!("on {target}");
+        let ended = run(&program, target)
+            .expect(139, &["assertion `threadIdx.x < limit' failed", "0x1016"]);
+        assert_eq!(
+            ended.stdout.lines().filter(|line| line.starts_with("ok")).collect::<Vec<_>>(),
+            ["ok 64"]
+        );
+    }
+}
