@@ -10,11 +10,13 @@
 
 mod arguments;
 mod batches;
+mod caches;
 mod code;
 mod commands;
 mod faults;
 mod foreign;
 mod fork;
+mod hardware;
 mod harness;
 mod injection;
 mod launches;
@@ -34,11 +36,13 @@ fn main() -> std::process::ExitCode {
     harness::main(&[
         arguments::CASES,
         batches::CASES,
+        caches::CASES,
         code::CASES,
         commands::CASES,
         faults::CASES,
         foreign::CASES,
         fork::CASES,
+        hardware::CASES,
         injection::CASES,
         launches::CASES,
         lifetimes::CASES,
