@@ -3,6 +3,7 @@
 mod device_suite;
 mod hip;
 mod rocminfo;
+mod rocr;
 mod tinygrad;
 
 use std::env;

@@ -181,3 +181,28 @@ fn header_flags_reserved_bits_and_the_bodies_of_nops_are_shown() {
         assert!(status == 0 && listing.ends_with(&format!("        {line}\n")), "{listing}");
     }
 }
+
+#[test]
+fn aql_packets_are_listed_and_one_that_firmware_refuses_is_named() {
+    let mut ring = [0; 48];
+    ring[..12].copy_from_slice(&[0x1_0b02, 0x1_0040, 1, 1000, 1, 1, 0, 512, 0xc40, 1, 0x10, 2]);
+    (ring[16], ring[30], ring[32]) = (0x1503, 0x40, 1);
+    let text: String = ring.iter().map(|dword| format!("{dword:08x}\n")).collect();
+    let (status, listing, _) = decode("aql", raw(&ring));
+    assert_eq!((status, &listing), (0, &decode("aql", text).1));
+    for part in [
+        "0x0000  KERNEL_DISPATCH (16 dwords)\n        barrier = 1\n        acquire = AGENT\n",
+        "grid_size_x = 1000\n",
+        "kernel_object = 0x100000c40\n",
+        "0x0040  BARRIER_AND",
+        "release = SYSTEM\n        completion_signal = 0x40\n0x0080  INVALID",
+    ] {
+        assert!(listing.contains(part), "no {part:?} in {listing}");
+    }
+    ring[1] = 0x1_0800;
+    let (status, _, error) = decode("aql", raw(&ring[..40]));
+    assert!(
+        status == 1 && error.contains("threads is 2048") && error.contains("2 faults"),
+        "{error}"
+    );
+}

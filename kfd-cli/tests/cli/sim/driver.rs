@@ -303,3 +303,42 @@ fn a_call_that_is_not_modelled_is_named_and_fails_a_strict_run() {
     inside("", body).expect(0, &["not modelled: AMDKFD_IOC_DBG_TRAP"]);
     inside("--strict", body).expect(125, &["not modelled"]);
 }
+
+#[test]
+fn a_new_mapping_shows_that_svm_there_was_unmapped_unseen() {
+    let body = || {
+        #[repr(C)]
+        struct Registration(kfd_ioctl_svm_args, kfd_ioctl_svm_attribute);
+        let (client, bytes) = (Client::open(), 64 << 20);
+        let start_addr = anonymous(bytes).addr() as u64;
+        let mut access = Registration(
+            kfd_ioctl_svm_args { start_addr, size: bytes as u64, nattr: 1, ..Default::default() },
+            kfd_ioctl_svm_attribute { type_: KFD_IOCTL_SVM_ATTR_ACCESS, value: client.gpu_id },
+        );
+        let (va_addr, gpu_id, flags) = (start_addr, client.gpu_id, KFD_IOC_ALLOC_MEM_FLAGS_GTT);
+        let buffer = kfd_ioctl_alloc_memory_of_gpu_args {
+            va_addr,
+            size: PAGE as u64,
+            gpu_id,
+            flags,
+            ..Default::default()
+        };
+        // SAFETY: the request has room for its one attribute, and the memory is this test's own.
+        unsafe {
+            assert_eq!(
+                libc::ioctl(client.kfd, (AMDKFD_IOC_SVM + (8 << 16)).into(), &raw mut access),
+                0
+            );
+            assert_eq!(ioctl(client.kfd, buffer).map(drop), Err(libc::EADDRINUSE));
+            // As `free` does it.
+            libc::syscall(libc::SYS_munmap, start_addr, bytes);
+            let (hint, flags) = (
+                ptr::without_provenance_mut(start_addr as usize),
+                libc::MAP_PRIVATE | libc::MAP_ANONYMOUS,
+            );
+            assert_eq!(libc::mmap(hint, bytes, READ_WRITE, flags, -1, 0), hint);
+        }
+        ioctl(client.kfd, buffer).unwrap();
+    };
+    inside("", body).expect(0, &[]);
+}

@@ -76,6 +76,7 @@ pub(in crate::gpu) struct PacketProcessor {
     scratch: Scratch,
     /// The packet at hand was tried before, and has been traced.
     is_retry: bool,
+    traced_state: String,
 }
 
 impl PacketProcessor {
@@ -87,6 +88,7 @@ impl PacketProcessor {
             in_flight: VecDeque::new(),
             scratch: Scratch::Settled,
             is_retry: false,
+            traced_state: String::new(),
         }
     }
 
@@ -256,6 +258,13 @@ impl PacketProcessor {
                 Cause::UnfitQueueBuffer,
                 format!("read_dispatch_id_field_base_byte_offset is {offset}, so firmware cannot find the amd_queue_t around the read pointer"),
             );
+        }
+        if turn.port.gpus.reports.is_tracing() {
+            let summary = state::summary(&queue);
+            if summary != self.traced_state {
+                turn.trace(&summary);
+                self.traced_state = summary;
+            }
         }
         acquire(turn);
         let index = turn.ring.position / PACKET_DWORDS as u64;

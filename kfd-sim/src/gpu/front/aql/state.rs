@@ -80,3 +80,22 @@ impl QueueState {
         signal.change(port, &|_| notice.value()).map(|()| true)
     }
 }
+
+/// The fields that firmware or kernels go by, for the trace. A dispatch's own line has the addresses.
+pub(super) fn summary(queue: &amd_queue_t) -> String {
+    let [_, word1, _, word3] = queue.scratch_resource_descriptor;
+    let fields = [
+        ("queue_properties", queue.queue_properties),
+        ("max_cu_id", queue.max_cu_id),
+        ("max_wave_id", queue.max_wave_id),
+        ("group_segment_aperture_base_hi", queue.group_segment_aperture_base_hi),
+        ("private_segment_aperture_base_hi", queue.private_segment_aperture_base_hi),
+        ("scratch_wave64_lane_byte_size", queue.scratch_wave64_lane_byte_size),
+        ("scratch_swizzle", word1 >> 16),
+        ("scratch_format", word3),
+        ("has_inactive_signal", (queue.queue_inactive_signal.handle != 0).into()),
+    ];
+    fields
+        .iter()
+        .fold("amd_queue_t".into(), |line, (name, value)| format!("{line} {name}={value:#x}"))
+}
