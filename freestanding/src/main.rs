@@ -91,7 +91,14 @@ fn run(text: &mut impl Write) -> Result<(), Failure> {
 
     let mut out = Cursor::new(&mut ring);
     dispatch(&mut out)?;
-    print::<kfd_pm4::Packet>(text, out.written())
+    print::<kfd_pm4::Packet>(text, out.written())?;
+
+    let (mut out, header) = (Cursor::new(&mut ring), kfd_aql::Header::default());
+    out.push(
+        TARGET,
+        &kfd_aql::Dispatch::new(header, DESCRIPTOR, ARGUMENTS, [1000, 1, 1], [256, 1, 1]),
+    )?;
+    print::<kfd_aql::Packet>(text, out.written())
 }
 
 #[cfg(not(freestanding))]

@@ -90,3 +90,24 @@ fn pred_exec_is_only_for_chips_with_xccs() {
     let stream = only_on(1, &write_data(bench.buffers[0].address, 1));
     bench.queue.fails(&[Packet::pm4(&bench.client, SYSTEM, &stream)], Cause::UnreliablePacket);
 }
+
+#[test]
+fn a_wait_on_one_xcc_holds_the_others_only_through_the_barrier_bit() {
+    for is_in_one_packet in [false, true] {
+        let bench = Bench::new(Target::GFX942, UNCACHED);
+        let (client, word) = (&bench.client, bench.buffers[2].address);
+        let (on_all, pm4_scale) = (wait(word, EQUAL, 0), bench.launch("scale", 1, 0, 2).packets());
+        let (on_one, vendor) =
+            (only_on(1, &on_all), |stream: &[u32]| Packet::pm4(client, SYSTEM, stream));
+        let own_fence =
+            only_on(1, &[release(client, false, word, 0, None), on_all.clone()].concat());
+        bench.queue.run(&[vendor(&on_one), bench.scale(SYSTEM, 1, 0)]);
+        bench.queue.run(&[vendor(&on_all), bench.scale(0, 1, 0)]);
+        bench.queue.run(&[vendor(&own_fence), bench.scale(0, 1, 0)]);
+        let packets = match is_in_one_packet {
+            true => vec![vendor(&[on_one, pm4_scale].concat())],
+            false => vec![vendor(&on_one), bench.scale(0, 1, 0)],
+        };
+        bench.queue.fails(&packets, Cause::MissingBarrier);
+    }
+}

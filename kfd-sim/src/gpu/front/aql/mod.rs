@@ -193,6 +193,7 @@ impl PacketProcessor {
         } else if header.acquire.max(header.release) == Scope::Reserved {
             return bad_packet("a fence's scope is 3, which is reserved");
         }
+        self.pm4.start_packet(turn, header.barrier, matches!(packet, Packet::Dispatch(_)));
         let (signal, started) = (Signal::at(packet.completion().get())?, turn.port.gpus.clock());
         let acquire =
             |turn: &mut Turn<'_>| CacheActions::from_acquire_scope(header.acquire).apply(turn);

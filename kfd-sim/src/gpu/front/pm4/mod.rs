@@ -63,6 +63,7 @@ pub(in crate::gpu) struct CommandProcessor {
     guard: Option<(Xccs, u64)>,
     /// Those that execute the packet at hand.
     xccs: Xccs,
+    lone_waits: xccs::LoneWaits,
     /// Dwords that a COND_EXEC or PRED_EXEC has yet to skip.
     skipping: u64,
     /// The packet at hand was tried before, and has been traced.
@@ -113,6 +114,16 @@ impl CommandProcessor {
     /// How many dispatches and releases have entered the pipe, and how many have left it.
     pub(super) fn pipe_counts(&self) -> (u64, u64) {
         (self.retired + self.pipe.len() as u64, self.retired)
+    }
+
+    /// Hears that an AQL packet starts.
+    pub(super) fn start_packet(
+        &mut self,
+        turn: &mut Turn<'_>,
+        has_barrier: bool,
+        dispatches: bool,
+    ) {
+        self.lone_waits.start_packet(turn, has_barrier, dispatches);
     }
 
     /// Takes a dispatch packet's launch into the pipe. Firmware has overwritten the registers for it.
@@ -199,6 +210,7 @@ impl CommandProcessor {
         }
         self.consume(turn, length);
         turn.done.packets += 1;
+        self.lone_waits.observe(turn, &packet);
         self.execute(turn, packet, place).map(|()| Pace::Going)
     }
 
@@ -269,6 +281,10 @@ impl CommandProcessor {
                     return bad_packet(
                         "the dwords to skip reach past the end of the indirect buffer",
                     );
+                } else if self.xccs != turn.queue.xccs()
+                    && self.skipping > self.guard.map_or(0, |(_, left)| left)
+                {
+                    return not_modelled("a COND_EXEC that skips past the end of its PRED_EXEC");
                 }
             }
             Packet::IndirectBuffer(_) if self.xccs != turn.queue.xccs() => {

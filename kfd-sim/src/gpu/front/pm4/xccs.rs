@@ -2,7 +2,8 @@
 //!
 //! The model runs a packet once, for all the XCCs that would. These checks find where that differs.
 
-use kfd_pm4::PredExec;
+use kfd_abi::GpuAddr;
+use kfd_pm4::{Packet, PredExec};
 
 use crate::Cause;
 use crate::gpu::queue::Turn;
@@ -51,6 +52,54 @@ pub(super) fn check_dispatch(turn: &mut Turn<'_>, uses_scratch: bool) {
         turn.port.hazard(
             Cause::WrongScratch,
             "all XCCs have the same scratch base, and would overwrite each other's stacks; send a dispatch packet",
+        );
+    }
+}
+
+/// Follows the waits that only some XCCs make. The others run ahead of those.
+#[derive(Debug, Default)]
+pub(super) struct LoneWaits {
+    /// There was one in the buffer at hand.
+    in_buffer: bool,
+    /// One since the last barrier bit was for something other than the queue's own release.
+    for_others: bool,
+    last_release: Option<GpuAddr>,
+}
+
+impl LoneWaits {
+    pub(super) fn observe(&mut self, turn: &mut Turn<'_>, packet: &Packet<'_>) {
+        let is_on_all = turn.port.xccs() == turn.queue.xccs();
+        match packet {
+            Packet::ReleaseMem(release) => self.last_release = Some(release.address),
+            Packet::WaitRegMem(_) if is_on_all => *self = Self::default(),
+            Packet::WaitRegMem(wait) => {
+                self.in_buffer = true;
+                self.for_others |= self.last_release != Some(wait.address);
+            }
+            Packet::DispatchDirect(_) | Packet::AcquireMem(_) if is_on_all => {
+                report_if(turn, self.in_buffer || self.for_others);
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn start_packet(
+        &mut self,
+        turn: &mut Turn<'_>,
+        has_barrier: bool,
+        dispatches: bool,
+    ) {
+        (self.in_buffer, self.last_release) = (false, None);
+        self.for_others &= !has_barrier;
+        report_if(turn, self.for_others && dispatches);
+    }
+}
+
+fn report_if(turn: &mut Turn<'_>, is_ahead: bool) {
+    if is_ahead {
+        turn.port.hazard(
+            Cause::MissingBarrier,
+            "the XCCs that PRED_EXEC excluded from a wait get here early; wait on all, or go on in a packet with the barrier bit",
         );
     }
 }
