@@ -119,6 +119,21 @@ fn device_info(machine: &Machine, node: &Node) -> drm_amdgpu_info_device {
     }
 }
 
+/// `amdgpu_hw_ip_info`. The model has no video blocks, and no ring that a render node submits to.
+fn ip_block(node: &Node, args: &drm_amdgpu_info) -> Option<drm_amdgpu_info_hw_ip> {
+    let (major, minor, revision) = match args.query_hw_ip().type_ {
+        AMDGPU_HW_IP_GFX | AMDGPU_HW_IP_COMPUTE => node.chip.gc,
+        AMDGPU_HW_IP_DMA => node.chip.sdma,
+        _ => return None,
+    };
+    Some(drm_amdgpu_info_hw_ip {
+        hw_ip_version_major: major.into(),
+        hw_ip_version_minor: minor.into(),
+        ip_discovery_version: u32::from_be_bytes([0, major, minor, revision]),
+        ..Default::default()
+    })
+}
+
 fn memory_info(machine: &Machine, device: &Device) -> drm_amdgpu_memory_info {
     let heap = |total: u64, quota: &Quota| drm_amdgpu_heap_info {
         total_heap_size: total,
@@ -148,8 +163,10 @@ fn info(machine: &Machine, device: &Device, args: &mut drm_amdgpu_info) -> Outco
     match args.query {
         AMDGPU_INFO_ACCEL_WORKING => answer(1_u32.as_bytes()),
         AMDGPU_INFO_HW_IP_COUNT => {
-            let blocks = [AMDGPU_HW_IP_GFX, AMDGPU_HW_IP_COMPUTE, AMDGPU_HW_IP_DMA];
-            answer(u32::from(blocks.contains(&args.query_hw_ip().type_)).as_bytes())
+            answer(u32::from(ip_block(&device.node, args).is_some()).as_bytes())
+        }
+        AMDGPU_INFO_HW_IP_INFO => {
+            answer(ip_block(&device.node, args).unwrap_or_default().as_bytes())
         }
         AMDGPU_INFO_DEV_INFO => answer(device_info(machine, &device.node).as_bytes()),
         AMDGPU_INFO_MEMORY => answer(memory_info(machine, device).as_bytes()),
