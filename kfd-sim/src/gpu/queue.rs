@@ -40,7 +40,7 @@ pub(crate) struct QueueSetup<'a> {
 enum Engine {
     Pm4(Box<CommandProcessor>),
     Aql(Box<PacketProcessor>),
-    Sdma(SdmaEngine),
+    Sdma(Box<SdmaEngine>),
 }
 
 /// What an engine's step came to.
@@ -163,7 +163,7 @@ impl Queue {
         let engine = match kind {
             QueueKind::Pm4 => Engine::Pm4(Box::default()),
             QueueKind::Aql => Engine::Aql(PacketProcessor::new(state).into()),
-            QueueKind::Sdma { engine } => Engine::Sdma(SdmaEngine::new(engine)),
+            QueueKind::Sdma { engine } => Engine::Sdma(SdmaEngine::new(engine).into()),
         };
         let queue = Arc::new(Self {
             id,

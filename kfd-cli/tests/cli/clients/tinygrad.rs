@@ -101,7 +101,7 @@ mod thorough {
     on_each! {
         passes_test_tiny_as_it_is: gfx950 gfx1151;
         passes_test_tiny_with_aql: gfx1100 gfx1201;
-        passes_test_tiny_on_hip: gfx1100 gfx942;
+        passes_test_tiny_on_hip: gfx1100 gfx1201;
         trains_as_the_cpu_does: gfx942;
     }
 }
