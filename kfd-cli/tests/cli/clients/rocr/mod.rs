@@ -79,7 +79,9 @@ fn every_difference_from_rocr_is_listed_and_every_listed_one_is_there() {
                 .arg(format!("-mcpu={target}"))
         });
         let theirs = on_rocr(&job, &code, target);
-        for (queue, options) in [("pm4", QueueOptions::new().xcc(0))] {
+        for (queue, options) in
+            [("pm4", QueueOptions::new().xcc(0)), ("aql", QueueOptions::new().aql())]
+        {
             let ours = on_our_runtime(&code, target, options).unwrap();
             for name in theirs.keys().chain(ours.keys()) {
                 let [theirs, ours] =
