@@ -103,4 +103,25 @@ pub(super) const DIFFERENCES: &[Difference] = &[
         ours: ABSENT,
         reason: "No firmware reads one for a PM4 queue.",
     },
+    Difference {
+        names: &["s[0:1]", "s[4:5]"],
+        only: &["aql"],
+        theirs: "USERPTR WRITABLE EXECUTABLE COHERENT UNCACHED",
+        ours: "GTT WRITABLE EXECUTABLE COHERENT UNCACHED",
+        reason: "The dispatch packet, which is in the ring.",
+    },
+    Difference {
+        names: &["amd_queue_t has_inactive_signal"],
+        only: &["aql"],
+        theirs: "0x1",
+        ours: "0x0",
+        reason: "We set scratch before a launch needs it, as tinygrad does, and have no thread to ask.",
+    },
+    Difference {
+        names: &["UPDATE_QUEUE"],
+        only: &["aql"],
+        theirs: ABSENT,
+        ours: "later",
+        reason: "Firmware may keep a copy of amd_queue_t, so we pause the queue to set scratch.",
+    },
 ];
