@@ -9,7 +9,8 @@ use kfd_pm4::registers::*;
 use kfd_sim_isa::{Dispatch, DispatchError, Registers};
 
 use super::bus::shader_hazard;
-use super::launch::{Footprint, Grid, Launch, Plan, ScratchLayout};
+use super::launch::Launch;
+use super::plan::{Footprint, Grid, Plan, ScratchLayout};
 use super::queue::Turn;
 use super::symbols::KernelCache;
 use super::{Step, not_modelled};

@@ -1,23 +1,20 @@
 //! A dispatch under way: handing its workgroups to threads, a slice at a time.
-//!
-//! A workgroup that does not end within its slice stays resident, and others start beside it, up
-//! to what the compute units hold. So workgroups that wait for each other get on. They go round the
-//! XCCs one by one, and in order: a full XCC holds up the others.
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, Mutex};
 
-use kfd_sim_isa::{CodeCache, Dispatch, Halt, Progress, Stop, Workgroup};
+use kfd_sim_isa::{CodeCache, Halt, Progress, Stop, Workgroup};
 
 use super::Device;
 use super::Gpus;
 use super::bus::ShaderBus;
+use super::plan::{Plan, ScratchLayout};
 use super::port::Port;
 use super::queue::{Place, Queue};
-use crate::chips::Chip;
-use crate::hazards::{MAX_XCCS, Work, Xccs};
+use super::residency::{BUSY_SLICES_PER_ADMISSION, Next, PerXcc, Residency, Resident, Seat};
+use crate::hazards::{Work, Xccs};
 use crate::sync::lock;
 use crate::{Cause, Report};
 
@@ -28,150 +25,12 @@ const TURN: u64 = 40_000;
 /// What it costs of a turn to start or resume a workgroup, in wave instructions.
 const SWITCH_COST: u64 = 16;
 
-/// After this many slices of workgroups that are busy but do not end, one more is let in.
-const BUSY_SLICES_PER_ADMISSION: u32 = 8;
-
 /// How many ended workgroups a thread keeps for reuse.
 const MAX_SPARE_WORKGROUPS: usize = 4;
 
 /// A privileged wave's interrupt has the queue's doorbell in these bits, and causes above them.
 const DOORBELL_BITS: u32 = 10;
 const CAUSE_BITS: u32 = 10;
-
-/// Workgroup ids run from `start` up to `end`.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Grid {
-    pub(super) start: [u32; 3],
-    pub(super) end: [u32; 3],
-    pub(super) block: [u32; 3],
-    pub(super) last_block: [u32; 3],
-}
-
-impl Grid {
-    pub(super) fn workgroups(&self) -> u32 {
-        let along = |axis: usize| self.end[axis].saturating_sub(self.start[axis]);
-        (0..3).map(along).fold(1, u32::saturating_mul)
-    }
-
-    fn after(&self, mut id: [u32; 3]) -> Option<[u32; 3]> {
-        for axis in 0..3 {
-            id[axis] += 1;
-            if id[axis] < self.end[axis] {
-                return Some(id);
-            }
-            id[axis] = self.start[axis];
-        }
-        None
-    }
-
-    fn size(&self, id: [u32; 3]) -> [u32; 3] {
-        std::array::from_fn(|axis| {
-            if id[axis] + 1 == self.end[axis] { self.last_block[axis] } else { self.block[axis] }
-        })
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct ScratchLayout {
-    /// How many workgroups it holds for each XCC.
-    pub(super) slots: u32,
-    pub(super) base: Option<u64>,
-    pub(super) wave_size: u32,
-}
-
-impl ScratchLayout {
-    pub(super) fn collides_with(self, other: Self) -> bool {
-        self.base == other.base && self.wave_size != other.wave_size
-    }
-}
-
-/// What one workgroup occupies.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Footprint {
-    pub(super) lanes: u32,
-    pub(super) waves: u32,
-    pub(super) vgpr_bytes_per_wave: u32,
-    pub(super) lds_bytes: u32,
-}
-
-impl Footprint {
-    /// How many such workgroups the queue's compute units on `xcc` hold. With none enabled, none.
-    pub(super) fn capacity(self, chip: &Chip, queue: &Queue, xcc: usize) -> u32 {
-        let units = queue.compute_units[xcc].load(Relaxed);
-        let simds = chip.simds_per_unit();
-        let waves_per_simd = (chip.vgpr_bytes_per_unit() / simds / self.vgpr_bytes_per_wave)
-            .min(chip.waves_per_simd());
-        let by_lds =
-            (units * chip.lds_kib() * 1024).checked_div(self.lds_bytes).unwrap_or(u32::MAX);
-        (units * simds * waves_per_simd).div_ceil(self.waves).min(by_lds)
-    }
-}
-
-/// What a dispatch runs, and where.
-#[derive(Debug)]
-pub(super) struct Plan {
-    pub(super) dispatch: Arc<Dispatch>,
-    pub(super) grid: Grid,
-    pub(super) footprint: Footprint,
-    pub(super) xccs: Xccs,
-    /// How many places round the XCCs the first workgroup goes.
-    pub(super) first_xcc: u32,
-}
-
-/// Where a workgroup is: its XCC, and its place among those there.
-#[derive(Clone, Copy, Debug)]
-struct Seat {
-    xcc: usize,
-    slot: u32,
-}
-
-#[derive(Debug)]
-struct Resident {
-    workgroup: Box<Workgroup>,
-    seat: Seat,
-}
-
-/// A number of workgroups for each XCC.
-type PerXcc = [u32; MAX_XCCS];
-
-#[derive(Debug, Default)]
-struct Residency {
-    /// The next workgroup to start, and its XCC.
-    next: Option<[u32; 3]>,
-    next_xcc: usize,
-    /// Those that have started and are not on a thread, longest waiting first.
-    parked: VecDeque<Resident>,
-    /// Those that have started and not ended. Halted ones never do.
-    live: PerXcc,
-    /// The unused slots below the highest that was ever used.
-    free_slots: [BTreeSet<u32>; MAX_XCCS],
-    /// How hard the resident workgroups press for another to start.
-    pressure: u32,
-}
-
-enum Next {
-    Start([u32; 3], Seat),
-    Resume(Resident),
-}
-
-impl Residency {
-    /// The next workgroup, if there is room for it.
-    fn startable(&self, capacity: &PerXcc) -> Option<[u32; 3]> {
-        self.next.filter(|_| self.live[self.next_xcc] < capacity[self.next_xcc])
-    }
-
-    fn take(&mut self, plan: &Plan, capacity: &PerXcc) -> Option<Next> {
-        let is_wanted = self.parked.is_empty() || self.pressure >= BUSY_SLICES_PER_ADMISSION;
-        let Some(id) = self.startable(capacity).filter(|_| is_wanted) else {
-            return self.parked.pop_front().map(Next::Resume);
-        };
-        let xcc = self.next_xcc;
-        let slot = self.free_slots[xcc].pop_first().unwrap_or(self.live[xcc]);
-        self.live[xcc] += 1;
-        (self.next, self.next_xcc, self.pressure) = (plan.grid.after(id), plan.xccs.after(xcc), 0);
-        Some(Next::Start(id, Seat { xcc, slot }))
-    }
-}
 
 /// What a thread keeps from turn to turn.
 #[derive(Debug, Default)]

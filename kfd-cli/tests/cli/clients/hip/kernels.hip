@@ -80,7 +80,8 @@ void variables() {
   TRY(hipMemcpyToSymbol(factors, values, sizeof values));
   shared_with_host = 11;
   use_variables<<<1, 64>>>(out.data);
-  check("constant and managed variables", out.read(), [&](unsigned i) { return 11 * values[i % 4]; });
+  check("constant and managed variables", out.read(),
+        [&](unsigned i) { return 11 * values[i % 4]; });
   TRY(hipMemcpyFromSymbol(after.data(), tally, 4));
   check("a device variable", after, [](unsigned) { return 40 + 64; });
 }
@@ -114,7 +115,8 @@ int main() {
   unsigned steps = 5;
   void *arguments[] = {&rotated.data, &steps};
   TRY(hipLaunchCooperativeKernel(rotate, 12, 64, arguments, 0, nullptr));
-  check("cooperative groups", rotated.read(), [](unsigned i) { return ((i ^ 7) + 5 * 64) % (12 * 64); });
+  check("cooperative groups", rotated.read(),
+        [](unsigned i) { return ((i ^ 7) + 5 * 64) % (12 * 64); });
 
   locate<<<dim3(2, 3, 4), dim3(5, 3, 2), 4 * 30>>>(located.data);
   check("three dimensions", located.read(), [](unsigned i) { return i - i % 30 + 29 - i % 30; });

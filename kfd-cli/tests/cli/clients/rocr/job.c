@@ -64,11 +64,12 @@ static void launch(hsa_executable_symbol_t symbol, void *words, uint32_t factor)
   hsa_queue_t *queue;
   TRY(hsa_queue_create(gpu, 1024, HSA_QUEUE_TYPE_MULTI, NULL, NULL, 0, 0, &queue));
   uint64_t index = hsa_queue_add_write_index_relaxed(queue, 1);
-  hsa_kernel_dispatch_packet_t *packet = (hsa_kernel_dispatch_packet_t *)queue->base_address + index;
+  hsa_kernel_dispatch_packet_t *slots = queue->base_address, *packet = &slots[index];
   packet->setup = 1;
   packet->workgroup_size_x = 64;
   packet->grid_size_x = WORDS;
-  packet->workgroup_size_y = packet->workgroup_size_z = packet->grid_size_y = packet->grid_size_z = 1;
+  packet->workgroup_size_y = packet->workgroup_size_z = 1;
+  packet->grid_size_y = packet->grid_size_z = 1;
   packet->kernarg_address = arguments;
   KERNEL_INFO(OBJECT, &packet->kernel_object);
   KERNEL_INFO(PRIVATE_SEGMENT_SIZE, &packet->private_segment_size);

@@ -14,7 +14,7 @@ use super::state::{PacketError, QueueState};
 use crate::Cause;
 use crate::gpu::Step;
 use crate::gpu::dispatch::{Request, bad_dispatch};
-use crate::gpu::launch::Grid;
+use crate::gpu::plan::Grid;
 use crate::gpu::port::Route;
 use crate::gpu::queue::Turn;
 use crate::gpu::symbols::PRELOAD_PROLOGUE;

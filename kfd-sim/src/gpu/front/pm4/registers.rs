@@ -6,7 +6,7 @@ use kfd_sim_isa::Registers;
 
 use crate::Cause;
 use crate::gpu::dispatch::{Request, bad_dispatch};
-use crate::gpu::launch::Grid;
+use crate::gpu::plan::Grid;
 use crate::gpu::queue::Turn;
 use crate::gpu::{Step, bad_packet, not_modelled};
 use crate::hazards::Xccs;
