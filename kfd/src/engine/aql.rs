@@ -82,6 +82,8 @@ pub(crate) struct Caches {
     pub(crate) stale: bool,
     /// Kernels may have left results in L2 alone.
     pub(crate) dirty: bool,
+    /// The last packet may be holding the first XCC back, and no other.
+    after_pm4: bool,
 }
 
 #[derive(Clone)]
@@ -212,13 +214,15 @@ impl Writer<'_> {
             Work::Dispatch(&Dispatch(mut dispatch)) => {
                 self.push_held()?;
                 let acquire = if self.caches.stale { Scope::System } else { Scope::Agent };
-                dispatch.header = Header { barrier: ordered, acquire, release: Scope::Agent };
-                (self.held, *self.caches) = (Some(dispatch), Caches { stale: false, dirty: true });
+                let barrier = ordered || self.caches.after_pm4;
+                dispatch.header = Header { barrier, acquire, release: Scope::Agent };
+                (self.held, *self.caches) =
+                    (Some(dispatch), Caches { dirty: true, ..Caches::default() });
                 Ok(())
             }
             Work::Pm4(packets) => {
                 if ordered { self.release() } else { self.push_held() }?;
-                self.caches.stale = true;
+                (self.caches.stale, self.caches.after_pm4) = (true, true);
                 let header =
                     Header { barrier: ordered, acquire: Scope::System, release: Scope::System };
                 self.call(header, packets.len(), true, &|pm4, out, word| {

@@ -14,6 +14,7 @@ pub(crate) const CASES: &[Case] = &[
     case!(one_queue_uses_every_xcc).on(SOME),
     case!(what_aql_cannot_express_runs_in_order_through_pm4).on(SOME),
     case!(a_trap_through_pm4_stops_the_whole_queue).on(SOME).provokes(&[Cause::WaveHalted]),
+    case!(an_overlapped_launch_waits_for_other_queues_on_every_xcc).on(MI300),
     case!(a_mask_that_empties_an_xcc_turns_to_pm4).on(MI300),
     case!(a_batch_longer_than_the_ring_runs_once_despite_time_outs).on(SOME),
     case!(scratch_grows_under_launches_that_have_yet_to_start).on(SOME),
@@ -87,6 +88,19 @@ fn a_trap_through_pm4_stops_the_whole_queue(rig: &Rig) -> Outcome {
     go.store(1)?;
     assert_refused!(later.wait(), Fault, "abort");
     assert_refused!(kernels.nothing(&mut queue, Grid::new(1, 1)), Fault, "abort");
+    Ok(())
+}
+
+fn an_overlapped_launch_waits_for_other_queues_on_every_xcc(rig: &Rig) -> Outcome {
+    let (kernels, mut queue, mut other) = (rig.basics()?, aql_queue(rig)?, aql_queue(rig)?);
+    let (mut data, go) = (rig.gpu.zeroed::<u32>(1024)?, rig.context.signal(0)?);
+    other.wait_signal(&go, Condition::Equal(1))?;
+    other.fill(&mut data, 1)?;
+    kernels.nothing(&mut Enqueue(&mut queue), Grid::new(1, 1))?;
+    kernels.bump(&mut Enqueue(&mut queue.overlap()), &data, 2)?;
+    assert_refused!(queue.flush()?.wait_timeout(BRIEF), Timeout);
+    go.store(1)?;
+    assert_eq!(data.to_vec()?, stepped(&[1; 1024], [2]));
     Ok(())
 }
 

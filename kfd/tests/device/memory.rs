@@ -15,7 +15,7 @@ pub(crate) const CASES: &[Case] = &[
     case!(views_share_their_buffer_and_check_their_bounds).once(),
     case!(small_buffers_never_overlap).once(),
     case!(reused_memory_is_zeroed_on_request),
-    case!(a_fixed_address_is_honoured_once).once(),
+    case!(a_fixed_address_is_honoured_once).alone().once(),
     case!(impossible_sizes_are_refused).once(),
     case!(a_second_context_shares_the_first).once(),
 ];
