@@ -18,6 +18,7 @@ pub(crate) const CASES: &[Case] = &[
     case!(the_gpu_decides_nested_conditions_each_time),
     case!(a_condition_covers_more_than_one_packet_can_skip).once(),
     case!(a_condition_cannot_be_left_open).once(),
+    case!(a_batch_lets_go_of_a_buffer_that_no_launch_names).once().simulated(),
     case!(a_batch_survives_scratch_growth),
     case!(each_recorded_launch_has_its_own_stack_size),
     case!(replays_are_ordered_against_other_queues),
@@ -220,6 +221,21 @@ fn a_condition_covers_more_than_one_packet_can_skip(rig: &Rig) -> Outcome {
         flag.write(0, &[value])?;
         queue.submit(&mut batch)?;
         assert!(out.to_vec()? == expected);
+    }
+    Ok(())
+}
+
+fn a_batch_lets_go_of_a_buffer_that_no_launch_names(rig: &Rig) -> Outcome {
+    const BYTES: usize = 4 << 20;
+    let (kernels, mut batch) = (rig.basics()?, rig.queue::<Compute>()?.batch());
+    let (mut large, mut small) = (rig.gpu.alloc(BYTES / 4)?, rig.gpu.alloc::<u32>(2)?);
+    let launches = [(); 2].map(|()| kernels.ids(&mut batch, Grid::new(1, 1), &mut large));
+    drop(large);
+    let before = rig.sim().census().vram_bytes;
+    for (launch, freed) in launches.into_iter().zip([0, BYTES as u64]) {
+        // SAFETY: the one thread writes two words.
+        unsafe { batch.set_argument(launch?, 0, &mut small) }?;
+        assert_eq!(before - rig.sim().census().vram_bytes, freed);
     }
     Ok(())
 }

@@ -30,7 +30,7 @@ pub(crate) const CASES: &[Case] = &[
     case!(addresses_stay_below_the_drivers_limit).once().machine(|it| one(it).address_limit(LIMIT)),
     case!(a_refused_queue_shows_its_sizes).once().simulated(),
     case!(a_cooperative_queue_has_gws).on(&[Target::GFX90A, Target::GFX1100]).simulated(),
-    case!(scratch_is_sized_for_the_one_xcc_that_uses_it).on(&[Target::GFX942]).simulated(),
+    case!(scratch_is_sized_for_the_xccs_that_use_it).on(&[Target::GFX942]).simulated(),
     case!(an_sdma_fence_follows_a_write_back).on(&[Target::GFX1030]).simulated(),
     case!(the_page_after_a_mapping_is_never_another).once().provokes(&[Cause::PageFault]),
     case!(buffers_of_any_size_fill_most_of_vram).once().simulated(),
@@ -127,16 +127,18 @@ fn a_cooperative_queue_has_gws(rig: &Rig) -> Outcome {
 
 /// ROCr gives an XCC 32 slots for each of its units, rounded up to whole shader engines, and a slot
 /// whole kilobytes (`HandleInsufficientScratch`).
-fn scratch_is_sized_for_the_one_xcc_that_uses_it(rig: &Rig) -> Outcome {
+fn scratch_is_sized_for_the_xccs_that_use_it(rig: &Rig) -> Outcome {
     let (kernels, node) = (rig.basics()?, rig.gpu.node());
     need(node.xccs() > 1, "several XCCs")?;
-    let mut queue = rig.gpu.compute_queue_with(QueueOptions::new().xcc(1))?;
-    let (mut out, before) = (rig.gpu.alloc(64)?, rig.sim().census().vram_bytes);
-    kernels.stack(&mut queue, 200, &mut out, 1)?.wait()?;
     let lane_bytes = kernels.code.kernel("stack_200")?.descriptor().private_segment_fixed_size;
     let slots = 32 * node.compute_units_per_xcc().next_multiple_of(node.engines_per_xcc());
-    let expected = u64::from(slots) * u64::from(64 * lane_bytes).next_multiple_of(1024);
-    assert_eq!(rig.sim().census().vram_bytes - before, expected);
+    let share = u64::from(slots) * u64::from(64 * lane_bytes).next_multiple_of(1024);
+    for (options, shares) in [(QueueOptions::new().xcc(1), 1), (QueueOptions::new(), node.xccs())] {
+        let mut queue = rig.gpu.compute_queue_with(options)?;
+        let (mut out, before) = (rig.gpu.alloc(64)?, rig.sim().census().vram_bytes);
+        kernels.stack(&mut queue, 200, &mut out, 1)?.wait()?;
+        assert_eq!(rig.sim().census().vram_bytes - before, share * u64::from(shares));
+    }
     Ok(())
 }
 
