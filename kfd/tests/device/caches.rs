@@ -14,6 +14,8 @@ pub(crate) const CASES: &[Case] = &[
     case!(a_warm_queue_sees_writes_to_registered_memory).on(FEW),
     case!(a_warm_queue_sees_writes_to_svm).on(FEW),
     case!(a_warm_queue_and_its_own_commands_see_each_other).on(FEW),
+    case!(a_batch_sees_what_was_written_while_it_waited),
+    case!(a_batch_after_a_warm_launch_sees_the_hosts_write).on(FEW),
     case!(a_word_that_a_batch_writes_announces_the_kernels_before_it).on(FEW),
 ];
 
@@ -171,6 +173,42 @@ fn a_warm_queue_and_its_own_commands_see_each_other(rig: &Rig) -> Outcome {
         queue.copy(&mut copy, &sum)?;
     }
     assert_eq!(copy.to_vec()?, stepped(&[3], [0]));
+    Ok(())
+}
+
+/// Each workgroup reads a line of its own, so every XCC has some.
+fn a_batch_sees_what_was_written_while_it_waited(rig: &Rig) -> Outcome {
+    let (kernels, mut queue, mut words) = (rig.basics()?, rig.queue::<Compute>()?, vec![1u32; 512]);
+    let words = std::ptr::NonNull::from(&mut words[..]);
+    // SAFETY: the words outlive the buffer, and are written only while the batch waits.
+    let data = unsafe { rig.gpu.register(words) }?;
+    let (out, signal) = (rig.gpu.alloc(512)?, rig.context.signal(0)?);
+    let mut batch = queue.batch();
+    kernels.step(&mut batch, (&out, &data), 0)?;
+    batch.signal(&signal, SignalUpdate::Set(1))?;
+    batch.wait_signal(&signal, Condition::Equal(2))?;
+    kernels.step(&mut batch, (&out, &data), 0)?;
+    queue.submit(&mut batch)?;
+    signal.wait(Condition::Equal(1))?;
+    // SAFETY: as above.
+    unsafe { (*words.as_ptr()).fill(2) };
+    signal.store(2)?;
+    assert_eq!(out.to_vec()?, stepped(&[2; 512], [0]));
+    Ok(())
+}
+
+fn a_batch_after_a_warm_launch_sees_the_hosts_write(rig: &Rig) -> Outcome {
+    let (kernels, mut queue) = (rig.basics()?, rig.queue::<Compute>()?);
+    let (mut data, out) =
+        (rig.gpu.zeroed_in(1, Memory::gtt())?, rig.gpu.alloc_in(1, Memory::gtt())?);
+    let mut batch = queue.batch();
+    kernels.step(&mut batch, (&out, &data), 0)?;
+    for value in 1..4 {
+        (0..3).try_for_each(|_| kernels.step(&mut queue, (&out, &data), 0).map(drop))?;
+        data.write(0, &[value])?;
+        queue.submit(&mut batch)?;
+        assert_eq!(out.to_vec()?, stepped(&[value], [0]));
+    }
     Ok(())
 }
 

@@ -134,11 +134,12 @@ fn memory_is_freed_only_after_its_last_use(rig: &Rig) -> Outcome {
             readers.push((go, out, queue));
         }
         drop(source);
+        let mut others = Vec::new();
         for (go, out, _) in [&readers[early], &readers[1 - early]] {
-            let _others = [
-                rig.gpu.upload_in(&[6u32], Memory::gtt())?,
-                rig.gpu.upload_in(&[6], Memory::gtt())?,
-            ];
+            // One of these takes the block if it is free.
+            for _ in 0..8 {
+                others.push(rig.gpu.upload_in(&[6u32], Memory::gtt())?);
+            }
             go.store(1)?;
             assert_eq!(out.to_vec()?, [5]);
             rig.context.trim()?;
