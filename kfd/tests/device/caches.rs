@@ -176,25 +176,43 @@ fn a_warm_queue_and_its_own_commands_see_each_other(rig: &Rig) -> Outcome {
     Ok(())
 }
 
-/// Each workgroup reads a line of its own, so every XCC has some.
-fn a_batch_sees_what_was_written_while_it_waited(rig: &Rig) -> Outcome {
-    let (kernels, mut queue, mut words) = (rig.basics()?, rig.queue::<Compute>()?, vec![1u32; 512]);
-    let words = std::ptr::NonNull::from(&mut words[..]);
-    // SAFETY: the words outlive the buffer, and are written only while the batch waits.
-    let data = unsafe { rig.gpu.register(words) }?;
-    let (out, signal) = (rig.gpu.alloc(512)?, rig.context.signal(0)?);
+/// Calls `set_to_2` while a batch waits, after other queues have brought the old words into every L2.
+fn while_a_batch_waits(
+    rig: &Rig,
+    data: &Buffer<u32>,
+    set_to_2: impl FnOnce() -> Outcome,
+) -> Outcome {
+    let (kernels, mut queue) = (rig.basics()?, rig.queue::<Compute>()?);
+    let (out, signal) = (rig.gpu.alloc(data.len())?, rig.context.signal(0)?);
     let mut batch = queue.batch();
-    kernels.step(&mut batch, (&out, &data), 0)?;
+    kernels.nothing(&mut batch, Grid::new(1, 1))?;
     batch.signal(&signal, SignalUpdate::Set(1))?;
     batch.wait_signal(&signal, Condition::Equal(2))?;
-    kernels.step(&mut batch, (&out, &data), 0)?;
+    kernels.step(&mut batch, (&out, data), 0)?;
     queue.submit(&mut batch)?;
     signal.wait(Condition::Equal(1))?;
-    // SAFETY: as above.
-    unsafe { (*words.as_ptr()).fill(2) };
+    std::thread::sleep(BRIEF);
+    for xcc in 0..rig.gpu.node().xccs() {
+        let mut other = rig.gpu.compute_queue_with(kfd::QueueOptions::new().xcc(xcc))?;
+        kernels.step(&mut other, (&rig.gpu.alloc(data.len())?, data), 0)?.wait()?;
+    }
+    set_to_2()?;
     signal.store(2)?;
-    assert_eq!(out.to_vec()?, stepped(&[2; 512], [0]));
+    assert_eq!(out.to_vec()?, stepped(&vec![2; data.len()], [0]));
     Ok(())
+}
+
+fn a_batch_sees_what_was_written_while_it_waited(rig: &Rig) -> Outcome {
+    let mut words = vec![1u32; 512];
+    let words = std::ptr::NonNull::from(&mut words[..]);
+    // SAFETY: the words outlive the buffer, and are written only while the batch waits.
+    while_a_batch_waits(rig, &unsafe { rig.gpu.register(words) }?, || {
+        // SAFETY: as above.
+        unsafe { (*words.as_ptr()).fill(2) };
+        Ok(())
+    })?;
+    let (mut copier, data) = (rig.queue::<Sdma>()?, rig.gpu.upload(&[1; 512])?);
+    while_a_batch_waits(rig, &data, || Ok(copier.fill(&mut data.unordered(), 2)?.wait()?))
 }
 
 fn a_batch_after_a_warm_launch_sees_the_hosts_write(rig: &Rig) -> Outcome {
