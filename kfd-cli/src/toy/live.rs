@@ -44,6 +44,8 @@ impl Shaders {
         };
         eprintln!("warning: going back to the old shader: {error:#}");
         self.current = previous;
+        // The next frame replaces all that the failed one left.
+        canvas.pixels.clear_fault()?;
         painter.draw(&self.current, canvas, time, frame)
     }
 }
