@@ -44,7 +44,7 @@ impl Shaders {
         };
         eprintln!("warning: going back to the old shader: {error:#}");
         self.current = previous;
-        // The next frame replaces all that the failed one left.
+        // A half-drawn picture does no harm.
         canvas.pixels.clear_fault()?;
         painter.draw(&self.current, canvas, time, frame)
     }

@@ -42,6 +42,14 @@ struct State {
     fault: Option<Fault>,
 }
 
+/// Counts a GPU's compute queues that have been stopped under unfinished work.
+#[derive(Default)]
+pub(crate) struct Stops {
+    pub(crate) all: AtomicUsize,
+    /// Those that a write-back of L2 has followed.
+    pub(crate) written_back: AtomicUsize,
+}
+
 pub(crate) struct Gpu {
     id: GpuId,
     pub(crate) node: kfd_hal::Gpu,
@@ -51,9 +59,7 @@ pub(crate) struct Gpu {
     pub(super) addresses: Arc<AddressSpace>,
     /// The driver took a queue only with its own, too small, size for the wave save area.
     pub(crate) uses_fallback_save_area: AtomicBool,
-    /// How many of its compute queues have been stopped, and how many of those before the latest
-    /// write-back of its L2.
-    pub(crate) stopped_queues: [AtomicUsize; 2],
+    pub(crate) stops: Stops,
     state: Mutex<State>,
 }
 
@@ -65,17 +71,8 @@ impl Gpu {
     ) -> Self {
         let (state, uses_fallback_save_area) =
             (Mutex::new(Rank::Gpu, State::default()), false.into());
-        let stopped_queues = Default::default();
-        Self {
-            id,
-            node,
-            render,
-            apertures,
-            addresses,
-            uses_fallback_save_area,
-            stopped_queues,
-            state,
-        }
+        let stops = Stops::default();
+        Self { id, node, render, apertures, addresses, uses_fallback_save_area, stops, state }
     }
 
     pub(crate) fn clocks(&self, connection: &Connection) -> Result<ClockCounters> {

@@ -171,7 +171,7 @@ impl FaultLog {
             let Registration { gpu, kind, .. } = queue.registrations[0];
             if matches!(kind, QueueKind::Compute | QueueKind::ComputeAql) {
                 // No fence will write back what they left in L2, so the next user of memory must.
-                self.driver.gpus[gpu].stopped_queues[0].fetch_add(1, Release);
+                self.driver.gpus[gpu].stops.all.fetch_add(1, Release);
             }
             queue.timeline.break_off(self.os(), cause);
         }

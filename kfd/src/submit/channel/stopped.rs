@@ -16,8 +16,7 @@ use crate::submit::options::QueueOptions;
 /// Does so on every GPU of the process that needs it and is not lost.
 pub(crate) fn write_back_stopped(any: &GpuAllocator, timeout: Option<Duration>) -> Result<()> {
     for (index, gpu) in any.waiter().driver.gpus.iter().enumerate() {
-        let [stopped, written_back] = &gpu.stopped_queues;
-        let count = stopped.load(Acquire);
+        let (count, written_back) = (gpu.stops.all.load(Acquire), &gpu.stops.written_back);
         if written_back.load(Acquire) < count && gpu.fault(any.os()).is_none() {
             write_back(&GpuAllocator { all: any.all.clone(), index }, timeout)?;
             written_back.fetch_max(count, Release);
