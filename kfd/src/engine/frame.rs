@@ -39,7 +39,7 @@ const GATES: [usize; 2] = [
     GATE_WAIT + offset_of!(wait_reg_mem::Layout, address_lo),
 ];
 
-/// More words than the ring can hold submissions, so none is used twice at once.
+/// More words than a timeline can have submissions in flight, so none is used twice at once.
 #[derive(Clone, Copy)]
 pub(crate) struct Gates {
     start: Mapped,
@@ -48,7 +48,8 @@ pub(crate) struct Gates {
 
 impl Gates {
     pub(crate) const fn bytes_for(ring_bytes: usize) -> usize {
-        ring_bytes >> Frame::DWORDS.ilog2()
+        // An AQL ring beside this one holds the most: one in each slot.
+        2 * ring_bytes / kfd_aql::PACKET_BYTES * size_of::<u32>()
     }
 
     /// # Safety
