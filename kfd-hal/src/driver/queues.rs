@@ -25,6 +25,13 @@ pub enum QueueKind {
     SdmaEngine(u32),
 }
 
+impl QueueKind {
+    /// Whether it is the command processor's, and so runs kernels.
+    pub const fn is_compute(self) -> bool {
+        matches!(self, Self::Compute | Self::ComputeAql)
+    }
+}
+
 /// A queue's ring and scheduling: all that can change after it is made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

@@ -188,8 +188,7 @@ impl Batch<Compute> {
         grid: Grid,
         arguments: impl Arguments,
     ) -> Result<LaunchId> {
-        let plan = Plan::plain(&kernel.state, grid)
-            .map_or_else(|| Plan::new(&kernel.state, &grid, 0), Ok)?;
+        let plan = Plan::for_grid(&kernel.state, grid)?;
         self.recording.launch(&kernel.state, &plan, &arguments)
     }
 

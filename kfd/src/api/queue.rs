@@ -340,8 +340,7 @@ impl ComputeQueue {
         grid: Grid,
         arguments: impl Arguments,
     ) -> Result<()> {
-        let plan = Plan::plain(&kernel.state, grid)
-            .map_or_else(|| Plan::new(&kernel.state, &grid, 0), Ok)?;
+        let plan = Plan::for_grid(&kernel.state, grid)?;
         self.state.launch(&kernel.state, &plan, &arguments, End::Open).map(drop)
     }
 

@@ -34,6 +34,12 @@ impl Plan {
             .then(|| Self::of(kernel, grid, shape, grid.lds))
     }
 
+    /// The plan for any launch, by the short way if there is one.
+    #[inline(always)]
+    pub(crate) fn for_grid(kernel: &KernelState, grid: Grid) -> Result<Self> {
+        Self::plain(kernel, grid).map_or_else(|| Self::new(kernel, &grid, 0), Ok)
+    }
+
     #[inline(always)]
     fn of(kernel: &KernelState, grid: Grid, shape: CheckedShape, dynamic_lds: u32) -> Self {
         let hidden = HiddenValues::new(grid.groups, grid.block.map(|threads| threads as u16));

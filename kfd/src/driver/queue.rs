@@ -213,10 +213,6 @@ pub(crate) struct NewQueue {
 }
 
 impl QueueRequest {
-    pub(crate) fn is_compute(&self) -> bool {
-        matches!(self.kind, QueueKind::Compute | QueueKind::ComputeAql)
-    }
-
     /// The kind to ask the driver for, if the GPU has such queues.
     fn available_kind(&self, driver: &Driver) -> Result<QueueKind> {
         let node = &driver.gpus[self.gpu].node;
@@ -279,7 +275,7 @@ impl QueueRequest {
             unsafe { connection.kfd().create_queue(&setup) }
                 .map_err(|error| self.explain(error, gpu, area.is_some()))
         };
-        let is_compute = self.is_compute();
+        let is_compute = kind.is_compute();
         let (id, doorbell) = match attempt(is_compute.then(|| gpu.node.wave_save_area())) {
             // Some kernels insist on a size that their own formula has wrong.
             Err(error) if is_compute && error.errno() == Some(Errno::EINVAL) => {

@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Release};
 
-use kfd_hal::{GpuId, Os, QueueKind};
+use kfd_hal::{GpuId, Os};
 
 use super::timeline::{Point, Timeline};
 use super::uses::UseRecord;
@@ -169,7 +169,7 @@ impl FaultLog {
             // Its waves must be off the GPU before anyone may think its memory unused.
             queue.registrations.iter_mut().for_each(|it| it.halt(&self.connection));
             let Registration { gpu, kind, .. } = queue.registrations[0];
-            if matches!(kind, QueueKind::Compute | QueueKind::ComputeAql) {
+            if kind.is_compute() {
                 // No fence will write back what they left in L2, so the next user of memory must.
                 self.driver.gpus[gpu].stops.all.fetch_add(1, Release);
             }

@@ -51,10 +51,7 @@ impl Recording {
         {
             return Ok(value);
         }
-        if self.calls.end != self.stream.end() {
-            self.renew_calls()?;
-        }
-        let gathered = if self.edits.is_empty() { 0 } else { self.gather_edits(channel)? };
+        let gathered = self.apply_changes(channel)?;
         let mut uses = Replay { retained: &mut self.retained, completes: true };
         let parts = [&self.calls.edits[..gathered], &self.calls.packets];
         let value = channel.submit_packets(
@@ -65,6 +62,16 @@ impl Recording {
         // After a failure the edits stay pending; making one twice is harmless.
         self.edits.commit();
         Ok(value)
+    }
+
+    /// Takes in what has been recorded or edited since the last replay. Returns as
+    /// [`Self::gather_edits`] does.
+    #[inline(always)]
+    fn apply_changes(&mut self, channel: &mut Channel) -> Result<usize> {
+        if self.calls.end != self.stream.end() {
+            self.renew_calls()?;
+        }
+        if self.edits.is_empty() { Ok(0) } else { self.gather_edits(channel) }
     }
 
     /// Makes the edits, sends them, or leaves their packets in [`Calls::edits`]. Returns the length
@@ -138,10 +145,7 @@ impl Recording {
 
     fn copy_steps(&mut self, channel: &mut Channel) -> Result<()> {
         channel.use_aql(true)?;
-        if self.calls.end != self.stream.end() {
-            self.renew_calls()?;
-        }
-        let mut gathered = if self.edits.is_empty() { 0 } else { self.gather_edits(channel)? };
+        let mut gathered = self.apply_changes(channel)?;
         let Some(steps) = &self.steps else { return Ok(()) };
         steps.scratch.map_or(Ok(()), |need| channel.provide_scratch(need))?;
         loop {

@@ -76,11 +76,11 @@ pub(crate) struct Channel {
 impl Channel {
     pub(crate) fn new(gpu: &GpuAllocator, kind: QueueKind, options: &QueueOptions) -> Result<Self> {
         let (waiter, settings) = (gpu.waiter(), Settings::new(gpu.index, kind, options));
-        options.check(settings.request.is_compute(), gpu.node().xccs())?;
+        options.check(kind.is_compute(), gpu.node().xccs())?;
         if let Some(fault) = gpu.gpu().fault(gpu.os()) {
             return Err(fault.into());
         }
-        let arguments = match settings.request.is_compute() {
+        let arguments = match kind.is_compute() {
             true => ArgumentRing::new(gpu.object(options.argument_bytes, Memory::MAILBOX)?),
             false => ArgumentRing::none(),
         };

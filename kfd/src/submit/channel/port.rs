@@ -75,7 +75,7 @@ impl Port {
 /// The frame has yet to be [aimed](Port::aim_frame).
 fn encode(user: &User, kind: QueueKind, memory: &mut QueueMemory) -> Result<(Frame, Encoder)> {
     let (gpu, node, ring_bytes) = (&user.gpu, user.gpu.node(), memory.ring.bytes());
-    if !matches!(kind, QueueKind::Compute | QueueKind::ComputeAql) {
+    if !kind.is_compute() {
         return Ok((Frame::NONE, Encoder::Sdma(Sdma::new(node.target(), memory.pattern_word()))));
     }
     let pm4 = Pm4::new(node.target(), memory, &user.timeline.counter.event)?;
