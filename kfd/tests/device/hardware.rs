@@ -97,6 +97,7 @@ fn addresses_stay_below_the_drivers_limit(rig: &Rig) -> Outcome {
         kernels.bump(&mut queue, &data, 1)?;
         assert_eq!(data.to_vec()?, stepped(&counting(9), [1]));
     }
+    let _alone = fixed_addresses();
     let at = |address, len| rig.gpu.alloc_in::<u8>(len, Memory::vram().at(GpuAddr::new(address)));
     assert_refused!(at(LIMIT + 1 - 4096, 4097), Invalid, "0xffffffffff");
     assert_refused!(at(4096, 1), Invalid, "not within");

@@ -158,6 +158,7 @@ fn reused_memory_is_zeroed_on_request(rig: &Rig) -> Outcome {
 }
 
 fn a_fixed_address_is_honoured_once(rig: &Rig) -> Outcome {
+    let _alone = fixed_addresses();
     // Far from where Linux puts mappings by itself.
     let address = GpuAddr::new(0x2345_6789_a000);
     for memory in [Memory::vram(), Memory::gtt()] {

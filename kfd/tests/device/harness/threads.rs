@@ -31,3 +31,9 @@ pub(crate) fn await_word(words: &SharedBuffer<u32>, index: usize) -> Outcome {
     }
     Ok(())
 }
+
+/// Held by a case that names an address. Cases share the process, and each runs twice.
+pub(crate) fn fixed_addresses() -> impl Sized {
+    static IN_USE: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    IN_USE.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
