@@ -104,6 +104,15 @@ impl<'a> CodeObject<'a> {
         self.symbols(elf::STT_OBJECT).filter_map(|symbol| kernel_name(symbol.name))
     }
 
+    /// Gives `each` the entries of `amdhsa.printf`: the formats that records in a printf buffer name.
+    ///
+    /// # Errors
+    ///
+    /// If the metadata is malformed.
+    pub fn printf_entries(&self, mut each: impl FnMut(&'a [u8])) -> Result<(), Error> {
+        crate::metadata::MetadataWalk::new(self.segments).printf_entries(&mut each)
+    }
+
     /// The variables, with the hidden and static ones unless the file was stripped.
     pub fn globals(&self) -> impl Iterator<Item = Symbol<'a>> + use<'a> {
         self.symbols(elf::STT_OBJECT).filter(|symbol| kernel_name(symbol.name).is_none())

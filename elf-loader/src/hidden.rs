@@ -118,6 +118,29 @@ impl HiddenValues {
     }
 }
 
+/// The memory through which ROCm's device libraries reach the host. What is not set is null.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ServiceBuffers {
+    /// For [`HiddenKind::HostcallBuffer`].
+    pub hostcall: GpuAddr,
+    /// For [`HiddenKind::PrintfBuffer`].
+    pub printf: GpuAddr,
+    /// For [`HiddenKind::HeapV1`].
+    pub heap: GpuAddr,
+    /// For [`HiddenKind::MultigridSyncArg`].
+    pub grid_sync: GpuAddr,
+}
+
+impl ServiceBuffers {
+    const NONE: Self = Self {
+        hostcall: GpuAddr::NULL,
+        printf: GpuAddr::NULL,
+        heap: GpuAddr::NULL,
+        grid_sync: GpuAddr::NULL,
+    };
+}
+
 /// Where one kernel's hidden arguments go; from [`Kernel::hidden_layout`](crate::Kernel::hidden_layout).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct HiddenLayout {
@@ -162,6 +185,21 @@ impl HiddenLayout {
     /// If the hidden arguments end past `kernarg`; never if that has the kernel's `kernarg_bytes`.
     #[inline]
     pub fn fill(&self, kernarg: &mut [u8], values: &HiddenValues) -> Result<(), ArgumentError> {
+        self.fill_with(kernarg, values, &ServiceBuffers::NONE)
+    }
+
+    /// As [`fill`](Self::fill), for a launcher that offers services.
+    ///
+    /// # Errors
+    ///
+    /// As [`fill`](Self::fill).
+    #[inline]
+    pub fn fill_with(
+        &self,
+        kernarg: &mut [u8],
+        values: &HiddenValues,
+        services: &ServiceBuffers,
+    ) -> Result<(), ArgumentError> {
         let (start, available) = (self.start as usize, kernarg.len());
         let too_small = |needed| ArgumentError::BufferTooSmall { needed, available };
         if self.shape == Shape::Geometry {
@@ -174,13 +212,13 @@ impl HiddenLayout {
         let block = kernarg.get_mut(start..needed).ok_or(too_small(needed))?;
         if self.shape != Shape::Empty {
             // Passing a copy keeps `values` in registers on the path above.
-            self.fill_any(block, *values);
+            self.fill_any(block, *values, services);
         }
         Ok(())
     }
 
     #[inline(never)]
-    fn fill_any(&self, block: &mut [u8], values: HiddenValues) {
+    fn fill_any(&self, block: &mut [u8], values: HiddenValues, services: &ServiceBuffers) {
         let geometry = values.geometry.as_bytes();
         if self.shape == Shape::Extended {
             let (head, rest) = block.split_at_mut(geometry.len());
@@ -199,7 +237,15 @@ impl HiddenLayout {
         );
         self.put(block, HiddenKind::PrivateBase as usize, &values.private_base.to_le_bytes());
         self.put(block, HiddenKind::SharedBase as usize, &values.shared_base.to_le_bytes());
-        self.put(block, HiddenKind::QueuePtr as usize, &values.queue.get().to_le_bytes());
+        for (kind, address) in [
+            (HiddenKind::QueuePtr, values.queue),
+            (HiddenKind::HostcallBuffer, services.hostcall),
+            (HiddenKind::PrintfBuffer, services.printf),
+            (HiddenKind::HeapV1, services.heap),
+            (HiddenKind::MultigridSyncArg, services.grid_sync),
+        ] {
+            self.put(block, kind as usize, &address.get().to_le_bytes());
+        }
     }
 
     #[inline]

@@ -7,7 +7,7 @@ use kfd_hostcall::fuzz::drive as run;
 
 kfd_fuzz::target!(run, seeds);
 
-/// The first byte picks printf, GCC's ring, or one of the two RPC layouts.
+/// The first byte picks printf, GCC's ring, one of the two RPC layouts, or one of ROCm's buffers.
 fn seeds() -> Vec<Vec<u8>> {
-    (0..4).map(|service| [&[service][..], b"%-*.3s %#llx %a\n"].concat()).collect()
+    (0..6).map(|service| [&[service][..], b"%-*.3s %#llx %a\n"].concat()).collect()
 }

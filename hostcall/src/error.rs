@@ -117,6 +117,18 @@ pub enum Error {
         /// What it holds.
         value: u32,
     },
+    /// ROCm's host-call buffer or printf buffer holds something that no kernel writes.
+    #[error("a buffer for host calls is corrupt ({what} is {value:#x}); a kernel wrote over it")]
+    #[non_exhaustive]
+    CorruptCall {
+        /// The field that is wrong.
+        what: &'static str,
+        /// What it holds.
+        value: u64,
+    },
+    /// A code object lists a printf format in a way that no compiler does.
+    #[error("an entry of `amdhsa.printf` in the metadata is malformed")]
+    BadFormatEntry,
     /// Text from GCC's output ring could not be written, and the ring cannot tell the program.
     #[error("cannot write the program's output: {0}")]
     OutputLost(crate::fs::Errno),

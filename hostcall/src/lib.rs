@@ -15,6 +15,7 @@ pub mod gcc;
 mod host;
 mod memory;
 pub mod printf;
+pub mod rocm;
 pub mod rpc;
 mod stream;
 mod strings;

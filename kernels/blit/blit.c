@@ -1,4 +1,4 @@
-// Copies and fills for a compute queue. kfd/src/engine/blit.rs dispatches it.
+// Copies, fills and sets up a grid barrier for a compute queue. kfd/src/engine/blit.rs dispatches it.
 
 typedef unsigned char u8;
 typedef unsigned u32;
@@ -9,20 +9,28 @@ typedef Line UnalignedLine __attribute__((aligned(1)));
 #define GLOBAL __attribute__((address_space(1)))
 #define BLOCK_THREADS 256
 
+enum { COPY, FILL, INIT_BARRIER };
+
 // Each thread does the part of one aligned line of the destination that lies in the range.
-// For a fill, `from` is the pattern.
+// For a fill, `from` is the pattern. For a barrier, it is the number of workgroups less one.
 __attribute__((amdgpu_kernel, visibility("protected")))
-void blit(u64 to, u64 from, u32 bytes, u32 is_fill) {
+void blit(u64 to, u64 from, u32 bytes, u32 job) {
     u32 thread = __builtin_amdgcn_workgroup_id_x() * BLOCK_THREADS + __builtin_amdgcn_workitem_id_x();
+#if (defined(__GFX9__) && !defined(__gfx9_4_generic__)) || defined(__GFX10__)
+    if (job == INIT_BARRIER) {
+        if (thread == 0) __builtin_amdgcn_ds_gws_init(from, 0);
+        return;
+    }
+#endif
     u64 line = to / sizeof(Line) * sizeof(Line) + thread * sizeof(Line);
     u64 start = line < to ? to : line;
     u64 end = line + sizeof(Line) < to + bytes ? line + sizeof(Line) : to + bytes;
 
     if (start + sizeof(Line) == end) {
-        *(GLOBAL Line *)start = is_fill ? (Line)(u32)from : *(GLOBAL UnalignedLine *)(from + (start - to));
+        *(GLOBAL Line *)start = job == FILL ? (Line)(u32)from : *(GLOBAL UnalignedLine *)(from + (start - to));
         return;
     }
 #pragma nounroll
     for (u64 at = start; at < end; at++)
-        *(GLOBAL u8 *)at = is_fill ? (u32)from >> at % 4 * 8 : *(GLOBAL u8 *)(from + (at - to));
+        *(GLOBAL u8 *)at = job == FILL ? (u32)from >> at % 4 * 8 : *(GLOBAL u8 *)(from + (at - to));
 }

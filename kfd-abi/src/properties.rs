@@ -62,6 +62,9 @@ pub struct Properties {
     pub set_trap_present: bool,
     /// Bytes in one unit of `COMPUTE_PGM_RSRC2.LDS_SIZE` (LLVM's AMDGPU user guide).
     pub lds_unit_bytes: u32,
+    /// HIP's grid barrier is `ds_gws_barrier`, which a launcher must first set up (ROCm's device
+    /// libraries, `__ockl_grid_sync`; CLR, `gwsInitSupported_`).
+    pub gws_grid_barrier: bool,
     /// The vector registers.
     pub vgprs: Vgprs,
     /// Private memory.

@@ -44,6 +44,9 @@ pub(crate) struct Args {
     /// Bytes of stack for each thread, if the kernel's is dynamic
     #[arg(long, value_name = "BYTES", default_value_t = Grid::DEFAULT_STACK_BYTES, value_parser = number::parse::<u32>)]
     stack: u32,
+    /// Keep all workgroups resident at once, as a grid barrier needs
+    #[arg(long)]
+    cooperative: bool,
     /// Give up if the kernel runs for longer
     #[arg(long, value_name = "SECONDS", value_parser = number::seconds)]
     timeout: Option<Duration>,
@@ -76,7 +79,9 @@ impl Args {
             .with_context(|| format!("cannot load {}", printable(&self.object)))?;
         let (arguments, mut outputs) = self.arguments(gpu)?;
         // Room for the largest arguments that a compiler allows.
-        let mut queue = gpu.compute_queue_with(QueueOptions::new().argument_bytes(16 << 20))?;
+        let options = QueueOptions::new().argument_bytes(16 << 20);
+        let mut queue =
+            gpu.compute_queue_with(if self.cooperative { options.cooperative() } else { options })?;
         queue.set_timeout(self.timeout);
 
         let grid =

@@ -20,7 +20,12 @@ pub struct Fault {
     pub device: usize,
     /// Where the wave was, if our trap handler saw it.
     pub location: Option<CodeLocation>,
+    /// The text of a failed `assert`, or why a service was refused. Control characters are escaped.
+    pub message: Option<String>,
 }
+
+/// Where a kernel finds a service that its GPU cannot use. The driver maps nothing so low.
+pub(crate) const UNSERVED: GpuAddr = GpuAddr::new(0x3000);
 
 /// The cause of a [`Fault`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,6 +62,8 @@ pub enum FaultKind {
     BadAddress,
     /// The command processor refused a packet.
     BadPacket,
+    /// A wave made a host call that cannot be served, such as a second `free` of a large block.
+    HostCall,
 }
 
 impl FaultKind {
@@ -122,9 +129,13 @@ impl fmt::Display for Fault {
             FaultKind::Arithmetic => f.write_str("raised an arithmetic exception"),
             FaultKind::BadAddress => f.write_str("used an impossible address"),
             FaultKind::BadPacket => f.write_str("refused a packet"),
+            FaultKind::HostCall => f.write_str("made a bad host call"),
         }?;
         if let Some(location) = &self.location {
             write!(f, " at {location}")?;
+        }
+        if let Some(message) = &self.message {
+            write!(f, " ({message})")?;
         }
         f.write_str(match self.kind.loses_device() {
             true => "; this process cannot use that GPU again",

@@ -26,6 +26,8 @@ mod memory;
 
 mod engine;
 
+mod service;
+
 mod code;
 
 mod submit;
@@ -35,6 +37,7 @@ mod transfer;
 mod api;
 
 pub use kfd_abi::{GpuAddr, Target};
+pub use kfd_hostcall::rocm::OutputStream;
 pub use {
     kfd_abi as abi, kfd_elf_loader as loader, kfd_hal as hal, kfd_pm4 as pm4, kfd_sdma as sdma,
     zerocopy,
@@ -70,3 +73,7 @@ pub use crate::submit::options::QueueOptions;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/runtime.md")]
 struct Guide;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/services.md")]
+struct Services;

@@ -5,8 +5,12 @@
 pub(crate) enum Rank {
     Startup,
     Devices,
+    DeviceServices,
     TransferQueue,
     Scratch,
+    QueueServices,
+    Server,
+    DeviceHeap,
     FaultLog,
     UseRecord,
     BatchRecord,
@@ -18,6 +22,7 @@ pub(crate) enum Rank {
     Mappings,
     CodeMap,
     Loss,
+    ServiceList,
 }
 
 #[cfg(all(debug_assertions, feature = "std"))]

@@ -175,10 +175,21 @@ impl<'a> MetadataWalk<'a> {
         while self.kernels_left == 0 {
             let Some(note) = self.next_note()? else { return Ok(None) };
             self.kernels = Reader::new(note);
-            self.kernels_left = enter_kernel_list(&mut self.kernels)?;
+            self.kernels_left = enter_list(&mut self.kernels, b"amdhsa.kernels")?;
         }
         self.kernels_left -= 1;
         Ok(Some(Metadata::parse(&mut self.kernels)?))
+    }
+
+    /// Gives `each` the entries of every `amdhsa.printf`.
+    pub(crate) fn printf_entries(mut self, each: &mut dyn FnMut(&'a [u8])) -> Result<(), Error> {
+        while let Some(note) = self.next_note()? {
+            let mut reader = Reader::new(note);
+            for _ in 0..enter_list(&mut reader, b"amdhsa.printf")? {
+                each(reader.string()?);
+            }
+        }
+        Ok(())
     }
 
     fn next_note(&mut self) -> Result<Option<&'a [u8]>, Error> {
@@ -194,10 +205,10 @@ impl<'a> MetadataWalk<'a> {
     }
 }
 
-/// Moves to the first kernel of a note, and gives their number.
-fn enter_kernel_list(reader: &mut Reader<'_>) -> Result<u32, Fault> {
+/// Moves to the first element of one of a note's lists, and gives their number.
+fn enter_list(reader: &mut Reader<'_>, key: &[u8]) -> Result<u32, Fault> {
     for _ in 0..reader.map()? {
-        if reader.string()? == b"amdhsa.kernels" {
+        if reader.string()? == key {
             return reader.array();
         }
         reader.skip()?;

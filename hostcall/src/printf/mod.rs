@@ -15,6 +15,7 @@
 //! ```
 
 mod float;
+pub(crate) mod inline;
 mod parse;
 
 use alloc::{format, string::String, vec::Vec};
@@ -118,36 +119,19 @@ impl<'f> Format<'f> {
         strings: &mut impl Iterator<Item = &'s [u8]>,
         output: &mut Output,
     ) -> Option<()> {
-        let &Conversion { mut flags, letter, bits, .. } = conversion;
         let resolve = |amount| match amount {
             Amount::Absent => Some(None),
             Amount::Written(number) => Some(Some(number)),
             Amount::Argument(index) => self.argument(arguments, index).map(|it| Some(it as i32)),
         };
-        let width = resolve(conversion.width)?.unwrap_or(0);
-        flags.left |= width < 0;
-        let precision = resolve(conversion.precision)?.and_then(|it| usize::try_from(it).ok());
+        let amounts = (resolve(conversion.width)?, resolve(conversion.precision)?);
         let value = self.argument(arguments, conversion.argument)?;
-
-        let mut emit = |field| output.pad(&field, width.unsigned_abs() as usize, flags.left);
-        let text = |body| Field { body, ..Field::default() };
-        let (byte, digits, number) = ([value as u8], &mut String::new(), &mut Default::default());
-        match letter {
-            b'c' => emit(text(&byte)),
-            b's' => {
-                let string = if value == 0 { b"(null)" } else { strings.next()? };
-                emit(text(&string[..string.len().min(precision.unwrap_or(usize::MAX))]))
-            }
-            b'p' if value == 0 => emit(text(b"(nullptr)")),
-            b'p' => {
-                let flags = Flags { alternate: true, ..flags };
-                emit(integer(value, 64, b'x', flags, precision, digits))
-            }
-            b'd' | b'i' | b'u' | b'o' | b'x' | b'X' | b'b' | b'B' => {
-                emit(integer(value, bits, letter, flags, precision, digits))
-            }
-            _ => emit(float::convert(f64::from_bits(value), letter, flags, precision, number)),
-        }
+        let string = match conversion.letter {
+            b's' if value == 0 => b"(null)",
+            b's' => strings.next()?,
+            _ => b"(nullptr)",
+        };
+        output.value(conversion, amounts, value, string)
     }
 }
 
@@ -194,6 +178,36 @@ struct Output {
 }
 
 impl Output {
+    /// `string` is the text of a `%s`, or of a null `%p`.
+    fn value(
+        &mut self,
+        conversion: &Conversion,
+        (width, precision): (Option<i32>, Option<i32>),
+        value: u64,
+        string: &[u8],
+    ) -> Option<()> {
+        let &Conversion { mut flags, letter, bits, .. } = conversion;
+        let (width, precision) = (width.unwrap_or(0), precision.and_then(|it| it.try_into().ok()));
+        flags.left |= width < 0;
+
+        let mut emit = |field| self.pad(&field, width.unsigned_abs() as usize, flags.left);
+        let text = |body| Field { body, ..Field::default() };
+        let (byte, digits, number) = ([value as u8], &mut String::new(), &mut Default::default());
+        match letter {
+            b'c' => emit(text(&byte)),
+            b's' => emit(text(&string[..string.len().min(precision.unwrap_or(usize::MAX))])),
+            b'p' if value == 0 => emit(text(string)),
+            b'p' => {
+                let flags = Flags { alternate: true, ..flags };
+                emit(integer(value, 64, b'x', flags, precision, digits))
+            }
+            b'd' | b'i' | b'u' | b'o' | b'x' | b'X' | b'b' | b'B' => {
+                emit(integer(value, bits, letter, flags, precision, digits))
+            }
+            _ => emit(float::convert(f64::from_bits(value), letter, flags, precision, number)),
+        }
+    }
+
     fn push(&mut self, bytes: &[u8]) -> Option<()> {
         (bytes.len() <= self.limit - self.bytes.len()).then(|| self.bytes.extend_from_slice(bytes))
     }

@@ -48,10 +48,18 @@ pub(super) struct Conversion {
     /// The width of the value's type, or 0 if the conversion takes no value.
     pub(super) bits: u32,
     pub(super) argument: usize,
+    /// The length of an OpenCL vector, or 1.
+    pub(super) elements: usize,
 }
 
 pub(super) fn pieces(text: &[u8]) -> impl Iterator<Item = Piece<'_>> {
-    let mut parser = Parser { rest: text, next_argument: 0 };
+    let mut parser = Parser { rest: text, next_argument: 0, has_vectors: false };
+    core::iter::from_fn(move || parser.piece())
+}
+
+/// The same, with OpenCL's `%v4hlf` and its kin.
+pub(super) fn pieces_with_vectors(text: &[u8]) -> impl Iterator<Item = Piece<'_>> {
+    let mut parser = Parser { rest: text, next_argument: 0, has_vectors: true };
     core::iter::from_fn(move || parser.piece())
 }
 
@@ -84,6 +92,7 @@ pub(super) fn argument_sizes(text: &[u8]) -> Option<Vec<u8>> {
 struct Parser<'f> {
     rest: &'f [u8],
     next_argument: usize,
+    has_vectors: bool,
 }
 
 impl<'f> Parser<'f> {
@@ -111,7 +120,12 @@ impl<'f> Parser<'f> {
             true => self.amount().unwrap_or(Amount::Written(0)),
             false => Amount::Absent,
         };
-        let integer_bits = self.length_modifier();
+        let elements = (self.has_vectors && self.eat(b"v")).then(|| self.number()).flatten();
+        let integer_bits = match elements {
+            Some(_) if self.eat(b"hl") => 32,
+            _ => self.length_modifier(),
+        };
+        let elements = elements.map_or(1, |count| count.clamp(1, 16) as usize);
         let letter = self.rest.split_off_first().copied().unwrap_or(0);
         let bits = match letter {
             b'd' | b'i' | b'u' | b'o' | b'x' | b'X' | b'b' | b'B' => integer_bits,
@@ -120,7 +134,7 @@ impl<'f> Parser<'f> {
             _ => 0,
         };
         let argument = if bits == 0 { 0 } else { self.take_argument(numbered) };
-        Conversion { flags, width, precision, letter, bits, argument }
+        Conversion { flags, width, precision, letter, bits, argument, elements }
     }
 
     fn eat(&mut self, prefix: &[u8]) -> bool {

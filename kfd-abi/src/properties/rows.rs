@@ -13,6 +13,7 @@ pub(crate) const GFX906: Properties = Properties {
     set_priv: false,
     set_trap_present: true,
     lds_unit_bytes: 512,
+    gws_grid_barrier: true,
     vgprs: Vgprs { per_simd: 256, allocation_unit: 4, descriptor_unit: 4 },
     scratch: Scratch {
         base: ScratchBase::UserSgprs,
@@ -78,6 +79,7 @@ pub(crate) const GFX90A: Properties = Properties {
 };
 
 pub(crate) const GFX942: Properties = Properties {
+    gws_grid_barrier: false,
     scratch: Scratch { base: ScratchBase::Register, waves_per: WavesPer::Xcc, ..GFX90A.scratch },
     pm4: Pm4 { write_back_only: true, dma_usable: false, ..GFX90A.pm4 },
     sdma: Sdma { download_engine: None, copy_count_bits: 22, ..GFX90A.sdma },
@@ -129,6 +131,7 @@ pub(crate) const GFX1030: Properties = Properties {
 pub(crate) const GFX1102: Properties = Properties {
     generation: Generation::Gfx11,
     set_priv: true,
+    gws_grid_barrier: false,
     scratch: Scratch {
         base: ScratchBase::Register,
         wave_size_unit_bytes: 256,

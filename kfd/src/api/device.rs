@@ -10,8 +10,11 @@ use kfd_elf_loader::DeviceIsa;
 use kfd_hal::{ClockCounters, DeviceInfo, RenderNode};
 
 use super::process::Process;
+use super::services::DeviceServices;
+use crate::lock::Mutex;
 use crate::memory::allocator::GpuAllocator;
 use crate::memory::region::Region;
+use crate::rank::Rank;
 use crate::transfer::Transfers;
 use crate::{
     Buffer, ComputeQueue, Context, Element, Executable, Fault, LoadOptions, Memory, QueueOptions,
@@ -19,6 +22,7 @@ use crate::{
 };
 
 pub(super) struct DeviceState {
+    pub(super) services: Mutex<DeviceServices>,
     pub(super) transfers: Transfers,
     pub(super) process: Arc<Process>,
 }
@@ -37,7 +41,8 @@ impl Device {
         }
         gpu.gpu().install_trap_handler(gpu.connection())?;
         let transfers = Transfers::new(gpu, process.settings[index].clone());
-        let state = Arc::new(DeviceState { transfers, process: process.clone() });
+        let services = Mutex::new(Rank::DeviceServices, DeviceServices::default());
+        let state = Arc::new(DeviceState { services, transfers, process: process.clone() });
         devices[index] = Arc::downgrade(&state);
         Ok(Self(state))
     }

@@ -77,7 +77,12 @@ impl Fence {
 
     pub(super) fn wait_for(&self, timeout: Option<Duration>) -> Result<()> {
         let FenceSource { process, timeline } = &*self.source;
-        process.waiter().wait(&[&timeline.counter.event], timeout, "a fence", &mut || self.check())
+        let (waiter, events) = (process.waiter(), [&*timeline.counter.event]);
+        let waited = waiter.wait(&events, timeout, "a fence", &mut || self.check());
+        if waited.as_ref().is_err_and(|error| error.fault().is_some()) {
+            waiter.salvage();
+        }
+        waited
     }
 }
 

@@ -22,7 +22,12 @@ pub struct Kernel {
 
 impl Kernel {
     pub(super) fn new(device: &Device, image: &Arc<Image>, index: usize) -> Result<Self> {
-        Ok(Self { state: Arc::new(KernelState::new(image, index)?), device: device.clone() })
+        let entry = &image.kernels[index];
+        let heap = entry.may_call_host().then(|| device.heap()).transpose()?;
+        if heap.is_some() || entry.has_printf_buffer() {
+            device.listen()?;
+        }
+        Ok(Self { state: Arc::new(KernelState::new(image, index, heap)?), device: device.clone() })
     }
 
     /// Its name, without `.kd`. It prints with control characters escaped.

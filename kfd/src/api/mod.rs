@@ -6,7 +6,7 @@
 //! - Every call checks for `fork` before it takes a lock or touches mapped memory.
 //! - The completion thread runs a caller's code with no lock held.
 //!
-//! Locks: `Devices`, and the completion thread's own, which come before all others.
+//! Locks: `Devices` and `DeviceServices`; and the completion thread's own, which come before all others.
 
 mod arguments;
 pub(crate) mod batch;
@@ -26,6 +26,7 @@ pub(crate) mod kernel;
 pub(crate) mod overlap;
 mod process;
 pub(crate) mod queue;
+mod services;
 pub(crate) mod shared;
 pub(crate) mod signal;
 pub(crate) mod svm;

@@ -4,13 +4,14 @@ use alloc::boxed::Box;
 use alloc::sync::Arc;
 
 use kfd_abi::KernelDescriptor;
-use kfd_elf_loader::{CodeObject, HiddenLayout, KernelKind, Slot};
+use kfd_elf_loader::{CodeObject, HiddenKind, HiddenLayout, KernelKind, Slot};
+use kfd_hostcall::rocm::Formats;
 use zerocopy::FromZeros;
 
 use crate::code_map::{Functions, SymbolEntry};
 use crate::driver::connection::PAGE;
 use crate::driver::memory_kind::Memory;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, error};
 use crate::memory::allocator::GpuAllocator;
 use crate::memory::region::Region;
 
@@ -48,6 +49,18 @@ impl KernelEntry {
         }
     }
 
+    fn declares(&self, kind: HiddenKind) -> bool {
+        self.hidden.offset_of(kind).is_some()
+    }
+
+    pub(crate) fn may_call_host(&self) -> bool {
+        self.declares(HiddenKind::HostcallBuffer) || self.declares(HiddenKind::HeapV1)
+    }
+
+    pub(crate) fn has_printf_buffer(&self) -> bool {
+        self.declares(HiddenKind::PrintfBuffer)
+    }
+
     pub(crate) fn slots(&self) -> &[Slot] {
         self.slots.as_deref().unwrap_or_default()
     }
@@ -58,6 +71,8 @@ pub(crate) struct Image {
     pub(crate) kernels: Box<[KernelEntry]>,
     pub(crate) globals: Box<[SymbolEntry]>,
     pub(crate) functions: Arc<Functions>,
+    /// Empty unless a kernel has a printf buffer.
+    pub(crate) formats: Arc<Formats>,
 }
 
 impl Image {
@@ -69,8 +84,13 @@ impl Image {
     ) -> Result<Self> {
         gpu.connection().check()?;
         object.check_relocations()?;
-        let kernels =
+        let kernels: Box<[_]> =
             object.kernels().map(|kernel| Ok(KernelEntry::new(&kernel?))).collect::<Result<_>>()?;
+        let (mut formats, mut parsed) = (Formats::default(), Ok(()));
+        if kernels.iter().any(KernelEntry::has_printf_buffer) {
+            object.printf_entries(|entry| parsed = parsed.clone().and(formats.add(entry)))?;
+        }
+        parsed.map_err(|cause| error!(Load, "{cause}"))?;
         let globals: Box<[_]> = object.globals().map(SymbolEntry::from).collect();
         let (size, align) = (object.image_bytes(), (object.image_alignment() as usize).max(1));
         // A block of whole pages starts on one.
@@ -88,7 +108,7 @@ impl Image {
         let functions = Arc::new(Functions { base: region.address, symbols });
         gpu.all.timelines.refresh_all(gpu.os());
         gpu.waiter().faults.code.lock(gpu.os()).add(&functions);
-        Ok(Self { region, kernels, globals, functions })
+        Ok(Self { region, kernels, globals, functions, formats: Arc::new(formats) })
     }
 
     /// What each launch uses. It follows the writes to variables, if there are any.

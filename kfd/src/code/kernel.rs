@@ -6,19 +6,27 @@ use alloc::sync::Arc;
 use kfd_abi::GpuAddr;
 use kfd_abi::hsa::hsa_kernel_dispatch_packet_t;
 use kfd_elf_loader::{HiddenKind, HiddenLayout, Name};
+use kfd_hostcall::rocm::{Formats, GRID_SYNC_BYTES};
 
 use super::image::{Image, KernelEntry};
 use super::occupancy;
 use super::packer::Parameter;
+use crate::engine::blit::BlitArguments;
 use crate::engine::launch::{CheckedShape, DispatchError, Programs};
 use crate::error::{Error, Result, error};
 use crate::memory::allocator::GpuAllocator;
 use crate::memory::region::Region;
+use crate::service::heap::DeviceHeap;
 
 /// No two launches' arguments share a cache line.
 const SLOT_ALIGN: usize = 64;
 /// The room for the arguments of a kernel that does not say what it takes. GCC's read 56 bytes.
 const UNLISTED_BYTES: usize = 512;
+
+/// What a kernel's arguments must be aligned to.
+const ARGUMENT_ALIGN: usize = 16;
+/// Set in the [`plain_key`](KernelState::plain_key) of a kernel that may call the host.
+pub(crate) const CALLS_HOST: usize = 1;
 
 pub(crate) struct KernelState {
     pub(crate) programs: Programs,
@@ -30,8 +38,14 @@ pub(crate) struct KernelState {
     pub(crate) explicit_bytes: usize,
     /// Where in the slot the dispatch packet goes, if the kernel reads one.
     pub(crate) packet_offset: Option<usize>,
+    /// Where in the slot a cooperative launch keeps its grid barrier, if the kernel asks for one.
+    pub(crate) grid_sync_offset: Option<usize>,
+    /// The same for the arguments that set up a barrier in GWS, for which no kernel has to ask.
+    pub(crate) gws_init_offset: Option<usize>,
+    /// There if it may call the host.
+    pub(crate) heap: Option<Arc<DeviceHeap>>,
     /// Its GPU's key if it is *plain*, and 0 if not. A plain kernel needs nothing but its
-    /// arguments and a valid grid, and so takes the shortest path.
+    /// arguments, a valid grid and perhaps [`CALLS_HOST`], and so takes the shortest path.
     pub(crate) plain_key: usize,
     /// Its code, as a launch uses it.
     pub(crate) image: Region,
@@ -43,6 +57,11 @@ pub(crate) struct KernelState {
 impl KernelState {
     pub(crate) fn entry(&self) -> &KernelEntry {
         &self.source.kernels[self.index]
+    }
+
+    /// There if it has a printf buffer.
+    pub(crate) fn formats(&self) -> Option<&Arc<Formats>> {
+        self.entry().has_printf_buffer().then_some(&self.source.formats)
     }
 
     pub(crate) fn lists_parameters(&self) -> bool {
@@ -87,7 +106,11 @@ impl KernelState {
         )
     }
 
-    pub(crate) fn new(source: &Arc<Image>, index: usize) -> Result<Self> {
+    pub(crate) fn new(
+        source: &Arc<Image>,
+        index: usize,
+        heap: Option<Arc<DeviceHeap>>,
+    ) -> Result<Self> {
         let (entry, gpu) = (&source.kernels[index], &source.region.allocation.owner);
         let wants = entry.descriptor.properties();
         let descriptor_address = source.region.address.wrapping_add(entry.descriptor_offset);
@@ -101,8 +124,16 @@ impl KernelState {
             }
             None => UNLISTED_BYTES.max(entry.argument_bytes as usize),
         };
-        let all_bytes =
+        let mut all_bytes =
             explicit_bytes.max(entry.argument_bytes as usize).max(programs.preload().end * 4);
+        let mut append = |bytes: usize| {
+            all_bytes = all_bytes.next_multiple_of(ARGUMENT_ALIGN) + bytes;
+            all_bytes - bytes
+        };
+        let grid_sync_offset =
+            entry.hidden.offset_of(HiddenKind::MultigridSyncArg).map(|_| append(GRID_SYNC_BYTES));
+        let has_gws_barrier = gpu.node().target_properties().gws_grid_barrier;
+        let gws_init_offset = has_gws_barrier.then(|| append(size_of::<BlitArguments>()));
         let argument_bytes = all_bytes.max(1).next_multiple_of(SLOT_ALIGN);
         let packet_offset = wants.enable_sgpr_dispatch_ptr().then_some(argument_bytes);
         let per_queue = [HiddenKind::PrivateBase, HiddenKind::SharedBase, HiddenKind::QueuePtr];
@@ -113,6 +144,7 @@ impl KernelState {
             && !programs.uses_scratch()
             && programs.preload().is_empty()
             && entry.required_block.is_none()
+            && !entry.has_printf_buffer()
             && per_queue.iter().all(|&kind| entry.hidden.offset_of(kind).is_none());
         Ok(Self {
             programs,
@@ -122,7 +154,14 @@ impl KernelState {
                 .map_or(argument_bytes, |at| at + size_of::<hsa_kernel_dispatch_packet_t>()),
             explicit_bytes,
             packet_offset,
-            plain_key: if is_plain { gpu.key() } else { 0 },
+            grid_sync_offset,
+            gws_init_offset,
+            plain_key: match (is_plain, &heap) {
+                (true, Some(_)) => gpu.key() | CALLS_HOST,
+                (true, None) => gpu.key(),
+                (false, _) => 0,
+            },
+            heap,
             image: source.launched(),
             descriptor_address,
             source: source.clone(),

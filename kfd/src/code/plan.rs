@@ -2,7 +2,7 @@
 
 use alloc::borrow::Cow;
 
-use kfd_elf_loader::HiddenValues;
+use kfd_elf_loader::{HiddenValues, ServiceBuffers};
 
 use super::grid::Grid;
 use super::kernel::KernelState;
@@ -114,11 +114,16 @@ impl Plan {
     ///
     /// `slot` has the kernel's `slot_bytes`, which nothing else uses.
     #[inline(always)]
-    pub(crate) unsafe fn write_hidden(&self, kernel: &KernelState, slot: Mapped) {
+    pub(crate) unsafe fn write_hidden(
+        &self,
+        kernel: &KernelState,
+        slot: Mapped,
+        services: &ServiceBuffers,
+    ) {
         // SAFETY: the caller's promise; the GPU reads the slot only after a later doorbell.
         let arguments =
             unsafe { core::slice::from_raw_parts_mut(slot.as_ptr(), kernel.slot_bytes) };
-        let filled = kernel.hidden.fill(arguments, &self.hidden);
+        let filled = kernel.hidden.fill_with(arguments, &self.hidden, services);
         debug_assert!(filled.is_ok(), "a slot holds all of its kernel's arguments");
     }
 }

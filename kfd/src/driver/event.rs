@@ -24,12 +24,10 @@ pub(crate) struct Event {
 impl Event {
     pub(crate) fn new(connection: &Connection, driver: &Driver) -> Result<Self> {
         let id = connection.kfd().create_event(EventKind::Signal, EventReset::Auto)?;
-        // An event's id is the index of its slot.
-        let slot = driver.event_page.wrapping_add(u64::from(id.0) * size_of::<u64>() as u64);
         Ok(Self {
             connection: connection.clone(),
             id,
-            slot,
+            slot: driver.slot_of(id),
             age: Age::new(),
             sleepers: Sleepers::default(),
             shared: None,

@@ -46,13 +46,24 @@ pub(crate) struct Driver {
     /// GPUs may reach cached memory that no use record covers. SVM settings outlast every handle.
     pub(crate) has_untracked: AtomicBool,
     event_page: GpuAddr,
-    /// In every wait. The driver sets it when a queue fails, and we when a fault is latched.
+    /// In every wait. The driver sets it when a queue fails, a GPU when it wants a service, and we
+    /// when a fault is latched.
     alarm: EventId,
     pub(crate) alarm_age: Age,
     fault_events: FaultEvents,
 }
 
 impl Driver {
+    /// What a GPU needs in order to raise the alarm: its word in the event page, and its id.
+    pub(crate) fn alarm(&self) -> (GpuAddr, EventId) {
+        (self.slot_of(self.alarm), self.alarm)
+    }
+
+    /// An event's id is the index of its word.
+    fn slot_of(&self, event: EventId) -> GpuAddr {
+        self.event_page.wrapping_add(u64::from(event.0) * size_of::<u64>() as u64)
+    }
+
     /// Wakes every sleeper of the process. If that fails, they look again within 100 ms.
     pub(crate) fn raise_alarm(&self, connection: &Connection) {
         let _ = connection.kfd().set_event(self.alarm);

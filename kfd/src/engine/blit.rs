@@ -1,4 +1,5 @@
-//! Copies and fills by a kernel of our own. The source is `kernels/blit/blit.c`.
+//! Copies, fills and the set-up of a grid barrier, by a kernel of our own.
+//! The source is `kernels/blit/blit.c`.
 
 use kfd_abi::packet::Cursor;
 use kfd_abi::{GpuAddr, KernelDescriptor, Target};
@@ -40,17 +41,31 @@ pub(crate) struct BlitArguments {
     to: u64,
     from_or_pattern: u64,
     bytes: u32,
-    is_fill: u32,
+    job: Job,
+}
+
+#[derive(IntoBytes, Immutable)]
+#[repr(u32)]
+enum Job {
+    Copy,
+    Fill,
+    InitBarrier,
 }
 
 impl BlitArguments {
     pub(super) fn of(command: Command<'_>) -> Option<Self> {
-        let (to, from_or_pattern, bytes, is_fill) = match command {
-            Command::Copy { to, from, bytes } => (to, from.get(), bytes, 0),
-            Command::Fill { to, pattern, bytes } => (to, pattern.into(), bytes, 1),
+        let (to, from_or_pattern, bytes, job) = match command {
+            Command::Copy { to, from, bytes } => (to, from.get(), bytes, Job::Copy),
+            Command::Fill { to, pattern, bytes } => (to, pattern.into(), bytes, Job::Fill),
             _ => return None,
         };
-        Some(Self { to: to.get(), from_or_pattern, bytes: bytes as u32, is_fill })
+        Some(Self { to: to.get(), from_or_pattern, bytes: bytes as u32, job })
+    }
+
+    /// Readies the queue's first GWS resource for a barrier among so many workgroups. Run it as one
+    /// workgroup.
+    pub(crate) fn init_barrier(groups: u64) -> Self {
+        Self { to: 0, from_or_pattern: groups.saturating_sub(1), bytes: 0, job: Job::InitBarrier }
     }
 
     pub(super) fn bytes(&self) -> u32 {

@@ -2,6 +2,7 @@
 
 use kfd_abi::GpuAddr;
 use kfd_abi::packet::Compare;
+use kfd_hal::EventId;
 
 use crate::driver::event::Event;
 use crate::error::{Result, error};
@@ -14,6 +15,20 @@ pub(crate) const MAX_WRITE_DWORDS: usize = 256;
 pub(crate) const MAX_TRANSFER_BYTES: usize = 64 << 20;
 /// The longest that a [`Command::Flush`] can be.
 pub(crate) const MAX_FLUSH_DWORDS: usize = 9;
+
+/// The length of a [`HandOver`].
+pub(crate) const HAND_OVER_DWORDS: usize = 64;
+
+/// Waits for earlier kernels. Then, unless `flag` is zero, sets `request`, raises `event`, and
+/// stalls until the host has cleared `request`. All are dwords of uncached host memory.
+pub(crate) struct HandOver {
+    pub(crate) flag: GpuAddr,
+    pub(crate) request: GpuAddr,
+    /// For its own use.
+    pub(crate) barrier: GpuAddr,
+    /// Its word in the event page, and its id.
+    pub(crate) event: (GpuAddr, EventId),
+}
 
 /// A command whose operands have been checked.
 #[derive(Clone, Copy)]
@@ -29,7 +44,7 @@ pub(crate) enum Command<'a> {
         pattern: u32,
         bytes: u64,
     },
-    /// A copy or a fill by a kernel.
+    /// A copy, a fill or the set-up of a grid barrier, by a kernel.
     Blit {
         arguments: GpuAddr,
         groups: u32,

@@ -9,7 +9,7 @@ use kfd_pm4::{
 };
 
 use super::blit::{Blit, BlitArguments};
-use super::command::{Atomic, Command, SignalUpdate};
+use super::command::{Atomic, Command, Condition, HAND_OVER_DWORDS, HandOver, SignalUpdate};
 use super::{DwordFill, Scope, narrow_await};
 use crate::driver::event::Event;
 use crate::driver::queue::{QueueMemory, STREAM_DWORDS};
@@ -154,6 +154,24 @@ impl Pm4 {
 
     fn wake(&self, out: &mut Cursor<'_>, event: &Event) -> Result<()> {
         Ok(WakeUp::after(self.target, self.plain_release()?, event.slot, event.id.0)?.write(out)?)
+    }
+
+    /// For an indirect buffer, as [`Self::wake_if_sleeping`] is.
+    pub(crate) fn hand_over(&self, words: &HandOver) -> Result<[u32; HAND_OVER_DWORDS]> {
+        let (mut all, mut request) = ([0; HAND_OVER_DWORDS], [0; HAND_OVER_DWORDS]);
+        let (mut out, mut request) = (Cursor::new(&mut all), Cursor::new(&mut request));
+        let (slot, id) = words.event;
+        self.command(&mut request, Command::Write(words.request, &[1]))?;
+        WakeUp::after(self.target, self.plain_release()?, slot, id.0)?.write(&mut request)?;
+        self.command(&mut request, Command::Poll(words.request, Condition::Equal(0)))?;
+
+        self.command(&mut out, Command::Write(words.barrier, &[0]))?;
+        self.barrier(&mut out, words.barrier, 1)?;
+        self.skip_unless(&mut out, words.flag, request.position())?;
+        out.extend(request.written())?;
+        let rest = out.remaining();
+        sequence::pad(&mut out, rest)?;
+        Ok(all)
     }
 
     pub(super) fn barrier(&self, out: &mut Cursor<'_>, word: GpuAddr, value: u32) -> Result<()> {

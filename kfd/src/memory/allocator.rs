@@ -85,7 +85,7 @@ impl Allocator {
     }
 
     /// Frees `block` once `until` has settled.
-    pub(super) fn free(&self, block: Block, until: Vec<Point>) {
+    pub(crate) fn free(&self, block: Block, until: Vec<Point>) {
         let mut pools = self.pools.lock(self.waiter.os());
         pools.reclaim(2);
         if until.is_empty() {

@@ -4,16 +4,22 @@ use alloc::borrow::Cow;
 use core::sync::atomic::Ordering::Relaxed;
 
 use kfd_abi::GpuAddr;
+use kfd_elf_loader::ServiceBuffers;
+use kfd_hostcall::rocm::grid_sync_image;
 use zerocopy::IntoBytes;
 
 use super::queue::QueueShared;
+use super::services::Served;
 use crate::code::kernel::KernelState;
 use crate::code::packer::Packed;
 use crate::code::plan::Plan;
 use crate::driver::mapped::Mapped;
 use crate::engine::aql::Dispatch;
+use crate::engine::blit::BlitArguments;
+use crate::engine::command::Command;
 use crate::engine::launch::{Launch, ScratchLayout, ScratchNeed};
 use crate::error::{Result, error};
+use crate::fault::UNSERVED;
 use crate::memory::region::Region;
 
 /// The arguments that go in SGPRs.
@@ -30,9 +36,10 @@ pub(super) unsafe fn plain<'a>(
     kernel: &'a KernelState,
     plan: &'a Plan,
     slot: Mapped,
+    services: &ServiceBuffers,
 ) -> Launch<'a> {
     // SAFETY: the caller's promise.
-    unsafe { plan.write_hidden(kernel, slot) };
+    unsafe { plan.write_hidden(kernel, slot, services) };
     Launch::plain(&kernel.programs, &plan.shape, GpuAddr::new(slot.addr()))
 }
 
@@ -48,6 +55,7 @@ pub(super) struct CheckedLaunch<'a> {
     pub(super) scratch: ScratchLayout,
     /// It is cooperative, and too large for one XCC.
     pub(super) needs_all_xccs: bool,
+    pub(super) served: Served,
     preload: Preload,
 }
 
@@ -78,7 +86,19 @@ impl<'a> CheckedLaunch<'a> {
         let scratch_need = kernel.programs.uses_scratch().then(need).transpose();
         let scratch_need = scratch_need.map_err(|error| kernel.refuse(error))?;
         let (slot, scratch, preload) = (packed.slot, ScratchLayout::NONE, Preload::default());
-        Ok(Self { queue, kernel, plan, slot, id, scratch_need, scratch, needs_all_xccs, preload })
+        let served = queue.serve(kernel)?;
+        Ok(Self {
+            queue,
+            kernel,
+            plan,
+            slot,
+            id,
+            scratch_need,
+            scratch,
+            needs_all_xccs,
+            served,
+            preload,
+        })
     }
 
     /// Lays out the scratch for PM4, and returns the memory that must be kept for it.
@@ -98,7 +118,12 @@ impl<'a> CheckedLaunch<'a> {
     pub(super) fn complete(&mut self, slot: &mut [u8]) {
         let (kernel, apertures) = (self.kernel, self.queue.gpu.gpu().apertures);
         let hidden = self.plan.hidden.with_apertures(apertures.scratch, apertures.lds);
-        let filled = kernel.hidden.fill(slot, &hidden.with_queue(self.queue.queue_struct));
+        let (hidden, mut services) =
+            (hidden.with_queue(self.queue.queue_struct), self.served.buffers);
+        if self.queue.cooperative {
+            services.grid_sync = self.write_grid_barrier(slot);
+        }
+        let filled = kernel.hidden.fill_with(slot, &hidden, &services);
         debug_assert!(filled.is_ok(), "a slot holds all of its kernel's arguments");
         if let Some(offset) = kernel.packet_offset {
             let packet = self.dispatch().packet(self.queue.gpu.node().target());
@@ -107,6 +132,27 @@ impl<'a> CheckedLaunch<'a> {
         let range = kernel.programs.preload();
         let preload = self.preload[..range.len()].as_mut_bytes();
         preload.copy_from_slice(&slot[range.start * 4..range.end * 4]);
+    }
+
+    /// Returns where the kernel finds the barrier.
+    fn write_grid_barrier(&self, slot: &mut [u8]) -> GpuAddr {
+        let (kernel, groups) = (self.kernel, self.plan.groups_run());
+        let mut put = |at: usize, bytes: &[u8]| slot[at..][..bytes.len()].copy_from_slice(bytes);
+        if let Some(offset) = kernel.gws_init_offset {
+            put(offset, BlitArguments::init_barrier(groups).as_bytes());
+        }
+        let Some(offset) = kernel.grid_sync_offset else { return GpuAddr::NULL };
+        let threads = groups * u64::from(self.plan.grid.block.iter().product::<u32>());
+        // A barrier leaves it fit for the next, so a batch need not write it again.
+        put(offset, &grid_sync_image(groups as u32, threads));
+        let can_work = kernel.gws_init_offset.is_some() || self.queue.gpu.node().has_host_atomics();
+        if can_work { self.address(offset) } else { UNSERVED }
+    }
+
+    /// What must finish before it starts, on the port that has the queue's GWS.
+    pub(super) fn gws_init(&self) -> Option<Command<'static>> {
+        let offset = self.kernel.gws_init_offset.filter(|_| self.queue.cooperative)?;
+        Some(Command::Blit { arguments: self.address(offset), groups: 1 })
     }
 
     /// [`Self::complete`], in the slot itself.

@@ -9,7 +9,7 @@
 //! - A batch links memory only once the command that names it has been recorded.
 //! - The host never changes packets or arguments that a GPU may be reading.
 //!
-//! Locks: `Scratch`. A queue and a batch are each behind `&mut`, and need none.
+//! Locks: `Scratch` and `QueueServices`. A queue and a batch are each behind `&mut`, and need none.
 
 pub(crate) mod batch;
 pub(crate) mod channel;
@@ -18,5 +18,6 @@ mod launch;
 pub(crate) mod options;
 pub(crate) mod queue;
 mod scratch;
+mod services;
 pub(crate) mod signal;
 pub(crate) mod uses;

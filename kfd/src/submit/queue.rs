@@ -5,21 +5,25 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU32};
 
 use kfd_abi::GpuAddr;
+use kfd_abi::packet::Cursor;
+use kfd_elf_loader::ServiceBuffers;
 use kfd_hal::QueueKind;
 
 use super::batch::recording::Recording;
 use super::channel::{Channel, End};
+use super::commands::Sink;
 use super::launch::{self, CheckedLaunch};
 use super::options::QueueOptions;
 use super::scratch::ScratchPool;
+use super::services::QueueServices;
 use super::uses::{AnyRegions, Regions};
 use crate::code::arguments::{Arguments, each_region};
-use crate::code::kernel::KernelState;
+use crate::code::kernel::{CALLS_HOST, KernelState};
 use crate::code::packer::{Packed, pack};
 use crate::code::plan::Plan;
-use crate::engine::Encoder;
 use crate::engine::aql::Work;
 use crate::engine::launch::ScratchLayout;
+use crate::engine::{Encoder, PATCH_DWORDS};
 use crate::error::{Result, error};
 use crate::lock::Mutex;
 use crate::memory::allocator::GpuAllocator;
@@ -42,6 +46,7 @@ pub(crate) struct QueueShared {
     /// The compute units that the CU mask leaves it on each XCC.
     pub(super) compute_units: AtomicU32,
     pub(super) scratch: Mutex<ScratchPool>,
+    pub(super) services: Mutex<QueueServices>,
 }
 
 impl QueueShared {
@@ -65,6 +70,9 @@ pub(crate) struct QueueState {
     pub(crate) channel: Channel,
     /// See [`QueueShared::plain_key`].
     plain_key: usize,
+    /// The same for kernels that may call the host, once `services` has what they need.
+    served_key: usize,
+    services: ServiceBuffers,
     /// What the launches since the last barrier may be using.
     scratch_layout: ScratchLayout,
     pub(crate) shared: Arc<QueueShared>,
@@ -94,9 +102,11 @@ impl QueueState {
             cooperative: options.cooperative,
             compute_units: AtomicU32::new(gpu.node().compute_units_per_xcc()),
             scratch: Mutex::new(Rank::Scratch, ScratchPool::default()),
+            services: Mutex::new(Rank::QueueServices, QueueServices::default()),
         });
         let (plain_key, scratch_layout) = (shared.plain_key(), ScratchLayout::NONE);
-        Ok(Self { channel, plain_key, scratch_layout, shared })
+        let (served_key, services) = (usize::MAX, ServiceBuffers::default());
+        Ok(Self { channel, plain_key, served_key, services, scratch_layout, shared })
     }
 
     /// The path that the runtime is tuned for. Returns the submission's value.
@@ -113,7 +123,7 @@ impl QueueState {
         // SAFETY: the slot has the kernel's `slot_bytes`, and is this launch's alone.
         let packed = unsafe { pack(kernel, arguments, slot, &mut ()) }?;
         let (uses, dwords) = (LaunchUses(kernel, arguments), kernel.programs.launch_dwords());
-        if plan.plain_key != self.plain_key
+        if (plan.plain_key != self.plain_key && plan.plain_key != self.served_key)
             || packed.lds != 0
             || !self.channel.is_usual(&uses, dwords, end)
         {
@@ -123,7 +133,8 @@ impl QueueState {
         }
         let mut submission = self.channel.prepare_usual(&uses, dwords, end);
         // SAFETY: as above.
-        unsafe { launch::plain(kernel, plan, slot) }.write_pm4(&mut submission.body(), true)?;
+        unsafe { launch::plain(kernel, plan, slot, &self.services) }
+            .write_pm4(&mut submission.body(), true)?;
         Ok(submission.commit())
     }
 
@@ -139,11 +150,31 @@ impl QueueState {
         // SAFETY: as in `launch`.
         unsafe { checked.complete_slot() };
         self.channel.use_aql(on_aql)?;
+        if asked.0.heap.is_some() && self.services.heap == GpuAddr::NULL {
+            (self.services, self.served_key) =
+                (checked.served.buffers, self.plain_key | CALLS_HOST);
+            // The host has written the heap, which no launch names.
+            self.channel.acquire_all();
+        }
+        if let Some(init) = checked.gws_init().filter(|_| on_aql == self.shared.has_aql()) {
+            self.channel.set_overlap(false);
+            self.channel.push(init, &[])?;
+        }
+        // A launch with a printf buffer goes between two sets of packets.
+        let (mut before, mut after) = ([0; PATCH_DWORDS + 1], &[][..]);
+        let (mut before, prints) = (Cursor::new(&mut before), checked.served.prints.clone());
+        if let Some((prints, formats)) = prints.as_ref().zip(asked.0.formats()) {
+            prints.announce(formats, &mut |it| self.shared.encoder.command(&mut before, it))?;
+            after = if on_aql { &prints.hand_over } else { &prints.call };
+        }
+        let before = before.written();
         if on_aql {
             checked.scratch_need.map_or(Ok(()), |need| self.channel.provide_scratch(need))?;
             let dispatch = checked.dispatch();
-            let commands = &|_| (Work::Dispatch(&dispatch), true);
-            return self.channel.submit_aql(&mut uses, (1, commands), &[], end);
+            let all = [Work::Pm4(before), Work::Dispatch(&dispatch), Work::Pm4(after)];
+            let works = if prints.is_some() { &all } else { &all[1..2] };
+            let commands = &|index: usize| (works[index], true);
+            return self.channel.submit_aql(&mut uses, (works.len(), commands), &[], end);
         }
         let scratch = checked.take_scratch()?;
         let scratch = scratch.as_ref();
@@ -155,9 +186,12 @@ impl QueueState {
             uses(visit);
             scratch.into_iter().for_each(|scratch| visit(scratch, Access::Read));
         };
-        let mut submission =
-            self.channel.prepare(&mut uses, asked.0.programs.launch_dwords(), end)?;
-        checked.launch().write_pm4(&mut submission.body(), true)?;
+        let dwords = before.len() + asked.0.programs.launch_dwords() + after.len();
+        let mut submission = self.channel.prepare(&mut uses, dwords, end)?;
+        let mut body = submission.body();
+        body.extend(before)?;
+        checked.launch().write_pm4(&mut body, true)?;
+        body.extend(after)?;
         let value = submission.commit();
         if scratch.is_some() {
             self.scratch_layout = checked.scratch;

@@ -1,10 +1,12 @@
 //! Latching faults, and stopping the queues that they doom.
 
+use alloc::string::{String, ToString};
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Release};
 
+use kfd_elf_loader::Name;
 use kfd_hal::{GpuId, Os};
 
 use super::timeline::{Point, Timeline};
@@ -15,9 +17,12 @@ use crate::driver::connection::Connection;
 use crate::driver::queue::Registration;
 use crate::driver::sleep::FaultSink;
 use crate::error::{Error, Result};
-use crate::fault::{Fault, FaultKind};
+use crate::fault::{Fault, FaultKind, UNSERVED};
 use crate::lock::Mutex;
 use crate::rank::Rank;
+
+/// A fault keeps this much of an assertion's text.
+const MAX_MESSAGE_BYTES: usize = 4096;
 
 /// What a queue may be stalled on.
 pub(crate) enum Awaited {
@@ -46,6 +51,8 @@ struct LiveQueue {
     timeline: Arc<Timeline>,
     /// An AQL queue may have a PM4 queue beside it.
     registrations: Vec<Registration>,
+    /// What its kernels last wrote to stderr, with the last submission that had finished by then.
+    message: Option<(u64, String)>,
 }
 
 /// A dependency is dropped only after unlocking, since a signal may free its memory.
@@ -103,7 +110,8 @@ impl FaultLog {
         let mut state = self.state.lock(self.os());
         let lost = self.driver.gpus[registration.gpu].fault(self.os());
         let index = state.position(timeline).unwrap_or_else(|| {
-            state.queues.push(LiveQueue { timeline: timeline.clone(), registrations: Vec::new() });
+            let (timeline, registrations) = (timeline.clone(), Vec::new());
+            state.queues.push(LiveQueue { timeline, registrations, message: None });
             state.queues.len() - 1
         });
         state.queues[index].registrations.push(registration);
@@ -164,6 +172,26 @@ impl FaultLog {
         Ok(())
     }
 
+    /// Keeps a kernel's text in case it then traps, as a failed `assert` does.
+    pub(crate) fn note_message(&self, timeline: &Timeline, text: &[u8]) {
+        let text = Name::new(text[..text.len().min(MAX_MESSAGE_BYTES)].trim_ascii()).to_string();
+        let mut state = self.state.lock(self.os());
+        if let Some(index) = state.position(timeline) {
+            state.queues[index].message = Some((timeline.completed(), text));
+        }
+    }
+
+    /// Stops a queue whose kernel waits for an answer that it will never get.
+    pub(crate) fn refuse_call(&self, timeline: &Timeline, why: String) {
+        let mut state = self.state.lock(self.os());
+        if let Some(index) = state.position(timeline).filter(|_| !timeline.is_broken()) {
+            let (kind, device) = (FaultKind::HostCall, state.queues[index].registrations[0].gpu);
+            let fault = Fault { kind, device, location: None, message: Some(why) };
+            self.stop(&mut state.queues[index], fault.clone().into());
+            self.announce(&mut state, fault);
+        }
+    }
+
     fn stop(&self, queue: &mut LiveQueue, cause: Error) {
         if !queue.timeline.is_broken() {
             // Its waves must be off the GPU before anyone may think its memory unused.
@@ -201,7 +229,12 @@ impl FaultSink for FaultLog {
         let gpus = &self.driver.gpus;
         let Some(device) = gpus.iter().position(|it| it.id() == gpu) else { return };
         let mut state = self.state.lock(self.os());
-        let fault = Fault { kind, device, location: None };
+        let was_unserved = matches!(kind, FaultKind::Memory { address: UNSERVED, .. })
+            && !gpus[device].node.has_host_atomics();
+        let why = "a kernel's printf, assert, malloc or grid barrier needs PCIe atomics, which \
+                   this GPU's link lacks";
+        let fault =
+            Fault { kind, device, location: None, message: was_unserved.then(|| why.into()) };
         if gpus[device].lose(self.os(), &fault) {
             let on_it =
                 state.queues.iter_mut().filter(|queue| queue.registrations[0].gpu == device);
@@ -223,7 +256,8 @@ impl FaultSink for FaultLog {
                 let (pc, id) = self.driver.gpus[device].take_trap(self.os(), doorbell).unzip();
                 let location = pc.map(|pc| self.code.lock(self.os()).locate(pc));
                 let kind = FaultKind::from_exception_bits(bits, id);
-                let fault = Fault { kind, device, location };
+                let message = queue.message.take().filter(|it| it.0 == queue.timeline.completed());
+                let fault = Fault { kind, device, location, message: message.map(|it| it.1) };
                 self.stop(queue, fault.clone().into());
                 self.announce(&mut state, fault);
             }

@@ -12,7 +12,8 @@
 //! - A queue that stalls on lost work is stopped too, and a queue is stopped before its work counts
 //!   as lost, so memory that lost work used is idle.
 //!
-//! Locks: `FaultLog`, `UseRecord`, `BatchRecord`, `Timelines`, `SignalEvents`, `CodeMap`, `Loss`.
+//! Locks: `FaultLog`, `UseRecord`, `BatchRecord`, `Timelines`, `SignalEvents`, `CodeMap`, `Loss`,
+//! `ServiceList`.
 //! `tests/loom_uses` checks `timeline`, `waits`, `uses` and `batch_uses` as they are.
 
 pub(crate) mod batch_record;
@@ -20,6 +21,7 @@ pub(crate) mod batch_uses;
 pub(crate) mod counter;
 pub(crate) mod fault_log;
 pub(crate) mod ranges;
+pub(crate) mod services;
 pub(crate) mod timeline;
 pub(crate) mod timelines;
 pub(crate) mod uses;

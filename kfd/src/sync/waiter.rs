@@ -7,6 +7,7 @@ use core::time::Duration;
 use kfd_hal::Os;
 
 use super::fault_log::FaultLog;
+use super::services::Services;
 use super::timeline::Point;
 use crate::driver::Driver;
 use crate::driver::connection::Connection;
@@ -34,6 +35,7 @@ struct SignalEvents {
 /// All that a thread needs in order to sleep, and to hear of faults meanwhile.
 pub(crate) struct Waiter {
     pub(crate) faults: FaultLog,
+    pub(crate) services: Services,
     signal_events: Mutex<SignalEvents>,
     pub(crate) driver: Arc<Driver>,
     pub(crate) connection: Connection,
@@ -43,7 +45,7 @@ impl Waiter {
     pub(crate) fn new(connection: Connection, driver: Arc<Driver>) -> Self {
         let faults = FaultLog::new(connection.clone(), driver.clone());
         let signal_events = Mutex::new(Rank::SignalEvents, SignalEvents::default());
-        Self { faults, signal_events, driver, connection }
+        Self { faults, services: Services::new(), signal_events, driver, connection }
     }
 
     #[inline]
@@ -91,6 +93,7 @@ impl Waiter {
         let (mut expired, recheck) = (false, if events.is_empty() { POLL } else { RECHECK });
         loop {
             sleep.arm();
+            self.serve();
             if done()? {
                 return Ok(());
             }

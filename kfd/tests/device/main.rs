@@ -34,6 +34,7 @@ mod queues;
 mod random_order;
 mod runs;
 mod scale;
+mod services;
 mod signals;
 mod wakeups;
 
@@ -61,6 +62,7 @@ fn main() -> std::process::ExitCode {
         random_order::CASES,
         runs::CASES,
         scale::CASES,
+        services::CASES,
         signals::CASES,
         wakeups::CASES,
     ])

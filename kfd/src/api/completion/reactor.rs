@@ -1,4 +1,4 @@
-//! The one thread that sleeps on the driver's events for all completions.
+//! The one thread that sleeps on the driver's events for all completions, and serves kernels.
 
 use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
@@ -64,6 +64,8 @@ struct State {
     bell: Option<Arc<Event>>,
     /// The groups on whose events the thread is about to sleep, or sleeps.
     listening: Vec<u32>,
+    /// The number of [`Listener`]s.
+    listeners: usize,
     closed: bool,
 }
 
@@ -99,18 +101,18 @@ pub(crate) struct Ticket {
     key: Key,
 }
 
-impl Ticket {
-    /// A process that is gone has no watches left, and a forked child has no thread.
-    fn with_reactor<T>(&self, work: impl FnOnce(&Reactor) -> T) -> Option<T> {
-        let process =
-            self.process.upgrade().filter(|process| process.waiter().connection.check().is_ok())?;
-        process.reactor.0.get().map(|(reactor, _)| work(reactor))
-    }
+/// A process that is gone has no watches left, and a forked child has no thread.
+fn with_reactor<T>(process: &Weak<Process>, work: impl FnOnce(&Reactor) -> T) -> Option<T> {
+    let process =
+        process.upgrade().filter(|process| process.waiter().connection.check().is_ok())?;
+    process.reactor.0.get().map(|(reactor, _)| work(reactor))
+}
 
+impl Ticket {
     /// Returns whether its action had yet to start.
     pub(crate) fn withdraw(&self) -> bool {
         // What was withdrawn is dropped after the lock, as it may run anything.
-        let withdrawn = self.with_reactor(|reactor| {
+        let withdrawn = with_reactor(&self.process, |reactor| {
             let mut state = lock(&reactor.state);
             let waiting =
                 state.groups.get_mut(&self.group).and_then(|group| group.watches.remove(&self.key));
@@ -122,7 +124,7 @@ impl Ticket {
     }
 
     pub(crate) fn wait_until_not_running(&self) {
-        self.with_reactor(|reactor| {
+        with_reactor(&self.process, |reactor| {
             let is_elsewhere = |state: &mut State| {
                 state.running == Some(self.key.1) && !core::ptr::eq(SERVED.get(), reactor)
             };
@@ -131,9 +133,8 @@ impl Ticket {
     }
 }
 
-/// Has the thread call `action` once `source` has an outcome.
-pub(super) fn watch(source: Source, action: Action) -> Result<Ticket> {
-    let process = source.process().clone();
+/// Starts the thread if need be. Returns its state, and the event that makes it look again.
+fn start(process: &Arc<Process>) -> Result<(&Reactor, MutexGuard<'_, State>, Arc<Event>)> {
     process.waiter().connection.check()?;
     let (reactor, _) =
         process.reactor.0.get_or_init(|| (Arc::default(), process.waiter().connection.fork_word));
@@ -142,7 +143,7 @@ pub(super) fn watch(source: Source, action: Action) -> Result<Ticket> {
         Some(bell) => bell,
         None => {
             let bell = process.waiter().signal_event()?;
-            let (reactor, process) = (reactor.clone(), Arc::downgrade(&process));
+            let (reactor, process) = (reactor.clone(), Arc::downgrade(process));
             let thread = thread::Builder::new()
                 .name("kfd-completions".into())
                 .spawn(move || reactor.run(&process));
@@ -152,7 +153,36 @@ pub(super) fn watch(source: Source, action: Action) -> Result<Ticket> {
             state.bell.insert(bell).clone()
         }
     };
+    Ok((reactor, state, bell))
+}
 
+/// Keeps the thread asleep in the driver, where a kernel's call wakes it.
+pub(crate) struct Listener(Weak<Process>);
+
+impl Listener {
+    pub(crate) fn new(process: &Arc<Process>) -> Result<Self> {
+        let (reactor, mut state, _) = start(process)?;
+        state.listeners += 1;
+        reactor.changed.notify_all();
+        Ok(Self(Arc::downgrade(process)))
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        with_reactor(&self.0, |reactor| {
+            let mut state = lock(&reactor.state);
+            state.listeners -= 1;
+            // If this fails, the thread looks again within 100 ms.
+            let _ = state.bell.as_deref().map(Event::wake_sleepers);
+        });
+    }
+}
+
+/// Has the thread call `action` once `source` has an outcome.
+pub(super) fn watch(source: Source, action: Action) -> Result<Ticket> {
+    let process = source.process().clone();
+    let (reactor, mut state, bell) = start(&process)?;
     state.serials += 1;
     let order = if let Source::Fence(fence) = &source { fence.value() } else { 0 };
     let (event, key) = (source.event().clone(), (order, state.serials));
@@ -172,6 +202,10 @@ pub(super) fn watch(source: Source, action: Action) -> Result<Ticket> {
 }
 
 impl State {
+    fn has_work(&self) -> bool {
+        !self.groups.is_empty() || self.listeners != 0
+    }
+
     /// Moves the watches that have an outcome to `due`. Those whose event did not fire are looked
     /// at if it is time to `recheck` memory, and in full if there is `news` of a failure.
     fn collect(&mut self, recheck: bool, news: bool, failure: &Result<()>) {
@@ -211,7 +245,7 @@ impl Reactor {
     fn run(&self, process: &Weak<Process>) {
         SERVED.set(self);
         loop {
-            let idle = |state: &mut State| state.groups.is_empty() && !state.closed;
+            let idle = |state: &mut State| !state.has_work() && !state.closed;
             drop(self.changed.wait_while(lock(&self.state), idle));
             // The thread keeps the process alive only while something is being watched.
             let Some(process) = process.upgrade() else { return };
@@ -219,7 +253,7 @@ impl Reactor {
         }
     }
 
-    /// Returns once no watch is left.
+    /// Returns once no watch and no listener is left.
     fn serve(&self, process: &Process) {
         let (mut recheck_at, mut alarm_age, mut faults) = (Duration::ZERO, 0, 0);
         let (waiter, mut slept) = (process.waiter(), Ok(()));
@@ -240,18 +274,26 @@ impl Reactor {
                 (recheck_at, (alarm_age, faults)) = (now + RECHECK, latest);
             }
             state.collect(recheck, news, &slept);
+            let has_work = state.has_work();
             let State { listening, groups, due, .. } = &mut *state;
             listening.clear();
-            if due.is_empty() && groups.is_empty() {
+            if due.is_empty() && !has_work {
                 return;
             }
             if due.is_empty() {
                 listening.extend(groups.keys());
                 drop(state);
+                waiter.serve();
+                let failed_before = slept.is_err();
                 slept = sleep.sleep(recheck_at - now, &waiter.faults);
+                // A failure ends every watch, but no listener.
+                if failed_before && slept.is_err() {
+                    thread::sleep(RECHECK);
+                }
             } else {
                 drop(sleep);
                 self.run_due(state);
+                waiter.serve();
                 slept = Ok(());
             }
         }

@@ -5,6 +5,7 @@ use alloc::vec::Vec;
 use core::ops::Range;
 
 use kfd_abi::packet::Cursor;
+use kfd_elf_loader::ServiceBuffers;
 use zerocopy::IntoBytes;
 
 use super::edits::Edits;
@@ -12,13 +13,16 @@ use super::recording::{Path, Recording};
 use super::retained::Retained;
 use crate::code::arguments::{Arguments, Item, Visitor};
 use crate::code::grid::Grid;
-use crate::code::kernel::KernelState;
+use crate::code::kernel::{CALLS_HOST, KernelState};
 use crate::code::packer::{Packed, Pointers, pack};
 use crate::code::plan::Plan;
 use crate::driver::mapped::Mapped;
+use crate::engine::aql::Work;
+use crate::engine::command::HAND_OVER_DWORDS;
 use crate::engine::launch::{CheckedShape, MAX_LAUNCH_DWORDS, MAX_REPEAT_DWORDS, ScratchLayout};
 use crate::error::{Result, error};
 use crate::memory::region::Region;
+use crate::submit::commands::Sink;
 use crate::submit::launch::{self, CheckedLaunch, Preload};
 use crate::sync::uses::Access;
 
@@ -33,7 +37,7 @@ const USUAL_POINTERS: usize = 4096;
 pub struct LaunchId {
     batch: u64,
     index: usize,
-    /// Where its own packets end in the stream.
+    /// Where its packets end in the stream, with a printf buffer's.
     end: Mapped,
     slot: Mapped,
     setup: usize,
@@ -62,6 +66,7 @@ pub(crate) struct Launches {
     pub(super) repeatable: usize,
     /// The [`Plan::block_key`] of that launch.
     repeatable_block: u64,
+    repeatable_services: ServiceBuffers,
     /// For each pointer parameter of each launch, its index in [`Retained`].
     buffers: Vec<u32>,
     /// So many of them have been counted there. Only replacing a buffer needs that.
@@ -185,7 +190,8 @@ impl Recording {
             return self.launch_any(kernel, plan, packed).map(|()| are_linked);
         }
         // SAFETY: as above.
-        let launch = unsafe { launch::plain(kernel, plan, slot) };
+        let launch =
+            unsafe { launch::plain(kernel, plan, slot, &self.launches.repeatable_services) };
         self.stream.append(
             MAX_REPEAT_DWORDS,
             &mut self.retained,
@@ -199,11 +205,14 @@ impl Recording {
     #[inline(never)]
     fn launch_any(&mut self, kernel: &Arc<KernelState>, plan: &Plan, packed: Packed) -> Result<()> {
         let (queue, id) = (self.queue.clone(), self.launches.count as u64);
-        let (on_aql, ordered) = (self.steps.is_some() && plan.grid.part.is_none(), !self.overlap);
+        let on_aql = self.steps.is_some() && plan.grid.part.is_none();
         let mut checked = CheckedLaunch::new(&queue, (kernel, plan, packed), id, on_aql)?;
         let scratch_memory = checked.take_scratch()?;
         // SAFETY: `record_launch`'s contract.
         unsafe { checked.complete_slot() };
+        self.prepare_services(kernel, &checked)?;
+        let ordered = !self.overlap;
+        let hand_over = checked.served.prints.as_ref().map(|prints| &prints.hand_over[..]);
         let (plan, scratch, argument_lds) = (&*checked.plan, checked.scratch, packed.lds);
         if scratch_memory.is_some() {
             // Waves of two layouts would share slots.
@@ -217,14 +226,16 @@ impl Recording {
                 && (setup.scratch, setup.private_size, setup.argument_lds)
                     == (scratch, plan.private_size, argument_lds)
         });
-        let mut body = [0; MAX_LAUNCH_DWORDS];
+        let mut body = [0; MAX_LAUNCH_DWORDS + HAND_OVER_DWORDS];
         let mut out = Cursor::new(&mut body);
         checked.launch().write_pm4(&mut out, !shares_setup)?;
+        out.extend(hand_over.unwrap_or_default())?;
         self.command(out.written(), Path::Kernel)?;
 
         match &mut self.steps {
             Some(steps) if on_aql => {
-                steps.push_launch(&checked.dispatch(), checked.scratch_need, ordered)
+                steps.push_launch(&checked.dispatch(), checked.scratch_need, ordered);
+                hand_over.into_iter().for_each(|packets| steps.push(Work::Pm4(packets), true));
             }
             steps => *steps = None,
         }
@@ -235,10 +246,11 @@ impl Recording {
             self.retained.hold(memory, Access::Read);
             self.pipeline.scratch = Some(scratch);
         }
-        let is_plain = plan.plain_key == queue.plain_key() && argument_lds == 0;
+        let is_plain = plan.plain_key & !CALLS_HOST == queue.plain_key() && argument_lds == 0;
         if is_plain && plan.block_key != 0 && !self.is_conditional() {
             self.launches.repeatable = Arc::as_ptr(kernel).addr();
             self.launches.repeatable_block = plan.block_key;
+            self.launches.repeatable_services = checked.served.buffers;
         }
         let Launches { count, setups, buffers, setup_is_live, .. } = &mut self.launches;
         if *count == 0 {
@@ -250,6 +262,27 @@ impl Recording {
             *setup_is_live = true;
         }
         Ok(())
+    }
+
+    /// Records what must precede a launch. It does no harm if that is then refused.
+    fn prepare_services(
+        &mut self,
+        kernel: &KernelState,
+        checked: &CheckedLaunch<'_>,
+    ) -> Result<()> {
+        if let Some(init) = checked.gws_init() {
+            self.overlap = false;
+            match (self.queue.encoder.dispatch_for(init), &mut self.steps) {
+                (None, _) => self.push(init, &[])?,
+                // An AQL queue's stream runs on a port with no GWS.
+                (Some(dispatch), Some(steps)) => steps.push(Work::Dispatch(&dispatch), true),
+                (Some(_), None) => {}
+            }
+        }
+        let Some((prints, formats)) = checked.served.prints.as_ref().zip(kernel.formats()) else {
+            return Ok(());
+        };
+        prints.announce(formats, &mut |command| self.push(command, &[]))
     }
 
     #[inline(always)]
@@ -360,10 +393,10 @@ impl LaunchId {
 
     fn open_packets<'a>(self, edits: &'a mut Edits, kernel: &KernelState) -> &'a mut [u32] {
         let dwords = kernel.programs.repeat_dwords();
+        let hands_over = kernel.formats().is_some() && kernel.gpu().node().has_host_atomics();
+        let start = self.end.back(4 * (dwords + if hands_over { HAND_OVER_DWORDS } else { 0 }));
         // SAFETY: the packets are this launch's, within one chunk that the batch keeps.
-        unsafe {
-            edits.open(2 * self.index + 1, (self.end.back(4 * dwords), 4 * dwords), 0..dwords)
-        }
+        unsafe { edits.open(2 * self.index + 1, (start, 4 * dwords), 0..dwords) }
     }
 
     #[inline(always)]

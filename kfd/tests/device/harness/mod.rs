@@ -14,7 +14,8 @@ use libtest_mimic::{Arguments, Completion, Failed, Trial};
 
 pub(crate) use self::case::{Case, FEW, Outcome, Stop, assert_refused, case, need};
 pub(crate) use self::kernels::{
-    BASICS, BASICS_WAVE64, Basics, Enqueue, Gate, counting, ids_of, recursed, stacked, stepped,
+    BASICS, BASICS_WAVE64, Basics, Enqueue, Gate, Launcher, counting, ids_of, recursed, stacked,
+    stepped,
 };
 pub(crate) use self::rig::{AnyEngine, BRIEF, PATIENCE, Rig};
 pub(crate) use self::threads::{await_word, fixed_addresses, load, on_threads};

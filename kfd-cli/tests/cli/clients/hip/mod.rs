@@ -1,5 +1,7 @@
 //! HIP programs of our own, on AMD's HIP and ROCr.
 
+mod services;
+
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -8,11 +10,15 @@ use crate::sim::{Ended, sim};
 
 /// Builds a program for all targets, as hipcc would.
 fn build(name: &str) -> PathBuf {
+    build_with(name, "plain", &TARGETS, &[])
+}
+
+fn build_with(name: &str, variant: &str, targets: &[&str], flags: &[&str]) -> PathBuf {
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cli/clients/hip").join(name);
-    let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("hip-{name}"));
+    let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("hip-{name}-{variant}"));
     let mut clang = Command::new("clang++-22");
     clang.args(["-O2", "-std=c++17", "-no-hip-rt", "-Wl,--allow-shlib-undefined"]);
-    clang.args(TARGETS.map(|target| format!("--offload-arch={target}")));
+    clang.args(flags).args(targets.iter().map(|target| format!("--offload-arch={target}")));
     clang.arg(format!("--rocm-path={}", named_by("KFD_HIP_HEADERS").display()));
     clang.arg(format!("--rocm-device-lib-path={}", named_by("KFD_DEVICE_LIBRARIES").display()));
     clang.arg(source.with_extension("hip")).args(["-x", "none"]);
@@ -21,14 +27,19 @@ fn build(name: &str) -> PathBuf {
     program
 }
 
-fn run(program: &Path, target: &str) -> Ended {
+fn on_amds_stack(program: &Path, target: &str) -> Command {
     let mut command = sim(&format!("--gpu {target} --strict --timeout 120"));
     command.arg(program).env("LD_LIBRARY_PATH", named_by("KFD_ROCM").join("lib"));
     for variable in ["ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"] {
         command.env_remove(variable);
     }
     // A program that aborts may leave a core file.
-    Ended::of(command.current_dir(env!("CARGO_TARGET_TMPDIR")))
+    command.current_dir(env!("CARGO_TARGET_TMPDIR"));
+    command
+}
+
+fn run(program: &Path, target: &str) -> Ended {
+    Ended::of(&mut on_amds_stack(program, target))
 }
 
 fn passes_everywhere(name: &str, checks: usize, last: &str) {

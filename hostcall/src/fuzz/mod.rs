@@ -3,6 +3,8 @@
 //! The input is a list of steps, so that short inputs reach deep into the calls. Files are kept in
 //! memory, and there is no shell. A broken property panics.
 
+mod rocm;
+
 use alloc::{collections::BTreeSet, vec::Vec};
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -16,12 +18,14 @@ const FILE_LIMIT: u64 = 64 << 10;
 const DATA_LIMIT: usize = 64 << 10;
 const GUARD: u32 = 0xa5a5_a5a5;
 
-/// Feeds `input` to one of the two servers or to printf, as its first byte says.
+/// Feeds `input` to one of the servers or to printf, as its first byte says.
 pub fn drive(input: &[u8]) {
     let mut input = Input(input);
-    match input.byte() % 4 {
+    match input.byte() % 6 {
         0 => drive_printf(input),
         1 => with_host(gcc::BLOCK_DWORDS, |block, host| drive_gcc(input, block, host)),
+        4 => rocm::drive_calls(input),
+        5 => rocm::drive_buffer(input),
         choice => {
             let protocol = if choice == 2 { Protocol::Llvm22 } else { Protocol::Doorbell };
             let layout = Layout::new(protocol, 2, 4).expect("a small layout is valid");
@@ -178,8 +182,8 @@ fn drive_printf(mut input: Input<'_>) {
 
 #[test]
 fn random_devices_break_no_property() {
-    const FORMAT_LIKE: &[u8] = b"%%%%*.$019-+# lhwsdxfgeacpn/wr+";
-    for seed in 0..2000 {
+    const FORMAT_LIKE: &[u8] = b"%%%%*.$019-+# lhvwsdxfgeacpn/wr+";
+    for seed in 0..3000 {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut byte = |_| match random.bool() {
             true => random.u8(..),
