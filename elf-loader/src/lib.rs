@@ -34,7 +34,7 @@ pub use arguments::{ArgumentError, ArgumentValue, Slot};
 #[cfg(feature = "arbitrary")]
 pub use builder::ObjectBuilder;
 pub use code_object::CodeObject;
-pub use container::{Container, Found, for_each_object};
+pub use container::{Container, Found, for_each_object, stated_size};
 pub use error::Error;
 pub use hidden::{HiddenLayout, HiddenValues, ServiceBuffers};
 pub use isa::{DeviceIsa, Feature, TargetId, TargetSet};

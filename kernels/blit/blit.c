@@ -11,10 +11,10 @@ typedef Line UnalignedLine __attribute__((aligned(1)));
 
 enum { COPY, FILL, INIT_BARRIER };
 
-// Each thread does the part of one aligned line of the destination that lies in the range.
+// Each thread does the part of one aligned line of the destination that lies in its row.
 // For a fill, `from` is the pattern. For a barrier, it is the number of workgroups less one.
 __attribute__((amdgpu_kernel, visibility("protected")))
-void blit(u64 to, u64 from, u32 bytes, u32 job) {
+void blit(u64 to, u64 from, u32 bytes, u32 job, u64 to_pitch, u64 from_pitch, u32 rows, u32 row_shift) {
     u32 thread = __builtin_amdgcn_workgroup_id_x() * BLOCK_THREADS + __builtin_amdgcn_workitem_id_x();
 #if (defined(__GFX9__) && !defined(__gfx9_4_generic__)) || defined(__GFX10__)
     if (job == INIT_BARRIER) {
@@ -22,6 +22,13 @@ void blit(u64 to, u64 from, u32 bytes, u32 job) {
         return;
     }
 #endif
+    u32 row = thread >> row_shift;
+    if (row >= rows)
+        return;
+    thread -= row << row_shift;
+    to += row * to_pitch;
+    from += row * from_pitch;
+
     u64 line = to / sizeof(Line) * sizeof(Line) + thread * sizeof(Line);
     u64 start = line < to ? to : line;
     u64 end = line + sizeof(Line) < to + bytes ? line + sizeof(Line) : to + bytes;

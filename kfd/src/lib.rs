@@ -59,7 +59,9 @@ pub use crate::api::queue::{Compute, ComputeQueue, Engine, Queue, Sdma, SdmaQueu
 pub use crate::api::shared::{SharedBuffer, Word};
 pub use crate::api::signal::Signal;
 pub use crate::api::svm::{SvmAccess, SvmFlags, SvmLocation, SvmRange};
-pub use crate::code::arguments::{Argument, Arguments, Indirect, Lds, MemoryArgument, Value};
+pub use crate::code::arguments::{
+    Argument, ArgumentBytes, Arguments, Indirect, Lds, MemoryArgument, Value,
+};
 pub use crate::code::grid::{Dim3, Grid};
 pub use crate::code::list::ArgumentList;
 pub use crate::driver::memory_kind::Memory;
@@ -68,6 +70,7 @@ pub use crate::error::{Error, ErrorKind, Result};
 pub use crate::fault::{CodeLocation, Fault, FaultKind};
 pub use crate::submit::batch::launches::LaunchId;
 pub use crate::submit::options::QueueOptions;
+pub use crate::submit::pitched::Rows;
 
 /// Runs the guide's examples.
 #[cfg(doctest)]

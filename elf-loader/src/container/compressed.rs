@@ -52,6 +52,12 @@ impl<'a> Compressed<'a> {
             stream.ok_or(Error::Malformed("a compressed bundle is smaller than its header"))?;
         Ok(Self { method, stream, unpacked_size, header_size, total_size })
     }
+
+    pub(super) fn stated_size(&self) -> Result<usize, Error> {
+        let what = "compressed bundle of unstated size, version";
+        let size = self.total_size.ok_or(Error::UnsupportedContainer { what, number: 1 })?;
+        Ok(size as usize)
+    }
 }
 
 impl Walker<'_> {

@@ -80,7 +80,7 @@ impl Walker<'_> {
     }
 
     /// The size of the AMDGPU ELF file that `bytes` starts with: the end of its last part.
-    fn elf_size(&mut self, bytes: &[u8]) -> Result<usize, Error> {
+    pub(super) fn elf_size(&mut self, bytes: &[u8]) -> Result<usize, Error> {
         let header = header::any_elf(bytes)?;
         let machine = header::machine(header);
         if machine != amdgpu::EM_AMDGPU || !header::is_little_endian_64(header) {

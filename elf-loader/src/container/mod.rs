@@ -3,11 +3,13 @@
 mod compressed;
 mod host;
 mod offload;
+mod size;
 #[cfg(feature = "compression")]
 mod unpack;
 
 use kfd_abi::{Target, elf};
 
+pub use self::size::stated_size;
 use crate::bytes::{Budget, at_most};
 use crate::{CodeObject, Error, Name, header, limits};
 
@@ -105,18 +107,7 @@ pub fn for_each_object<E: From<Error>>(
 type Visitor<'v> = dyn FnMut(&Found<'_>) -> Result<(), Error> + 'v;
 
 pub(crate) fn walk(file: &[u8], visitor: &mut Visitor<'_>) -> Result<(), Error> {
-    let unpackable = (file.len() as u64).saturating_mul(limits::UNPACKED_RATIO);
-    let mut walker = Walker {
-        file,
-        visitor,
-        bundles: 0,
-        objects: 0,
-        records: Budget::new(limits::RECORDS, "sections and container entries"),
-        unpacked: Budget::new(
-            unpackable.saturating_add(limits::UNPACKED_ALLOWANCE_BYTES),
-            "unpacked bytes, out of proportion to its size",
-        ),
-    };
+    let mut walker = Walker::new(file, visitor);
     let place = Place { container: Container::None, bundle: None, label: None, depth: 0 };
     let mut nothing_found = Error::EmptyContainer;
     if Format::of(file).is_some_and(|format| format != Format::Elf) {
@@ -193,7 +184,22 @@ struct Walker<'w> {
     unpacked: Budget,
 }
 
-impl Walker<'_> {
+impl<'w> Walker<'w> {
+    fn new(file: &'w [u8], visitor: &'w mut Visitor<'w>) -> Self {
+        let unpackable = (file.len() as u64).saturating_mul(limits::UNPACKED_RATIO);
+        Self {
+            file,
+            visitor,
+            bundles: 0,
+            objects: 0,
+            records: Budget::new(limits::RECORDS, "sections and container entries"),
+            unpacked: Budget::new(
+                unpackable.saturating_add(limits::UNPACKED_ALLOWANCE_BYTES),
+                "unpacked bytes, out of proportion to its size",
+            ),
+        }
+    }
+
     /// Containers one after another, with zeros between them.
     fn sequence(&mut self, mut bytes: &[u8], place: Place<'_>) -> Result<(), Error> {
         while let Some(start) = bytes.iter().position(|&byte| byte != 0) {

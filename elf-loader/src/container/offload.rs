@@ -125,7 +125,7 @@ impl Walker<'_> {
 }
 
 pub(super) struct OffloadBinary<'a> {
-    bytes: &'a [u8],
+    pub(super) bytes: &'a [u8],
     image: &'a [u8],
     strings_offset: u64,
     string_count: u64,

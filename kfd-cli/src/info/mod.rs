@@ -7,7 +7,6 @@ use kfd_hal::Os;
 
 mod json;
 mod names;
-mod products;
 mod report;
 mod text;
 

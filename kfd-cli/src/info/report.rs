@@ -3,11 +3,9 @@
 use std::sync::Arc;
 
 use kfd_hal::{
-    Accelerator, Cache, DeviceInfo, Gpu, Kfd, Os, RenderNode, Topology, TopologyError, Version,
-    WaveSaveArea,
+    Accelerator, Cache, DeviceInfo, Gpu, Kfd, Os, Products, RenderNode, Topology, TopologyError,
+    Version, WaveSaveArea,
 };
-
-use super::products::{self, Products};
 
 #[derive(Default)]
 pub(super) struct Report {
@@ -70,7 +68,7 @@ impl Report {
         };
         report.no_gpu = report.no_gpu.or(problem);
         for entry in &mut report.gpus {
-            entry.product = products::from_firmware(os, &entry.gpu).or(entry.product.take());
+            entry.product = Products::from_firmware(os, &entry.gpu).or(entry.product.take());
         }
         report.try_save_areas(system);
         report
@@ -98,7 +96,7 @@ impl Report {
         mut topology: Topology,
         device_info: &dyn Fn(&Gpu) -> Option<DeviceInfo>,
     ) {
-        let products = Products::installed();
+        let products = Products::installed(&kfd_hal::Linux);
         for gpu in topology.gpus.drain(..) {
             let caches = Topology::read_caches(os, root, gpu.node()).unwrap_or_else(|error| {
                 self.warnings.push(error.to_string());

@@ -102,8 +102,10 @@ impl<T: Element> Buffer<T> {
     /// such a pointer must declare the buffer with [`Indirect`](crate::Indirect).
     ///
     /// From now on, dropping the buffer defers the free until all work submitted before the drop
-    /// is over, whether it named the buffer or not.
+    /// is over, whether it named the buffer or not, and [`buffer_at`](crate::Context::buffer_at)
+    /// finds it.
     pub fn address(&self) -> GpuAddr {
+        self.device.allocator().all.directory.add(&self.region);
         self.region.expose()
     }
 

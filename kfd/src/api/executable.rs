@@ -20,19 +20,25 @@ use crate::{
 #[must_use]
 pub struct LoadOptions {
     accept_sibling: bool,
+    accept_no_kernel: bool,
     skip_initializers: bool,
 }
 
 impl LoadOptions {
     /// The defaults.
     pub const fn new() -> Self {
-        Self { accept_sibling: false, skip_initializers: false }
+        Self { accept_sibling: false, accept_no_kernel: false, skip_initializers: false }
     }
 
     /// Where the file has nothing for this GPU, takes code built for a
     /// [sibling](crate::Target::siblings), as gfx1030 is of gfx1031. Nobody promises that it runs.
     pub const fn accept_sibling(self) -> Self {
         Self { accept_sibling: true, ..self }
+    }
+
+    /// Takes code that has only variables.
+    pub const fn accept_no_kernel(self) -> Self {
+        Self { accept_no_kernel: true, ..self }
     }
 
     /// Hands out kernels even though [`Executable::initialize`] has not run, for code that runs its
@@ -79,7 +85,11 @@ impl Executable {
                     }
                 }
             },
-        )?;
+        )
+        .or_else(|error| match error {
+            kfd_elf_loader::Error::NoKernel if options.accept_no_kernel => Ok(()),
+            _ => Err(error),
+        })?;
         failure?;
         if let Some(error) = executable.left_out.take_if(|_| executable.images.is_empty()) {
             return Err(error);

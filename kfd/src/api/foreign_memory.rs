@@ -79,7 +79,7 @@ impl<T: Element> Buffer<T> {
     /// Unless the buffer is [`dedicated`](crate::Memory::dedicated) VRAM or GTT.
     pub fn export_fd(&self) -> Result<Fd> {
         let (memory, block) = (self.memory(), self.region.allocation.block());
-        if !memory.dedicated || memory.is_pinned() {
+        if !memory.dedicated || memory.is_pinned() || block.object.is_growable() {
             return Err(error!(
                 Invalid,
                 "only VRAM or GTT allocated with Memory::dedicated can be exported"

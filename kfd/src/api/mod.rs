@@ -8,6 +8,7 @@
 //!
 //! Locks: `Devices` and `DeviceServices`; and the completion thread's own, which come before all others.
 
+mod addresses;
 mod arguments;
 pub(crate) mod batch;
 pub(crate) mod buffer;
@@ -24,6 +25,7 @@ pub mod foreign;
 mod foreign_memory;
 pub(crate) mod kernel;
 pub(crate) mod overlap;
+mod pitched;
 mod process;
 pub(crate) mod queue;
 mod services;

@@ -213,6 +213,12 @@ impl<E: Engine> Queue<E> {
             .map(|()| self.fence())
     }
 
+    /// See [`Batch::timestamp`].
+    pub fn timestamp(&mut self, to: &mut impl Storage<u64>, index: usize) -> Result<Fence> {
+        let word = to.region().element(index, size_of::<u64>())?;
+        commands::timestamp(&mut self.state.channel, &word).map(|()| self.fence())
+    }
+
     /// An empty batch for this queue.
     pub fn batch(&self) -> Batch<E> {
         Batch::new(&self.state.shared)
@@ -344,7 +350,8 @@ impl ComputeQueue {
         self.state.launch(&kernel.state, &plan, &arguments, End::Open).map(drop)
     }
 
-    /// Ends a run of [enqueued](Self::enqueue) launches, and returns the fence of all work so far.
+    /// Ends a run of [enqueued](Self::enqueue) launches, and returns the fence of all work so far,
+    /// and of all that the queue was told to [wait for](Self::wait_fence).
     pub fn flush(&mut self) -> Result<Fence> {
         self.state.channel.flush().map(|()| self.fence())
     }

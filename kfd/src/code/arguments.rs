@@ -87,7 +87,7 @@ pub trait Argument: Describe {}
 impl<T: Describe> Argument for T {}
 
 /// All arguments of a launch: a tuple of up to 24 [`Argument`]s, or a reference to an
-/// [`ArgumentList`](crate::ArgumentList). One argument alone is `(x,)`.
+/// [`ArgumentList`](crate::ArgumentList), or [`ArgumentBytes`]. One argument alone is `(x,)`.
 pub trait Arguments: DescribeAll {}
 
 impl<T: DescribeAll> Arguments for T {}
@@ -110,6 +110,23 @@ pub struct Lds(pub u32);
 /// `Indirect(&mut buffer)`. It may stand anywhere among the arguments, and fills no parameter.
 #[derive(Clone, Copy, Debug)]
 pub struct Indirect<M>(pub M);
+
+/// All arguments as the bytes that the kernel reads, laid out by the caller. Only their size is
+/// checked, and no memory is declared.
+#[derive(Clone, Copy, Debug)]
+pub struct ArgumentBytes<'a>(pub &'a [u8]);
+
+impl DescribeAll for ArgumentBytes<'_> {
+    #[inline(always)]
+    fn parameters(&self) -> Option<usize> {
+        None
+    }
+
+    #[inline(always)]
+    fn describe_all(&self, visitor: &mut impl Visitor) -> Result<()> {
+        visitor.visit(Item::Block(self.0))
+    }
+}
 
 macro_rules! by_value {
     ($($scalar:ty)*) => {$(

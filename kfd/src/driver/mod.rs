@@ -8,7 +8,7 @@
 //!   has an unmapped page on either side, unless the caller chose the address.
 //! - What the driver grants once for each process is in [`Driver`], and is never given back.
 //!
-//! Locks: `Startup`, `Gpu`, `Mappings`, `HostAccess`.
+//! Locks: `Startup`, `Gpu`, `Pieces`, `Mappings`, `HostAccess`.
 
 pub(crate) mod connection;
 pub(crate) mod event;

@@ -1,5 +1,8 @@
 //! One allocation of the driver's (a buffer object), with its addresses and its mappings.
 
+mod growth;
+
+use alloc::boxed::Box;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::ptr::NonNull;
@@ -33,6 +36,8 @@ pub(crate) struct Object {
     memory: Memory,
     owner: GpuId,
     mapped_on: Mutex<Vec<GpuId>>,
+    /// The memory of an object that grows. It has no handle itself.
+    pieces: Option<Box<Mutex<growth::Pieces>>>,
     /// Keeps threads from copying through aliased buffers at the same time.
     pub(crate) host_access: Mutex<()>,
     /// The heap's tally while it trims.
@@ -66,6 +71,7 @@ impl Object {
             memory,
             owner: gpu.id(),
             mapped_on: Mutex::new(Rank::Mappings, Vec::new()),
+            pieces: None,
             host_access: Mutex::new(Rank::HostAccess, ()),
             free_blocks: AtomicUsize::new(0),
         }
@@ -191,6 +197,9 @@ impl Object {
     }
 
     pub(crate) fn map_on(&self, gpu: &Gpu) -> Result<()> {
+        if let Some(pieces) = &self.pieces {
+            return pieces.lock(self.reservation.connection.os()).map_on(gpu);
+        }
         let mut mapped_on = self.mapped_on.lock(self.reservation.connection.os());
         if mapped_on.contains(&gpu.id()) {
             return Ok(());
@@ -214,6 +223,9 @@ impl Object {
 
     /// No work on `gpu` may be using the object.
     pub(crate) fn unmap_from(&self, gpu: &Gpu) -> Result<()> {
+        if let Some(pieces) = &self.pieces {
+            return pieces.lock(self.reservation.connection.os()).unmap_from(gpu);
+        }
         let mut mapped_on = self.mapped_on.lock(self.reservation.connection.os());
         if let Some(index) = mapped_on.iter().position(|&id| id == gpu.id()) {
             // SAFETY: the object is ours, and idle.

@@ -8,7 +8,7 @@ use kfd_pm4::scratch::ScratchLayout;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::aql::Dispatch;
-use super::command::Command;
+use super::command::{Command, MAX_TRANSFER_BYTES};
 use super::launch::refused;
 use crate::driver::queue::QueueMemory;
 use crate::error::{Result, error};
@@ -16,6 +16,8 @@ use crate::error::{Result, error};
 const BLOCK_THREADS: u32 = 256;
 /// Each thread does one aligned piece of this size.
 const LINE_BYTES: u64 = 16;
+/// The most threads of one dispatch.
+const MAX_THREADS: usize = MAX_TRANSFER_BYTES / LINE_BYTES as usize;
 
 /// The descriptor, and the code after it.
 const IMAGES: [(Target, &[u8]); 8] = [
@@ -42,6 +44,10 @@ pub(crate) struct BlitArguments {
     from_or_pattern: u64,
     bytes: u32,
     job: Job,
+    pitches: [u64; 2],
+    rows: u32,
+    /// Each row has two to the power of this many threads.
+    row_shift: u32,
 }
 
 #[derive(IntoBytes, Immutable)]
@@ -59,13 +65,29 @@ impl BlitArguments {
             Command::Fill { to, pattern, bytes } => (to, pattern.into(), bytes, Job::Fill),
             _ => return None,
         };
-        Some(Self { to: to.get(), from_or_pattern, bytes: bytes as u32, job })
+        Some(Self::one_row(to.get(), from_or_pattern, bytes as u32, job))
+    }
+
+    fn one_row(to: u64, from_or_pattern: u64, bytes: u32, job: Job) -> Self {
+        Self { to, from_or_pattern, bytes, job, pitches: [0; 2], rows: 1, row_shift: u32::BITS - 1 }
+    }
+
+    /// `first` and the rows after it, at most [`Self::max_rows`] in all. The pitches are those of
+    /// the target and the source.
+    pub(crate) fn of_rows(first: Command<'_>, rows: usize, pitches: [usize; 2]) -> Option<Self> {
+        let first = Self::of(first)?;
+        let (pitches, row_shift) = (pitches.map(|it| it as u64), row_shift(first.bytes.into()));
+        Some(Self { pitches, rows: rows as u32, row_shift, ..first })
+    }
+
+    pub(crate) fn max_rows(row_bytes: usize) -> usize {
+        MAX_THREADS >> row_shift(row_bytes as u64)
     }
 
     /// Readies the queue's first GWS resource for a barrier among so many workgroups. Run it as one
     /// workgroup.
     pub(crate) fn init_barrier(groups: u64) -> Self {
-        Self { to: 0, from_or_pattern: groups.saturating_sub(1), bytes: 0, job: Job::InitBarrier }
+        Self::one_row(0, groups.saturating_sub(1), 0, Job::InitBarrier)
     }
 
     pub(super) fn bytes(&self) -> u32 {
@@ -74,10 +96,17 @@ impl BlitArguments {
 
     /// The command that runs the kernel, once these are at `arguments`.
     pub(crate) fn command(&self, arguments: GpuAddr) -> Command<'static> {
-        let span = self.to % LINE_BYTES + u64::from(self.bytes);
-        let groups = span.div_ceil(LINE_BYTES * u64::from(BLOCK_THREADS)) as u32;
-        Command::Blit { arguments, groups }
+        let threads = match self.rows {
+            1 => (self.to % LINE_BYTES + u64::from(self.bytes)).div_ceil(LINE_BYTES) as u32,
+            rows => rows << self.row_shift,
+        };
+        Command::Blit { arguments, groups: threads.div_ceil(BLOCK_THREADS) }
     }
+}
+
+/// Gives a row a thread for each line that it can touch, wherever it starts.
+fn row_shift(row_bytes: u64) -> u32 {
+    (row_bytes + LINE_BYTES - 1).div_ceil(LINE_BYTES).next_power_of_two().ilog2()
 }
 
 #[derive(Clone)]

@@ -24,6 +24,8 @@ pub(crate) struct Allocation {
     block: ManuallyDrop<Block>,
     /// Its address was given out, so work may use it without saying so.
     exposed: AtomicBool,
+    /// It is in the allocator's directory.
+    pub(super) is_listed: AtomicBool,
 }
 
 impl AsRef<UseRecord> for Allocation {
@@ -47,6 +49,7 @@ impl Allocation {
             owner: owner.clone(),
             block: ManuallyDrop::new(block),
             exposed: AtomicBool::new(false),
+            is_listed: AtomicBool::new(false),
         })
     }
 
@@ -101,6 +104,7 @@ impl Drop for Allocation {
         // SAFETY: this is the field's last use.
         let block = unsafe { ManuallyDrop::take(&mut self.block) };
         if self.owner.connection().fork_word.is_ours() {
+            self.owner.all.directory.remove(self);
             let until = match *self.exposed.get_mut() {
                 true => self.owner.all.timelines.all_pending(self.owner.os()),
                 false => self.uses.pending(self.owner.os()),

@@ -8,6 +8,7 @@ use core::time::Duration;
 
 use kfd_hal::{Errno, Os};
 
+use super::directory::Directory;
 use crate::driver::connection::Connection;
 use crate::driver::gpu::Gpu;
 use crate::driver::heap::{Block, Class, Heap};
@@ -55,6 +56,7 @@ impl Pools {
 /// A process's memory, with what it takes to know when the GPUs are done with some.
 pub(crate) struct Allocator {
     pools: Mutex<Pools>,
+    pub(crate) directory: Directory,
     pub(crate) timelines: Timelines,
     pub(crate) waiter: Waiter,
 }
@@ -63,6 +65,7 @@ impl Allocator {
     pub(crate) fn new(waiter: Waiter) -> Self {
         Self {
             pools: Mutex::new(Rank::Pools, Pools::default()),
+            directory: Directory::new(),
             timelines: Timelines::new(),
             waiter,
         }
@@ -177,7 +180,7 @@ impl GpuAllocator {
     }
 
     /// Repeats `attempt` for as long as memory is short and some can be won back.
-    fn with_reclaim<T>(
+    pub(super) fn with_reclaim<T>(
         &self,
         bytes: usize,
         memory: Memory,

@@ -6,8 +6,10 @@
 //! - An allocation is mapped on a GPU before a queue there may check or mark it.
 //! - Dropping never waits.
 //!
-//! Locks: `Pools`. Nothing waits under it.
+//! Locks: `Directory`, `Pools`. Nothing waits under them.
 
 pub(crate) mod allocation;
 pub(crate) mod allocator;
+mod directory;
+mod growth;
 pub(crate) mod region;

@@ -34,6 +34,17 @@ impl Region {
         size: usize,
         memory: Memory,
     ) -> Result<Self> {
+        let bytes = Self::check_request(gpu, len, size, memory)?;
+        Ok(Self::new(gpu, gpu.block(bytes, memory)?, 0..bytes, false))
+    }
+
+    /// The bytes that are asked for.
+    pub(super) fn check_request(
+        gpu: &GpuAllocator,
+        len: usize,
+        size: usize,
+        memory: Memory,
+    ) -> Result<usize> {
         let Some(bytes) = len.checked_mul(size).filter(|&bytes| bytes <= isize::MAX as usize)
         else {
             return Err(error!(Invalid, "{len} elements of {size} bytes overflow an address"));
@@ -46,8 +57,7 @@ impl Region {
                 gpu.index
             ));
         }
-        gpu.connection().check()?;
-        Ok(Self::new(gpu, gpu.block(bytes, memory)?, 0..bytes, false))
+        gpu.connection().check().map(|()| bytes)
     }
 
     /// A new allocation, made of the bytes at the offsets `data` of `block`.

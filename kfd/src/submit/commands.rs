@@ -11,6 +11,7 @@ use super::signal::{SignalState, is_wide};
 use crate::driver::mapped::Mapped;
 use crate::engine::Encoder;
 use crate::engine::aql::Work;
+use crate::engine::blit::BlitArguments;
 use crate::engine::command::{
     Atomic, Command, Condition, MAX_COMMAND_DWORDS, MAX_TRANSFER_BYTES, MAX_WRITE_DWORDS,
     SignalUpdate,
@@ -75,7 +76,18 @@ impl Sink for Channel {
 
 /// Pushes a copy or a fill, or the kernel that does it.
 fn transfer(sink: &mut dyn Sink, command: Command<'_>, uses: &[(&Region, Access)]) -> Result<()> {
-    let Some(arguments) = sink.encoder().blit_for(command) else { return sink.push(command, uses) };
+    let arguments = sink.encoder().blit_for(command);
+    blit(sink, arguments, command, uses)
+}
+
+/// Pushes the copy kernel if there are arguments for it, and otherwise `command`.
+pub(super) fn blit(
+    sink: &mut dyn Sink,
+    arguments: Option<BlitArguments>,
+    command: Command<'_>,
+    uses: &[(&Region, Access)],
+) -> Result<()> {
+    let Some(arguments) = arguments else { return sink.push(command, uses) };
     let slot = sink.slot()?;
     // SAFETY: they are smaller than the slot, which is this command's alone.
     unsafe { slot.write(arguments.as_bytes()) };
@@ -148,14 +160,19 @@ pub(crate) fn fill(sink: &mut dyn Sink, to: &Region, element: &[u8]) -> Result<(
     Ok(())
 }
 
-/// Repeats the first four bytes of `element`, which is itself repeated if it is shorter.
-pub(crate) fn fill_dwords(sink: &mut dyn Sink, to: &Region, element: &[u8]) -> Result<()> {
-    // The pattern is laid over aligned dwords, which the buffer need not start on.
+/// What a fill lays over aligned dwords, which the buffer need not start on.
+pub(super) fn pattern(to: &Region, element: &[u8]) -> u32 {
     let mut pattern = 0u32;
     for index in 0..4 {
         pattern.as_mut_bytes()[(to.address.get() as usize + index) % 4] =
             element[index % element.len()];
     }
+    pattern
+}
+
+/// Repeats the first four bytes of `element`, which is itself repeated if it is shorter.
+pub(crate) fn fill_dwords(sink: &mut dyn Sink, to: &Region, element: &[u8]) -> Result<()> {
+    let pattern = pattern(to, element);
     in_pieces(to, MAX_TRANSFER_BYTES, &mut |_, piece| {
         let fill = Command::Fill { to: piece.address, pattern, bytes: piece.bytes as u64 };
         transfer(sink, fill, &[(piece, Access::Overwrite)])

@@ -16,6 +16,7 @@ pub(crate) mod channel;
 pub(crate) mod commands;
 mod launch;
 pub(crate) mod options;
+pub(crate) mod pitched;
 pub(crate) mod queue;
 mod scratch;
 mod services;

@@ -176,6 +176,10 @@ impl UseRecord {
         }
     }
 
+    pub(crate) fn addresses(&self) -> &Range<u64> {
+        &self.addresses
+    }
+
     fn slot(&self, key: usize) -> Option<usize> {
         self.keys.iter().position(|it| it.load(Relaxed) == key)
     }

@@ -11,6 +11,7 @@
 //!
 //! A case that needs what its GPU lacks is shown as ignored.
 
+mod addresses;
 mod aql;
 mod arguments;
 mod batches;
@@ -29,6 +30,7 @@ mod lost;
 mod machines;
 mod memory;
 mod ordering;
+mod pitched;
 mod pitfalls;
 mod queues;
 mod random_order;
@@ -40,6 +42,7 @@ mod wakeups;
 
 fn main() -> std::process::ExitCode {
     harness::main(&[
+        addresses::CASES,
         aql::CASES,
         arguments::CASES,
         batches::CASES,
@@ -57,6 +60,7 @@ fn main() -> std::process::ExitCode {
         machines::CASES,
         memory::CASES,
         ordering::CASES,
+        pitched::CASES,
         pitfalls::CASES,
         queues::CASES,
         random_order::CASES,

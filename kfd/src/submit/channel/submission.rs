@@ -163,9 +163,13 @@ impl Channel {
         submitted.map(drop)
     }
 
-    /// Ends a run of enqueued launches, if there is one.
+    /// Ends a run of enqueued launches, and sends the waits that no submission has yet.
     pub(crate) fn flush(&mut self) -> Result<()> {
-        if self.unusual.contains(Unusual::RUN) { self.submit_fence() } else { Ok(()) }
+        if self.unusual.intersects(Unusual::RUN | Unusual::FENCES) {
+            self.submit_fence()
+        } else {
+            Ok(())
+        }
     }
 
     /// Writes what follows a body of `dwords` that stops at `body_end`, and keeps all of it.

@@ -1,23 +1,29 @@
 //! The names under which GPUs are sold, which the topology lacks.
 
-use kfd_hal::{Gpu, Linux, Os};
+use alloc::borrow::ToOwned;
+use alloc::format;
+use alloc::string::String;
+
+use crate::{Gpu, Os, read_file};
 
 /// libdrm's list: lines of a hex device id, a hex revision and a name, with commas between.
 const LIST_PATH: &str = "/usr/share/libdrm/amdgpu.ids";
 const MAX_LIST_BYTES: usize = 4 << 20;
 const MAX_NAME_BYTES: usize = 256;
 
-pub(super) struct Products(String);
+/// The names in libdrm's list.
+#[derive(Debug)]
+pub struct Products(String);
 
 impl Products {
-    /// The list on this machine; empty where libdrm's data is not installed.
-    pub(super) fn installed() -> Self {
-        let list = kfd_hal::read_file(&Linux, LIST_PATH, MAX_LIST_BYTES).unwrap_or_default();
+    /// The list that `os` has; empty where libdrm's data is not installed.
+    pub fn installed(os: &dyn Os) -> Self {
+        let list = read_file(os, LIST_PATH, MAX_LIST_BYTES).unwrap_or_default();
         Self(String::from_utf8_lossy(&list).into_owned())
     }
 
     /// One chip is sold under several names, so without a revision there may be no answer.
-    pub(super) fn name(&self, device_id: u32, revision: Option<u32>) -> Option<&str> {
+    pub fn name(&self, device_id: u32, revision: Option<u32>) -> Option<&str> {
         let mut names = self.0.lines().filter_map(|line| {
             let mut fields = line.splitn(3, ',').map(str::trim);
             let mut hex = || u32::from_str_radix(fields.next()?, 16).ok();
@@ -27,14 +33,14 @@ impl Products {
         let first = names.next()?;
         names.all(|name| name == first).then_some(first)
     }
-}
 
-/// Server cards carry their own name.
-pub(super) fn from_firmware(os: &dyn Os, gpu: &Gpu) -> Option<String> {
-    let minor = gpu.properties().drm_render_minor;
-    let path = format!("/sys/class/drm/renderD{minor}/device/product_name");
-    let name = kfd_hal::read_file(os, &path, MAX_NAME_BYTES).ok()?;
-    Some(String::from_utf8_lossy(&name).trim().to_owned()).filter(|name| !name.is_empty())
+    /// The name that a server card carries itself.
+    pub fn from_firmware(os: &dyn Os, gpu: &Gpu) -> Option<String> {
+        let minor = gpu.properties().drm_render_minor;
+        let path = format!("/sys/class/drm/renderD{minor}/device/product_name");
+        let name = read_file(os, &path, MAX_NAME_BYTES).ok()?;
+        Some(String::from_utf8_lossy(&name).trim().to_owned()).filter(|name| !name.is_empty())
+    }
 }
 
 #[cfg(test)]
