@@ -70,6 +70,22 @@ pub enum Error {
         /// The header's `e_machine`.
         machine: u16,
     },
+    /// A library's GPU code is in one of ROCm's `.kpack` archives.
+    #[error(
+        "this library's GPU code is kept in another file; load `{archive}` instead, which is \
+         relative to the library, and in which @GFXARCH@ stands for the GPU"
+    )]
+    #[non_exhaustive]
+    CodeInArchive {
+        /// The first that the library names.
+        archive: ShortName,
+    },
+    /// A host binary has a section for GPU code, with no contents.
+    #[error(
+        "this host binary's GPU code has been stripped, as in a file of debugging information; \
+         load the library itself"
+    )]
+    CodeStripped,
     /// A bundle or offload binary has no AMD GPU entry.
     #[error("the container holds no GPU code; build with --offload-arch=GPU")]
     EmptyContainer,
@@ -197,9 +213,9 @@ pub enum Error {
         /// What is wrong.
         problem: &'static str,
     },
-    /// The bundle needs the `compression` feature.
+    /// The bundle or archive needs the `compression` feature.
     #[error(
-        "the bundle is compressed; enable the `compression` feature, or rebuild without --offload-compress"
+        "the code is compressed or in a kpack archive; enable the `compression` feature, or rebuild without --offload-compress"
     )]
     CompressionDisabled,
     /// A container has an unknown version or method.

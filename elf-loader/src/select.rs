@@ -65,7 +65,8 @@ impl AsRef<[u8]> for Selected<'_> {
 /// Calls `each` with the code objects in `file` that suit `device` best, in the file's order.
 ///
 /// `file` is a bare code object, an offload bundle (compressed or not), an LLVM offload binary,
-/// or a host library, object or archive that holds any number of these. Each bundle gives its one
+/// a host library, object or archive that holds any number of these, or a `.kpack` file.
+/// Each bundle gives its one
 /// best object; of the objects outside bundles, all the best are given, last. Code for the
 /// processor itself beats generic code, which beats a sibling's; then code built for the device's
 /// xnack and sramecc modes beats code for any. An object that is damaged or unsupported is passed

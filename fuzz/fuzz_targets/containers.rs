@@ -9,7 +9,7 @@ use arbitrary::{Result, Unstructured};
 use kfd_abi::Target;
 use kfd_elf_loader::{CodeObject, DeviceIsa, Error, for_each_object, select, select_first};
 
-use kfd_fuzz::compressor::compressed;
+use kfd_fuzz::compressor::{compressed, kpack};
 use kfd_fuzz::files::{self, BARE, bundle, host_library, offload_binary};
 use kfd_fuzz::text::{accepted, assert_printable};
 
@@ -39,6 +39,9 @@ fn seeds() -> Vec<Vec<u8>> {
         [archive.as_bytes(), &small].concat(),
         member,
         binary,
+        files::offload_binary_2(&OBJECTS[..2]),
+        kpack(&[("a#0", &OBJECTS[..2])], false),
+        kpack(&[("a#0", &OBJECTS[..1])], true),
     ];
     for (version, method) in [(1, 0), (2, 1), (3, 0), (3, 1)] {
         files.push(compressed(version, method, &small, small.len()));

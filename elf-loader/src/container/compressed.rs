@@ -78,7 +78,8 @@ impl Walker<'_> {
         compressed: &Compressed<'_>,
         place: Place<'_>,
     ) -> Result<usize, Error> {
-        let (unpacked, stream_size) = super::unpack::unpack(compressed)?;
+        let (unpacked, stream_size) =
+            super::unpack::unpack(compressed.method, compressed.stream, compressed.unpacked_size)?;
         if unpacked.starts_with(super::offload::BUNDLE_MAGIC) {
             self.bundle(&unpacked, place)?;
         } else {

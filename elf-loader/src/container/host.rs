@@ -5,7 +5,7 @@ use object::{LittleEndian as Le, elf};
 
 use super::compressed::Compressed;
 use super::offload::{BUNDLE_MAGIC, OffloadBinary, is_host_entry};
-use super::{Format, Place, Walker};
+use super::{Format, Place, Walker, kpack};
 use crate::bytes::{Budget, range, string};
 use crate::header::{self, Header, Section};
 use crate::{Error, Name};
@@ -13,12 +13,17 @@ use crate::{Error, Name};
 pub(super) const ARCHIVE_MAGIC: &[u8] = b"!<arch>\n";
 
 impl Walker<'_> {
-    pub(super) fn host(&mut self, header: &Header, place: Place<'_>) -> Result<(), Error> {
+    /// Returns what has become of its GPU code, if the sections show that it once had some.
+    pub(super) fn host(
+        &mut self,
+        header: &Header,
+        place: Place<'_>,
+    ) -> Result<Option<Error>, Error> {
         let file = self.file;
         let sections =
             if header::is_little_endian_64(header) { header::sections(file, header)? } else { &[] };
         let Some(first) = sections.first() else {
-            return self.scan(&file[size_of::<Header>()..], place);
+            return self.scan(&file[size_of::<Header>()..], place).map(|()| None);
         };
         let names = match header.e_shstrndx.get(Le) {
             elf::SHN_XINDEX => first.sh_link.get(Le) as usize,
@@ -28,10 +33,17 @@ impl Walker<'_> {
             sections.get(names).map_or(Ok(&[][..]), |names| header::section_bytes(file, names))?;
         self.records.spend(sections.len() as u64)?;
         let mut searched = Budget::new(file.len() as u64, "bytes in its sections");
+        let (mut moved, mut stripped) = (None, None);
         for section in sections {
             let bytes = header::section_bytes(file, section)?;
             let name = names.get(section.sh_name.get(Le) as usize..).unwrap_or_default();
-            if name.starts_with(b".hip_fatbin") || name.starts_with(b".llvm.offloading") {
+            if name.starts_with(kpack::REFERENCE_SECTION) {
+                searched.spend(bytes.len() as u64)?;
+                moved = kpack::code_elsewhere(bytes);
+            } else if name.starts_with(b".hip_fatbin") || name.starts_with(b".llvm.offloading") {
+                if section.sh_type.get(Le) == elf::SHT_NOBITS {
+                    stripped = Some(Error::CodeStripped);
+                }
                 searched.spend(bytes.len() as u64)?;
                 self.sequence(bytes, place)?;
             } else if let Some(id) = name.strip_prefix(BUNDLE_MAGIC) {
@@ -45,7 +57,7 @@ impl Walker<'_> {
                 self.scan(bytes, place)?;
             }
         }
-        Ok(())
+        Ok(moved.or(stripped))
     }
 
     /// Searches bytes of any kind, such as `.rodata` with an array that holds a code object.

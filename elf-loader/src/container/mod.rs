@@ -2,6 +2,9 @@
 
 mod compressed;
 mod host;
+mod kpack;
+#[cfg(feature = "compression")]
+mod kpack_archive;
 mod offload;
 mod size;
 #[cfg(feature = "compression")]
@@ -27,6 +30,8 @@ pub enum Container {
     OffloadBinary,
     /// A host library, object or archive.
     Host,
+    /// One of ROCm's `.kpack` archives.
+    Kpack,
 }
 
 /// Device code that [`for_each_object`] found. It may be for any GPU, or be no code object at all.
@@ -112,6 +117,8 @@ pub(crate) fn walk(file: &[u8], visitor: &mut Visitor<'_>) -> Result<(), Error> 
     let mut nothing_found = Error::EmptyContainer;
     if Format::of(file).is_some_and(|format| format != Format::Elf) {
         walker.sequence(file, place)?;
+    } else if file.starts_with(kpack::MAGIC) {
+        walker.kpack(place.inside(Container::Kpack)?)?;
     } else if file.starts_with(host::ARCHIVE_MAGIC) {
         walker.scan(file, place.inside(Container::Host)?)?;
     } else {
@@ -119,8 +126,8 @@ pub(crate) fn walk(file: &[u8], visitor: &mut Visitor<'_>) -> Result<(), Error> 
         match header::machine(header) {
             elf::EM_AMDGPU => walker.object(file, place)?,
             machine => {
-                nothing_found = Error::HostBinary { machine };
-                walker.host(header, place.inside(Container::Host)?)?;
+                let why = walker.host(header, place.inside(Container::Host)?)?;
+                nothing_found = why.unwrap_or(Error::HostBinary { machine });
             }
         }
     }

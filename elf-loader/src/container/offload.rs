@@ -1,7 +1,7 @@
 //! Clang's offload bundle, and LLVM's offload binary (`llvm/Object/OffloadBinary.h`).
 
 use super::{Place, Walker};
-use crate::bytes::{at_most, integer, range, string};
+use crate::bytes::{Budget, at_most, integer, range, string};
 use crate::{Error, Name, limits};
 
 pub(super) const BUNDLE_MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
@@ -108,46 +108,76 @@ impl Walker<'_> {
         place: Place<'_>,
     ) -> Result<usize, Error> {
         let binary = OffloadBinary::parse(bytes)?;
-        let mut label = None;
-        let mut strings =
-            Fields::new(binary.bytes, binary.strings_offset, "an offload binary's strings");
-        for _ in 0..binary.string_count {
-            self.records.spend(1)?;
-            let (key, value) = (strings.integer(8)?, strings.integer(8)?);
-            if label.is_none() && range(binary.bytes, key, 5, "").is_ok_and(|key| key == b"arch\0")
-            {
-                label = Some(string(binary.bytes, value)?);
+        let mut images =
+            Budget::new(binary.bytes.len() as u64, "bytes in an offload binary's images");
+        for index in 0..binary.entry_count {
+            let BinaryEntry { image, flags, mut strings, string_count } = binary.entry(index)?;
+            self.records.spend(string_count.saturating_add(1))?;
+            images.spend(image.len() as u64)?;
+            let mut label = None;
+            for _ in 0..string_count {
+                let (key, value) = (strings.integer(8)?, strings.integer(8)?);
+                let size = (binary.version > 1).then(|| strings.integer(8)).transpose()?;
+                if label.is_none()
+                    && range(binary.bytes, key, 5, "").is_ok_and(|it| it == b"arch\0")
+                {
+                    let sized = |size| range(binary.bytes, value, size, BINARY).map(Name::new);
+                    label = Some(size.map_or_else(|| string(binary.bytes, value), sized)?);
+                }
+            }
+            if binary.version == 1 || flags & METADATA_ONLY == 0 {
+                self.entry(image, Place { label, ..place })?;
             }
         }
-        self.entry(binary.image, Place { label, ..place })?;
         Ok(binary.bytes.len())
     }
 }
 
+const BINARY: &str = "an offload binary";
+const ENTRY_BYTES: u64 = 40;
+/// `OIF_Metadata`.
+const METADATA_ONLY: u64 = 1;
+
+/// Version 1 has one entry. Version 2 has any number, and gives the size of each string.
 pub(super) struct OffloadBinary<'a> {
     pub(super) bytes: &'a [u8],
+    version: u32,
+    entries_offset: u64,
+    entry_count: u64,
+}
+
+struct BinaryEntry<'a> {
     image: &'a [u8],
-    strings_offset: u64,
+    flags: u64,
+    strings: Fields<'a>,
     string_count: u64,
 }
 
 impl<'a> OffloadBinary<'a> {
     pub(super) fn parse(bytes: &'a [u8]) -> Result<Self, Error> {
-        const WHAT: &str = "an offload binary";
-        let mut header = Fields::new(bytes, BINARY_MAGIC.len() as u64, WHAT);
+        let mut header = Fields::new(bytes, BINARY_MAGIC.len() as u64, BINARY);
         let version = header.integer(4)? as u32;
-        if version != 1 {
+        if !matches!(version, 1 | 2) {
             return Err(Error::UnsupportedContainer {
                 what: "offload binary version",
                 number: version,
             });
         }
-        let bytes = range(bytes, 0, header.integer(8)?, WHAT)?;
-        let mut entry = Fields::new(bytes, header.integer(8)?, WHAT);
-        let _kinds_and_flags = entry.take(8)?;
-        let (strings_offset, string_count) = (entry.integer(8)?, entry.integer(8)?);
+        let (bytes, entries_offset) =
+            (range(bytes, 0, header.integer(8)?, BINARY)?, header.integer(8)?);
+        let entry_count = if version == 1 { 1 } else { header.integer(8)? };
+        range(bytes, entries_offset, entry_count.saturating_mul(ENTRY_BYTES), BINARY)?;
+        let binary = Self { bytes, version, entries_offset, entry_count };
+        binary.entry(0).map(|_| binary)
+    }
+
+    fn entry(&self, index: u64) -> Result<BinaryEntry<'a>, Error> {
+        let mut entry = Fields::new(self.bytes, self.entries_offset + index * ENTRY_BYTES, BINARY);
+        let (_kinds, flags) = (entry.take(4)?, entry.integer(4)?);
+        let strings = Fields::new(self.bytes, entry.integer(8)?, "an offload binary's strings");
+        let string_count = entry.integer(8)?;
         let image =
-            range(bytes, entry.integer(8)?, entry.integer(8)?, "an offload binary's image")?;
-        Ok(Self { bytes, image, strings_offset, string_count })
+            range(self.bytes, entry.integer(8)?, entry.integer(8)?, "an offload binary's image")?;
+        Ok(BinaryEntry { image, flags, strings, string_count })
     }
 }

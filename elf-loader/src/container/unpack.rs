@@ -5,28 +5,28 @@ use alloc::vec::Vec;
 
 use miniz_oxide::inflate::TINFLStatus;
 use miniz_oxide::inflate::core::{DecompressorOxide, decompress, inflate_flags};
+use ruzstd::decoding::errors::{FrameDecoderError, ReadFrameHeaderError};
 use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
 use ruzstd::io::Read;
 
-use super::compressed::{Compressed, Method};
+use super::compressed::Method;
 use crate::Error;
 
 const CORRUPT: Error = Error::Malformed("a compressed bundle does not decompress, or is cut off");
 const WRONG_SIZE: Error = Error::Malformed("a compressed bundle is not the size that it states");
 
 /// The unpacked bytes, and how many bytes of the stream they came from.
-pub(super) fn unpack(compressed: &Compressed<'_>) -> Result<(Vec<u8>, usize), Error> {
-    let size = compressed.unpacked_size;
+pub(super) fn unpack(method: Method, stream: &[u8], size: u64) -> Result<(Vec<u8>, usize), Error> {
     let size = usize::try_from(size).map_err(|_| Error::OutOfMemory { size })?;
     let mut output = Vec::new();
-    let rest = match compressed.method {
-        Method::Zlib => inflate(compressed.stream, &mut output, size)?,
-        Method::Zstd => unzstd(compressed.stream, &mut output, size)?,
+    let rest = match method {
+        Method::Zlib => inflate(stream, &mut output, size)?,
+        Method::Zstd => unzstd(stream, &mut output, size)?,
     };
     if output.len() != size {
         return Err(WRONG_SIZE);
     }
-    Ok((output, compressed.stream.len() - rest.len()))
+    Ok((output, stream.len() - rest.len()))
 }
 
 fn grow(output: &mut Vec<u8>, size: usize) -> Result<(), Error> {
@@ -62,14 +62,22 @@ fn inflate<'a>(mut stream: &'a [u8], output: &mut Vec<u8>, size: usize) -> Resul
     Err(WRONG_SIZE)
 }
 
-/// Gives what follows the frame.
+/// Gives what follows the first frame that is not a skippable one.
 fn unzstd<'a>(mut stream: &'a [u8], output: &mut Vec<u8>, size: usize) -> Result<&'a [u8], Error> {
     /// What zstd's own tool may ask for when it does not know the size beforehand.
     const USUAL_WINDOW: u64 = 8 << 20;
     let mut decoder = FrameDecoder::new();
     // Clang's window is the whole bundle. The decoder holds that much before it yields anything.
     decoder.set_max_window_size((size as u64).next_power_of_two().max(USUAL_WINDOW));
-    decoder.init(&mut stream).map_err(|_| CORRUPT)?;
+    while let Err(error) = decoder.init(&mut stream) {
+        let FrameDecoderError::ReadFrameHeaderError(ReadFrameHeaderError::SkipFrame {
+            length, ..
+        }) = error
+        else {
+            return Err(CORRUPT);
+        };
+        stream = stream.get(length as usize..).ok_or(CORRUPT)?;
+    }
     if ![0, size as u64].contains(&decoder.content_size()) {
         return Err(WRONG_SIZE);
     }

@@ -1,7 +1,7 @@
 //! The MessagePack metadata, as LLVM's AMDGPU usage guide defines it. Unknown keys are skipped.
 
 mod argument;
-mod msgpack;
+pub(crate) mod msgpack;
 mod notes;
 
 use kfd_abi::elf as amdgpu;

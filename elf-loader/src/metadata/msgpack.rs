@@ -50,8 +50,13 @@ impl<'a> Reader<'a> {
     }
 
     pub(crate) fn number(&mut self) -> Result<u32, Fault> {
+        self.wide_number()?.try_into().map_err(|_| Fault::NumberOutOfRange)
+    }
+
+    #[inline]
+    pub(crate) fn wide_number(&mut self) -> Result<u64, Fault> {
         match self.token()? {
-            Token::Unsigned(value) => value.try_into().map_err(|_| Fault::NumberOutOfRange),
+            Token::Unsigned(value) => Ok(value),
             Token::Negative => Err(Fault::NumberOutOfRange),
             _ => Err(Fault::WrongType),
         }

@@ -74,3 +74,14 @@ fn a_bomb_that_understates_its_size_is_stopped_at_the_window() {
     assert_mentions(&message, &["not the size"]);
     assert!(peak < 32 << 20, "{peak} bytes");
 }
+
+#[test]
+fn skippable_frames_before_the_data_are_passed_over() {
+    let plain = bundle(&[("gfx1030", GFX1030)]);
+    let file = compressed(1, 1, &plain, plain.len());
+    // RFC 8878, section 3.1.2: any of sixteen magic numbers, a length, and that many bytes.
+    let frames = b"\x50\x2a\x4d\x18\x03\0\0\0abc\x5f\x2a\x4d\x18\0\0\0\0";
+    let file = [&file[..20], frames, &file[20..]].concat();
+    assert_holds(&file.repeat(2), &[(Container::CompressedBundle, GFX1030); 2]);
+    assert_mentions(&refusal(&patched(&file, 26, &[1]), Target::GFX1030), &["does not decompress"]);
+}

@@ -69,3 +69,19 @@ fn the_callers_error_stops_the_walk() {
     });
     assert_eq!((walked.unwrap_err().to_string(), calls), ("enough".into(), 1));
 }
+
+#[test]
+fn an_offload_binary_of_version_2_has_many_images_and_entries_without_one() {
+    let file = offload_binary_2(&[("gfx1030", GFX1030), ("notes", &[]), ("gfx90a", GFX90A)]);
+    let both = [(Container::OffloadBinary, GFX1030), (Container::OffloadBinary, GFX90A)];
+    assert_holds(&file.repeat(2), &[both, both].concat());
+    let mut labels = Vec::new();
+    for_each_object(&file, |found| {
+        labels.push(found.label.unwrap().to_string());
+        Ok::<_, Error>(())
+    })
+    .unwrap();
+    assert_eq!(labels, ["gfx1030", "gfx90a"]);
+    let endless = patched(&file, 24, &words(&[usize::MAX]));
+    assert_mentions(&refusal(&endless, kfd_abi::Target::GFX1030), &["cut off"]);
+}

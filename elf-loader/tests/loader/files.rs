@@ -176,6 +176,20 @@ pub fn offload_binary(target: &str, image: &[u8]) -> Vec<u8> {
     .concat()
 }
 
+/// Version 2, whose values need no final zero. An empty image makes an entry of metadata alone.
+pub fn offload_binary_2(images: &[(&str, &[u8])]) -> Vec<u8> {
+    let (mut entries, mut rest) = (Vec::new(), Vec::new());
+    let start = 32 + 40 * images.len();
+    for (target, image) in images {
+        let (map, flags) = (start + rest.len(), usize::from(image.is_empty()));
+        entries.extend(words(&[1 | flags << 32, map, 1, map + 29 + target.len(), image.len()]));
+        let strings = words(&[map + 24, map + 29, target.len()]);
+        rest.extend([&strings[..], b"arch\0", target.as_bytes(), image].concat());
+    }
+    let sizes = words(&[start + rest.len(), 32, images.len()]);
+    [&[0x10, 0xff, 0x10, 0xad, 2, 0, 0, 0][..], &sizes, &entries, &rest].concat()
+}
+
 /// An x86-64 shared object with these data sections.
 pub fn host_library(sections: &[(&str, &[u8])]) -> Vec<u8> {
     let names: String = sections.iter().map(|(name, _)| format!("{name}\0")).collect();

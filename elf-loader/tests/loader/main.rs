@@ -10,6 +10,8 @@ mod compression;
 mod compressor;
 mod containers;
 mod files;
+#[cfg(feature = "compression")]
+mod kpack;
 mod limits;
 mod llvm;
 mod mistakes;

@@ -192,6 +192,7 @@ impl<'a> Listing<'a> {
             Container::CompressedBundle => "compressed offload bundle",
             Container::OffloadBinary => "offload binary",
             Container::Host => "host binary",
+            Container::Kpack => "kpack archive",
             _ => "other",
         }
     }
