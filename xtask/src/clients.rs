@@ -25,6 +25,7 @@ enum Client {
     Rocminfo,
     Hip,
     Rocr,
+    Guide,
     DeviceSuite,
 }
 
@@ -38,11 +39,12 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
-    let all: [(_, _, Fetch); 5] = [
+    let all: [(_, _, Fetch); 6] = [
         (Client::Tinygrad, "tinygrad", tinygrad),
         (Client::Rocminfo, "rocminfo", rocminfo),
         (Client::Hip, "hip", hip),
         (Client::Rocr, "rocr", || Ok(vec![rocm()?])),
+        (Client::Guide, "guide", hip_sources),
         (Client::DeviceSuite, "device_suite", device_suite),
     ];
     let chosen =
@@ -132,13 +134,18 @@ fn rocminfo() -> Result<Places> {
     ])
 }
 
-/// conda-forge has neither HIP's headers nor device libraries that clang 22 can link.
 fn hip() -> Result<Places> {
+    Ok([hip_sources()?, vec![rocm()?]].concat())
+}
+
+/// conda-forge has neither HIP's headers nor device libraries that clang 22 can link.
+fn hip_sources() -> Result<Places> {
+    static DOWNLOAD: Mutex<()> = Mutex::new(());
+    let _alone = DOWNLOAD.lock();
     let bitcode = "usr/lib/llvm-21/lib/clang/21/amdgcn/bitcode";
     Ok(vec![
         ("KFD_HIP_HEADERS", debian("sid", "libamdhip64-dev", "usr")?),
         ("KFD_DEVICE_LIBRARIES", debian("sid", "rocm-device-libs-21", bitcode)?),
-        rocm()?,
     ])
 }
 

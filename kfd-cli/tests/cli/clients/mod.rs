@@ -1,6 +1,7 @@
 //! Other people's programs on the software GPU. `cargo xtask clients` fetches them and runs these.
 
 mod device_suite;
+mod guide;
 mod hip;
 mod rocminfo;
 mod rocr;
