@@ -15,6 +15,7 @@ use kfd_sim::{Call, Sim};
 use crate::{SAXPY, meter};
 
 const SAXPY_GFX1030: &[u8] = include_bytes!("../generated/saxpy-gfx1030.hsaco");
+const SERVICES: &[u8] = include_bytes!("../../kfd/tests/generated/services.hsaco");
 const CALLS: u32 = 2000;
 const N: u32 = 256;
 
@@ -103,6 +104,19 @@ impl Rig {
 
     fn buffer(&self) -> kfd::Result<Buffer<f32>> {
         self.gpu.alloc(N as usize)
+    }
+
+    /// Of a kernel with four arguments that declares host calls, and makes none.
+    fn declared_service(&self) -> Result<()> {
+        let prepared = self.gpu.load(SERVICES)?.kernel("request")?.prepare(Grid::new(1, 1))?;
+        let mut reply = self.buffer()?;
+        self.with_queue(|queue| {
+            self.measure("hostcall_launch", CALLS, || {
+                let arguments = (&mut reply, black_box(0u64), 0u64, 0u64);
+                // SAFETY: asked for no service, it touches no memory.
+                unsafe { queue.launch_prepared(black_box(&prepared), arguments) }.map(drop)
+            })
+        })
     }
 
     /// Each key begins with `prefix`.
@@ -222,7 +236,8 @@ pub(crate) fn submissions(under_callgrind: bool) -> Result<()> {
     rig.many_batches()?;
     rig.measure("small_buffer", CALLS, || rig.buffer().map(drop))?;
     let context = rig.gpu.context();
-    rig.measure("signal", CALLS, || context.signal(0).map(drop))
+    rig.measure("signal", CALLS, || context.signal(0).map(drop))?;
+    rig.declared_service()
 }
 
 /// From nothing to a compute queue.

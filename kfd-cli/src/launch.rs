@@ -3,19 +3,23 @@
 mod argument;
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
+use std::sync::mpsc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use kfd::{ArgumentList, Buffer, Device, GpuAddr, Grid, Lds, LoadOptions, Memory, QueueOptions};
+use kfd::{
+    ArgumentList, Buffer, Device, GpuAddr, Grid, Lds, LoadOptions, Memory, OutputStream,
+    QueueOptions,
+};
 
 use self::argument::Argument;
 use crate::device::{Choice, Hazards, Needs};
-use crate::number;
 use crate::object_file::ObjectFile;
 use crate::output::printable;
 use crate::replacement::Replacement;
+use crate::{number, output};
 
 /// The most that is read from a pipe, whose size is not known beforehand.
 const LONGEST_STREAM: u64 = 1 << 30;
@@ -55,6 +59,8 @@ pub(crate) struct Args {
     sibling: bool,
     #[command(flatten)]
     hazards: Hazards,
+    #[command(flatten)]
+    timeline: crate::timeline::Args,
     /// The kernel's arguments, in order
     #[arg(value_name = "ARG", value_parser = argument::Parser)]
     arguments: Vec<Argument>,
@@ -67,7 +73,9 @@ pub(crate) fn run(args: &Args, choice: Choice) -> Result<()> {
         allowed: &args.hazards.allow,
         ..Needs::default()
     })?;
-    args.launch(&gpu.device, &code).map_err(|error| gpu.explain(error))
+    let recording = args.timeline.record(&gpu.device)?;
+    let launched = args.launch(&gpu.device, &code).map_err(|error| gpu.explain(error));
+    launched.and(recording.write())
 }
 
 impl Args {
@@ -77,6 +85,16 @@ impl Args {
         let executable = gpu
             .load_with(code, options)
             .with_context(|| format!("cannot load {}", printable(&self.object)))?;
+        // The library would ignore a failure to write the kernel's text.
+        let (sender, failure) = mpsc::sync_channel(1);
+        gpu.context().set_output(move |stream, text| match stream {
+            OutputStream::Stderr => drop(std::io::stderr().write_all(text)),
+            OutputStream::Stdout => {
+                if let Err(error) = output::stream(|out| Ok(out.write_all(text)?)) {
+                    _ = sender.try_send(error);
+                }
+            }
+        })?;
         let (arguments, mut outputs) = self.arguments(gpu)?;
         // Room for the largest arguments that a compiler allows.
         let options = QueueOptions::new().argument_bytes(16 << 20);
@@ -98,6 +116,8 @@ impl Args {
             queue.abort();
             return Err(error.into());
         }
+
+        failure.try_recv().map_or(Ok(()), Err)?;
 
         // No file is replaced until all are written, and what goes to a stream cannot be undone.
         outputs.sort_by_key(|(_, replacement)| replacement.is_stream());

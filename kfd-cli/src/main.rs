@@ -28,6 +28,7 @@ mod run;
 mod saxpy;
 mod selftest;
 mod sim;
+mod timeline;
 mod toy;
 
 use std::process::ExitCode;

@@ -46,6 +46,8 @@ pub(crate) struct Args {
     timeout: Option<Duration>,
     #[command(flatten)]
     hazards: Hazards,
+    #[command(flatten)]
+    timeline: crate::timeline::Args,
     /// Let system() run shell commands
     #[arg(long, conflicts_with_all = ["dir", "memfs"])]
     allow_system: bool,
@@ -114,6 +116,7 @@ impl Args {
             allowed: &self.hazards.allow,
             ..Needs::default()
         })?;
+        let recording = self.timeline.record(&gpu.device)?;
         // The start code of each kind of program decides who runs its constructors.
         let executable = (gpu.device.load_with(&code, LoadOptions::new().skip_initializers()))
             .with_context(|| format!("cannot load {}", printable(self.program())))?;
@@ -126,7 +129,12 @@ impl Args {
         std::mem::forget(session);
 
         let failures = memory_files.map(MemoryFiles::copy_out);
-        let failures: Vec<_> = failures.into_iter().flatten().map(Ending::Failure).collect();
+        let failures: Vec<_> = failures
+            .into_iter()
+            .flatten()
+            .chain(recording.write().err())
+            .map(Ending::Failure)
+            .collect();
         // The program's own failure decides the status, if it had one.
         let mut endings = std::iter::once(ending).filter(|it| !it.is_success()).chain(failures);
         let ending = endings.next().unwrap_or(Ending::Exit(Exit::Status(0)));

@@ -159,6 +159,7 @@ pub(crate) struct Options {
     pub(crate) allowed: Vec<Cause>,
     pub(crate) threads: usize,
     pub(crate) trace: Sink<str>,
+    pub(crate) timeline: Sink<str>,
     pub(crate) on_report: Sink<Report>,
     pub(crate) host: Option<Host>,
 }

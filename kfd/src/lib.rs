@@ -28,6 +28,8 @@ mod engine;
 
 mod service;
 
+mod profile;
+
 mod code;
 
 mod submit;
@@ -56,6 +58,7 @@ pub use crate::api::foreign;
 pub use crate::api::kernel::{Kernel, PreparedLaunch};
 pub use crate::api::overlap::Overlap;
 pub use crate::api::queue::{Compute, ComputeQueue, Engine, Queue, Sdma, SdmaQueue};
+pub use crate::api::recorder::Recorder;
 pub use crate::api::shared::{SharedBuffer, Word};
 pub use crate::api::signal::Signal;
 pub use crate::api::svm::{SvmAccess, SvmFlags, SvmLocation, SvmRange};
@@ -68,9 +71,11 @@ pub use crate::driver::memory_kind::Memory;
 pub use crate::engine::command::{Atomic, Condition, SignalUpdate};
 pub use crate::error::{Error, ErrorKind, Result};
 pub use crate::fault::{CodeLocation, Fault, FaultKind};
+pub use crate::profile::timeline::{Span, SpanKind, Timeline};
 pub use crate::submit::batch::launches::LaunchId;
 pub use crate::submit::options::QueueOptions;
 pub use crate::submit::pitched::Rows;
+pub use crate::sync::services::Polled;
 
 /// Runs the guide's examples.
 #[cfg(doctest)]
@@ -80,3 +85,7 @@ struct Guide;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/services.md")]
 struct Services;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/timeline.md")]
+struct Timelines;

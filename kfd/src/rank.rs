@@ -25,6 +25,7 @@ pub(crate) enum Rank {
     CodeMap,
     Loss,
     ServiceList,
+    Recorder,
 }
 
 #[cfg(all(debug_assertions, feature = "std"))]

@@ -61,8 +61,9 @@ pub(super) fn run(args: &Args, session: &Session, host: Host) -> Result<Exit, En
     }
 
     // The one thread of C is a wave, whose lanes GCC numbers along y.
-    let mut run = |kernel| {
-        session.run_kernel(&mut server, kernel, Grid::new(1, (1, 64)), &arguments)?;
+    let mut run = |name| {
+        let kernel = session.executable.kernel(name)?;
+        session.run_kernel(&mut server, &kernel, Grid::new(1, (1, 64)), &arguments)?;
         Ok::<_, Ending>(server.result())
     };
     // A constructor may end the program itself.

@@ -54,18 +54,15 @@ pub(super) fn run(args: &Args, session: &Session, host: Host) -> Result<Exit, En
     let mut main = begin.clone();
     main.push(&mut status);
 
-    if !protocol.runs_constructors() {
-        let executable = executable.clone();
-        // SAFETY: running this code is what the user asks for.
-        session.serve_during(&mut server, move |queue| unsafe { executable.initialize(queue) })?;
+    let (none, is_ours) = (ArgumentList::from_bytes(&[]), !protocol.runs_constructors());
+    for kernel in executable.initializers().filter(|_| is_ours) {
+        session.run_kernel(&mut server, &kernel?, Grid::new(1, 1), &none)?;
     }
-    session.run_kernel(&mut server, "_begin", one_thread, &begin)?;
-    session.run_kernel(&mut server, "_start", grid, &main)?;
-    session.run_kernel(&mut server, "_end", one_thread, &end)?;
-    if !protocol.runs_constructors() {
-        let executable = executable.clone();
-        // SAFETY: as for the constructors.
-        session.serve_during(&mut server, move |queue| unsafe { executable.finalize(queue) })?;
+    session.run_kernel(&mut server, &executable.kernel("_begin")?, one_thread, &begin)?;
+    session.run_kernel(&mut server, &start, grid, &main)?;
+    session.run_kernel(&mut server, &executable.kernel("_end")?, one_thread, &end)?;
+    for kernel in executable.finalizers().filter(|_| is_ours) {
+        session.run_kernel(&mut server, &kernel?, Grid::new(1, 1), &none)?;
     }
     Ok(Exit::Status(status.to_vec()?[0]))
 }

@@ -1,15 +1,14 @@
 //! Runs kernels one by one, and polls a host-call server meanwhile.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::thread;
-use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow};
-use kfd::{ArgumentList, Buffer, ComputeQueue, Device, Executable, FaultKind, GpuAddr, Grid};
+use anyhow::Result;
+use kfd::{
+    ArgumentList, Buffer, ComputeQueue, Device, Executable, FaultKind, GpuAddr, Grid, Kernel,
+    Polled,
+};
 use kfd_hostcall::{Status, string_array};
 use kfd_sim::Class;
 
@@ -17,9 +16,6 @@ use super::ending::Ending;
 use super::interrupt::Interrupts;
 use crate::device::Gpu;
 
-/// The turns of one call follow each other closely, so the server stays awake for this long.
-const SPIN: Duration = Duration::from_micros(500);
-const LONGEST_NAP: Duration = Duration::from_millis(10);
 /// A fault this close above a stack is put down to it.
 const LARGEST_FRAME: u64 = 64 << 10;
 
@@ -31,8 +27,8 @@ pub(super) trait Server {
 
 pub(super) struct Session {
     gpu: Gpu,
-    pub(super) executable: Arc<Executable>,
-    queue: Arc<Mutex<ComputeQueue>>,
+    pub(super) executable: Executable,
+    queue: RefCell<ComputeQueue>,
     interrupts: Interrupts,
     /// Where the stack ends, if it is a buffer of ours and not scratch.
     pub(super) stack_end: Cell<Option<u64>>,
@@ -40,14 +36,8 @@ pub(super) struct Session {
 
 impl Session {
     pub(super) fn new(gpu: Gpu, executable: Executable, interrupts: Interrupts) -> Result<Self> {
-        let queue = Arc::new(Mutex::new(gpu.device.compute_queue()?));
-        Ok(Self {
-            gpu,
-            executable: executable.into(),
-            queue,
-            interrupts,
-            stack_end: Cell::new(None),
-        })
+        let queue = RefCell::new(gpu.device.compute_queue()?);
+        Ok(Self { gpu, executable, queue, interrupts, stack_end: Cell::new(None) })
     }
 
     pub(super) fn device(&self) -> &Device {
@@ -89,52 +79,33 @@ impl Session {
         self.upload_strings(&std::env::vars_os().map(entry).collect::<Vec<_>>())
     }
 
+    /// Serves the program until the kernel ends. An error is any earlier end, an `exit` too.
     pub(super) fn run_kernel(
         &self,
         server: &mut impl Server,
-        name: &str,
+        kernel: &Kernel,
         grid: Grid,
         arguments: &ArgumentList,
     ) -> Result<(), Ending> {
-        let (kernel, arguments) = (self.executable.kernel(name)?, arguments.clone());
-        self.serve_during(server, move |queue| {
-            // SAFETY: running this code is what the user asks for, and the arguments are those of
-            // its start code. What it shares with the host is only ever seen as atomics.
-            unsafe { queue.launch(&kernel, grid, &arguments) }?.wait()
-        })
-    }
-
-    /// Serves the program while `work` waits for it on another thread. An error is any end to the
-    /// program before that of `work`, an `exit` too.
-    pub(super) fn serve_during(
-        &self,
-        server: &mut impl Server,
-        work: impl FnOnce(&mut ComputeQueue) -> kfd::Result<()> + Send + 'static,
-    ) -> Result<(), Ending> {
-        let (queue, (sender, finished)) = (self.queue.clone(), mpsc::channel());
-        thread::Builder::new().name("launch".into()).spawn(move || {
-            sender.send(work(&mut queue.lock().unwrap_or_else(PoisonError::into_inner)))
-        })?;
-
-        let mut last_work = Instant::now();
-        let outcome = loop {
-            if worked(server.poll()?)? {
-                last_work = Instant::now();
-            } else {
-                let idle = last_work.elapsed();
-                let nap = if idle < SPIN { Duration::ZERO } else { LONGEST_NAP.min(idle / 8) };
-                match finished.recv_timeout(nap) {
-                    Ok(outcome) => break outcome.map_err(|error| self.diagnose(error)),
-                    Err(RecvTimeoutError::Timeout) => thread::yield_now(),
-                    Err(RecvTimeoutError::Disconnected) => Err(anyhow!("the launch panicked"))?,
-                }
-            }
-            if let Some(ending) = self.interrupts.pending() {
-                break Err(ending);
-            }
+        // SAFETY: running this code is what the user asks for, and the arguments are those of its
+        // start code. What it shares with the host is only ever seen as atomics.
+        let launched = unsafe { self.queue.borrow_mut().launch(kernel, grid, arguments) };
+        // After an interrupt, unlike after the server's own end, there may be output left.
+        let mut poll = || match (server.poll(), self.interrupts.pending()) {
+            (Err(error), _) => Polled::Stop(Err(error.into())),
+            (Ok(Status::Ended(exit)), _) => Polled::Stop(Err(Ending::Exit(exit))),
+            (_, Some(interrupt)) => Polled::Stop(Ok(interrupt)),
+            (Ok(Status::Busy), _) => Polled::Busy,
+            (Ok(Status::Idle), _) => Polled::Idle,
         };
-        worked(server.drain()?)?;
-        outcome
+        let interrupt = match launched.and_then(|fence| fence.wait_serving(&mut poll)) {
+            Ok(stop) => stop.transpose()?,
+            Err(error) => Some(self.diagnose(error)),
+        };
+        match server.drain()? {
+            Status::Ended(exit) => Err(Ending::Exit(exit)),
+            _ => interrupt.map_or(Ok(()), Err),
+        }
     }
 
     fn is_past_the_stack(&self, page: GpuAddr) -> bool {
@@ -171,12 +142,5 @@ impl Session {
         };
         let details = report.map(|report| format!("\nThe software GPU says: {report}"));
         Ending::Fault(format!("the program had {what}{}", details.unwrap_or_default()))
-    }
-}
-
-fn worked(status: Status) -> Result<bool, Ending> {
-    match status {
-        Status::Ended(exit) => Err(Ending::Exit(exit)),
-        status => Ok(status == Status::Busy),
     }
 }

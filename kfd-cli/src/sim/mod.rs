@@ -57,6 +57,8 @@ pub(crate) struct Args {
     /// Kills the program after this long.
     #[arg(long, value_name = "SECONDS", value_parser = number::seconds)]
     timeout: Option<Duration>,
+    #[command(flatten)]
+    timeline: crate::timeline::Args,
     /// The program and its arguments.
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
@@ -89,6 +91,7 @@ fn launch(args: &Args) -> Result<u8> {
         trace: args.trace,
     };
     session.prepare(&settings).context("cannot set up the machine")?;
+    let recording = args.timeline.record_session(&session)?;
     let library = library::spell(library, folder.path())?;
 
     let program = &args.command[0];
@@ -104,6 +107,7 @@ fn launch(args: &Args) -> Result<u8> {
     let ended = signals
         .supervise(command, args.timeout)
         .with_context(|| format!("cannot run {program:?}"))?;
+    recording.write()?;
     let status = ended
         .map(|ended| ended.code().or(ended.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8);
     if status != Some(0) {

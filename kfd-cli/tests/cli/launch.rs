@@ -254,3 +254,15 @@ fn a_kernel_compiled_as_the_readme_says_equals_the_same_c_on_the_host() {
     folder.kfd("launch kernel.hsaco collatz --strict --grid 10 --block 100 out:gpu:8000 u64:5000000000").succeeds();
     assert!(folder.read("gpu") == folder.read("host"));
 }
+
+#[test]
+fn a_kernels_text_is_printed_and_a_full_disk_is_a_failure() {
+    let folder = Folder::new();
+    folder.write("say", include_bytes!("../../../kfd/tests/generated/services.hsaco"));
+    let words = "launch say say --grid 1 --block 1 u32:7";
+    assert_eq!(folder.kfd(words).succeeds().stdout, "n=7\n");
+    let mut command = Command::new(env!("CARGO_BIN_EXE_kfd"));
+    command.args(words.split(' ')).env("KFD_DEVICE", "sim");
+    let full = fs::File::options().write(true).open("/dev/full").unwrap();
+    folder.run(command.stdout(full)).fails(1, &["cannot write to standard output"]);
+}

@@ -12,5 +12,6 @@ mod run;
 mod selftest;
 mod sim;
 mod streams;
+mod timeline;
 mod toy;
 mod toy_window;

@@ -86,7 +86,7 @@ impl Model {
 
 fn build(session: &Session) -> io::Result<Arc<Sim>> {
     let settings = session.settings()?;
-    let mut builder = inside::HOST.serve(settings.builder()?);
+    let mut builder = inside::HOST.serve(session.with_timeline(settings.builder()?));
     if settings.trace {
         builder = builder.trace(|line| say(format_args!("{line}")));
     }

@@ -88,6 +88,7 @@ pub(super) fn start(
         return Ok(None);
     }
     let work = device.races.begin(turn.queue.id, kernel.name);
+    super::timeline::begin_launch(turn, work.began, &work.name, &grid);
     let plan = Plan { dispatch, grid, footprint, xccs, first_xcc: turn.queue.first_xcc };
     let launch = Launch::new(plan, scratch, work, turn.place.unwrap_or_default());
     lock(&turn.queue.launches).push_back(launch.clone());

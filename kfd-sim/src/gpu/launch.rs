@@ -213,6 +213,7 @@ impl Launch {
 
     fn end(&self, gpus: &Gpus, device: &Device, queue: &Queue) {
         device.races.end(&self.work);
+        super::timeline::end(gpus, queue, self.work.began);
         lock(&queue.launches).retain(|launch| !std::ptr::eq(&**launch, self));
         self.has_ended.store(true, SeqCst);
         gpus.scheduler.nudge();

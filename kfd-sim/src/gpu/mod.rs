@@ -15,6 +15,7 @@ mod residency;
 mod ring;
 mod scheduler;
 mod symbols;
+mod timeline;
 mod transfer;
 mod watch;
 mod wave_sync;

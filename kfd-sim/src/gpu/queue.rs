@@ -13,6 +13,7 @@ use super::front::{CommandProcessor, Notice, PacketError, PacketProcessor, Queue
 use super::launch::Launch;
 use super::port::Port;
 use super::ring::Ring;
+use super::timeline::Steps;
 use super::wave_sync::WaveSyncResources;
 use super::{Device, Step};
 use crate::hazards::{MAX_XCCS, Xccs};
@@ -133,6 +134,7 @@ pub(crate) struct Queue {
     pub(crate) gpu: usize,
     pub(crate) doorbell: u32,
     pub(crate) save_area: u64,
+    pub(super) is_compute: bool,
     /// `None` unless it is an AQL queue.
     state: Option<QueueState>,
     xccs: AtomicU8,
@@ -151,7 +153,7 @@ pub(crate) struct Queue {
     pub(super) gate: RwLock<()>,
     /// The dispatches that have not ended, oldest first.
     pub(super) launches: Mutex<VecDeque<Arc<Launch>>>,
-    front: Mutex<(Ring, Engine)>,
+    front: Mutex<(Ring, Engine, Steps)>,
 }
 
 impl Queue {
@@ -170,6 +172,7 @@ impl Queue {
             gpu: device.node.index,
             doorbell,
             save_area: if is_compute { args.ctx_save_restore_address } else { 0 },
+            is_compute,
             state: (kind == QueueKind::Aql).then_some(state),
             xccs: Xccs::first(device.node.xccs).0.into(),
             first_xcc: device.compute_queues_made.fetch_add(is_compute.into(), SeqCst),
@@ -181,7 +184,7 @@ impl Queue {
             has_reported: false.into(),
             gate: RwLock::new(()),
             launches: Mutex::default(),
-            front: Mutex::new((ring, engine)),
+            front: Mutex::new((ring, engine, Steps::default())),
         });
         // Pointers that are not mapped fault as soon as the doorbell rings.
         let _ = lock(&queue.front).0.preset(&mut Port::new(gpus, &queue));
@@ -204,14 +207,14 @@ impl Queue {
 
     /// Returns whether the queue is now paused.
     pub(crate) fn update(&self, base: u64, bytes: u32, percentage: u32) -> bool {
-        let (ring, _) = &mut *lock(&self.front);
+        let (ring, ..) = &mut *lock(&self.front);
         ring.place(base, bytes, percentage);
         ring.is_paused
     }
 
     /// Works through packets. Returns whether it got anywhere.
     pub(super) fn advance(&self, gpus: &Gpus, device: &Device) -> bool {
-        let (ring, engine) = &mut *lock(&self.front);
+        let (ring, engine, steps) = &mut *lock(&self.front);
         if ring.is_paused {
             return false;
         }
@@ -225,11 +228,11 @@ impl Queue {
                 if !turn.raise_hazards() || device.evicted.load(SeqCst) {
                     break;
                 }
-                let pace = match engine {
-                    Engine::Pm4(processor) => processor.step(&mut turn)?,
-                    Engine::Aql(processor) => processor.step(&mut turn)?,
-                    Engine::Sdma(engine) => engine.step(&mut turn)?,
-                };
+                let pace = steps.watch(&mut turn, |turn| match engine {
+                    Engine::Pm4(processor) => processor.step(turn),
+                    Engine::Aql(processor) => processor.step(turn),
+                    Engine::Sdma(engine) => engine.step(turn),
+                })?;
                 has_moved |= pace != Pace::Blocked;
                 if pace != Pace::Going {
                     break;

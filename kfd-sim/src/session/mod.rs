@@ -5,6 +5,7 @@
 
 mod files;
 mod settings;
+mod timeline;
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -13,6 +14,7 @@ use std::path::PathBuf;
 
 pub use files::{DeviceNumber, FILES, is_shown};
 pub use settings::{Settings, parse_driver, parse_gpu, parse_hazard};
+pub use timeline::Activity;
 
 use crate::{Builder, Sim, driver};
 
@@ -72,8 +74,13 @@ impl Session {
 
     /// Keeps the reason why the driver refused a call.
     pub fn note_refusal(&self, why: &str) {
-        let log = File::options().append(true).create(true).open(self.0.join(REFUSALS));
-        let _ = log.and_then(|mut log| log.write_all(format!("{why}\n").as_bytes()));
+        self.append(REFUSALS, &format!("{why}\n"));
+    }
+
+    /// The program may close any descriptor, so none is kept.
+    fn append(&self, name: &str, text: &str) {
+        let log = File::options().append(true).create(true).open(self.0.join(name));
+        let _ = log.and_then(|mut log| log.write_all(text.as_bytes()));
     }
 
     /// Those reasons, one a line, oldest first.

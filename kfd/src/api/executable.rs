@@ -181,6 +181,18 @@ impl Executable {
         self.kernels(KernelKind::Init).next().is_some()
     }
 
+    /// The kernels that [`initialize`](Self::initialize) runs, each on one thread and with no
+    /// arguments; for a launcher that must [serve](crate::Fence::wait_serving) them.
+    pub fn initializers(&self) -> impl Iterator<Item = Result<Kernel>> {
+        self.kernels(KernelKind::Init).map(|(image, index)| Kernel::new(&self.device, image, index))
+    }
+
+    /// The same for [`finalize`](Self::finalize).
+    pub fn finalizers(&self) -> impl Iterator<Item = Result<Kernel>> {
+        let all = self.kernels(KernelKind::Fini).rev();
+        all.map(|(image, index)| Kernel::new(&self.device, image, index))
+    }
+
     /// Runs its global constructors, if it has any, and waits for them.
     ///
     /// # Errors
@@ -192,7 +204,7 @@ impl Executable {
     /// As [`ComputeQueue::launch`], for the constructors.
     pub unsafe fn initialize(&self, queue: &mut ComputeQueue) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { run_once_each(&self.device, queue, &mut self.kernels(KernelKind::Init)) }?;
+        unsafe { run_once_each(queue, &mut self.initializers()) }?;
         self.is_ready.store(true, Release);
         Ok(())
     }
@@ -208,7 +220,7 @@ impl Executable {
     /// As [`ComputeQueue::launch`], for the destructors.
     pub unsafe fn finalize(&self, queue: &mut ComputeQueue) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { run_once_each(&self.device, queue, &mut self.kernels(KernelKind::Fini).rev()) }
+        unsafe { run_once_each(queue, &mut self.finalizers()) }
     }
 }
 
@@ -216,19 +228,12 @@ impl Executable {
 ///
 /// As [`ComputeQueue::launch`].
 unsafe fn run_once_each(
-    device: &Device,
     queue: &mut ComputeQueue,
-    kernels: &mut dyn Iterator<Item = (&Arc<Image>, usize)>,
+    kernels: &mut dyn Iterator<Item = Result<Kernel>>,
 ) -> Result<()> {
-    for (image, index) in kernels {
+    for kernel in kernels {
         // SAFETY: the caller's promise.
-        unsafe {
-            queue.launch(
-                &Kernel::new(device, image, index)?,
-                Grid::new(1, 1),
-                &ArgumentList::from_bytes(&[]),
-            )
-        }?;
+        unsafe { queue.launch(&kernel?, Grid::new(1, 1), &ArgumentList::from_bytes(&[])) }?;
         queue.finish()?;
     }
     Ok(())

@@ -5,8 +5,8 @@ use core::fmt;
 use core::time::Duration;
 
 use super::process::Process;
-use crate::Result;
 use crate::sync::timeline::{Point, Timeline};
+use crate::{Polled, Result};
 
 /// What one queue's fences have in common.
 pub(super) struct FenceSource {
@@ -75,14 +75,39 @@ impl Fence {
         self.wait_for(Some(timeout))
     }
 
+    /// As [`wait`](Self::wait), while this thread polls `service`. It is for protocols of your own
+    /// over a [`SharedBuffer`](crate::SharedBuffer), such as those of `kfd-hostcall`.
+    ///
+    /// The thread polls without a pause for 0.5 ms after the last work, and then ever more rarely,
+    /// down to every 10 ms. It returns what `service` stopped with, or `None` once the work has
+    /// finished and `service` has been polled once more.
+    ///
+    /// ```
+    /// # use kfd::{Condition, Polled};
+    /// # let gpu = kfd::Context::with_os(kfd_sim::Sim::new(kfd::Target::GFX1100)?)?.device(0)?;
+    /// let (mut queue, answer) = (gpu.compute_queue()?, gpu.context().signal(0)?);
+    /// let fence = queue.wait_signal(&answer, Condition::Equal(7))?;
+    /// assert_eq!(fence.wait_serving(|| Polled::Stop("early"))?, Some("early"));
+    /// let answering = || answer.store(7).map_or_else(Polled::Stop, |()| Polled::Busy);
+    /// assert!(fence.wait_serving(answering)?.is_none());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As [`wait`](Self::wait).
+    pub fn wait_serving<T>(&self, mut service: impl FnMut() -> Polled<T>) -> Result<Option<T>> {
+        let (waiter, events) =
+            (self.source.process.waiter(), [&*self.source.timeline.counter.event]);
+        let waited = waiter.wait_serving(&events, &mut service, &mut || self.check());
+        waited.inspect_err(|error| waiter.salvage(error))
+    }
+
     pub(super) fn wait_for(&self, timeout: Option<Duration>) -> Result<()> {
         let FenceSource { process, timeline } = &*self.source;
         let (waiter, events) = (process.waiter(), [&*timeline.counter.event]);
         let waited = waiter.wait(&events, timeout, "a fence", &mut || self.check());
-        if waited.as_ref().is_err_and(|error| error.fault().is_some()) {
-            waiter.salvage();
-        }
-        waited
+        waited.inspect_err(|error| waiter.salvage(error))
     }
 }
 

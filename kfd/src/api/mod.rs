@@ -28,6 +28,7 @@ pub(crate) mod overlap;
 mod pitched;
 mod process;
 pub(crate) mod queue;
+pub(crate) mod recorder;
 mod services;
 pub(crate) mod shared;
 pub(crate) mod signal;

@@ -16,6 +16,8 @@ pub(crate) const MAX_TRANSFER_BYTES: usize = 64 << 20;
 /// The longest that a [`Command::Flush`] can be.
 pub(crate) const MAX_FLUSH_DWORDS: usize = 9;
 
+/// The longest that a [`Command::Timestamp`] can be, with a copy engine's barrier.
+pub(crate) const MAX_STAMP_DWORDS: usize = kfd_pm4::sequence::Timestamp::DWORDS;
 /// The length of a [`HandOver`].
 pub(crate) const HAND_OVER_DWORDS: usize = 64;
 

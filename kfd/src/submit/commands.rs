@@ -6,6 +6,7 @@ use kfd_abi::GpuAddr;
 use kfd_abi::packet::Cursor;
 use zerocopy::IntoBytes;
 
+use super::activities;
 use super::channel::{Channel, End};
 use super::signal::{SignalState, is_wide};
 use crate::driver::mapped::Mapped;
@@ -55,7 +56,18 @@ impl Sink for Channel {
         self.take_slot(SLOT_BYTES)
     }
 
-    fn push(&mut self, command: Command<'_>, mut uses: &[(&Region, Access)]) -> Result<()> {
+    fn push(&mut self, command: Command<'_>, uses: &[(&Region, Access)]) -> Result<()> {
+        self.ready()?;
+        self.described(|| activities::command(command, uses), |it| it.submit_command(command, uses))
+    }
+}
+
+impl Channel {
+    pub(super) fn submit_command(
+        &mut self,
+        command: Command<'_>,
+        mut uses: &[(&Region, Access)],
+    ) -> Result<()> {
         if let Some(dispatch) = self.encoder().dispatch_for(command) {
             let commands = &|_| (Work::Dispatch(&dispatch), true);
             return self.submit_aql(&mut uses, (1, commands), &[], End::Fence).map(drop);

@@ -11,6 +11,7 @@
 //!
 //! Locks: `Scratch` and `QueueServices`. A queue and a batch are each behind `&mut`, and need none.
 
+mod activities;
 pub(crate) mod batch;
 pub(crate) mod channel;
 pub(crate) mod commands;

@@ -9,9 +9,9 @@ use kfd_abi::packet::Cursor;
 use kfd_elf_loader::ServiceBuffers;
 use kfd_hal::QueueKind;
 
+use super::activities;
 use super::batch::recording::Recording;
 use super::channel::{Channel, End};
-use super::commands::Sink;
 use super::launch::{self, CheckedLaunch};
 use super::options::QueueOptions;
 use super::scratch::ScratchPool;
@@ -158,7 +158,7 @@ impl QueueState {
         }
         if let Some(init) = checked.gws_init().filter(|_| on_aql == self.shared.has_aql()) {
             self.channel.set_overlap(false);
-            self.channel.push(init, &[])?;
+            self.channel.submit_command(init, &[])?;
         }
         // A launch with a printf buffer goes between two sets of packets.
         let (mut before, mut after) = ([0; PATCH_DWORDS + 1], &[][..]);
@@ -168,13 +168,16 @@ impl QueueState {
             after = if on_aql { &prints.hand_over } else { &prints.call };
         }
         let before = before.written();
+        let activity = || Some(activities::launch(asked.0, &asked.1.grid));
         if on_aql {
             checked.scratch_need.map_or(Ok(()), |need| self.channel.provide_scratch(need))?;
             let dispatch = checked.dispatch();
             let all = [Work::Pm4(before), Work::Dispatch(&dispatch), Work::Pm4(after)];
             let works = if prints.is_some() { &all } else { &all[1..2] };
             let commands = &|index: usize| (works[index], true);
-            return self.channel.submit_aql(&mut uses, (works.len(), commands), &[], end);
+            return self.channel.described(activity, |it| {
+                it.submit_aql(&mut uses, (works.len(), commands), &[], end)
+            });
         }
         let scratch = checked.take_scratch()?;
         let scratch = scratch.as_ref();
@@ -187,12 +190,14 @@ impl QueueState {
             scratch.into_iter().for_each(|scratch| visit(scratch, Access::Read));
         };
         let dwords = before.len() + asked.0.programs.launch_dwords() + after.len();
-        let mut submission = self.channel.prepare(&mut uses, dwords, end)?;
-        let mut body = submission.body();
-        body.extend(before)?;
-        checked.launch().write_pm4(&mut body, true)?;
-        body.extend(after)?;
-        let value = submission.commit();
+        let value = self.channel.described(activity, |channel| {
+            let mut submission = channel.prepare(&mut uses, dwords, end)?;
+            let mut body = submission.body();
+            body.extend(before)?;
+            checked.launch().write_pm4(&mut body, true)?;
+            body.extend(after)?;
+            Ok(submission.commit())
+        })?;
         if scratch.is_some() {
             self.scratch_layout = checked.scratch;
         }
@@ -205,6 +210,9 @@ impl QueueState {
         }
         // The batch lays the scratch out in its own ways.
         self.scratch_layout = ScratchLayout::NONE;
+        if self.channel.may_be_recorded() {
+            return recording.replay_recorded(&mut self.channel);
+        }
         recording.replay(&mut self.channel)
     }
 

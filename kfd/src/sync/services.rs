@@ -5,13 +5,17 @@
 
 use alloc::sync::{Arc, Weak};
 use alloc::vec::Vec;
+use core::cell::Cell;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Release};
-use core::sync::atomic::{AtomicBool, AtomicU8};
+use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU32};
+use core::time::Duration;
 
 use kfd_hal::Os;
 use kfd_hostcall::rocm::OutputStream;
 
 use super::waiter::Waiter;
+use crate::driver::event::Event;
+use crate::error::{Error, Result};
 use crate::lock::Mutex;
 use crate::rank::Rank;
 
@@ -22,6 +26,25 @@ pub(crate) trait Service: Send + Sync {
     /// Takes in what a stopped queue has left. It never waits for a GPU.
     fn salvage(&self) {}
 }
+
+/// What a service of the caller's found, in [`Fence::wait_serving`](crate::Fence::wait_serving).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Polled<T> {
+    /// Nothing to do.
+    Idle,
+    /// It did some work, so more may follow at once.
+    Busy,
+    /// The wait is to end, with this.
+    Stop(T),
+}
+
+/// The turns of one call follow each other closely, so a poller stays awake for this long.
+const EAGER: Duration = Duration::from_micros(500);
+/// After that, a nap is this fraction of the time since the last work.
+const NAP_FRACTION: u32 = 8;
+/// The driver counts in milliseconds.
+const SHORTEST_SLEEP: Duration = Duration::from_millis(1);
+const LONGEST_NAP: Duration = Duration::from_millis(10);
 
 pub(crate) type Output = Arc<dyn Fn(OutputStream, &[u8]) + Send + Sync>;
 
@@ -110,8 +133,50 @@ impl Waiter {
         }
     }
 
-    /// For whoever is about to report a fault.
-    pub(crate) fn salvage(&self) {
-        self.services.each(self.os(), |service| service.salvage());
+    /// Waits for `done`, while polling a service whose kernel raises no alarm.
+    pub(crate) fn wait_serving<T>(
+        &self,
+        events: &[&Event],
+        service: &mut dyn FnMut() -> Polled<T>,
+        done: &mut dyn FnMut() -> Result<bool>,
+    ) -> Result<Option<T>> {
+        let (os, nap, mut stop) = (self.os(), Cell::new(Duration::ZERO), None);
+        let mut last_work = os.now();
+        self.wait_paced(events, (None, "a fence"), &|| nap.get(), &mut || {
+            // Short naps are taken here, but the driver is asked for faults between them too.
+            let mut since = None;
+            loop {
+                // The last poll comes after the kernel's end.
+                let outcome = done();
+                match service() {
+                    Polled::Idle => {}
+                    Polled::Busy => last_work = os.now(),
+                    Polled::Stop(value) => stop = Some(value),
+                }
+                if stop.is_some() || outcome? {
+                    return Ok(true);
+                }
+                let now = os.now();
+                let idle = now.saturating_sub(last_work);
+                let wanted = LONGEST_NAP.min(idle / NAP_FRACTION);
+                nap.set(if wanted < SHORTEST_SLEEP { Duration::ZERO } else { wanted });
+                if wanted >= SHORTEST_SLEEP || now >= *since.get_or_insert(now) + LONGEST_NAP {
+                    return Ok(false);
+                } else if idle >= EAGER {
+                    os.futex_wait(&AtomicU32::new(0), 0, Some(wanted));
+                } else if !idle.is_zero() {
+                    #[cfg(feature = "std")]
+                    std::thread::yield_now();
+                }
+            }
+        })?;
+        Ok(stop)
+    }
+
+    /// For whoever is about to report `error`, which may be a fault.
+    pub(crate) fn salvage(&self, error: &Error) {
+        if error.fault().is_some() {
+            self.services.each(self.os(), |service| service.salvage());
+        }
     }
 }

@@ -1,7 +1,8 @@
 //! The one loop in which the runtime blocks.
 
-use alloc::sync::Arc;
+use alloc::sync::{Arc, Weak};
 use alloc::vec::Vec;
+use core::any::Any;
 use core::time::Duration;
 
 use kfd_hal::Os;
@@ -36,6 +37,8 @@ struct SignalEvents {
 pub(crate) struct Waiter {
     pub(crate) faults: FaultLog,
     pub(crate) services: Services,
+    /// The log of the timeline that is being recorded. Its type belongs to a later layer.
+    pub(crate) recorder: Mutex<Option<Weak<dyn Any + Send + Sync>>>,
     signal_events: Mutex<SignalEvents>,
     pub(crate) driver: Arc<Driver>,
     pub(crate) connection: Connection,
@@ -45,7 +48,8 @@ impl Waiter {
     pub(crate) fn new(connection: Connection, driver: Arc<Driver>) -> Self {
         let faults = FaultLog::new(connection.clone(), driver.clone());
         let signal_events = Mutex::new(Rank::SignalEvents, SignalEvents::default());
-        Self { faults, services: Services::new(), signal_events, driver, connection }
+        let (services, recorder) = (Services::new(), Mutex::new(Rank::Recorder, None));
+        Self { faults, services, recorder, signal_events, driver, connection }
     }
 
     #[inline]
@@ -76,6 +80,18 @@ impl Waiter {
         what: &'static str,
         done: &mut dyn FnMut() -> Result<bool>,
     ) -> Result<()> {
+        let recheck = if events.is_empty() { POLL } else { RECHECK };
+        self.wait_paced(events, (timeout, what), &|| recheck, done)
+    }
+
+    /// [`Self::wait`], with sleeps no longer than `nap` says each time.
+    pub(crate) fn wait_paced(
+        &self,
+        events: &[&Event],
+        (timeout, what): (Option<Duration>, &'static str),
+        nap: &dyn Fn() -> Duration,
+        done: &mut dyn FnMut() -> Result<bool>,
+    ) -> Result<()> {
         self.connection.check()?;
         if done()? {
             return Ok(());
@@ -90,7 +106,7 @@ impl Waiter {
             }
         }
         let mut sleep = Sleep::new(&self.connection, &self.driver, events);
-        let (mut expired, recheck) = (false, if events.is_empty() { POLL } else { RECHECK });
+        let mut expired = false;
         loop {
             sleep.arm();
             self.serve();
@@ -103,7 +119,7 @@ impl Waiter {
             }
             let left = timeout.map_or(RECHECK, |timeout| timeout.saturating_sub(elapsed()));
             expired = left.is_zero();
-            sleep.sleep(left.min(recheck), &self.faults)?;
+            sleep.sleep(left.min(nap()), &self.faults)?;
         }
     }
 

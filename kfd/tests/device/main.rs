@@ -38,6 +38,7 @@ mod runs;
 mod scale;
 mod services;
 mod signals;
+mod timeline;
 mod wakeups;
 
 fn main() -> std::process::ExitCode {
@@ -68,6 +69,7 @@ fn main() -> std::process::ExitCode {
         scale::CASES,
         services::CASES,
         signals::CASES,
+        timeline::CASES,
         wakeups::CASES,
     ])
 }

@@ -22,6 +22,7 @@ use crate::engine::command::HAND_OVER_DWORDS;
 use crate::engine::launch::{CheckedShape, MAX_LAUNCH_DWORDS, MAX_REPEAT_DWORDS, ScratchLayout};
 use crate::error::{Result, error};
 use crate::memory::region::Region;
+use crate::submit::activities;
 use crate::submit::commands::Sink;
 use crate::submit::launch::{self, CheckedLaunch, Preload};
 use crate::sync::uses::Access;
@@ -211,6 +212,7 @@ impl Recording {
         // SAFETY: `record_launch`'s contract.
         unsafe { checked.complete_slot() };
         self.prepare_services(kernel, &checked)?;
+        self.stamp()?;
         let ordered = !self.overlap;
         let hand_over = checked.served.prints.as_ref().map(|prints| &prints.hand_over[..]);
         let (plan, scratch, argument_lds) = (&*checked.plan, checked.scratch, packed.lds);
@@ -231,6 +233,7 @@ impl Recording {
         checked.launch().write_pm4(&mut out, !shares_setup)?;
         out.extend(hand_over.unwrap_or_default())?;
         self.command(out.written(), Path::Kernel)?;
+        self.note(|| activities::launch(kernel, &plan.grid));
 
         match &mut self.steps {
             Some(steps) if on_aql => {
@@ -247,7 +250,7 @@ impl Recording {
             self.pipeline.scratch = Some(scratch);
         }
         let is_plain = plan.plain_key & !CALLS_HOST == queue.plain_key() && argument_lds == 0;
-        if is_plain && plan.block_key != 0 && !self.is_conditional() {
+        if is_plain && plan.block_key != 0 && !self.is_conditional() && self.stamps.is_none() {
             self.launches.repeatable = Arc::as_ptr(kernel).addr();
             self.launches.repeatable_block = plan.block_key;
             self.launches.repeatable_services = checked.served.buffers;

@@ -6,4 +6,5 @@ pub(crate) mod launches;
 pub(crate) mod recording;
 mod replay;
 mod retained;
+mod stamps;
 mod steps;

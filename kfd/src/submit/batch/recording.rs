@@ -13,6 +13,7 @@ use super::edits::Edits;
 use super::launches::Launches;
 use super::replay::Calls;
 use super::retained::Retained;
+use super::stamps::BatchStamps;
 use super::steps::Steps;
 use crate::driver::connection::ForkWord;
 use crate::driver::mapped::Mapped;
@@ -25,6 +26,8 @@ use crate::error::{Result, error};
 use crate::memory::allocation::Allocation;
 use crate::memory::allocator::GpuAllocator;
 use crate::memory::region::Region;
+use crate::profile::log::Log;
+use crate::submit::activities;
 use crate::submit::commands::{SLOT_BYTES, Sink};
 use crate::submit::queue::QueueShared;
 use crate::sync::uses::Access;
@@ -92,6 +95,8 @@ pub(crate) struct Recording {
     pub(super) sent: usize,
     /// It has a signal, which stands for the writes before it.
     pub(super) has_signals: bool,
+    /// There if it was made while a timeline was being recorded.
+    pub(crate) stamps: Option<BatchStamps>,
     fork_word: ForkWord,
     pub(crate) queue: Arc<QueueShared>,
 }
@@ -110,6 +115,8 @@ impl Recording {
         // A chunk is one indirect buffer, or one submission.
         let max_chunk_dwords =
             if queue.encoder.is_compute() { MAX_STREAM_DWORDS } else { queue.max_body };
+        let fork_word = queue.gpu.connection().fork_word;
+        let is_recorded = fork_word.is_ours() && Log::current(&queue.gpu).is_some();
         Self {
             stream: Arena::new(Memory::COMMANDS, 4 * max_chunk_dwords),
             overlap: false,
@@ -133,7 +140,8 @@ impl Recording {
             serial,
             sent: 0,
             has_signals: false,
-            fork_word: queue.gpu.connection().fork_word,
+            stamps: is_recorded.then(BatchStamps::default),
+            fork_word,
             queue: queue.clone(),
         }
     }
@@ -298,6 +306,8 @@ impl Sink for Recording {
         let mut out = Cursor::new(&mut body);
         self.queue.encoder.command(&mut out, command)?;
         uses.iter().try_for_each(|&(region, access)| self.retained.admit(region, access))?;
+        let activity = self.stamps.as_ref().and_then(|_| activities::command(command, uses));
+        activity.as_ref().map_or(Ok(()), |_| self.stamp())?;
         if let Command::Signal(..) = command {
             for register in self.retained.flushes.registers().to_vec() {
                 self.push(Command::Flush(register), &[])?;
@@ -314,6 +324,7 @@ impl Sink for Recording {
             _ => Path::Engine,
         };
         self.command(out.written(), path)?;
+        activity.into_iter().for_each(|activity| self.note(|| activity));
         if let Some(steps) = &mut self.steps {
             let dispatch = self.queue.encoder.dispatch_for(command);
             steps.push(dispatch.as_ref().map_or(Work::Pm4(out.written()), Work::Dispatch), ordered);

@@ -2,8 +2,12 @@
 
 use alloc::sync::Arc;
 
+use kfd_abi::packet::Cursor;
+
+use super::stamps::write_stamp;
 use super::{Channel, End, Unusual};
-use crate::engine::aql::{Aql, Work};
+use crate::engine::aql::{Aql, Work, Writer};
+use crate::engine::command::MAX_STAMP_DWORDS;
 use crate::engine::launch::ScratchNeed;
 use crate::engine::{Encoder, Scope};
 use crate::error::Result;
@@ -28,7 +32,9 @@ impl Channel {
         let dwords = (0..count).map(|index| command(index).0.dwords()).sum();
         let were_checked = uses.are_checked(&self.user);
         self.send_waits((!were_checked).then_some(&mut *uses), dwords)?;
+        let start = self.open_span(count == 0)?;
         self.depend_on_signals(signals)?;
+        let stop = start.and_then(|_| self.close_span());
 
         // A fence's packet holds all later ones back, so only a run can overlap.
         let overlaps = self.unusual.contains(Unusual::OVERLAP | Unusual::RUN);
@@ -37,10 +43,18 @@ impl Channel {
         self.aql_caches.stale |= self.scope == Scope::System;
         // SAFETY: the space is free, and an AQL ring only ever advances by whole slots.
         let mut writer = unsafe { aql.writer(port.ring.space(most), &mut self.aql_caches) };
+        let stamp = |writer: &mut Writer<'_>, word| {
+            let mut packets = [0; MAX_STAMP_DWORDS];
+            let mut out = Cursor::new(&mut packets);
+            write_stamp(&port.encoder, &mut out, word)?;
+            writer.work(Work::Pm4(out.written()), true)
+        };
+        start.map_or(Ok(()), |word| stamp(&mut writer, word))?;
         for index in 0..count {
             let (work, ordered) = command(index);
             writer.work(work, if index == 0 { !overlaps } else { ordered })?;
         }
+        stop.map_or(Ok(()), |word| stamp(&mut writer, word))?;
         if end == End::Fence {
             let counter = &self.user.timeline.counter;
             let fence = (counter.address(value), value as u32);

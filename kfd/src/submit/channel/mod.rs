@@ -4,6 +4,7 @@ mod aql;
 mod arguments;
 mod port;
 mod ring;
+mod stamps;
 mod stopped;
 mod submission;
 mod waits;
@@ -18,6 +19,7 @@ use kfd_hal::QueueKind;
 
 use self::arguments::ArgumentRing;
 use self::port::{Port, Settings};
+use self::stamps::Stamps;
 pub(crate) use self::stopped::write_back_stopped;
 pub(crate) use self::submission::End;
 use super::options::QueueOptions;
@@ -46,6 +48,8 @@ bitflags::bitflags! {
         const ENGINE = 1 << 3;
         /// Enqueued launches are in the ring, with no barrier and no fence after them.
         const RUN = 1 << 4;
+        /// A timeline is being recorded.
+        const STAMPS = 1 << 5;
     }
 }
 
@@ -67,6 +71,8 @@ pub(crate) struct Channel {
     settings: Settings,
     aql_caches: Caches,
     aql_scratch: AqlScratch,
+    /// There once it has been recorded. The port must go first, as it may yet write them.
+    stamps: Option<Box<Stamps>>,
     pub(crate) timeout: Option<Duration>,
     /// A copy, which spares each launch some loads.
     fork_word: ForkWord,
@@ -105,6 +111,7 @@ impl Channel {
             settings,
             aql_caches: Caches::default(),
             aql_scratch: AqlScratch::default(),
+            stamps: None,
             timeout: options.timeout,
             fork_word: waiter.connection.fork_word,
             user,
@@ -177,6 +184,7 @@ impl Channel {
 
     fn catch_up(&mut self) -> Result<()> {
         self.check()?;
+        self.look_for_recorder()?;
         if self.waiter().driver.has_untracked.load(Acquire) {
             (self.scope, self.least_scope) = (Scope::System, Scope::System);
         }

@@ -4,6 +4,7 @@ use alloc::sync::Arc;
 
 use kfd_abi::packet::Cursor;
 
+use super::stamps::write_stamp;
 use super::{Channel, Unusual};
 use crate::engine::aql::{Aql, Work};
 use crate::engine::command::{Command, MAX_COMMAND_DWORDS, MAX_FLUSH_DWORDS};
@@ -35,12 +36,14 @@ impl Channel {
     }
 
     pub(super) fn overhead(&self) -> usize {
-        self.overhead_with(self.user.flushes.registers().len())
+        let stamps = if self.is_recorded() { self.stamp_dwords() } else { 0 };
+        self.overhead_with(self.user.flushes.registers().len()) + stamps
     }
 
     /// The most dwords that one submission's body may have, whichever peers it writes.
     pub(crate) fn max_body(&self) -> usize {
-        let overhead = self.overhead_with(self.user.gpu.node().indirect_links().len());
+        let overhead =
+            self.overhead_with(self.user.gpu.node().indirect_links().len()) + self.stamp_dwords();
         (self.port.ring.dwords() / 2).saturating_sub(overhead).max(MAX_COMMAND_DWORDS)
     }
 
@@ -103,16 +106,22 @@ impl Channel {
             _ => {}
         }
         self.send_waits(unchecked, dwords)?;
+        let stamp = self.open_span(dwords == 0)?;
         let (most, port) = (dwords + self.overhead(), &mut self.port);
         let space = port.ring.space(most);
-        let Encoder::Sdma(sdma) = &port.encoder else {
+        let opening = if let Encoder::Sdma(sdma) = &port.encoder {
+            let mut out = Cursor::new(space);
+            sdma.acquire(&mut out)?;
+            out.position()
+        } else {
             // SAFETY: the space has room for the frame.
-            return Ok(unsafe { port.frame.open(space.as_mut_ptr(), self.scope) });
+            let body = unsafe { port.frame.open(space.as_mut_ptr(), self.scope) };
+            (body.addr() - space.as_ptr().addr()) / size_of::<u32>()
         };
-        let mut out = Cursor::new(space);
-        sdma.acquire(&mut out)?;
-        let opening = out.position();
-        Ok(space[opening..].as_mut_ptr())
+        let mut out = Cursor::new(&mut space[opening..]);
+        stamp.map_or(Ok(()), |word| write_stamp(&port.encoder, &mut out, word))?;
+        let before = opening + out.position();
+        Ok(space[before..].as_mut_ptr())
     }
 
     /// Submits packets that may stall on `signals`, and returns the submission's value.
@@ -175,9 +184,16 @@ impl Channel {
     /// Writes what follows a body of `dwords` that stops at `body_end`, and keeps all of it.
     #[cold]
     fn close_any(&mut self, body_end: *mut u32, dwords: usize, end: End) {
+        let stamp = self.close_span();
         let (most, value, port) = (dwords + self.overhead(), self.last + 1, &mut self.port);
         let space = port.ring.space(most);
         let mut written = (body_end.addr() - space.as_ptr().addr()) / size_of::<u32>();
+        if let Some(word) = stamp {
+            let mut out = Cursor::new(&mut space[written..]);
+            let encoded = write_stamp(&port.encoder, &mut out, word);
+            debug_assert!(encoded.is_ok(), "the overhead has room for it");
+            written += out.position();
+        }
         if end == End::Fence {
             let mut out = Cursor::new(&mut space[written..]);
             let (counter, mut flushes) =

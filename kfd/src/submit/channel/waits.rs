@@ -1,12 +1,17 @@
 //! Putting in the ring what a submission must wait for.
 
+use alloc::sync::Arc;
+
 use kfd_abi::packet::Cursor;
 
+use super::stamps::write_stamp;
 use super::{Channel, Unusual, write_back_stopped};
 use crate::engine::aql::{Aql, Work};
 use crate::engine::command::{Command, Condition};
 use crate::engine::{Encoder, Scope};
 use crate::error::Result;
+use crate::profile::log::STAMP_BYTES;
+use crate::submit::activities;
 use crate::submit::uses::Uses;
 use crate::sync::counter::Counter;
 use crate::sync::fault_log::Awaited;
@@ -43,7 +48,7 @@ impl Channel {
             // Room for everything first, so that a time-out sends no wait.
             let (waits, own) =
                 (self.user.waits.wanted.len() + self.fences.len(), dwords + self.overhead());
-            let all = waits * self.wait_dwords() + own;
+            let all = waits * self.wait_dwords() * if self.is_recorded() { 3 } else { 1 } + own;
             self.make_room(all.min(self.port.ring.dwords() / 2).max(own))?;
             self.send_fences()?;
             if self.send_wanted()? {
@@ -95,7 +100,20 @@ impl Channel {
         if self.depend([point].into_iter().cloned().map(Awaited::Point)).is_err() {
             return Ok(false);
         }
+        let stamps = self.take_stamps()?;
+        let stamp = |channel: &mut Self, index: usize| match &stamps {
+            Some(words) => {
+                let word = words.address.wrapping_add((index * STAMP_BYTES) as u64);
+                channel.send_with(&|encoder, out| write_stamp(encoder, out, word), false)
+            }
+            None => Ok(()),
+        };
+        stamp(self, 0)?;
         self.send(reached(&point.timeline.counter, point.value))?;
+        stamp(self, 1)?;
+        stamps
+            .into_iter()
+            .for_each(|it| self.log(Arc::new([activities::wait("queue")].into()), it));
         self.user.waits.note_sent(point.clone());
         Ok(true)
     }

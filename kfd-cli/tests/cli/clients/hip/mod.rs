@@ -7,6 +7,7 @@ use std::process::Command;
 
 use super::{TARGETS, named_by};
 use crate::sim::{Ended, sim};
+use crate::timeline::spans_of;
 
 /// Builds a program for all targets, as hipcc would.
 fn build(name: &str) -> PathBuf {
@@ -78,4 +79,21 @@ fn a_failed_assertion_ends_the_program_with_its_message() {
             ["ok 64"]
         );
     }
+}
+
+#[test]
+#[ignore = "needs HIP and clang 22"]
+fn a_timeline_shows_what_the_queues_of_amds_runtime_did() {
+    let (program, folder) =
+        (build_with("host", "timed", &["gfx1100"], &[]), tempfile::tempdir().unwrap());
+    let mut command = sim("--timeout 120 --timeline t.json");
+    command.arg(program).env("LD_LIBRARY_PATH", named_by("KFD_ROCM").join("lib"));
+    Ended::of(command.current_dir(&folder)).expect(0, &[]);
+    let spans = spans_of(&std::fs::read_to_string(folder.path().join("t.json")).unwrap());
+    let count = |span: &str| spans.iter().filter(|it| *it == span).count();
+    // Two uploads and a download of the large buffer, and the last kernel.
+    assert_eq!(count("SDMA copy copy bytes=2097152 true"), 3, "{spans:#?}");
+    assert_eq!(count("compute launch _Z5greetPKc groups=1,1,1 block=1,1,1 true"), 1);
+    assert!(count("compute launch _Z4stepPjj groups=16,1,1 block=64,1,1 true") >= 12);
+    assert_ne!(count("compute wait wait  true"), 0);
 }
