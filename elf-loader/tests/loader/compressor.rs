@@ -31,8 +31,10 @@ pub fn message_pack<'a>(pairs: impl IntoIterator<Item = (&'a str, Value)>) -> Ve
     bytes
 }
 
-/// Takes the name of each bundle, with its objects by target.
-pub fn kpack(bundles: &[(&str, &[(&str, &[u8])])], is_compressed: bool) -> Vec<u8> {
+/// Its name, and its objects by target.
+pub type Bundle<'a> = (&'a str, &'a [(&'a str, &'a [u8])]);
+
+pub fn kpack(bundles: &[Bundle<'_>], is_compressed: bool) -> Vec<u8> {
     const START: usize = 64;
     let count = bundles.iter().map(|(_, objects)| objects.len() as u32).sum::<u32>();
     let (mut data, mut blobs) = (count.to_le_bytes().to_vec(), Vec::new());

@@ -3,10 +3,10 @@
 use kfd_abi::Target;
 use kfd_elf_loader::{Container, DeviceIsa, Error, for_each_object};
 
-use crate::compressor::{kpack, message_pack};
+use crate::compressor::{Bundle, kpack, message_pack};
 use crate::files::*;
 
-const CONTENTS: [(&str, &[(&str, &[u8])]); 2] = [
+const CONTENTS: [Bundle<'_>; 2] = [
     (
         "lib/a.so#0",
         &[("gfx90a", GFX90A), ("gfx10-3-generic", GFX10_3_GENERIC), ("gfx1030", GFX1030)],
