@@ -1,4 +1,4 @@
-//! The software GPU's opcode table, found by showing every opcode to LLVM's disassembler.
+//! The software GPU's tables of opcodes and buffer formats, found by showing each to LLVM's disassembler.
 
 use std::collections::BTreeMap;
 use std::fmt::Write as _;
@@ -84,7 +84,14 @@ fn alu_spaces(generation: u8) -> Vec<Space> {
             one | high_halves,
         ]),
     ];
+    spaces.push(Space::new("Export", 2, if generation == 9 { 0x31 << 26 } else { 0x3e << 26 }, 0, 1));
+    spaces.push(match generation {
+        9 => Space::new("Interpolation", 1, 0x35 << 26, 16, 4),
+        10 => Space::new("Interpolation", 1, 0x32 << 26, 16, 4),
+        _ => Space::new("Interpolation", 2, 0xcd << 24, 16, 32).trying(&[three]),
+    });
     if generation >= 11 {
+        spaces.push(Space::new("LdsDirect", 1, 0xce << 24, 20, 4));
         // The second slot has every opcode of the first. Opcode 8, a move, fills the first.
         spaces.push(Space::new("Vopd", 2, 0x32 << 26 | 8 << 22, 17, 32));
     }
@@ -200,7 +207,53 @@ fn opcodes_of(chip: &str, generation: u8) -> Result<BTreeMap<Key, String>> {
 
 pub(crate) fn generate(cx: &mut crate::context::Context) -> Result<()> {
     let disassembler = cx.llvm_tool(LLVM_MC)?;
-    cx.emit_rust("kfd-sim/isa/src/generated/opcodes.rs", [&disassembler], &table()?)
+    cx.emit_rust("kfd-sim/isa/src/generated/opcodes.rs", [&disassembler], &table()?)?;
+    cx.emit_rust("kfd-sim/isa/src/generated/buffer_formats.rs", [&disassembler], &buffer_formats()?)
+}
+
+/// The widths, lowest first, and the type of number in a line that ends like `format:[BUF_FMT_8_8_UINT]`.
+fn buffer_format(line: &str) -> Option<([u8; 4], String)> {
+    // LLVM leaves out what is 8 bits or UNORM, and gives a format that has no name as a number.
+    let name = line.split_once("format:").map_or(Some(""), |(_, name)| name.strip_prefix('['))?;
+    if name.contains("INVALID") || name.contains("RESERVED") {
+        return None;
+    }
+    let words: Vec<_> = name.split(['_', ',', ']']).collect();
+    let mut widths = [8, 0, 0, 0];
+    for (width, bits) in widths.iter_mut().zip(words.iter().rev().filter_map(|word| word.parse().ok())) {
+        *width = bits;
+    }
+    let numbers = ["Snorm", "Uscaled", "Sscaled", "Uint", "Sint", "Float"];
+    let number = numbers.into_iter().find(|number| words.contains(&&*number.to_uppercase()));
+    // GFX9 can spell floats of any width.
+    let exists = number != Some("Float") || widths.iter().all(|width| ![2, 8].contains(width));
+    exists.then(|| (widths, number.unwrap_or("Unorm").to_owned()))
+}
+
+fn buffer_formats() -> Result<String> {
+    let mut text = String::from(
+        "use crate::semantics::buffer_format::{BufferFormat, Number, Number::*};
+
+        const fn of(widths: [u8; 4], number: Number) -> Option<BufferFormat> {
+            Some(BufferFormat { widths, number })
+        }
+
+        /// For GFX9, GFX10 and later GPUs, by the number in a typed instruction.
+        pub(crate) static BUFFER_FORMATS: [[Option<BufferFormat>; 128]; 3] = [",
+    );
+    for (chip, generation) in [("gfx900", 9), ("gfx1010", 10), ("gfx1100", 11)] {
+        let mut input = String::new();
+        (0..128).for_each(|format| write_block(&mut input, [0x3a << 26 | format << 19, 0].into_iter()));
+        let output = disassemble(chip, generation, &input)?;
+        let lines: Vec<_> = output.lines().filter(|line| line.contains("tbuffer_load")).collect();
+        ensure!(lines.len() == 128, "{LLVM_MC} named {} formats for {chip}", lines.len());
+        let rows = lines.into_iter().map(|line| match buffer_format(line.trim()) {
+            Some((widths, number)) => format!("of({widths:?}, {number})"),
+            None => "None".into(),
+        });
+        writeln!(text, "[{}],", rows.collect::<Vec<_>>().join(", "))?;
+    }
+    Ok(text + "];\n")
 }
 
 fn table() -> Result<String> {

@@ -11,6 +11,7 @@ use debian_packages::{NotServed, Package};
 use crate::toolchain::cached;
 
 const TINYGRAD: &str = "0.14.0";
+const TRITON: [&str; 3] = ["triton==3.9.0", "numpy==2.4.6", "ml_dtypes==0.7.0"];
 
 /// Debian's builds of ROCr do not know gfx1201.
 const ROCM: &str = "6.3.3";
@@ -22,6 +23,7 @@ type Fetch = fn() -> Result<Places>;
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Client {
     Tinygrad,
+    Triton,
     Rocminfo,
     Hip,
     Rocr,
@@ -33,7 +35,7 @@ enum Client {
 pub(crate) struct Args {
     /// The clients to run [default: all].
     clients: Vec<Client>,
-    /// Also runs tinygrad on more GPUs, with AQL and on HIP, which takes minutes.
+    /// Also runs tinygrad on more GPUs, with AQL and on HIP, and all of Triton's kernels. That takes minutes.
     #[arg(long)]
     thorough: bool,
 }
@@ -41,6 +43,7 @@ pub(crate) struct Args {
 pub(crate) fn run(args: &Args) -> Result<()> {
     let all: [(_, _, Fetch); 6] = [
         (Client::Tinygrad, "tinygrad", tinygrad),
+        (Client::Triton, "triton", triton),
         (Client::Rocminfo, "rocminfo", rocminfo),
         (Client::Hip, "hip", hip),
         (Client::Rocr, "rocr", || Ok(vec![rocm()?])),
@@ -53,10 +56,11 @@ pub(crate) fn run(args: &Args) -> Result<()> {
 
     let mut tests = cargo_test("cli");
     tests.args(["--", "--ignored", "--show-output"]);
-    if args.thorough {
-        tests.envs([rocm()?]);
-    } else {
+    if !args.thorough {
         tests.args(["--skip", "::thorough::"]);
+    }
+    if args.thorough && fetches.iter().any(|(name, _)| *name == "tinygrad") {
+        tests.envs([rocm()?]);
     }
     let mut has_any = false;
     for (name, fetch) in fetches {
@@ -104,6 +108,21 @@ pub(crate) fn tinygrad() -> Result<Places> {
         Ok(fs::remove_file(archive)?)
     })?;
     Ok(vec![("KFD_TINYGRAD", folder)])
+}
+
+fn triton() -> Result<Places> {
+    // The wheels hold code for one version of Python.
+    let version = Command::new("python3").args(["-c", "import sys; print(sys.implementation.cache_tag)"]).output();
+    let version = version.map(|done| String::from_utf8_lossy(&done.stdout).trim().to_owned());
+    let name = format!("{}-{}", TRITON.join("-").replace("==", "-"), version.unwrap_or_default());
+    Ok(vec![("KFD_TRITON", cached(&name, |folder| install_wheels(&TRITON, &[], folder))?)])
+}
+
+/// Unpacks `packages`, without what they depend on, into `folder`.
+pub(crate) fn install_wheels(packages: &[&str], options: &[&str], folder: &Path) -> Result<()> {
+    let mut pip = Command::new("python3");
+    pip.args(["-m", "pip", "install", "--quiet", "--no-deps", "--only-binary=:all:"]).args(options);
+    download(&packages.join(" "), pip.args(packages).arg("--target").arg(folder))
 }
 
 /// ROCr and HIP. Several clients ask at once, and one download serves them all.

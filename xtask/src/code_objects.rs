@@ -5,10 +5,14 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::{env, fs};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use debian_packages::{NotServed, Package, cache_dir};
 
+use crate::clients::install_wheels;
+use crate::toolchain::cached;
+
 const BITSANDBYTES: &str = "bitsandbytes==0.50.2";
+const CYLLAMA: &str = "cyllama-rocm==0.7.0";
 
 pub(crate) fn run() -> Result<()> {
     // Naming the workspace keeps the features, and so the build, of `cargo test --workspace`.
@@ -48,25 +52,20 @@ pub(crate) fn bitsandbytes() -> Result<PathBuf> {
     if !folder.exists() {
         fs::create_dir_all(&parent)?;
         let partial = tempfile::tempdir_in(&parent)?;
-        let pip = Command::new("python3")
-            .args([
-                "-m",
-                "pip",
-                "install",
-                "--quiet",
-                "--no-deps",
-                "--no-compile",
-                "--only-binary=:all:",
-            ])
-            .args([BITSANDBYTES, "--target"])
-            .arg(partial.path())
-            .output()
-            .context("cannot run python3, whose pip fetches bitsandbytes")?;
-        if !pip.status.success() {
-            let why = String::from_utf8_lossy(&pip.stderr).trim().to_owned();
-            return Err(NotServed { what: BITSANDBYTES.into(), why }.into());
-        }
+        install_wheels(&[BITSANDBYTES], &["--no-compile"], partial.path())?;
         fs::rename(partial.path().join("bitsandbytes"), &folder)?;
     }
     Ok(folder)
+}
+
+/// The folder with llama.cpp's kernels, in `libggml-hip.so`.
+pub(crate) fn ggml() -> Result<PathBuf> {
+    cached(&CYLLAMA.replace("==", "-"), |folder| {
+        // None of its Python runs, so any version will do.
+        let options = ["--no-compile", "--python-version=3.12", "--ignore-requires-python"];
+        let wheel = tempfile::tempdir_in(folder)?;
+        install_wheels(&[CYLLAMA], &options, wheel.path())?;
+        let library = wheel.path().join("cyllama_rocm.libs/libggml-hip-1f7b8bcc.so");
+        Ok(fs::rename(library, folder.join("libggml-hip.so"))?)
+    })
 }

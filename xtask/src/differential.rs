@@ -8,13 +8,16 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 use debian_packages::{NotServed, Package};
 
-use crate::code_objects::{bitsandbytes, debian_libraries};
+use crate::code_objects::{bitsandbytes, debian_libraries, ggml};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// Runs the tests that need compilers and other people's libraries, which it downloads.
     #[arg(long, conflicts_with = "arguments")]
     libraries: bool,
+    /// With `--libraries`, also decodes all of llama.cpp's kernels: a download of 190 MB more.
+    #[arg(long, requires = "libraries")]
+    thorough: bool,
     /// For the command; `--help` lists them.
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
     arguments: Vec<OsString>,
@@ -25,7 +28,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     let mut tests = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
     tests.args(["test", "--workspace", "--test", "differential"]);
     if args.libraries {
-        return run_ignored(tests);
+        return run_ignored(tests, args.thorough);
     }
     // Building a package's tests builds its command too, beside this one.
     ensure!(tests.arg("--no-run").status()?.success(), "the command does not build");
@@ -33,13 +36,19 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     std::process::exit(command.args(&args.arguments).status()?.code().unwrap_or(1))
 }
 
-fn run_ignored(mut tests: Command) -> Result<()> {
+fn run_ignored(mut tests: Command, thorough: bool) -> Result<()> {
     tests.args(["--", "--ignored", "--nocapture", "--skip", "real_hardware"]);
-    for (test, variable, folder) in [
+    let mut inputs = vec![
         ("rocrand", "KFD_ROCRAND_5_7", debian_libraries("librocrand1", &["trixie"])),
         ("bitsandbytes", "KFD_BITSANDBYTES", bitsandbytes().map(PathBuf::into_os_string)),
         ("device_libraries", "KFD_DEVICE_LIBRARIES", device_libraries()),
-    ] {
+    ];
+    if thorough {
+        inputs.push(("ggml", "KFD_GGML", ggml().map(PathBuf::into_os_string)));
+    } else {
+        tests.args(["--skip", "ggml"]);
+    }
+    for (test, variable, folder) in inputs {
         match folder {
             Ok(folder) => tests.env(variable, folder),
             Err(error) if error.is::<NotServed>() => {

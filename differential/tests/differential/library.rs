@@ -72,15 +72,17 @@ fn functions(object: &[u8]) -> Vec<(Vec<u32>, bool)> {
     object.functions().map(|symbol| (words(symbol.offset, symbol.size), wave64)).collect()
 }
 
-/// Decodes all code for the tested targets, and fails on an instruction that would not execute.
+/// Decodes all code for the targets that are modelled, and fails on an instruction that would not execute.
 pub(crate) fn assert_every_instruction_executes(library: &str, objects: &Objects) {
     let (mut mnemonics, mut refused, mut total) = (BTreeSet::new(), BTreeMap::new(), 0);
+    let (mut targets, mut left_out) = (BTreeSet::new(), BTreeSet::new());
     for (target, object) in objects {
         let target = target.to_string();
-        if !TARGETS.contains(&target.as_str()) {
+        let Some(chip) = Chip::by_name(&target) else {
+            left_out.insert(target);
             continue;
-        }
-        let chip = Chip::by_name(&target).unwrap();
+        };
+        targets.insert(target.clone());
         for (code, wave64) in functions(object) {
             let mut rest = &code[..];
             while !rest.is_empty() {
@@ -97,4 +99,5 @@ pub(crate) fn assert_every_instruction_executes(library: &str, objects: &Objects
     assert!(refused.is_empty(), "{refused:#?}");
     assert!(total > 100_000, "only {total} instructions were found");
     println!("{library}: {total} instructions with {} mnemonics execute", mnemonics.len());
+    println!("{library}: that is for {targets:?}; there is no model of {left_out:?}");
 }

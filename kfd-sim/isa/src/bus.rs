@@ -189,7 +189,16 @@ pub enum WaveSync {
         /// Names the wave in the [`WaveSync::Released`] calls that follow.
         ticket: u64,
     },
-    /// Asks whether the barrier at which `ticket` arrived has been released.
+    /// `ds_gws_sema_v` and `ds_gws_sema_br`: releases up to this many waiters, and counts the rest.
+    Post(u32),
+    /// `ds_gws_sema_p`: completes when it can decrement the counter.
+    Take {
+        /// As in [`WaveSync::Arrive`].
+        ticket: u64,
+    },
+    /// `ds_gws_sema_release_all`: releases every waiter.
+    ReleaseAll,
+    /// Asks whether the wave that waits with `ticket` has been released.
     Released {
         /// As in [`WaveSync::Arrive`].
         ticket: u64,

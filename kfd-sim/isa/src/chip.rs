@@ -27,6 +27,8 @@ pub struct Chip {
     pub(crate) scope_bits: bool,
     /// Waves must run with PRIV to be saved, and `s_trap 2` then does nothing.
     pub(crate) needs_priv: bool,
+    /// 8-bit floats have neither infinities nor -0, unlike those of the OCP standard.
+    pub(crate) fnuz_floats: bool,
     pub(crate) lds_unit: u32,
     pub(crate) lds_bytes: u32,
     /// The bits of RSRC3 that mean something, if the register exists.
@@ -44,6 +46,7 @@ const GFX9: Chip = Chip {
     architected_scratch: false,
     scope_bits: false,
     needs_priv: false,
+    fnuz_floats: false,
     lds_unit: 512,
     lds_bytes: 64 << 10,
     rsrc3_bits: None,
@@ -78,7 +81,7 @@ pub(crate) static CHIPS: [Chip; 14] = [
     Chip { names: &["gfx906"], ..GFX9 },
     Chip { names: &["gfx908"], ..GFX9 },
     GFX90A,
-    GFX942,
+    Chip { fnuz_floats: true, ..GFX942 },
     Chip { names: &["gfx950"], lds_unit: 1280, lds_bytes: 160 << 10, ..GFX942 },
     GFX10,
     Chip { names: &["gfx1011", "gfx1012"], ..GFX10 },

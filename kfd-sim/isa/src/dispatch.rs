@@ -85,9 +85,6 @@ pub enum DispatchError {
         /// Waves in a workgroup.
         needed: u32,
     },
-    /// Hardware has this feature, but the interpreter does not.
-    #[error("the software GPU does not model {0}")]
-    NotModelled(&'static str),
 }
 
 /// A checked dispatch, shared by its workgroups.
@@ -240,8 +237,6 @@ impl Dispatch {
             return Err(DispatchError::UserSgprs(registers.user_sgprs()));
         } else if lds_bytes > chip.lds_bytes {
             return Err(DispatchError::LdsSize { asked: lds_bytes, limit: chip.lds_bytes });
-        } else if registers.rsrc1 & 1 << 26 != 0 {
-            return Err(DispatchError::NotModelled("RSRC1's FP16_OVFL"));
         }
         let waves_per_group = threads.div_ceil(if registers.wave32 { 32 } else { 64 });
         let (allocation, vgprs) = registers.allocation(chip)?;
@@ -343,7 +338,7 @@ impl Dispatch {
             Gfx12 => mode::DX10_CLAMP,
             _ => (bits(rsrc1, 21, 1) * mode::DX10_CLAMP) | (bits(rsrc1, 23, 1) * mode::IEEE),
         };
-        bits(rsrc1, 12, 8) | switches | bits(rsrc2, 24, 7) << mode::EXCEPTIONS_SHIFT
+        bits(rsrc1, 12, 8) | switches | (bits(rsrc1, 26, 1) * mode::HALF_OVERFLOW) | bits(rsrc2, 24, 7) << mode::EXCEPTIONS_SHIFT
     }
 
     fn set_sgprs(&self, wave: &mut Wave, id: [u32; 3], waves: u32) {

@@ -11,6 +11,7 @@ mod decode;
 mod dispatch;
 mod execute;
 mod generated {
+    pub(crate) mod buffer_formats;
     pub(crate) mod opcodes;
 }
 mod instruction;

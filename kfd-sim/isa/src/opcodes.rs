@@ -8,9 +8,12 @@ use crate::generated::opcodes::{INSTRUCTION_SETS, OPCODES};
 pub(crate) enum Encoding {
     Buffer,
     Ds,
+    Export,
     Flat,
     Global,
     Image,
+    Interpolation,
+    LdsDirect,
     Sample,
     Scratch,
     Smem,

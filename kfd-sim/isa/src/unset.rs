@@ -177,7 +177,7 @@ impl UnsetRegisters {
                     .flatten()
                 {
                     if let Action::Load { to, .. } | Action::Atomic { to: Some(to), .. } = action {
-                        self.clear_vgprs(to, memory.bytes.div_ceil(4).into());
+                        self.clear_vgprs(to, memory.data_dwords());
                     }
                 }
                 return used;

@@ -63,7 +63,7 @@ pub(crate) struct Wave {
     pub(crate) pc: u64,
     pub(crate) state: State,
     pub(crate) mode: u32,
-    /// Rounding is to nearest, denormals are kept and no flags are collected.
+    /// Rounding is to nearest, denormals are kept, nothing saturates and no flags are collected.
     pub(crate) plain_floats: bool,
     /// Where its part of the scratch ring starts.
     pub(crate) scratch_offset: u64,
@@ -235,8 +235,9 @@ impl Wave {
 
     pub(crate) fn set_mode(&mut self, value: u32) {
         self.mode = value;
-        self.plain_floats =
-            value >> mode::DENORMALS_SHIFT & 0xf == 0xf && !self.needs_exact_floats();
+        self.plain_floats = value >> mode::DENORMALS_SHIFT & 0xf == 0xf
+            && value & mode::HALF_OVERFLOW == 0
+            && !self.needs_exact_floats();
     }
 }
 

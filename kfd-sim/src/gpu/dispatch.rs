@@ -6,14 +6,14 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use kfd_abi::KernelDescriptor;
 use kfd_pm4::registers::*;
-use kfd_sim_isa::{Dispatch, DispatchError, Registers};
+use kfd_sim_isa::{Dispatch, Registers};
 
 use super::bus::shader_hazard;
 use super::launch::Launch;
 use super::plan::{Footprint, Grid, Plan, ScratchLayout};
 use super::queue::Turn;
 use super::symbols::KernelCache;
-use super::{Step, not_modelled};
+use super::Step;
 use crate::chips::Chip;
 use crate::sync::lock;
 use crate::{Cause, Report};
@@ -53,10 +53,7 @@ pub(super) fn start(
         report
     };
     let dispatch = Dispatch::new(device.node.shaders, &registers)
-        .or_else(|error| match error {
-            DispatchError::NotModelled(what) => not_modelled(what),
-            other => bad_dispatch(other.to_string()),
-        })
+        .or_else(|error| bad_dispatch(error.to_string()))
         .map_err(name_it)?;
 
     turn.port.hazards().extend(dispatch.hazards().iter().map(shader_hazard));

@@ -1,4 +1,4 @@
-//! Global wave sync: barriers across workgroups, for cooperative launches.
+//! Global wave sync: barriers and semaphores across workgroups, for cooperative launches.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -25,6 +25,17 @@ impl WaveSyncResources {
                 barrier.waiting.insert(ticket);
                 return false;
             }
+            WaveSync::Take { ticket } if barrier.counter == 0 => {
+                barrier.waiting.insert(ticket);
+                return false;
+            }
+            WaveSync::Take { .. } => barrier.counter - 1,
+            WaveSync::Post(count) => {
+                let released = (0..count).map_while(|_| barrier.waiting.pop_first()).count();
+                barrier.counter = barrier.counter.saturating_add(count - released as u32);
+                return true;
+            }
+            WaveSync::ReleaseAll => barrier.counter,
             WaveSync::Init(counter) | WaveSync::Arrive { reload: counter, .. } => counter,
         };
         *barrier = Barrier { counter, waiting: BTreeSet::new() };

@@ -6,6 +6,7 @@ mod hip;
 mod rocminfo;
 mod rocr;
 mod tinygrad;
+mod triton;
 
 use std::env;
 use std::path::PathBuf;

@@ -20,7 +20,7 @@ fn samples(chip: &'static Chip, wave64: bool, random: &mut fastrand::Rng) -> Vec
         // Sparse operands get past LLVM's checks of reserved bits and alignment.
         let sparseness = random.u32(1..5);
         let mut sparse = || (0..sparseness).fold(u32::MAX, |bits, _| bits & random.u32(..));
-        let mut words = [sparse(), sparse(), sparse()];
+        let mut words = [sparse(), sparse(), sparse(), 0];
         words[0] |= random.u32(..) << [8, 13, 16, 17, 18, 23][random.usize(..6)];
         words[0] |= [0, 0x7c00_0000, 0xbe00_0000, 0xc000_0000, 0xc000_0000][random.usize(..5)];
         match random.u8(..8) {

@@ -1,6 +1,6 @@
 //! Counts the opcodes that execute, and holds the manual to the counts.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use super::{Decoder, Gfx9};
@@ -8,37 +8,58 @@ use crate::chip::{CHIPS, Chip};
 use crate::generated::opcodes::{INSTRUCTION_SETS, OPCODES};
 use crate::opcodes::{Encoding, Opcode};
 
-/// Each family that does not execute, and the parts of mnemonics that put an opcode in it.
-const FAMILIES: [(&str, &[&str]); 9] = [
+/// The families of graphics instructions, and the parts of mnemonics that put an opcode in each.
+const GRAPHICS: [(&str, &[&str]); 2] = [
     ("Images and ray tracing", &["image_", "_bvh_"]),
-    ("Formatted buffers", &["_format_"]),
     (
-        "Interpolation and other graphics",
-        &["v_interp", "screen_partition", "_gs_reg_", "sendmsghalt", "setkill"],
-    ),
-    (
-        "8-, 6- and 4-bit floats, stochastic rounding",
-        &["fp8", "bf8", "f8f6f4", "cvt_scalef32", "cvt_sr_", "ld_scale"],
-    ),
-    ("Sparse, XF32 and 4x4 double matrices", &["smfmac", "swmmac", "xf32", "f64_4x4x4"]),
-    ("Transposing, block and LDS-direct transfers", &["_tr_", "_block", "_lds_"]),
-    (
-        "GDS, semaphores and named barriers",
-        &["gws_sema", "ordered_", "s_barrier_", "barrier_state", "_src2_", "condxchg"],
-    ),
-    (
-        "Fork and join, sub-vector loops, VSKIP, dynamic VGPRs",
-        &["_fork", "_join", "subvector", "vskip", "alloc_vgpr", "rfe_restore"],
-    ),
-    (
-        "Scalar scratch, cache discard, `v_mqsad_u32_u8`",
-        &["s_scratch_", "dcache_discard", "mqsad_u32"],
+        "Interpolation, exports and other graphics",
+        &[
+            "v_interp",
+            "exp",
+            "_param_load",
+            "_direct_load",
+            "screen_partition",
+            "_gs_reg_",
+            "sendmsghalt",
+            "setkill",
+        ],
     ),
 ];
 
+/// The other opcodes that stay out, where `*` stands for any text, and why no kernel has them.
+const EXCEPTIONS: [(&[&str], &str); 7] = [
+    (&["ds_*_src2_*", "buffer_store_lds_dword"], "LLVM has no pattern or intrinsic for them"),
+    (&["s_scratch_*", "s_dcache_discard*"], "LLVM uses neither scalar scratch nor discards"),
+    (
+        &["s_cbranch_*_fork", "s_cbranch_join", "s_setvskip", "s_subvector_loop_*"],
+        "LLVM diverges by writing EXEC, and never in these ways",
+    ),
+    (&["s_rfe_restore_b64"], "It belongs in a handler that restores a saved context"),
+    (&["s_alloc_vgpr"], "Dynamic VGPRs are for ray tracing's chain functions, not for kernels"),
+    (
+        &["ds_ordered_count"],
+        "Only an intrinsic in LLVM's IR gives it, and it needs GDS, of which KFD gives a process none",
+    ),
+    (
+        &["s_barrier_init", "s_barrier_join", "s_barrier_leave"],
+        "LLVM 22 takes their builtins for gfx1200, but RDNA 4's manual has no named barriers",
+    ),
+];
+
+fn matches(pattern: &str, name: &str) -> bool {
+    match pattern.split_once('*') {
+        Some((start, rest)) => name
+            .strip_prefix(start)
+            .is_some_and(|name| (0..=name.len()).any(|skipped| matches(rest, &name[skipped..]))),
+        None => pattern == name,
+    }
+}
+
 fn executes(chip: &'static Chip, opcode: &Opcode) -> bool {
-    // All scalar, all vector, a vector first, the workgroup's barrier twice, and a move in VOPD's first slot.
-    let operands = [0, 0x402_0100 << 32 | 0x100, 0x100 << 32, 193, 0xffff];
+    // All scalar, all vector, a vector first, the workgroup's barrier twice, and an `f8f6f4` to follow.
+    let vectors = 0x402_0100 << 32;
+    let operands = [0, vectors | 0x100, 0x100 << 32, 193, 0xffff, vectors | (vectors | 0xd3ad_0000) << 64];
+    // A move fills VOPD's first slot.
     let first_slot = if opcode.encoding == Encoding::Vopd { 8 << 22 } else { 0 };
     let decodes = |bits: u128| {
         let bits =
@@ -53,41 +74,42 @@ fn executes(chip: &'static Chip, opcode: &Opcode) -> bool {
 
 fn tables() -> String {
     let mut text = String::from(
-        "| Targets | LLVM's opcodes | Execute | Graphics | Other |\n| --- | --- | --- | --- | --- |\n",
+        "| Targets | LLVM's opcodes | Execute | Graphics | Exceptions | Other |\n| --- | --- | --- | --- | --- | --- |\n",
     );
-    let mut missing = BTreeMap::<usize, Vec<_>>::new();
+    let (mut families, mut excepted) = (BTreeMap::<_, BTreeSet<_>>::new(), BTreeSet::new());
     for chip in &CHIPS {
-        let (mut all, mut graphics, mut other) = (0, 0, 0);
+        let (mut all, mut graphics, mut exceptions, mut other) = (0, 0, 0, Vec::new());
         for opcode in OPCODES.iter().filter(|opcode| opcode.is_on(chip)).inspect(|_| all += 1) {
-            if !executes(chip, opcode) {
-                let family = FAMILIES
-                    .iter()
-                    .position(|(_, parts)| parts.iter().any(|part| opcode.name.contains(part)));
-                let family = family.unwrap_or_else(|| panic!("{} is in no family", opcode.name));
-                *if family < 3 { &mut graphics } else { &mut other } += 1;
-                missing.entry(family).or_default().push(opcode.name);
+            if executes(chip, opcode) {
+                continue;
+            }
+            let name = opcode.name;
+            // No transcendental may hide among the exports.
+            let has = |part: &&str| name.contains(part) && !name.starts_with("v_exp");
+            let mut patterns = EXCEPTIONS.iter().flat_map(|(patterns, _)| *patterns);
+            if let Some(pattern) = patterns.find(|pattern| matches(pattern, name)) {
+                excepted.insert(pattern);
+                exceptions += 1;
+            } else if let Some((family, _)) = GRAPHICS.iter().find(|(_, parts)| parts.iter().any(has)) {
+                families.entry(family).or_default().insert(name);
+                graphics += 1;
+            } else {
+                other.push(name);
             }
         }
-        writeln!(
-            text,
-            "| {} | {all} | {} | {graphics} | {other} |",
-            chip.names.join(", "),
-            all - graphics - other
-        )
-        .unwrap();
+        assert!(other.is_empty(), "{} lacks {other:?}", chip.names[0]);
+        let (names, execute) = (chip.names.join(", "), all - graphics - exceptions);
+        writeln!(text, "| {names} | {all} | {execute} | {graphics} | {exceptions} | {} |", other.len()).unwrap();
     }
-    text += "\n| Family that does not execute | Mnemonics | For example |\n| --- | --- | --- |\n";
-    for (family, mut names) in missing {
-        names.sort_unstable();
-        names.dedup();
-        writeln!(
-            text,
-            "| {} | {} | `{}` |",
-            FAMILIES[family].0,
-            names.len(),
-            names[names.len() / 2]
-        )
-        .unwrap();
+    text += "\n| Graphics | Mnemonics | For example |\n| --- | --- | --- |\n";
+    for (family, names) in families {
+        let example = names.iter().nth(names.len() / 2).unwrap();
+        writeln!(text, "| {family} | {} | `{example}` |", names.len()).unwrap();
+    }
+    text += "\n| Exceptions | Why no kernel has them |\n| --- | --- |\n";
+    for (patterns, reason) in EXCEPTIONS {
+        assert!(patterns.iter().all(|pattern| excepted.contains(pattern)), "some of {patterns:?} execute");
+        writeln!(text, "| `{}` | {reason} |", patterns.join("`, `")).unwrap();
     }
     text
 }

@@ -4,7 +4,7 @@ use super::memory::Shape;
 use super::{Decoded, Decoder, Gfx9, Refusal, UNKNOWN};
 use crate::bus::Scope;
 use crate::instruction::{
-    Action, Control, CrossLane, LaneChoice, LanePart, Memory, Op, Scalar, Space, sgpr,
+    Action, Control, CrossLane, LaneChoice, LanePart, Memory, Op, Reshape, Scalar, Space, SyncOperation, sgpr,
 };
 use crate::semantics::atomic;
 
@@ -24,9 +24,16 @@ impl Decoder {
 
     pub(super) fn lds(&mut self, name: &str) -> Decoded {
         let offset = self.field(15, 0) as u16;
-        if let "gws_init" | "gws_barrier" = name {
-            let (barrier, value) = (name == "gws_barrier", self.lds_register(32, 1));
-            return Ok(Op::Control(Control::WaveSync { barrier, value, resource: offset as u8 }));
+        if let Some(name) = name.strip_prefix("gws_") {
+            let (operation, has_value) = match name {
+                "init" => (SyncOperation::Init, true),
+                "barrier" => (SyncOperation::Barrier, true),
+                "sema_v" | "sema_br" => (SyncOperation::Post, name == "sema_br"),
+                "sema_p" => (SyncOperation::Take, false),
+                _ => (SyncOperation::ReleaseAll, false),
+            };
+            let value = has_value.then(|| self.lds_register(32, 1));
+            return Ok(Op::Control(Control::WaveSync { operation, value, resource: offset as u8 }));
         }
         if self.bit(if self.generation == Gfx9 { 16 } else { 17 }) {
             return Err(Refusal::NotModelled("the global data share"));
@@ -76,6 +83,13 @@ impl Decoder {
             _ => name,
         };
         let (verb, rest) = name.split_once('_').ok_or(UNKNOWN)?;
+        let (rest, reshape) = match rest.split_once("_tr_b") {
+            Some((rest, bits)) => {
+                let bits = bits.parse().map_err(|_| UNKNOWN)?;
+                (rest, Some(Reshape::Transposed { bits, columns: 16, halved: false }))
+            }
+            None => (rest, None),
+        };
         let two = name.contains("2addr");
         let (bytes, actions) = match verb {
             "read" | "load" => {
@@ -122,6 +136,7 @@ impl Decoder {
             scope: Scope::ComputeUnit,
             action: actions[0],
             second: two.then(|| (self.field(15, 8) as i32 * unit, actions[1])),
+            reshape,
         })))
     }
 }

@@ -1,4 +1,4 @@
-//! The memory encodings: SMEM, FLAT, GLOBAL, SCRATCH and MUBUF, and their GFX12 successors.
+//! The memory encodings: SMEM, FLAT, GLOBAL, SCRATCH, MUBUF and MTBUF, and their GFX12 successors.
 
 use super::{Decoded, Decoder, Gfx9, Gfx10, Gfx11, Gfx12, Refusal, UNKNOWN};
 use crate::bus::CacheControl::{
@@ -16,7 +16,7 @@ use crate::semantics::kernel::Kind::Int32;
 #[derive(Clone, Copy)]
 pub(super) struct Shape {
     pub(super) bytes: u8,
-    signed: bool,
+    pub(super) signed: bool,
     half: Option<Slice>,
 }
 
@@ -57,11 +57,11 @@ impl Shape {
 }
 
 /// The fields that say what to do with an address.
-struct DataFields {
-    loaded: u32,
-    stored: u32,
-    in_agprs: bool,
-    to_lds: bool,
+pub(super) struct DataFields {
+    pub(super) loaded: u32,
+    pub(super) stored: u32,
+    pub(super) in_agprs: bool,
+    pub(super) to_lds: bool,
     /// GLC or SC0, and SC1. GFX12 has its own fields in fixed places.
     policy: (bool, bool),
 }
@@ -105,18 +105,20 @@ impl Decoder {
         data: &DataFields,
     ) -> Decoded {
         let (verb, rest) = name.split_once('_').ok_or(UNKNOWN)?;
-        let (bytes, action) = if verb == "atomic" {
+        let (bytes, action, reshape) = if verb == "atomic" {
             let update = atomic::update(rest).ok_or(UNKNOWN)?;
             let dwords = u16::from(update.bytes / 4);
             let first =
                 self.vector(data.stored, dwords << u8::from(update.takes_second), data.in_agprs);
             let returns = if self.generation == Gfx12 { self.bit(52) } else { data.policy.0 };
             let to = returns.then(|| self.vector(data.loaded, dwords, data.in_agprs));
-            (update.bytes, Action::Atomic { update, data: first, second: first + dwords, to })
+            (update.bytes, Action::Atomic { update, data: first, second: first + dwords, to }, None)
+        } else if let Some((bytes, action, reshape)) = self.reshaped(verb, rest, data)? {
+            (bytes, action, Some(reshape))
         } else {
             let shape = Shape::parse(rest)?;
             let action = match (verb, data.to_lds || rest.contains("lds")) {
-                ("load", true) if !shape.signed => Action::LoadToLds,
+                ("load", true) => Action::LoadToLds,
                 ("load", false) => {
                     shape.load(self.vector(data.loaded, shape.dwords(), data.in_agprs))
                 }
@@ -125,7 +127,7 @@ impl Decoder {
                 }
                 _ => return Err(UNKNOWN),
             };
-            (shape.bytes, action)
+            (shape.bytes, action, None)
         };
         let ((space, base, lanes, offset), scope) =
             (address, self.scope(data.policy, verb == "atomic"));
@@ -138,6 +140,7 @@ impl Decoder {
             scope,
             action,
             second: None,
+            reshape,
         })))
     }
 
@@ -192,7 +195,7 @@ impl Decoder {
         self.access(name, (space, base, lanes, offset), &data)
     }
 
-    pub(super) fn buffer(&mut self, name: &str) -> Decoded {
+    pub(super) fn buffer(&mut self, encoding: Encoding, name: &str) -> Decoded {
         let (address, register, descriptor, scalar, offset) = match self.generation {
             Gfx12 => (
                 self.field(71, 64),
@@ -215,12 +218,13 @@ impl Decoder {
             Gfx12 => [62, 63, 22],
         }
         .map(|index| self.bit(index));
+        let typed = encoding == Encoding::TypedBuffer;
         let data = DataFields {
             loaded: register,
             stored: register,
             in_agprs: self.chip.unified_agprs && reports_failure,
-            to_lds: self.generation < Gfx11 && self.bit(16),
-            policy: (self.bit(14), self.bit(15)),
+            to_lds: self.generation < Gfx11 && !typed && self.bit(16),
+            policy: (self.bit(14), self.bit(if typed { 53 } else { 15 })),
         };
         if let Some(op) = self.cache_control(name, data.policy) {
             return Ok(op);

@@ -2,6 +2,7 @@
 
 #[cfg(test)]
 mod against_llvm;
+mod conversion;
 #[cfg(test)]
 mod coverage;
 mod lds;
@@ -9,6 +10,7 @@ mod matrix;
 mod memory;
 mod operand;
 mod packed;
+mod reshape;
 mod scalar;
 mod special;
 mod vector;
@@ -36,6 +38,7 @@ struct Decoder {
     wave64: bool,
     pc: u64,
     bits: u128,
+    name: &'static str,
     /// The encoding's length, after which a literal may follow.
     dwords: u8,
     has_literal: bool,
@@ -53,11 +56,9 @@ pub(crate) fn decode(
 ) -> Instruction {
     let bits = words.iter().rev().fold(0, |bits, &word| bits << 32 | u128::from(word));
     let mut decoder = Decoder::new(chip, wave64, pc, bits);
-    let mut name = "an unknown word";
     let op = decoder.classify().and_then(|(encoding, number, dwords)| {
         decoder.dwords = dwords;
-        name = mnemonic(chip, encoding, number).ok_or(Refusal::Illegal)?;
-        decoder.operation(encoding, number, name)
+        decoder.operation(encoding, number, mnemonic(chip, encoding, number).ok_or(Refusal::Illegal)?)
     });
     let (op, footprint) = match op {
         Ok(_) if decoder.undefined_register => {
@@ -71,7 +72,7 @@ pub(crate) fn decode(
     Instruction {
         op,
         pc,
-        name,
+        name: decoder.name,
         words,
         dwords: decoder.dwords + u8::from(decoder.has_literal),
         footprint,
@@ -92,6 +93,7 @@ impl Decoder {
             wave64,
             pc,
             bits,
+            name: "an unknown word",
             dwords: 1,
             has_literal: false,
             undefined_register: false,
@@ -151,17 +153,16 @@ impl Decoder {
             (0x3c, Gfx11) => (Image, field(25, 18), 2),
             (0x34, Gfx12) => (Image, field(21, 14), 3),
             (0x39, Gfx12) => (Sample, field(21, 14), 3),
-            (0x31 | 0x35, Gfx9)
-            | (0x32, Gfx10)
-            | (0x33, Gfx11 | Gfx12)
-            | (0x3e, Gfx10 | Gfx11 | Gfx12) => {
-                return Err(Refusal::NotModelled("exports and interpolation"));
-            }
+            (0x31, Gfx9) | (0x3e, Gfx10 | Gfx11 | Gfx12) => (Export, 0, 2),
+            (0x35, Gfx9) | (0x32, Gfx10) => (Interpolation, field(17, 16), 1),
+            (0x33, Gfx11 | Gfx12) if field(25, 24) == 1 => (Interpolation, field(20, 16), 2),
+            (0x33, Gfx11 | Gfx12) if field(25, 24) == 2 => (LdsDirect, field(21, 20), 1),
             _ => return Err(Refusal::Illegal),
         })
     }
 
     fn operation(&mut self, encoding: Encoding, number: u32, mnemonic: &'static str) -> Decoded {
+        self.name = mnemonic;
         let (_, name) = mnemonic.split_once('_').ok_or(UNKNOWN)?;
         match encoding {
             Encoding::Sop1 => self.sop1(name),
@@ -178,8 +179,12 @@ impl Decoder {
             Encoding::Vopd => self.dual(name),
             Encoding::Ds => self.lds(name),
             Encoding::Flat | Encoding::Global | Encoding::Scratch => self.flat(encoding, name),
-            Encoding::Buffer => self.buffer(name),
-            Encoding::TypedBuffer | Encoding::Image | Encoding::Sample => Err(UNKNOWN),
+            Encoding::Buffer | Encoding::TypedBuffer => self.buffer(encoding, name),
+            Encoding::Export
+            | Encoding::Image
+            | Encoding::Interpolation
+            | Encoding::LdsDirect
+            | Encoding::Sample => Err(UNKNOWN),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::f64::consts::TAU;
 
 use super::{Decoded, Decoder, Gfx9, Gfx11, Refusal};
 use crate::execute::{LDS_APERTURE, SCRATCH_APERTURE};
-use crate::instruction::{FIRST_AGPR, MAX_DWORDS, Place, Scalar, sgpr};
+use crate::instruction::{FIRST_AGPR, Place, Scalar, sgpr};
 use crate::semantics::float::{Float, Half};
 use crate::semantics::kernel::{Kind, Value};
 
@@ -59,7 +59,7 @@ impl Decoder {
 
     fn literal(&mut self) -> Decoded<u32> {
         // GFX9 has literals only in its one-dword encodings.
-        if usize::from(self.dwords) >= if self.generation == Gfx9 { 2 } else { MAX_DWORDS } {
+        if self.dwords >= if self.generation == Gfx9 { 2 } else { 3 } {
             return Err(Refusal::Illegal);
         }
         self.has_literal = true;

@@ -28,6 +28,7 @@ impl Decoder {
             }
             None if name.contains("mix") => self.mixed(name, fields, for_low, for_high),
             None if name.starts_with("dot") => self.dot(name, fields, for_low, for_high),
+            None if name == "mfma_ld_scale_b32" => self.scaled_matrix(fields),
             None => self.matrix(name, fields),
         }
     }
@@ -98,6 +99,7 @@ impl Decoder {
             kernel.immediate = self.field(62, 61) as u8;
         }
         fields.negate = [false, false, negate_low[2] && kernel.result == Kind::Single];
+        fields.absolute[2] = negate_high[2] && name.starts_with("dot4_f32");
         let mut op = self.bind(kernel, fields, false)?;
         for index in (0..2).filter(|_| name.starts_with("dot2")) {
             let select = Select::Halves([for_low[index], for_high[index]]);

@@ -93,7 +93,10 @@ impl Decoder {
                     report_first: stem.ends_with("first"),
                 }
             }
-            "barrier_signal" | "barrier_signal_isfirst" => {
+            "get_barrier_state" if source == GROUP_BARRIER => {
+                Control::BarrierState(self.scalar_destination(destination, 1))
+            }
+            "barrier_signal" | "barrier_signal_isfirst" | "get_barrier_state" => {
                 return Err(Refusal::NotModelled("named barriers"));
             }
             "set_gpr_idx_idx" => Control::Indexing {

@@ -6,7 +6,7 @@ use super::vector::Fields;
 use super::{Decoded, Decoder, Refusal, UNKNOWN};
 use crate::instruction::{Control, CrossLane, LaneChoice, Op, Place};
 use crate::semantics::kernel::Kind::Int32;
-use crate::semantics::lane_operation;
+use crate::semantics::{integer, lane_operation};
 
 impl Decoder {
     pub(super) fn special(&mut self, name: &str, fields: Fields) -> Decoded {
@@ -21,6 +21,8 @@ impl Decoder {
             }
             "accvgpr_mov" => return self.accumulator_move(fields, true, true),
             "swap" | "swap_b16" => return self.swap(stem == "swap_b16", fields),
+            "mqsad_u32_u8" => return self.masked_distances(fields),
+            _ if name.starts_with("cvt_") => return self.conversion(name, fields),
             _ => {}
         }
         let opposite = stem.starts_with("permlanex");
@@ -76,6 +78,21 @@ impl Decoder {
             fetch_inactive: fields.high[0],
             zero_if_missing: fields.high[1],
         })
+    }
+
+    /// The sums fill four registers, so this is two operations on pairs.
+    fn masked_distances(&mut self, low: Fields) -> Decoded {
+        let mut high = Fields { destination: low.destination + 2, ..low };
+        high.sources[2] = match low.sources[2] {
+            number @ (0..126 | FIRST_VGPR..) => number + 2,
+            // A constant is extended: to -1 if a negative integer, else to 0.
+            193..=208 => 193,
+            _ => 128,
+        };
+        Ok(Op::Vector(Box::new([
+            self.bind(integer::masked_distances(0), low, false)?,
+            self.bind(integer::masked_distances(2), high, false)?,
+        ])))
     }
 
     fn swap(&mut self, halves: bool, mut there: Fields) -> Decoded {

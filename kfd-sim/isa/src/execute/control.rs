@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use super::{Flow, Unit, bus_failure, not_modelled};
 use crate::bus::{CacheControl, WaveSync};
 use crate::chip::Generation::{Gfx9, Gfx10, Gfx11, Gfx12};
-use crate::instruction::{Control, Footprint, Instruction, Relative, Scalar, sgpr};
+use crate::instruction::{Control, Footprint, Instruction, Relative, Scalar, SyncOperation, sgpr};
 use crate::report::{Hazard, Operation};
 use crate::wave::{State, mode};
 
@@ -59,8 +59,12 @@ impl Unit<'_> {
             Control::MoveRelative { source, destination, offsets } => {
                 self.move_scalar(at, source, destination, offsets)?
             }
-            Control::WaveSync { barrier, value, resource } => {
-                self.wave_sync(barrier, value, resource)?
+            Control::WaveSync { operation, value, resource } => {
+                self.wave_sync(operation, value, resource)?
+            }
+            Control::BarrierState(destination) => {
+                let state = self.shared.at_barrier << 16 | self.shared.live_waves << 4 | 1;
+                self.wave.set_scalar(destination, false, state.into());
             }
         }
         Ok(())
@@ -145,22 +149,24 @@ impl Unit<'_> {
         Ok(())
     }
 
-    fn wave_sync(&mut self, barrier: bool, value: u16, offset: u8) -> Flow {
+    fn wave_sync(&mut self, operation: SyncOperation, value: Option<u16>, offset: u8) -> Flow {
         static TICKETS: AtomicU64 = AtomicU64::new(0);
         let resource = ((self.wave.sgpr(sgpr::M0) >> 16) + u32::from(offset)) & 63;
-        let value =
-            self.wave.lane(value, self.wave.exec().trailing_zeros() as usize % self.wave.lanes());
+        let lane = self.wave.exec().trailing_zeros() as usize % self.wave.lanes();
+        let value = value.map_or(1, |register| self.wave.lane(register, lane));
         let ticket = TICKETS.fetch_add(1, Ordering::Relaxed);
-        let operation = if barrier {
-            WaveSync::Arrive { reload: value, ticket }
-        } else {
-            WaveSync::Init(value)
+        let operation = match operation {
+            SyncOperation::Init => WaveSync::Init(value),
+            SyncOperation::Barrier => WaveSync::Arrive { reload: value, ticket },
+            SyncOperation::Post => WaveSync::Post(value),
+            SyncOperation::Take => WaveSync::Take { ticket },
+            SyncOperation::ReleaseAll => WaveSync::ReleaseAll,
         };
         let done = self
             .bus
             .global_wave_sync(resource, operation)
             .map_err(|error| bus_failure(error, Operation::Write, None))?;
-        if barrier && !done {
+        if !done {
             self.wave.state = State::AtGlobalBarrier { resource, ticket };
         }
         Ok(())

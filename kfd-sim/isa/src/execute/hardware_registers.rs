@@ -8,6 +8,8 @@ use crate::wave::{State, mode};
 
 /// The arithmetic exceptions, as flags or as enables.
 const ARITHMETIC: u32 = 0x7f;
+/// What GFX12 still has in MODE.
+const GFX12_MODE: u32 = 0xff | mode::HALF_OVERFLOW;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Register {
@@ -76,7 +78,7 @@ impl Unit<'_> {
     fn read(&mut self, register: Register) -> u32 {
         let wave = &*self.wave;
         match register {
-            Register::Mode if self.dispatch.chip.generation == Gfx12 => wave.mode & 0xff,
+            Register::Mode if self.dispatch.chip.generation == Gfx12 => wave.mode & GFX12_MODE,
             Register::Mode => wave.mode,
             Register::Status => self.status(),
             Register::TrapStatus => wave.trap.status,
@@ -102,11 +104,11 @@ impl Unit<'_> {
         let wave = &mut *self.wave;
         let merged = |old: u32, new: u32, mask: u32| old & !mask | new & mask;
         match register {
-            Register::Mode if value & (mode::HALF_OVERFLOW | mode::SKIP_VECTORS) != 0 => {
-                return Err(not_modelled("MODE's FP16_OVFL and VSKIP"));
+            Register::Mode if value & mode::SKIP_VECTORS != 0 => {
+                return Err(not_modelled("MODE's VSKIP"));
             }
             Register::Mode => {
-                wave.set_mode(merged(wave.mode, value, if gfx12 { 0xff } else { u32::MAX }))
+                wave.set_mode(merged(wave.mode, value, if gfx12 { GFX12_MODE } else { u32::MAX }))
             }
             Register::TrapControl => {
                 wave.set_mode(merged(

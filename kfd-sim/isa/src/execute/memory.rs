@@ -49,7 +49,7 @@ pub(super) struct Request<'a> {
 
 impl Unit<'_> {
     #[inline(always)]
-    fn add_operands(&mut self, memory: &Memory) {
+    pub(super) fn add_operands(&mut self, memory: &Memory) {
         let wave = &*self.wave;
         let base =
             if matches!(memory.space, Space::Buffer { .. }) { 0 } else { wave.scalar(memory.base) };
@@ -108,7 +108,7 @@ impl Unit<'_> {
 
     /// Sends each lane to the memory that its address means.
     #[inline(always)]
-    fn route(&mut self, memory: &Memory, request: Request<'_>) -> Flow {
+    pub(super) fn route(&mut self, memory: &Memory, request: Request<'_>) -> Flow {
         let (mut lds, mut spread) = (0, 0);
         match memory.space {
             Space::Global => {}

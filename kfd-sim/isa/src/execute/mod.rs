@@ -4,6 +4,7 @@
 
 mod address;
 mod control;
+mod conversion;
 mod cross_lane;
 mod hardware_registers;
 mod lane_data;
@@ -11,6 +12,7 @@ mod lds;
 mod matrix;
 mod memory;
 mod plain;
+mod reshape;
 mod scalar_memory;
 mod trap;
 mod vector;
@@ -93,6 +95,7 @@ impl Shared {
 pub(crate) struct Workspace {
     vector: vector::Temporaries,
     memory: memory::Temporaries,
+    matrix: Option<Box<matrix::Temporaries>>,
 }
 
 /// Why an instruction did not complete.
@@ -348,6 +351,7 @@ impl Unit<'_> {
                 };
                 self.vector(ops, exec)?;
             }
+            Op::Memory(memory) if memory.reshape.is_some() => self.reshaped(at, memory)?,
             Op::Memory(memory) => match self.whole_register(at, memory) {
                 Some(outcome) => outcome?,
                 None => self.memory(at, memory)?,
@@ -370,6 +374,7 @@ impl Unit<'_> {
             }
             Op::Uniform(op) => self.uniform(op)?,
             Op::CrossLane(op) => self.cross_lane(at, op)?,
+            Op::Conversion(op) => self.conversion(op),
             Op::Matrix(matrix) => self.matrix(matrix),
             Op::ScalarMemory(memory) => self.scalar_memory(at, memory)?,
             Op::Cache(controls) => {

@@ -166,6 +166,24 @@ fn lane_by_lane(
     }
 }
 
+/// FP16_OVFL: a result is infinite only if a source was.
+#[inline(never)]
+fn saturate_halves(op: &VectorOp, inputs: &Inputs<'_>, results: &mut Row) {
+    let is_infinite = |format: Format, bits: u64| bits & (format.sign() - 1) == format.infinity();
+    for lane in 0..ROW {
+        let from_infinity = op.kernel.sources.into_iter().zip(inputs).any(|(kind, rows)| {
+            let bits = join(*rows, lane);
+            match kind {
+                Kind::HalfPair => is_infinite(Format::Half, bits) || is_infinite(Format::Half, bits >> 16),
+                _ => kind.format().is_some_and(|format| is_infinite(format, bits)),
+            }
+        });
+        if !from_infinity {
+            results.0[lane] = Half(results.0[lane] as u16).saturated().0.into();
+        }
+    }
+}
+
 /// The output modifier and clamp.
 #[inline(never)]
 fn scale_and_clamp(op: &VectorOp, format: Format, wave: &Wave, rows: &mut [Row; 2]) {
@@ -226,6 +244,7 @@ fn compute(
         exact: unusual_floats && wave.needs_exact_floats(),
         ieee: wave.mode & mode::IEEE != 0,
         clamp: op.clamp,
+        saturate: wave.mode & mode::HALF_OVERFLOW != 0,
         immediate: op.kernel.immediate,
         raised: 0,
     };
@@ -234,6 +253,9 @@ fn compute(
         unsafe { op.kernel.lanes.all(&env, &inputs, outputs) };
     } else {
         lane_by_lane(op, &mut env, &inputs, active, outputs);
+    }
+    if env.saturate && op.kernel.result == Kind::Half {
+        saturate_halves(op, &inputs, &mut outputs.value[0]);
     }
     if let Some(format) = op.kernel.result.format().filter(|_| op.clamp || op.scale != 0) {
         scale_and_clamp(op, format, wave, &mut outputs.value);

@@ -10,7 +10,7 @@ pub(crate) const INSTRUCTION_SETS: [&str; 14] = [
 ];
 
 /// Sorted by the encoding's name, then by opcode.
-pub(crate) static OPCODES: [Opcode; 4147] = [
+pub(crate) static OPCODES: [Opcode; 4161] = [
     Opcode::new(Buffer, 0, "buffer_load_format_x", 0x3fff),
     Opcode::new(Buffer, 1, "buffer_load_format_xy", 0x3fff),
     Opcode::new(Buffer, 2, "buffer_load_format_xyz", 0x3fff),
@@ -486,6 +486,8 @@ pub(crate) static OPCODES: [Opcode; 4147] = [
     Opcode::new(Ds, 254, "ds_read_b96", 0x07ff),
     Opcode::new(Ds, 255, "ds_load_b128", 0x3800),
     Opcode::new(Ds, 255, "ds_read_b128", 0x07ff),
+    Opcode::new(Export, 0, "exp", 0x1f8f),
+    Opcode::new(Export, 0, "export", 0x2000),
     Opcode::new(Flat, 8, "flat_load_ubyte", 0x0780),
     Opcode::new(Flat, 9, "flat_load_sbyte", 0x0780),
     Opcode::new(Flat, 10, "flat_load_ushort", 0x0780),
@@ -1025,6 +1027,18 @@ pub(crate) static OPCODES: [Opcode; 4147] = [
     Opcode::new(Image, 237, "image_sample_cd_cl_o_g16", 0x0780),
     Opcode::new(Image, 238, "image_sample_c_cd_o_g16", 0x0780),
     Opcode::new(Image, 239, "image_sample_c_cd_cl_o_g16", 0x0780),
+    Opcode::new(Interpolation, 0, "v_interp_p10_f32", 0x3800),
+    Opcode::new(Interpolation, 0, "v_interp_p1_f32", 0x078f),
+    Opcode::new(Interpolation, 1, "v_interp_p2_f32", 0x3f8f),
+    Opcode::new(Interpolation, 2, "v_interp_mov_f32", 0x078f),
+    Opcode::new(Interpolation, 2, "v_interp_p10_f16_f32", 0x3800),
+    Opcode::new(Interpolation, 3, "v_interp_p2_f16_f32", 0x3800),
+    Opcode::new(Interpolation, 4, "v_interp_p10_rtz_f16_f32", 0x3800),
+    Opcode::new(Interpolation, 5, "v_interp_p2_rtz_f16_f32", 0x3800),
+    Opcode::new(LdsDirect, 0, "ds_param_load", 0x2000),
+    Opcode::new(LdsDirect, 0, "lds_param_load", 0x1800),
+    Opcode::new(LdsDirect, 1, "ds_direct_load", 0x2000),
+    Opcode::new(LdsDirect, 1, "lds_direct_load", 0x1800),
     Opcode::new(Sample, 24, "image_msaa_load", 0x2000),
     Opcode::new(Sample, 27, "image_sample", 0x2000),
     Opcode::new(Sample, 28, "image_sample_d", 0x2000),

@@ -1,10 +1,14 @@
 //! Decoded instructions, in a form that no longer depends on encoding or generation.
 
+mod conversion;
+mod matrix;
 mod memory;
 mod vector;
 
 use std::fmt;
 
+pub(crate) use conversion::*;
+pub(crate) use matrix::*;
 pub(crate) use memory::*;
 pub(crate) use vector::*;
 
@@ -30,7 +34,7 @@ pub(crate) mod sgpr {
 pub(crate) const FIRST_AGPR: u16 = 256;
 
 /// The most dwords in an instruction.
-pub(crate) const MAX_DWORDS: usize = 3;
+pub(crate) const MAX_DWORDS: usize = 4;
 
 pub(crate) struct Instruction {
     pub(crate) op: Op,
@@ -137,6 +141,7 @@ pub(crate) enum Op {
     /// Like `Vector`, with source 0 taken from other lanes.
     Permuted(Box<[VectorOp]>, Dpp),
     CrossLane(CrossLane),
+    Conversion(Box<Conversion>),
     Matrix(Box<Matrix>),
     Memory(Box<Memory>),
     ScalarMemory(Box<ScalarMemory>),
@@ -230,10 +235,22 @@ pub(crate) enum Control {
         offsets: Relative,
     },
     WaveSync {
-        barrier: bool,
-        value: u16,
+        operation: SyncOperation,
+        value: Option<u16>,
         resource: u8,
     },
+    /// `s_get_barrier_state` for the workgroup's barrier.
+    BarrierState(u8),
+}
+
+/// What a `ds_gws` instruction does to its barrier or semaphore.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum SyncOperation {
+    Init,
+    Barrier,
+    Post,
+    Take,
+    ReleaseAll,
 }
 
 /// Which registers of a move are offset by M0.

@@ -1,4 +1,4 @@
-//! Decoded vector ALU, cross-lane and matrix instructions.
+//! Decoded vector ALU and cross-lane instructions.
 
 use super::{Relative, Scalar};
 use crate::semantics::kernel::{Kernel, Kind};
@@ -197,39 +197,4 @@ pub(crate) enum LaneChoice {
         opposite: bool,
     },
     OtherHalf,
-}
-
-/// The type of a matrix's elements.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Element {
-    Half,
-    Brain,
-    Single,
-    Double,
-    Integer { bits: u8, signed: bool },
-}
-
-/// How a generation spreads matrices over lanes and registers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum MatrixLayout {
-    Mfma,
-    /// With the half of each register that a 16-bit accumulator takes.
-    WmmaGfx11 {
-        high: bool,
-    },
-    WmmaGfx12,
-}
-
-/// `destination = a * b + c`, for `blocks` independent square matrices.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Matrix {
-    pub(crate) layout: MatrixLayout,
-    pub(crate) size: u8,
-    pub(crate) depth: u8,
-    pub(crate) blocks: u8,
-    pub(crate) factors: [(u16, Element); 2],
-    pub(crate) addend: Place,
-    pub(crate) destination: u16,
-    pub(crate) accumulator: Element,
-    pub(crate) clamp: bool,
 }

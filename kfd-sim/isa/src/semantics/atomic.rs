@@ -56,6 +56,16 @@ fn unsigned(stem: &str) -> Option<fn(u64, u64, u64) -> u64> {
         "and" => |old, data, _| old & data,
         "or" => |old, data, _| old | data,
         "xor" => |old, data, _| old ^ data,
+        // Each dword whose top bit is set is written, without that bit.
+        "condxchg32" => |old, data, _| {
+            let written = (data >> 31 & 0x1_0000_0001) * 0xffff_ffff;
+            old & !written | data & written & 0x7fff_ffff_7fff_ffff
+        },
+        // The low dword is a ticket of 12 bits. Its holder adds to the high one, and passes it on.
+        "ordered_add" => |old, data, _| match old as u32 == data as u32 {
+            true => (old >> 32).wrapping_add(data >> 32) << 32 | old.wrapping_add(1) & 0xfff,
+            false => old,
+        },
         "mskor" => |old, mask, bits| old & !mask | bits,
         "inc" => |old, limit, _| if old >= limit { 0 } else { old + 1 },
         "dec" => |old, limit, _| if old == 0 || old > limit { limit } else { old - 1 },

@@ -71,7 +71,11 @@ fn conversion(name: &str) -> Option<Kernel> {
             slow(|a: f32, b: f32| pack(half_toward_zero(a), half_toward_zero(b)))
         }
         "pk_f16_f32" => slow(|e: &mut Env, a: f32, b: f32| {
-            pack(e.round::<Half>(a.into()).0, e.round::<Half>(b.into()).0)
+            let [low, high] = [a, b].map(|value| {
+                let half = e.round::<Half>(value.into());
+                if e.saturate && value.is_finite() { half.saturated() } else { half }
+            });
+            pack(low.0, high.0)
         }),
         "pk_bf16_f32" => fast(|a: f32, b: f32| BrainPair(pack(to_brain(a), to_brain(b)))),
         "pknorm_i16_f32" | "pk_norm_i16_f32" => slow(normalised_pair::<f32, true>),

@@ -108,6 +108,12 @@ impl Half {
         };
         Self((bits | (value.to_bits() >> 16 & 0x8000)) as u16)
     }
+
+    /// The greatest finite number in place of an infinity.
+    #[inline(always)]
+    pub(crate) fn saturated(self) -> Self {
+        Self(self.0 - u16::from(self.0 & 0x7fff == 0x7c00))
+    }
 }
 
 /// The value of a bfloat16.
@@ -264,6 +270,8 @@ pub(crate) struct Env {
     pub(crate) ieee: bool,
     /// The instruction's clamp bit, which saturates integers.
     pub(crate) clamp: bool,
+    /// MODE's FP16_OVFL: an overflow to 16 bits or fewer gives the greatest number.
+    pub(crate) saturate: bool,
     /// A predicate, truth table or the like, fixed when the instruction is decoded.
     pub(crate) immediate: u8,
     pub(crate) raised: u8,

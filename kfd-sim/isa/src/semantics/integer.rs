@@ -210,7 +210,7 @@ fn bitwise(name: &str) -> Option<Kernel> {
         "ffbh_i32" | "cls_i32" => {
             slow(|a: i32| if a == a >> 31 { u32::MAX } else { (a ^ a >> 31).leading_zeros() })
         }
-        "prng_b32" => slow(|a: u32| a << 1 ^ ((a >> 31) * 197)),
+        "prng_b32" => slow(next_random),
         _ => return None,
     })
 }
@@ -241,6 +241,23 @@ fn ordering(name: &str) -> Option<Kernel> {
 fn byte_distance(a: u32, reference: u32, masked: bool) -> u64 {
     let pairs = a.to_le_bytes().into_iter().zip(reference.to_le_bytes());
     pairs.filter(|&(_, b)| !masked || b != 0).map(|(a, b)| u64::from(a.abs_diff(b))).sum()
+}
+
+/// The step of `v_prng_b32`, which stochastic conversions take between elements too.
+pub(crate) fn next_random(state: u32) -> u32 {
+    state << 1 ^ ((state >> 31) * 197)
+}
+
+/// Two of the four sums of `v_mqsad_u32_u8`, at the byte offsets from `first` on.
+pub(crate) fn masked_distances(first: u8) -> Kernel {
+    let kernel = slow(|e: &mut Env, a: u64, reference: u32, sums: u64| {
+        let sum = |index: u8| {
+            let distance = byte_distance((a >> (8 * (e.immediate + index))) as u32, reference, true);
+            u64::from(narrow!(e, distance + (sums >> (32 * index) & 0xffff_ffff) => u32))
+        };
+        sum(0) | sum(1) << 32
+    });
+    kernel.with_immediate(first)
 }
 
 /// [`byte_distance`] at four byte offsets, each added to 16 bits of `sums`.

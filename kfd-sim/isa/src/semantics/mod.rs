@@ -3,13 +3,15 @@
 //! Operations are found by mnemonic. Where AMD renamed one, an arm lists both names.
 
 pub(crate) mod atomic;
+pub(crate) mod buffer_format;
 mod compare;
 mod convert;
 mod division;
 pub(crate) mod dot;
 pub(crate) mod float;
-mod integer;
+pub(crate) mod integer;
 pub(crate) mod kernel;
+pub(crate) mod minifloat;
 mod real;
 pub(crate) mod scalar;
 #[cfg(test)]

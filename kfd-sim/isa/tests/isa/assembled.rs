@@ -19,6 +19,15 @@ pub(crate) fn assemble(target: &str, lines: &str) -> Vec<u8> {
     object::File::parse(&*file).unwrap().section_by_name(".text").unwrap().data().unwrap().to_vec()
 }
 
+/// `target` as [`assemble`] takes it, for waves of `lanes`.
+pub(crate) fn with_lanes(target: &str, lanes: usize) -> String {
+    format!("{target} -mattr=+wavefrontsize{lanes}")
+}
+
+pub(crate) fn with_wave_size(registers: Registers, lanes: usize) -> Registers {
+    Registers { block: [lanes as u32, 1, 1], wave32: lanes == 32, ..registers }
+}
+
 /// One wave of the target's usual size, with 64 VGPRs or more, 512 bytes of LDS and `pointer` in s[0:1].
 pub(crate) fn one_wave(target: &str, program: u64, pointer: u64) -> Registers {
     let mut user_data = [None; 16];

@@ -163,6 +163,7 @@ impl Bus for Gpu {
                 return Ok(false);
             }
             WaveSync::Released { ticket } => return Ok(!waiting.contains(&ticket)),
+            _ => return Err(BusError::Refused),
         }
         Ok(true)
     }

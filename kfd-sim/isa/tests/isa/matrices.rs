@@ -1,5 +1,6 @@
 //! Matrix products, with operands placed as AMD's guides to MFMA and WMMA place them.
 
+use crate::assembled::{assemble, one_wave, with_lanes, with_wave_size};
 use crate::compiled::Compiled;
 use crate::gpu::Gpu;
 
@@ -66,4 +67,54 @@ fn products_equal_the_hosts() {
         let expected: Vec<_> = (0..size * size).map(|at| product(at) as f32).collect();
         assert_eq!(gpu.download::<f32>(arguments[2], size * size), expected, "{call}");
     }
+}
+
+/// The bits of `v[register]` in `lane` before any mask, as `matrix_products.py` has them.
+fn mixed(register: usize, lane: usize) -> u32 {
+    let number = ((register * 64 + lane) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    ((number ^ number >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 32) as u32
+}
+
+/// Runs `instruction` on v8 to v63, and digests v32 to v63. `masks` are A's, B's and C's random and set bits.
+fn digest_after(target: &str, lanes: usize, instruction: &str, masks: &[u64]) -> u64 {
+    let word = |(lane, register): (usize, usize)| {
+        let [random, set] = match register {
+            ..16 => [masks[0], masks[1]],
+            16..24 => [masks[2], masks[3]],
+            24 => [u64::MAX, 0],
+            25..32 => [0x0101_0101_0101_0101, 0x7e7e_7e7e_7e7e_7e7e],
+            _ => [masks[4], masks[5]],
+        }
+        .map(|mask| (mask >> (register % 2 * 32)) as u32);
+        mixed(register, lane) & random | set
+    };
+    let each = |line: fn(String, usize) -> String| -> String {
+        (8..64).step_by(4).map(|first| line(format!("v[{first}:{}]", first + 3), 4 * first)).collect()
+    };
+    let loads = each(|data, offset| format!("global_load_dwordx4 {data}, v0, s[0:1] offset:{offset};"));
+    let stores = each(|data, offset| format!("global_store_dwordx4 v0, {data}, s[0:1] offset:{offset};"));
+    let wait = "s_waitcnt 0";
+    let text = format!("v_lshlrev_b32 v0, 8, v0; {loads} {wait}; {instruction}; {stores} s_endpgm");
+    let mut gpu = Gpu::new(target);
+    let program = gpu.upload(&assemble(&with_lanes(target, lanes), &text));
+    let data = gpu.upload(&(0..64 * lanes).map(|at| word((at / 64, at % 64))).collect::<Vec<_>>());
+    gpu.run_cleanly(&with_wave_size(one_wave(target, program, data), lanes), 1);
+    let words: Vec<u32> = gpu.download(data, 64 * lanes);
+    let results = (32..64).flat_map(|register| (0..lanes).map(move |lane| lane * 64 + register));
+    results.fold(0, |digest, at| digest.wrapping_mul(0x100_0000_01b3).wrapping_add(words[at].into()))
+}
+
+#[test]
+#[ignore = "needs llvm-mc-22"]
+fn every_instruction_and_modifier_agrees_with_amds_calculator() {
+    let rows: Vec<_> = include_str!("../generated/matrix_products.txt").lines().skip(1).collect();
+    let differs = |row: &&str| {
+        let fields: Vec<_> = row.split(" | ").collect();
+        let (target, lanes) = fields[0].split_once(' ').unwrap();
+        let numbers: Vec<_> =
+            fields[2].split(' ').map(|hex| u64::from_str_radix(hex, 16).unwrap()).collect();
+        digest_after(target, lanes.parse().unwrap(), fields[1], &numbers) != numbers[6]
+    };
+    assert!(rows.len() > 300);
+    assert_eq!(rows.into_iter().filter(differs).collect::<Vec<_>>(), [""; 0]);
 }
