@@ -84,7 +84,13 @@ fn alu_spaces(generation: u8) -> Vec<Space> {
             one | high_halves,
         ]),
     ];
-    spaces.push(Space::new("Export", 2, if generation == 9 { 0x31 << 26 } else { 0x3e << 26 }, 0, 1));
+    spaces.push(Space::new(
+        "Export",
+        2,
+        if generation == 9 { 0x31 << 26 } else { 0x3e << 26 },
+        0,
+        1,
+    ));
     spaces.push(match generation {
         9 => Space::new("Interpolation", 1, 0x35 << 26, 16, 4),
         10 => Space::new("Interpolation", 1, 0x32 << 26, 16, 4),
@@ -220,7 +226,9 @@ fn buffer_format(line: &str) -> Option<([u8; 4], String)> {
     }
     let words: Vec<_> = name.split(['_', ',', ']']).collect();
     let mut widths = [8, 0, 0, 0];
-    for (width, bits) in widths.iter_mut().zip(words.iter().rev().filter_map(|word| word.parse().ok())) {
+    for (width, bits) in
+        widths.iter_mut().zip(words.iter().rev().filter_map(|word| word.parse().ok()))
+    {
         *width = bits;
     }
     let numbers = ["Snorm", "Uscaled", "Sscaled", "Uint", "Sint", "Float"];
@@ -243,7 +251,8 @@ fn buffer_formats() -> Result<String> {
     );
     for (chip, generation) in [("gfx900", 9), ("gfx1010", 10), ("gfx1100", 11)] {
         let mut input = String::new();
-        (0..128).for_each(|format| write_block(&mut input, [0x3a << 26 | format << 19, 0].into_iter()));
+        (0..128)
+            .for_each(|format| write_block(&mut input, [0x3a << 26 | format << 19, 0].into_iter()));
         let output = disassemble(chip, generation, &input)?;
         let lines: Vec<_> = output.lines().filter(|line| line.contains("tbuffer_load")).collect();
         ensure!(lines.len() == 128, "{LLVM_MC} named {} formats for {chip}", lines.len());

@@ -112,7 +112,9 @@ pub(crate) fn tinygrad() -> Result<Places> {
 
 fn triton() -> Result<Places> {
     // The wheels hold code for one version of Python.
-    let version = Command::new("python3").args(["-c", "import sys; print(sys.implementation.cache_tag)"]).output();
+    let version = Command::new("python3")
+        .args(["-c", "import sys; print(sys.implementation.cache_tag)"])
+        .output();
     let version = version.map(|done| String::from_utf8_lossy(&done.stdout).trim().to_owned());
     let name = format!("{}-{}", TRITON.join("-").replace("==", "-"), version.unwrap_or_default());
     Ok(vec![("KFD_TRITON", cached(&name, |folder| install_wheels(&TRITON, &[], folder))?)])

@@ -338,7 +338,10 @@ impl Dispatch {
             Gfx12 => mode::DX10_CLAMP,
             _ => (bits(rsrc1, 21, 1) * mode::DX10_CLAMP) | (bits(rsrc1, 23, 1) * mode::IEEE),
         };
-        bits(rsrc1, 12, 8) | switches | (bits(rsrc1, 26, 1) * mode::HALF_OVERFLOW) | bits(rsrc2, 24, 7) << mode::EXCEPTIONS_SHIFT
+        bits(rsrc1, 12, 8)
+            | switches
+            | (bits(rsrc1, 26, 1) * mode::HALF_OVERFLOW)
+            | bits(rsrc2, 24, 7) << mode::EXCEPTIONS_SHIFT
     }
 
     fn set_sgprs(&self, wave: &mut Wave, id: [u32; 3], waves: u32) {

@@ -8,12 +8,12 @@ use kfd_abi::KernelDescriptor;
 use kfd_pm4::registers::*;
 use kfd_sim_isa::{Dispatch, Registers};
 
+use super::Step;
 use super::bus::shader_hazard;
 use super::launch::Launch;
 use super::plan::{Footprint, Grid, Plan, ScratchLayout};
 use super::queue::Turn;
 use super::symbols::KernelCache;
-use super::Step;
 use crate::chips::Chip;
 use crate::sync::lock;
 use crate::{Cause, Report};

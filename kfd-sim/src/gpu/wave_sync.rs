@@ -42,3 +42,35 @@ impl WaveSyncResources {
         true
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::WaveSync::{Init, Post, ReleaseAll, Released, Take};
+    use super::WaveSyncResources;
+
+    #[test]
+    fn a_semaphore_lets_as_many_pass_as_were_posted() {
+        let mut resources = WaveSyncResources::default();
+        for (step, (operation, goes_on)) in [
+            (Init(1), true),
+            (Take { ticket: 1 }, true),
+            (Take { ticket: 2 }, false),
+            (Take { ticket: 3 }, false),
+            (Post(1), true),
+            (Released { ticket: 2 }, true),
+            (Released { ticket: 3 }, false),
+            (Post(2), true),
+            (Released { ticket: 3 }, true),
+            (Take { ticket: 4 }, true),
+            (Take { ticket: 5 }, false),
+            (ReleaseAll, true),
+            (Released { ticket: 5 }, true),
+            (Take { ticket: 6 }, false),
+        ]
+        .into_iter()
+        .enumerate()
+        {
+            assert_eq!(resources.perform(0, operation), goes_on, "step {step}");
+        }
+    }
+}

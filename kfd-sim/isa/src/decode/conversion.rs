@@ -32,7 +32,12 @@ impl Decoder {
         Ok(Self::issue(Box::new([self.bind(kernel, fields, false)?]), fields.dpp))
     }
 
-    fn packed_source(&mut self, fields: &Fields, index: usize, from: Packed) -> Decoded<PackedSource> {
+    fn packed_source(
+        &mut self,
+        fields: &Fields,
+        index: usize,
+        from: Packed,
+    ) -> Decoded<PackedSource> {
         let number = fields.sources[index];
         let kind = match from.format.bits() {
             _ if from.dwords() == 2 && number < 128 => Kind::Uint64,

@@ -58,7 +58,8 @@ fn matches(pattern: &str, name: &str) -> bool {
 fn executes(chip: &'static Chip, opcode: &Opcode) -> bool {
     // All scalar, all vector, a vector first, the workgroup's barrier twice, and an `f8f6f4` to follow.
     let vectors = 0x402_0100 << 32;
-    let operands = [0, vectors | 0x100, 0x100 << 32, 193, 0xffff, vectors | (vectors | 0xd3ad_0000) << 64];
+    let operands =
+        [0, vectors | 0x100, 0x100 << 32, 193, 0xffff, vectors | (vectors | 0xd3ad_0000) << 64];
     // A move fills VOPD's first slot.
     let first_slot = if opcode.encoding == Encoding::Vopd { 8 << 22 } else { 0 };
     let decodes = |bits: u128| {
@@ -90,7 +91,9 @@ fn tables() -> String {
             if let Some(pattern) = patterns.find(|pattern| matches(pattern, name)) {
                 excepted.insert(pattern);
                 exceptions += 1;
-            } else if let Some((family, _)) = GRAPHICS.iter().find(|(_, parts)| parts.iter().any(has)) {
+            } else if let Some((family, _)) =
+                GRAPHICS.iter().find(|(_, parts)| parts.iter().any(has))
+            {
                 families.entry(family).or_default().insert(name);
                 graphics += 1;
             } else {
@@ -99,7 +102,12 @@ fn tables() -> String {
         }
         assert!(other.is_empty(), "{} lacks {other:?}", chip.names[0]);
         let (names, execute) = (chip.names.join(", "), all - graphics - exceptions);
-        writeln!(text, "| {names} | {all} | {execute} | {graphics} | {exceptions} | {} |", other.len()).unwrap();
+        writeln!(
+            text,
+            "| {names} | {all} | {execute} | {graphics} | {exceptions} | {} |",
+            other.len()
+        )
+        .unwrap();
     }
     text += "\n| Graphics | Mnemonics | For example |\n| --- | --- | --- |\n";
     for (family, names) in families {
@@ -108,7 +116,10 @@ fn tables() -> String {
     }
     text += "\n| Exceptions | Why no kernel has them |\n| --- | --- |\n";
     for (patterns, reason) in EXCEPTIONS {
-        assert!(patterns.iter().all(|pattern| excepted.contains(pattern)), "some of {patterns:?} execute");
+        assert!(
+            patterns.iter().all(|pattern| excepted.contains(pattern)),
+            "some of {patterns:?} execute"
+        );
         writeln!(text, "| `{}` | {reason} |", patterns.join("`, `")).unwrap();
     }
     text

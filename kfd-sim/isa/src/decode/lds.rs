@@ -4,7 +4,8 @@ use super::memory::Shape;
 use super::{Decoded, Decoder, Gfx9, Refusal, UNKNOWN};
 use crate::bus::Scope;
 use crate::instruction::{
-    Action, Control, CrossLane, LaneChoice, LanePart, Memory, Op, Reshape, Scalar, Space, SyncOperation, sgpr,
+    Action, Control, CrossLane, LaneChoice, LanePart, Memory, Op, Reshape, Scalar, Space,
+    SyncOperation, sgpr,
 };
 use crate::semantics::atomic;
 

@@ -202,7 +202,8 @@ impl Decoder {
         matrix.destination = self.vector(fields.destination, dwords, in_agprs);
         matrix.addend = match (fields.sources[2], accumulator) {
             (number, _) if signature.sparse => {
-                let first_bit = u16::from(index_set) * 2 * u16::from(matrix.factors[0].per_lane) % 32;
+                let first_bit =
+                    u16::from(index_set) * 2 * u16::from(matrix.factors[0].per_lane) % 32;
                 matrix.sparsity = Some((self.vgpr_source(number)?, first_bit as u8));
                 Place::Vector(matrix.destination)
             }

@@ -58,7 +58,11 @@ pub(crate) fn decode(
     let mut decoder = Decoder::new(chip, wave64, pc, bits);
     let op = decoder.classify().and_then(|(encoding, number, dwords)| {
         decoder.dwords = dwords;
-        decoder.operation(encoding, number, mnemonic(chip, encoding, number).ok_or(Refusal::Illegal)?)
+        decoder.operation(
+            encoding,
+            number,
+            mnemonic(chip, encoding, number).ok_or(Refusal::Illegal)?,
+        )
     });
     let (op, footprint) = match op {
         Ok(_) if decoder.undefined_register => {

@@ -39,8 +39,9 @@ impl Unit<'_> {
             _ => Overflow::Special,
         };
         for lane in lanes_of(wave.exec()) {
-            let scale =
-                op.scale.map_or(1.0, |place| scale_factor((dword(wave, place, 0, lane) >> 23) as u8));
+            let scale = op
+                .scale
+                .map_or(1.0, |place| scale_factor((dword(wave, place, 0, lane) >> 23) as u8));
             let scale = if to.bits() < op.from.format.bits() { scale.recip() } else { scale };
             let mut seed = op.seed.map(|place| dword(wave, place, 0, lane));
             // One more than the longest result, for the last element to spill nothing into.
@@ -51,7 +52,9 @@ impl Unit<'_> {
             }
             for index in 0..usize::from(op.to.count) {
                 let value = match op.second {
-                    Some(second) => op.element(wave, [op.first, second][index % 2], index / 2, lane),
+                    Some(second) => {
+                        op.element(wave, [op.first, second][index % 2], index / 2, lane)
+                    }
                     None => op.element(wave, op.first, index, lane),
                 };
                 let bit = usize::from(op.to.shift) + index * to.bits();

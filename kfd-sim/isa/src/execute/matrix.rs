@@ -106,13 +106,21 @@ fn unpack(wave: &Wave, factor: &Factor, lines: usize, to: &mut [f64; ELEMENTS]) 
 }
 
 #[inline(always)]
-fn find_partners(wave: &Wave, a: &Factor, lines: usize, indices: (u16, u8), to: &mut [u8; ELEMENTS]) {
+fn find_partners(
+    wave: &Wave,
+    a: &Factor,
+    lines: usize,
+    indices: (u16, u8),
+    to: &mut [u8; ELEMENTS],
+) {
     for lane in 0..lines * usize::from(a.groups) {
         let source = 16 * usize::from(a.quarters[lane / 16]) + lane % 16;
-        let (bits, group, line) = (wave.lane(indices.0, source) >> indices.1, lane / lines, lane % lines);
+        let (bits, group, line) =
+            (wave.lane(indices.0, source) >> indices.1, lane / lines, lane % lines);
         for index in 0..usize::from(a.per_lane) {
             let position = a.position(group, index);
-            to[position * lines + line] = (position / 2 * 4) as u8 | (bits >> (2 * index)) as u8 & 3;
+            to[position * lines + line] =
+                (position / 2 * 4) as u8 | (bits >> (2 * index)) as u8 & 3;
         }
     }
 }
@@ -173,7 +181,8 @@ fn write<const N: usize>(wave: &mut Wave, matrix: &Matrix, line: usize, mut sums
     let (register, shift) = (matrix.destination + (bit / 32) as u16, (bit % 32) as u32);
     macro_rules! each {
         ($register:expr, |$old:pat_param, $sum:ident| $new:expr) => {{
-            let row = &mut wave.row_mut($register, lane / ROW).0.as_chunks_mut::<N>().0[lane % ROW / N];
+            let row =
+                &mut wave.row_mut($register, lane / ROW).0.as_chunks_mut::<N>().0[lane % ROW / N];
             for column in 0..N {
                 let ($old, $sum) = (row[column], sums[column]);
                 row[column] = $new;

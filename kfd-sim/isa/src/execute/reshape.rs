@@ -50,7 +50,12 @@ impl Unit<'_> {
         u128::from_le_bytes(value)
     }
 
-    fn widen_into_lds(&mut self, at: &Instruction, memory: &Memory, widen: impl Fn(u128) -> u32) -> Flow {
+    fn widen_into_lds(
+        &mut self,
+        at: &Instruction,
+        memory: &Memory,
+        widen: impl Fn(u128) -> u32,
+    ) -> Flow {
         let dwords: [u32; 64] = std::array::from_fn(|lane| widen(self.loaded(memory.bytes, lane)));
         self.work.memory.data[..64].copy_from_slice(&dwords);
         self.deposit_in_lds(at, &Memory { bytes: 4, ..*memory })
@@ -155,14 +160,24 @@ impl Unit<'_> {
             for index in 0..formatted.components.into() {
                 let (offset, slice) = formatted.place(index, first_bit);
                 let others = self.wave.lane(to + offset, lane) & !slice.mask();
-                self.wave.set_lane(to + offset, lane, others | component(bits, index) << slice.shift);
+                self.wave.set_lane(
+                    to + offset,
+                    lane,
+                    others | component(bits, index) << slice.shift,
+                );
             }
         }
         Ok(())
     }
 
     /// Leaves each active lane's element in the workspace.
-    fn pack_elements(&mut self, format: BufferFormat, formatted: Formatted, from: u16, first_bit: u8) {
+    fn pack_elements(
+        &mut self,
+        format: BufferFormat,
+        formatted: Formatted,
+        from: u16,
+        first_bit: u8,
+    ) {
         let (wave, bytes) = (&*self.wave, usize::from(format.bytes()));
         for lane in lanes_of(wave.exec()) {
             let component = |index: usize| {

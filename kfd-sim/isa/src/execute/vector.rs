@@ -174,7 +174,9 @@ fn saturate_halves(op: &VectorOp, inputs: &Inputs<'_>, results: &mut Row) {
         let from_infinity = op.kernel.sources.into_iter().zip(inputs).any(|(kind, rows)| {
             let bits = join(*rows, lane);
             match kind {
-                Kind::HalfPair => is_infinite(Format::Half, bits) || is_infinite(Format::Half, bits >> 16),
+                Kind::HalfPair => {
+                    is_infinite(Format::Half, bits) || is_infinite(Format::Half, bits >> 16)
+                }
                 _ => kind.format().is_some_and(|format| is_infinite(format, bits)),
             }
         });

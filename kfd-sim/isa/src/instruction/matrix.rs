@@ -13,7 +13,10 @@ pub(crate) enum Element {
     ShortSingle,
     Double,
     Small(Minifloat),
-    Integer { bits: u8, signed: bool },
+    Integer {
+        bits: u8,
+        signed: bool,
+    },
 }
 
 impl Element {
@@ -131,7 +134,9 @@ impl Matrix {
                     if wave64 { (line % 4 * 16, line / 4) } else { (line % 2 * 16, line / 2) };
                 (lane, register * 32 + if high && bits == 16 { 16 } else { 0 })
             }
-            MatrixLayout::WmmaGfx12 if wave64 => (line / 8 * 16 + line / 4 % 2 * 32, line % 4 * bits),
+            MatrixLayout::WmmaGfx12 if wave64 => {
+                (line / 8 * 16 + line / 4 % 2 * 32, line % 4 * bits)
+            }
             MatrixLayout::WmmaGfx12 => (line / 8 * 16, line % 8 * bits),
         }
     }

@@ -85,7 +85,9 @@ impl Reshape {
         u16::from(match self {
             Self::Transposed { halved, .. } => (bytes / 4) >> u8::from(halved),
             Self::Block => 32,
-            Self::Formatted(Formatted { components, d16, .. }) => components.div_ceil(1 + u8::from(d16)),
+            Self::Formatted(Formatted { components, d16, .. }) => {
+                components.div_ceil(1 + u8::from(d16))
+            }
             Self::SignExtended => 1,
         })
     }

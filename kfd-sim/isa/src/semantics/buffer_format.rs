@@ -96,7 +96,11 @@ impl BufferFormat {
 
     /// A component as a `d16` load leaves it.
     pub(crate) fn to_short(self, component: u32) -> u16 {
-        if self.is_integer() { component as u16 } else { Half::from_f32(f32::from_bits(component)).0 }
+        if self.is_integer() {
+            component as u16
+        } else {
+            Half::from_f32(f32::from_bits(component)).0
+        }
     }
 
     /// The component that a `d16` store means.

@@ -53,7 +53,9 @@ pub(super) fn operation(name: &str) -> Option<Kernel> {
         "bf16_bf16" => slow(|a: BrainPair, b: BrainPair, c: u16| {
             to_brain(pairs(a.0, b.0, from_brain(c).into(), from_brain) as f32)
         }),
-        "f32_fp8_fp8" | "f32_fp8_bf8" | "f32_bf8_fp8" | "f32_bf8_bf8" => minifloat::dot(&types[4..]),
+        "f32_fp8_fp8" | "f32_fp8_bf8" | "f32_bf8_fp8" | "f32_bf8_bf8" => {
+            minifloat::dot(&types[4..])
+        }
         "i32_i16" => integers::<16, true>(3),
         "u32_u16" => integers::<16, false>(0),
         "i32_i8" | "i32_iu8" => integers::<8, true>(3),

@@ -252,7 +252,8 @@ pub(crate) fn next_random(state: u32) -> u32 {
 pub(crate) fn masked_distances(first: u8) -> Kernel {
     let kernel = slow(|e: &mut Env, a: u64, reference: u32, sums: u64| {
         let sum = |index: u8| {
-            let distance = byte_distance((a >> (8 * (e.immediate + index))) as u32, reference, true);
+            let distance =
+                byte_distance((a >> (8 * (e.immediate + index))) as u32, reference, true);
             u64::from(narrow!(e, distance + (sums >> (32 * index) & 0xffff_ffff) => u32))
         };
         sum(0) | sum(1) << 32

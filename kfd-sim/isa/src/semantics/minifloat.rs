@@ -131,7 +131,9 @@ impl Minifloat {
         let sign = if value.is_sign_negative() { self.sign() } else { 0 };
         if value.is_nan() {
             return match self.specials {
-                Specials::Ieee => self.sign() | (self.greatest() + 1) | 1 << (self.fraction_bits - 1),
+                Specials::Ieee => {
+                    self.sign() | (self.greatest() + 1) | 1 << (self.fraction_bits - 1)
+                }
                 Specials::Nan => self.sign() | (self.greatest() + 1),
                 Specials::UnsignedZero => self.sign(),
                 Specials::None => sign | self.greatest(),
@@ -147,8 +149,8 @@ impl Minifloat {
             }
             None => units.round_ties_even(),
         };
-        let code =
-            (((exponent + self.bias() - 1) as u32) << self.fraction_bits).saturating_add(rounded as u32);
+        let code = (((exponent + self.bias() - 1) as u32) << self.fraction_bits)
+            .saturating_add(rounded as u32);
         let saturates = self.specials == Specials::None
             || overflow == Overflow::Saturate
             || (overflow == Overflow::SaturateFinite && value.is_finite());
@@ -197,9 +199,9 @@ pub(crate) fn conversion(name: &str, fnuz: bool, keeps_infinity: bool) -> Option
             let [low, high] = [widen(e, a.into()), widen(e, u32::from(a) >> 8)];
             u64::from(low.to_bits()) | u64::from(high.to_bits()) << 32
         }),
-        "cvt_pk_fp8_f32" => {
-            slow(|e: &mut Env, a: f32, b: f32| (narrow(e, a, None) | narrow(e, b, None) << 8) as u16)
-        }
+        "cvt_pk_fp8_f32" => slow(|e: &mut Env, a: f32, b: f32| {
+            (narrow(e, a, None) | narrow(e, b, None) << 8) as u16
+        }),
         "cvt_sr_fp8_f32" => slow(|e: &mut Env, a: f32, seed: u32| narrow(e, a, Some(seed))),
         _ => return None,
     };

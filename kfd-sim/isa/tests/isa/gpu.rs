@@ -163,7 +163,12 @@ impl Bus for Gpu {
                 return Ok(false);
             }
             WaveSync::Released { ticket } => return Ok(!waiting.contains(&ticket)),
-            _ => return Err(BusError::Refused),
+            WaveSync::Post(_) | WaveSync::ReleaseAll => waiting.clear(),
+            // No test posts before it takes.
+            WaveSync::Take { ticket } => {
+                waiting.push(ticket);
+                return Ok(false);
+            }
         }
         Ok(true)
     }

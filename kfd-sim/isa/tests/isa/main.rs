@@ -8,4 +8,6 @@ mod hazards;
 mod lanes;
 mod matrices;
 mod memory;
+mod rare;
+mod transfers;
 mod traps;

@@ -89,10 +89,15 @@ fn digest_after(target: &str, lanes: usize, instruction: &str, masks: &[u64]) ->
         mixed(register, lane) & random | set
     };
     let each = |line: fn(String, usize) -> String| -> String {
-        (8..64).step_by(4).map(|first| line(format!("v[{first}:{}]", first + 3), 4 * first)).collect()
+        (8..64)
+            .step_by(4)
+            .map(|first| line(format!("v[{first}:{}]", first + 3), 4 * first))
+            .collect()
     };
-    let loads = each(|data, offset| format!("global_load_dwordx4 {data}, v0, s[0:1] offset:{offset};"));
-    let stores = each(|data, offset| format!("global_store_dwordx4 v0, {data}, s[0:1] offset:{offset};"));
+    let loads =
+        each(|data, offset| format!("global_load_dwordx4 {data}, v0, s[0:1] offset:{offset};"));
+    let stores =
+        each(|data, offset| format!("global_store_dwordx4 v0, {data}, s[0:1] offset:{offset};"));
     let wait = "s_waitcnt 0";
     let text = format!("v_lshlrev_b32 v0, 8, v0; {loads} {wait}; {instruction}; {stores} s_endpgm");
     let mut gpu = Gpu::new(target);
@@ -101,7 +106,8 @@ fn digest_after(target: &str, lanes: usize, instruction: &str, masks: &[u64]) ->
     gpu.run_cleanly(&with_wave_size(one_wave(target, program, data), lanes), 1);
     let words: Vec<u32> = gpu.download(data, 64 * lanes);
     let results = (32..64).flat_map(|register| (0..lanes).map(move |lane| lane * 64 + register));
-    results.fold(0, |digest, at| digest.wrapping_mul(0x100_0000_01b3).wrapping_add(words[at].into()))
+    results
+        .fold(0, |digest, at| digest.wrapping_mul(0x100_0000_01b3).wrapping_add(words[at].into()))
 }
 
 #[test]

@@ -31,6 +31,10 @@ BITS = {name: int(ml_dtypes.finfo(dtype).bits) for name, dtype in TYPES.items()}
 OLD = 0x5A3C9617
 
 
+def registers(count: int) -> str:
+    return "int" if count == 1 else f"int __attribute__((ext_vector_type({count})))"
+
+
 @dataclass
 class Conversion:
     form: str
@@ -71,13 +75,13 @@ class Conversion:
             __attribute__((amdgpu_kernel)) void {self.name}(int *in, int *seeds, int *scales, int *out, int n) {{
                 int t = __builtin_amdgcn_workgroup_id_x() * 64 + __builtin_amdgcn_workitem_id_x();
                 int mode = __builtin_amdgcn_workgroup_id_y();
-                int __attribute__((ext_vector_type({source}))) a, b;
-                int __attribute__((ext_vector_type({result}))) d = {OLD};
-                for (int i = 0; i < {source}; i++)
-                    a[i] = in[t * {source} + i], b[i] = in[({self.sources - 1} * n + t) * {source} + i];
+                {registers(source)} a, b;
+                {registers(result)} d = {OLD};
+                __builtin_memcpy(&a, in + t * {source}, 4 * {source});
+                __builtin_memcpy(&b, in + ({self.sources - 1} * n + t) * {source}, 4 * {source});
                 __builtin_amdgcn_s_setreg(1 | 23 << 6, mode);
                 __asm__ volatile("{text}" : "+&v"(d) : "v"(a), "v"(b), "v"(seeds[t]), "v"(scales[t]));
-                for (int i = 0; i < {result}; i++) out[(mode * n + t) * {result} + i] = d[i];
+                __builtin_memcpy(out + (mode * n + t) * {result}, &d, 4 * {result});
             }}"""  # noqa: E501
 
 

@@ -74,7 +74,8 @@ fn the_guides_example_prints_what_it_says() {
     };
     fs::write(folder.path().join("softmax.py"), block("```python\n")).unwrap();
     let path = env::var_os("PATH").unwrap();
-    let path = Path::new(KFD).parent().map(Path::to_owned).into_iter().chain(env::split_paths(&path));
+    let path =
+        Path::new(KFD).parent().map(Path::to_owned).into_iter().chain(env::split_paths(&path));
     let mut shell = with_packages("sh");
     shell.args(["-ec", block("```sh\n")]).env("PATH", env::join_paths(path).unwrap());
     let ended = Ended::of(shell.env_remove("KFD_DEVICE").current_dir(&folder)).expect(0, &[]);
