@@ -50,7 +50,7 @@ impl<'a> Signature<'a> {
     /// Small MFMA shapes fill the wave's 64 lanes with several blocks.
     fn mfma_blocks(&self) -> u8 {
         let per_lane = match self.sources[0] {
-            "f32" | "f64" => 1,
+            "f32" | "xf32" | "f64" => 1,
             _ if self.early_brain => 2,
             _ => 4,
         };

@@ -28,7 +28,8 @@ pub(crate) struct Gpu {
 impl Gpu {
     pub(crate) fn new(target: &str) -> Self {
         Self {
-            chip: Chip::by_name(target).expect("a modelled target"),
+            // Flags for the assembler may follow the name.
+            chip: Chip::by_name(target.split(' ').next().unwrap()).expect("a modelled target"),
             memory: Vec::new(),
             hazards: Vec::new(),
             interrupts: Vec::new(),

@@ -51,7 +51,7 @@ fn seldom_used_operations_follow_the_manuals_pseudocode() {
              v_dot4_f32_fp8_bf8 v1, v2, v3, -4.0 neg_lo:[0,0,1] neg_hi:[0,0,1]",
             |_| (2f32 + 3.0 - 2.0 + 112.0 - 4.0).to_bits(),
         ),
-        ("gfx1201", "v_mov_b32 v2, 0x40380000; v_cvt_pk_f32_fp8_e32 v[0:1], v130", |_| 2f32.to_bits()),
+        ("gfx1201 -mattr=+real-true16", "v_mov_b32 v2, 0x40380000; v_cvt_pk_f32_fp8_e32 v[4:5], v2.h; v_mov_b32 v1, v5", |_| 2f32.to_bits()),
         // The windows are bytes (1..4) to (4..7). The reference is (9, 0, 9, 0), whose zeros do not count.
         (
             "gfx1100",

@@ -30,7 +30,7 @@ fn four_after(target: &str, lines: &str) -> [u32; 4] {
     let (mut gpu, registers, data) = prepare(
         target,
         &format!(
-            "{spoil} {lines}; s_waitcnt 0; v_mov_b32 v9, 0; global_store_dwordx4 v9, v[10:13], s[0:1]"
+            "{spoil} {lines}; s_waitcnt 0; v_mov_b32 v9, 0; v_cmpx_eq_u32 0, v0; global_store_dwordx4 v9, v[10:13], s[0:1]"
         ),
     );
     gpu.run_cleanly(&registers, 1);

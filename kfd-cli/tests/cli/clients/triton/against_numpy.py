@@ -78,9 +78,13 @@ def cast(source: str, result: str) -> None:
     codes = np.arange(1 << 16, dtype=np.uint32)
     singles = np.concatenate([codes << 16 | end for end in (0, 0x1000, 0x8001)])
     x = (singles if size == 4 else codes.astype(f"u{size}")).view(TYPES[source][0])
-    # Triton's 8-bit floats saturate, and it leaves open what becomes of other integers' overflow.
+    # Triton's 8-bit floats saturate. It leaves infinities, NaNs and integers' overflow open.
     limit = 127 if result == "i8" else float(ml_dtypes.finfo(dtype).max)
-    x = np.resize(x[abs(wide(x)) <= (limit if result == "i8" else 3e38)], x.size)
+    settled = abs(wide(x)) <= (limit if result == "i8" else 3e38)
+    if result == "fp8" and TARGET not in ("gfx942", "gfx950"):
+        # Triton's own rounding code saturates from 480 on, and so turns these into NaNs.
+        settled &= (abs(wide(x)) <= 464) | (abs(wide(x)) >= 480)
+    x = np.resize(x[settled], x.size)
     out = np.zeros(x.size, dtype)
     run("cast", str(x.size // 1024), [x, out], BLOCK=1024)
     exact = x.astype(np.float32)

@@ -10,7 +10,11 @@ import triton.language as tl
 def add(x: tl.tensor, y: tl.tensor, out: tl.tensor, n: tl.tensor, BLOCK: tl.constexpr) -> None:
     at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     inside = at < n
-    tl.store(out + at, tl.load(x + at, mask=inside) + tl.load(y + at, mask=inside), mask=inside)
+    left, right = tl.load(x + at, mask=inside), tl.load(y + at, mask=inside)
+    # Triton has no arithmetic on 8-bit floats.
+    if left.dtype.is_fp8():
+        left, right = left.to(tl.float32), right.to(tl.float32)
+    tl.store(out + at, (left + right).to(out.dtype.element_ty), mask=inside)
 
 
 @triton.jit
