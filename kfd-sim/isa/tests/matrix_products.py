@@ -132,7 +132,7 @@ def factor(facts: Facts, which: int, block: int) -> tuple[Any, int]:
 
 
 def row(target: str, name: str, facts: Facts) -> str:
-    kind, size = facts["out_type"], facts["m"]
+    kind = facts["out_type"]
     lanes, width, end = fill(FIRST["c"], 32, pattern(kind)), bits_of(kind), 0
     for block in range(facts["blocks"]):
         (a, a_count), (b, b_count) = factor(facts, 0, block), factor(facts, 1, block)
@@ -142,7 +142,9 @@ def row(target: str, name: str, facts: Facts) -> str:
             addend = abs(addend) if facts["neg_hi"] & 4 else addend
             total += -addend if facts["neg"] & 4 else addend
             result = np.array(int(total) if kind == "int32" else total).astype(TYPES[kind][0])
-            lanes[lane] ^= (lanes[lane] >> bit ^ int(result.view(f"u{width // 8}"))) % 2**width << bit
+            lanes[lane] ^= (
+                lanes[lane] >> bit ^ int(result.view(f"u{width // 8}"))
+            ) % 2**width << bit
             end = max(end, bit + width)
     digest = 0
     for register, lane in product(range(32), range(facts["wave"])):
@@ -152,7 +154,12 @@ def row(target: str, name: str, facts: Facts) -> str:
         return f"v[{FIRST[matrix]}:{FIRST[matrix] + count - 1}]"
 
     c = registers("c", -(-end // 32))
-    operands = [c, registers("a", a_count), registers("b", b_count), "v24" if facts["sparse"] else c]
+    operands = [
+        c,
+        registers("a", a_count),
+        registers("b", b_count),
+        "v24" if facts["sparse"] else c,
+    ]
     text = f"{name} {', '.join(operands + ['v25', 'v26'] * ('bytes' in facts))} {facts['text']}"
     kinds = [facts["in_type"], facts["in_type_src1"], kind]
     masks = " ".join(f"{mask:x}" for kind in kinds for mask in pattern(kind))
@@ -202,7 +209,12 @@ def gfx950() -> Iterator[tuple[str, Facts]]:
             yield name.replace(f"x{facts['k'] // 2}_", f"x{facts['k']}_"), facts
     for (size, depth), (a, b) in product([(16, 128), (32, 64)], product(range(5), repeat=2)):
         facts = older[f"v_mfma_f32_{size}x{size}x{depth // 4}_fp8_fp8"]
-        facts = facts | {"arch": "cdna4", "k": depth, "in_type": CHOSEN[a], "in_type_src1": CHOSEN[b]}
+        facts = facts | {
+            "arch": "cdna4",
+            "k": depth,
+            "in_type": CHOSEN[a],
+            "in_type_src1": CHOSEN[b],
+        }
         name, text = f"f32_{size}x{size}x{depth}_f8f6f4", f"cbsz:{a} blgp:{b}"
         if (a + b + size // 16) % 2:
             yield f"v_mfma_{name}", facts | {"text": text}

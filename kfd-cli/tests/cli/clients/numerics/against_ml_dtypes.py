@@ -82,7 +82,7 @@ class Conversion:
                 __builtin_amdgcn_s_setreg(1 | 23 << 6, mode);
                 __asm__ volatile("{text}" : "+&v"(d) : "v"(a), "v"(b), "v"(seeds[t]), "v"(scales[t]));
                 __builtin_memcpy(out + (mode * n + t) * {result}, &d, 4 * {result});
-            }}"""  # noqa: E501
+            }}"""
 
 
 def conversions() -> list[Conversion]:
@@ -115,7 +115,9 @@ def to_bits(codes: Array, width: int) -> Array:
 
 def from_bits(bits: Array, width: int) -> Array:
     packed = np.packbits(bits.reshape(len(bits), -1, width), -1, "little")
-    return np.asarray(np.pad(packed, [(0, 0), (0, 0), (0, 4 - packed.shape[2])]).view("<u4")[..., 0])
+    return np.asarray(
+        np.pad(packed, [(0, 0), (0, 0), (0, 4 - packed.shape[2])]).view("<u4")[..., 0]
+    )
 
 
 def round_stochastically(values: Array, seeds: Array, kind: str) -> Array:
@@ -158,7 +160,9 @@ def check(it: Conversion, code: bytes) -> None:
     limit = float(ml_dtypes.finfo(TYPES[it.result]).max)
     # FP16_OVFL keeps a true infinity, except in CDNA's 8-bit floats.
     kept = np.isinf(exact) & (it.result == "f16" or TARGET == "gfx1201")
-    saturated = np.where(kept | (it.result in ("f32", "bf16")), rounded, rounded.clip(-limit, limit))
+    saturated = np.where(
+        kept | (it.result in ("f32", "bf16")), rounded, rounded.clip(-limit, limit)
+    )
     # ml_dtypes and AMD differ on a NaN in a format that has none.
     settled = ~np.isnan(exact) | (BITS[it.result] >= 8)
     for words, expected in zip(out, [rounded, saturated], strict=True):
@@ -166,7 +170,9 @@ def check(it: Conversion, code: bytes) -> None:
         found = decode(from_bits(bits[:, written], BITS[it.result]), it.result)
         assert_same(found[settled], expected.astype(TYPES[it.result])[settled])
         if it.result_shift:
-            assert not ((words ^ OLD) & ~np.uint32((1 << it.result_bits) - 1 << it.result_shift)).any()
+            assert not (
+                (words ^ OLD) & ~np.uint32((1 << it.result_bits) - 1 << it.result_shift)
+            ).any()
 
 
 np.seterr(over="ignore", invalid="ignore")

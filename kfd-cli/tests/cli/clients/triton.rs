@@ -11,7 +11,7 @@ use crate::sim::Ended;
 const LAUNCH_FLAGS: &str = "--strict";
 
 const KFD: &str = env!("CARGO_BIN_EXE_kfd");
-const SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/clients/triton");
+const SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/clients/numerics");
 
 fn with_packages(program: &str) -> Command {
     let mut command = Command::new(program);

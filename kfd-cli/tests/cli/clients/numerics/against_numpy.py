@@ -9,13 +9,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import kernels
 import ml_dtypes
 import numpy as np
 import triton
 from launcher import Array, assert_same, launch
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
+
+import kernels
 
 TARGET = sys.argv[1]
 FNUZ = TARGET == "gfx942"
