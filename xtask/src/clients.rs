@@ -41,7 +41,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
-    let all: [(_, _, Fetch); 6] = [
+    let all: [(_, _, Fetch); 7] = [
         (Client::Tinygrad, "tinygrad", tinygrad),
         (Client::Triton, "triton", triton),
         (Client::Rocminfo, "rocminfo", rocminfo),
