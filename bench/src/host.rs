@@ -32,7 +32,7 @@ impl Rig {
     }
 
     fn on(target: Target, code: &[u8], under_callgrind: bool) -> Result<Self> {
-        let sim = Sim::new(target)?;
+        let sim = unchecked(target)?;
         let gpu = Context::with_os(sim.clone())?.device(0)?;
         let saxpy = gpu.load(code)?.kernel("saxpy")?;
         Ok(Self { sim, gpu, saxpy, under_callgrind })
@@ -242,7 +242,7 @@ pub(crate) fn submissions(under_callgrind: bool) -> Result<()> {
 
 /// From nothing to a compute queue.
 pub(crate) fn start_up() -> Result<()> {
-    let sim = Sim::new(Target::GFX1100)?;
+    let sim = unchecked(Target::GFX1100)?;
     let (threads, faults) = (meter::threads_not_named("kfd-sim")?, meter::page_faults());
     let _queue = Context::with_os(sim.clone())?.device(0)?.compute_queue()?;
     println!("start_up_touched_kb {}", (meter::page_faults() - faults) * 4);
@@ -286,4 +286,9 @@ pub(crate) fn waiting() -> Result<()> {
         "a callback ran though its signal never changed"
     );
     Ok(())
+}
+
+/// With no check on, the runtime does exactly what it does for a real GPU.
+fn unchecked(target: Target) -> Result<std::sync::Arc<Sim>> {
+    Ok(Sim::builder().gpu(target).strict(true).without_check(kfd_sim::Check::Memory).build()?)
 }

@@ -4,12 +4,13 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, anyhow, bail};
-use kfd::{Context, ContextOptions, Device, Target};
-use kfd_elf_loader::{Feature, TargetId, for_each_object, select_first};
+use kfd::{CodeLocation, Context, ContextOptions, Device, Target};
+use kfd_elf_loader::{CodeObject, Feature, TargetId, for_each_object, select, select_first};
 use kfd_hal::{Errno, Kfd, Linux, OpenError, Os};
 use kfd_sim::session::parse_hazard;
-use kfd_sim::{Cause, Class, Report, Sim};
+use kfd_sim::{Cause, Class, Report, Sim, SourceLine};
 
+use crate::checking::Checking;
 use crate::number;
 
 pub(crate) const DEFAULT_TARGET: Target = Target::GFX1100;
@@ -57,6 +58,8 @@ pub(crate) struct Needs<'a> {
     pub(crate) code: Option<&'a [u8]>,
     /// The hazards that the software GPU ignores.
     pub(crate) allowed: &'a [Cause],
+    /// What else it is to find out.
+    pub(crate) checking: Option<&'a Checking>,
     /// Any other is a warning, and does not stop it. Only for results that are not kept.
     pub(crate) lenient: bool,
     /// The results would mislead if the software GPU stood in unasked.
@@ -79,8 +82,13 @@ impl Choice {
     }
 
     pub(crate) fn open(self, needs: Needs<'_>) -> Result<Gpu> {
+        let is_checked = needs.checking.is_some_and(Checking::is_wanted);
         let context = match self {
             Self::Sim(target) => return open_sim(target, needs),
+            Self::Any if is_checked => return open_sim(None, needs),
+            Self::Real(_) if is_checked => {
+                bail!("--check, --stats and --findings need the software GPU; use --device sim")
+            }
             _ => Context::open(),
         };
         let context = match context {
@@ -143,6 +151,7 @@ fn open_sim(target: Option<Target>, needs: Needs<'_>) -> Result<Gpu> {
     let mut builder =
         Sim::builder().gpu(target.map_or(DEFAULT_TARGET, processor)).strict(!needs.lenient);
     builder = needs.allowed.iter().fold(builder, |builder, &cause| builder.allow(cause));
+    builder = needs.checking.into_iter().fold(builder, |builder, it| it.apply(builder));
     if needs.lenient {
         builder = builder.on_report(|report| {
             if report.class() == Class::Hazard {
@@ -189,9 +198,41 @@ impl Gpu {
             {
                 anyhow!("the software GPU stopped: {report}{}", remedy(&report))
             }
-            (Some(_), Some(report)) => anyhow!("{error:#}\nThe software GPU says: {report}"),
+            (Some(fault), Some(report)) if fault.diagnosis.is_none() => {
+                anyhow!("{error:#}\nThe software GPU says: {report}")
+            }
             _ => error,
         }
+    }
+
+    /// As [`Self::explain`], with the source line of a trap in `code`.
+    pub(crate) fn explain_in(&self, code: &[u8], error: anyhow::Error) -> anyhow::Error {
+        let cause = error.chain().find_map(|cause| cause.downcast_ref::<kfd::Error>());
+        let has_lines = self.report().is_some_and(|report| !report.source.is_empty());
+        match cause.filter(|_| !has_lines).map(|cause| self.source_of(cause, code)) {
+            Some(lines) if !lines.is_empty() => anyhow!("{:#}{lines}", self.explain(error)),
+            _ => self.explain(error),
+        }
+    }
+
+    /// The source lines of a trap in `code`, each after a line break. A real GPU gives only its address.
+    pub(crate) fn source_of(&self, error: &kfd::Error, code: &[u8]) -> String {
+        let mut lines = Vec::new();
+        if let Some(CodeLocation { function: Some(name), offset, .. }) =
+            error.fault().and_then(|it| it.location.as_ref())
+        {
+            // The file has been loaded, so it is sound.
+            let _ = select(code, &self.device.isa().with_siblings(true), |file| {
+                let start = CodeObject::parse(&file).ok().and_then(|object| {
+                    object.functions().find(|it| it.name.to_string() == *name).map(|it| it.offset)
+                });
+                if let Some(start) = start.filter(|_| lines.is_empty()) {
+                    lines = SourceLine::find(&file, start + offset);
+                }
+            });
+        }
+        let verbs = std::iter::once("at").chain(std::iter::repeat("inlined at"));
+        verbs.zip(lines).map(|(verb, line)| format!("\n    {verb} {line}")).collect()
     }
 
     /// Such as "gfx1100 (software GPU)".

@@ -15,6 +15,7 @@ use kfd::{
 };
 
 use self::argument::Argument;
+use crate::checking::Checking;
 use crate::device::{Choice, Hazards, Needs};
 use crate::object_file::ObjectFile;
 use crate::output::printable;
@@ -64,6 +65,8 @@ pub(crate) struct Args {
     /// The kernel's arguments, in order
     #[arg(value_name = "ARG", value_parser = argument::Parser)]
     arguments: Vec<Argument>,
+    #[command(flatten)]
+    checking: Checking,
 }
 
 pub(crate) fn run(args: &Args, choice: Choice) -> Result<()> {
@@ -71,11 +74,12 @@ pub(crate) fn run(args: &Args, choice: Choice) -> Result<()> {
     let gpu = choice.open(Needs {
         code: Some(&code),
         allowed: &args.hazards.allow,
+        checking: Some(&args.checking),
         ..Needs::default()
     })?;
-    let recording = args.timeline.record(&gpu.device)?;
-    let launched = args.launch(&gpu.device, &code).map_err(|error| gpu.explain(error));
-    launched.and(recording.write())
+    let (recording, findings) = (args.timeline.record(&gpu.device)?, args.checking.begin()?);
+    let launched = args.launch(&gpu.device, &code).map_err(|error| gpu.explain_in(&code, error));
+    launched.and(recording.write()).and(args.checking.conclude(findings, gpu.sim.as_deref()))
 }
 
 impl Args {

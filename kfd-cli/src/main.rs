@@ -13,6 +13,7 @@ macro_rules! eprintln {
 }
 
 mod bench;
+mod checking;
 mod decode;
 mod device;
 mod info;

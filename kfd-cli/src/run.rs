@@ -24,6 +24,7 @@ use self::ending::Ending;
 use self::files::MemoryFiles;
 use self::interrupt::Interrupts;
 use self::session::Session;
+use crate::checking::Checking;
 use crate::device::{Choice, Hazards, Needs};
 use crate::object_file::ObjectFile;
 use crate::output::printable;
@@ -58,6 +59,8 @@ pub(crate) struct Args {
     shape: Shape,
     #[command(flatten)]
     files: files::Args,
+    #[command(flatten)]
+    checking: Checking,
 }
 
 #[derive(clap::Args)]
@@ -114,15 +117,17 @@ impl Args {
         let gpu = choice.open(Needs {
             code: Some(&code),
             allowed: &self.hazards.allow,
+            checking: Some(&self.checking),
             ..Needs::default()
         })?;
         let recording = self.timeline.record(&gpu.device)?;
+        let (findings, sim) = (self.checking.begin()?, gpu.sim.clone());
         // The start code of each kind of program decides who runs its constructors.
         let executable = (gpu.device.load_with(&code, LoadOptions::new().skip_initializers()))
             .with_context(|| format!("cannot load {}", printable(self.program())))?;
 
         let interrupts = Interrupts::watch(self.timeout, memory_files.is_some())?;
-        let session = Session::new(gpu, executable, interrupts.clone())?;
+        let session = Session::new(gpu, code, executable, interrupts.clone())?;
         let ending = self.launch(&session, host).map_or_else(|early| early, Ending::Exit);
         interrupts.stand_down();
         // Dropping the queue would wait for the waves of a program that ended early.
@@ -133,6 +138,7 @@ impl Args {
             .into_iter()
             .flatten()
             .chain(recording.write().err())
+            .chain(self.checking.conclude(findings, sim.as_deref()).err())
             .map(Ending::Failure)
             .collect();
         // The program's own failure decides the status, if it had one.

@@ -13,6 +13,7 @@ mod files;
 mod ioctl;
 #[cfg(target_os = "linux")]
 mod linux;
+mod memory_tool;
 mod open;
 mod os;
 mod products;
@@ -34,6 +35,9 @@ pub use files::read_file;
 pub use ioctl::IoctlError;
 #[cfg(target_os = "linux")]
 pub use linux::Linux;
+#[doc(hidden)] // For the library that `kfd sim` preloads.
+pub use memory_tool::ToolTable;
+pub use memory_tool::{ArgumentUse, MemoryTool, Note};
 pub use open::OpenError;
 pub use os::{Advice, Backing, Fd, OpenMode, Os, Ownership, Placement, Protection, Readiness};
 pub use products::Products;

@@ -227,6 +227,11 @@ unsafe impl Os for Linux {
             .map(|value| String::from_utf8_lossy(value).into_owned())
     }
 
+    #[cfg(all(feature = "use-libc", target_env = "gnu", not(target_feature = "crt-static")))]
+    fn memory_tool(&self) -> Option<&dyn crate::MemoryTool> {
+        crate::ToolTable::find()
+    }
+
     fn state(&self) -> &StateSlot {
         static PROCESS: StateSlot = StateSlot::new();
         &PROCESS

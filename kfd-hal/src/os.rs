@@ -7,7 +7,7 @@ use core::ptr::NonNull;
 use core::sync::atomic::AtomicU32;
 use core::time::Duration;
 
-use crate::{Errno, StateSlot};
+use crate::{Errno, MemoryTool, StateSlot};
 
 /// An open descriptor of some [`Os`]. Dropping it closes nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -253,6 +253,11 @@ pub unsafe trait Os: Debug + Send + Sync {
     /// The value of an environment variable, with U+FFFD for bytes that are not UTF-8.
     fn env_var(&self, name: &str) -> Option<String> {
         let _ = name;
+        None
+    }
+
+    /// A checker of the GPU's accesses, if there is one. Every call must give the same answer.
+    fn memory_tool(&self) -> Option<&dyn MemoryTool> {
         None
     }
 

@@ -11,7 +11,7 @@ use crate::driver::LAST_ADDRESS;
 use crate::memory::PAGE;
 use crate::node::Node;
 use crate::session::Host;
-use crate::{Cause, Report, Sim};
+use crate::{Cause, Check, Report, Sim};
 
 /// The most GPUs in a machine, as in the driver.
 const MAX_GPUS: usize = 64;
@@ -157,6 +157,10 @@ pub(crate) struct Options {
     address_limit: Option<u64>,
     pub(crate) strict: bool,
     pub(crate) allowed: Vec<Cause>,
+    /// The bits of the checks that were turned on, and of those turned off.
+    checked: u8,
+    unchecked: u8,
+    pub(crate) profiles: bool,
     pub(crate) threads: usize,
     pub(crate) trace: Sink<str>,
     pub(crate) timeline: Sink<str>,
@@ -165,6 +169,13 @@ pub(crate) struct Options {
 }
 
 impl Options {
+    /// Whether `check` is on. For [`Check::All`], whether any is.
+    #[inline]
+    pub(crate) fn checks(&self, check: Check) -> bool {
+        let by_default = if self.strict { Check::Memory.bits() } else { 0 };
+        (self.checked | by_default) & !self.unchecked & check.bits() != 0
+    }
+
     /// The first address that a GPU cannot use.
     pub(crate) fn address_end(&self) -> u64 {
         let last = self.address_limit.unwrap_or(LAST_ADDRESS).min(LAST_ADDRESS);
@@ -227,9 +238,31 @@ impl Builder {
         self
     }
 
-    /// In strict mode, a hazard stops its GPU. The client sees a GPU reset.
+    /// In strict mode, a hazard stops its GPU, and [`Check::Memory`] is on. The client sees a GPU reset.
     pub fn strict(mut self, strict: bool) -> Self {
         self.options.strict = strict;
+        self
+    }
+
+    /// Looks for a kind of bug in kernels. What it finds is a hazard.
+    ///
+    /// With [`Check::Races`], one thread runs all workgroups.
+    pub fn check(mut self, check: Check) -> Self {
+        self.options.checked |= check.bits();
+        self.options.unchecked &= !check.bits();
+        self
+    }
+
+    /// Turns a check off, even in strict mode. With none left, the runtime lays memory out and
+    /// reuses it exactly as on a real GPU.
+    pub fn without_check(mut self, check: Check) -> Self {
+        self.options.unchecked |= check.bits();
+        self
+    }
+
+    /// Counts what each kernel and source line does, for [`Sim::profile`].
+    pub fn stats(mut self, stats: bool) -> Self {
+        self.options.profiles = stats;
         self
     }
 
@@ -280,7 +313,11 @@ impl Builder {
             self.options.threads =
                 std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
         }
-        self.options.threads = self.options.threads.min(MAX_THREADS);
+        self.options.threads = self.options.threads.min(if self.options.checks(Check::Races) {
+            1
+        } else {
+            MAX_THREADS
+        });
         self.gpus.iter_mut().for_each(|gpu| gpu.svm &= !self.options.lacks_svm);
         let nodes = self.gpus.iter().enumerate().map(|(index, gpu)| Node::new(index, gpu));
         let nodes = nodes.map(|node| node.map(Arc::new)).collect::<Result<_, _>>()?;

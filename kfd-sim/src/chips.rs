@@ -152,6 +152,16 @@ impl Chip {
         if self.gc == (9, 5, 0) { 160 } else { 64 }
     }
 
+    /// Dwords that LDS serves at once (AMD's "LDS" chapters of the ISA manuals).
+    pub(crate) fn lds_banks(&self) -> u64 {
+        if self.gc == (9, 5, 0) { 64 } else { 32 }
+    }
+
+    /// The vector cache's line.
+    pub(crate) fn cache_line_bytes(&self) -> u64 {
+        if self.is_gfx9() && !self.has_xccs() { 64 } else { 128 }
+    }
+
     /// The unit of RSRC2's LDS size, in bytes.
     pub(crate) fn lds_granule(&self) -> u32 {
         if self.gc == (9, 5, 0) { 1280 } else { 512 }

@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 mod builder;
+mod checks;
 mod chips;
 mod driver;
 mod gpu;
@@ -16,8 +17,10 @@ pub mod session;
 mod sim;
 mod sync;
 mod sysfs;
+mod tool;
 
 pub use builder::{Builder, Driver, Error, GpuOptions};
+pub use checks::{Check, Counts, KernelProfile, Limit, Occupancy, Profile};
 pub use inject::{Call, Calls};
-pub use reports::{Cause, Class, Report, Statistics};
+pub use reports::{Cause, Class, Report, SourceLine, Statistics};
 pub use sim::{Census, Sim};

@@ -7,8 +7,8 @@ use std::sync::atomic::AtomicU32;
 use std::time::Duration;
 
 use kfd_hal::{
-    Advice, Backing, Errno, Fd, Linux, OpenMode, Os, Ownership, Placement, Protection, Readiness,
-    StateSlot,
+    Advice, Backing, Errno, Fd, Linux, MemoryTool, OpenMode, Os, Ownership, Placement, Protection,
+    Readiness, StateSlot,
 };
 
 use crate::driver::{self, File};
@@ -28,7 +28,7 @@ impl Sim {
 
     /// For calls that a client makes as it starts to wait: it has probably just rung a doorbell.
     fn enter_waiting(&self, call: Call) -> Result<(), Errno> {
-        self.enter(call).map(|machine| machine.gpus.scheduler.nudge())
+        self.enter(call).map(|machine| machine.gpus.scheduler.host_waits())
     }
 }
 
@@ -162,6 +162,10 @@ unsafe impl Os for Sim {
     fn env_var(&self, name: &str) -> Option<String> {
         let _ = self.enter(Call::EnvVar);
         Linux.env_var(name)
+    }
+
+    fn memory_tool(&self) -> Option<&dyn MemoryTool> {
+        Some(self)
     }
 
     fn state(&self) -> &StateSlot {

@@ -9,11 +9,11 @@ use kfd_abi::Target;
 use kfd_hal::{Errno, Fd, StateSlot};
 use rustix::process::{Pid, getpid};
 
-use crate::builder::Config;
+use crate::builder::{Config, Options};
 use crate::gpu::Device;
 use crate::machine::Machine;
 use crate::sync::lock;
-use crate::{Builder, Calls, Cause, Error, Report, Statistics};
+use crate::{Builder, Calls, Cause, Error, Profile, Report, Statistics};
 
 /// A machine with a KFD driver and AMD GPUs, as one process sees it.
 ///
@@ -109,6 +109,10 @@ impl Sim {
         }
     }
 
+    pub(crate) fn options(&self) -> &Options {
+        &self.config.options
+    }
+
     fn with<T: Default>(&self, action: impl FnOnce(&Machine) -> T) -> T {
         self.machine().map(|machine| action(machine)).unwrap_or_default()
     }
@@ -128,6 +132,7 @@ impl Sim {
     /// Every report so far, oldest first.
     ///
     /// A cause is reported once for each queue and instruction (or kernel), and 256 times at most.
+    /// [`Report::count`] counts the repeats.
     pub fn reports(&self) -> Vec<Report> {
         self.with(|machine| machine.reports.journal.all())
     }
@@ -150,6 +155,11 @@ impl Sim {
     /// The work done so far. It includes all that precedes a fence which the caller has seen.
     pub fn statistics(&self) -> Statistics {
         self.with(|machine| *lock(&machine.reports.statistics))
+    }
+
+    /// The same work by kernel and source line. It is empty without [`Builder::stats`].
+    pub fn profile(&self) -> Profile {
+        self.with(|machine| lock(&machine.gpus.checker.profiler).profile())
     }
 }
 

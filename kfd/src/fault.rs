@@ -22,6 +22,8 @@ pub struct Fault {
     pub location: Option<CodeLocation>,
     /// The text of a failed `assert`, or why a service was refused. Control characters are escaped.
     pub message: Option<String>,
+    /// What a memory tool, such as the software GPU, says of a GPU that is lost.
+    pub diagnosis: Option<String>,
 }
 
 /// Where a kernel finds a service that its GPU cannot use. The driver maps nothing so low.
@@ -121,6 +123,7 @@ impl fmt::Display for Fault {
                 write!(f, "had a memory fault in the page at {address}")
             }
             FaultKind::Reset { ecc: true } => f.write_str("was reset after a memory (ECC) error"),
+            FaultKind::Reset { .. } if self.diagnosis.is_some() => f.write_str("was stopped"),
             FaultKind::Reset { .. } => f.write_str("was reset after a hang"),
             FaultKind::Abort => f.write_str("aborted"),
             FaultKind::Trap { id: Some(id) } => write!(f, "ran s_trap {id}"),
@@ -140,7 +143,8 @@ impl fmt::Display for Fault {
         f.write_str(match self.kind.loses_device() {
             true => "; this process cannot use that GPU again",
             false => "; the queue has stopped, so make a new one",
-        })
+        })?;
+        self.diagnosis.as_ref().map_or(Ok(()), |diagnosis| write!(f, "\n{diagnosis}"))
     }
 }
 

@@ -57,7 +57,13 @@ static ALLOCATOR: Counting = Counting;
 const ROOMY: QueueOptions = QueueOptions::new().ring_bytes(8 << 20).argument_bytes(8 << 20);
 
 fn open(target: Target) -> (Arc<Sim>, Device, Kernel) {
-    let sim = Sim::new(target).unwrap();
+    // The memory check would keep freed buffers from being reused, and remember each launch.
+    let sim = Sim::builder()
+        .gpu(target)
+        .strict(true)
+        .without_check(kfd_sim::Check::Memory)
+        .build()
+        .unwrap();
     let gpu = Context::with_os(sim.clone()).unwrap().device(0).unwrap();
     let saxpy =
         gpu.load(include_bytes!("../generated/saxpy.hsaco")).unwrap().kernel("saxpy").unwrap();

@@ -15,6 +15,7 @@ use kfd_sim::Class;
 use super::ending::Ending;
 use super::interrupt::Interrupts;
 use crate::device::Gpu;
+use crate::object_file::ObjectFile;
 
 /// A fault this close above a stack is put down to it.
 const LARGEST_FRAME: u64 = 64 << 10;
@@ -27,6 +28,7 @@ pub(super) trait Server {
 
 pub(super) struct Session {
     gpu: Gpu,
+    code: ObjectFile,
     pub(super) executable: Executable,
     queue: RefCell<ComputeQueue>,
     interrupts: Interrupts,
@@ -35,9 +37,14 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub(super) fn new(gpu: Gpu, executable: Executable, interrupts: Interrupts) -> Result<Self> {
+    pub(super) fn new(
+        gpu: Gpu,
+        code: ObjectFile,
+        executable: Executable,
+        interrupts: Interrupts,
+    ) -> Result<Self> {
         let queue = RefCell::new(gpu.device.compute_queue()?);
-        Ok(Self { gpu, executable, queue, interrupts, stack_end: Cell::new(None) })
+        Ok(Self { gpu, code, executable, queue, interrupts, stack_end: Cell::new(None) })
     }
 
     pub(super) fn device(&self) -> &Device {
@@ -124,12 +131,13 @@ impl Session {
         let reported = report.as_ref().and_then(|it| it.pc).map(GpuAddr::new);
         let location = fault.location.clone().or(reported.map(|pc| self.executable.locate(pc)));
         let place = location.map(|location| format!(" at {location}")).unwrap_or_default();
+        let lines = self.gpu.source_of(&error, &self.code);
         let what = match fault.kind {
             _ if model_gave_up => {
                 let error = self.gpu.explain(error.into());
                 return error.context(format!("the program failed{place}")).into();
             }
-            FaultKind::Abort => return Ending::Trap(format!("the program trapped{place}")),
+            FaultKind::Abort => return Ending::Trap(format!("the program trapped{place}{lines}")),
             FaultKind::Memory { address, .. } if self.is_past_the_stack(address) => {
                 format!("a stack overflow{place}; raise --stack")
             }
@@ -140,7 +148,7 @@ impl Session {
             FaultKind::IllegalInstruction => format!("an illegal instruction{place}"),
             _ => return Ending::Fault(format!("{:#}", self.gpu.explain(error.into()))),
         };
-        let details = report.map(|report| format!("\nThe software GPU says: {report}"));
-        Ending::Fault(format!("the program had {what}{}", details.unwrap_or_default()))
+        let details = report.map_or(lines, |report| format!("\nThe software GPU says: {report}"));
+        Ending::Fault(format!("the program had {what}{details}"))
     }
 }

@@ -14,6 +14,7 @@ use std::{env, fmt};
 use anyhow::{Context, Result};
 use kfd_sim::session::{self, Mark, Session, Settings, parse_driver, parse_gpu, parse_hazard};
 
+use crate::checking::Checking;
 use crate::number;
 use folder::Folder;
 
@@ -29,7 +30,7 @@ const REFUSALS_SHOWN: usize = 10;
 /// that make raw system calls, see the real machine.
 ///
 /// The exit status is the program's, except 124 after a time-out, 125 for a failure to launch or for
-/// something not modelled, and 139 for a hazard under --strict or a failure after a GPU fault.
+/// something not modelled, and 139 for a hazard under --strict or --check, or a failure after a GPU fault.
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// A GPU of the machine; may repeat. Options: small-bar, apu, no-svm, no-atomics, vram=BYTES,
@@ -62,6 +63,8 @@ pub(crate) struct Args {
     /// The program and its arguments.
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
+    #[command(flatten)]
+    checking: Checking,
 }
 
 /// Returns the exit status.
@@ -87,9 +90,12 @@ fn launch(args: &Args) -> Result<u8> {
         driver: args.driver.clone(),
         allowed: args.allow.clone(),
         threads: args.threads.unwrap_or(0).into(),
-        strict: args.strict,
+        checks: args.checking.checks.clone(),
+        stats: args.checking.stats,
+        strict: args.strict || !args.checking.checks.is_empty(),
         trace: args.trace,
     };
+    let findings = args.checking.begin()?;
     session.prepare(&settings).context("cannot set up the machine")?;
     let recording = args.timeline.record_session(&session)?;
     let library = library::spell(library, folder.path())?;
@@ -110,6 +116,7 @@ fn launch(args: &Args) -> Result<u8> {
     recording.write()?;
     let status = ended
         .map(|ended| ended.code().or(ended.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8);
+    findings.write(session.findings().lines())?;
     if status != Some(0) {
         explain_failure(&session, program);
     }
@@ -117,7 +124,7 @@ fn launch(args: &Args) -> Result<u8> {
         say(format_args!("{program:?} was killed after {:?}", args.timeout.unwrap_or_default()));
         return Ok(TIMED_OUT);
     };
-    Ok(verdict(&session, status, args.strict))
+    Ok(verdict(&session, status, settings.strict))
 }
 
 fn explain_failure(session: &Session, program: &OsStr) {

@@ -1,5 +1,6 @@
 //! What a compute unit asks of the rest of the GPU.
 
+use crate::observer::Observer;
 use crate::report::{Hazard, Origin, Site};
 
 /// The memory system and services behind a compute unit. Addresses are GPU virtual addresses.
@@ -75,6 +76,11 @@ pub trait Bus {
     ///
     /// [`BusError::Refused`] stops the workgroup, as a strict machine wants.
     fn hazard(&mut self, hazard: &Hazard, site: &Site) -> Result<(), BusError>;
+
+    /// Who watches a workgroup that runs an instruction at a time. The default is nobody.
+    fn observer(&mut self) -> Option<&mut dyn Observer> {
+        None
+    }
 }
 
 /// Why the bus did not complete a request.
@@ -87,6 +93,9 @@ pub enum BusError {
     },
     /// The bus wants the workgroup stopped, and keeps the reason itself.
     Refused,
+    /// A load reaches out of its buffer. The workgroup makes it again, and from there on follows
+    /// [`Blank`](crate::Blank) bytes. So no load may write a register before its last bus call.
+    Overhang,
 }
 
 /// The cache that an access goes through first.
@@ -127,6 +136,11 @@ impl Access<'_> {
     /// The address of the instruction.
     pub fn pc(&self) -> u64 {
         self.origin.pc()
+    }
+
+    /// How many bytes of the run each lane has, unless the access is scalar.
+    pub fn bytes_per_lane(&self) -> Option<u64> {
+        self.first_lane.map(|_| self.bytes_per_lane.into())
     }
 
     /// Who touches the byte `offset` bytes into the run. This formats text: call it only to report.

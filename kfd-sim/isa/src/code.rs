@@ -1,10 +1,12 @@
 //! Decoded code, kept as straight runs of instructions.
 
+use std::cell::OnceCell;
 use std::collections::HashMap;
 
 use zerocopy::IntoBytes;
 
 use crate::bus::{Bus, BusError};
+use crate::check::Step;
 use crate::chip::Chip;
 use crate::decode::decode;
 use crate::dispatch::Dispatch;
@@ -30,6 +32,14 @@ pub(crate) struct Block {
     words: Vec<u32>,
     /// When `words` were last known to be what memory holds.
     compared_at: u64,
+    steps: OnceCell<Box<[Step]>>,
+}
+
+impl Block {
+    /// All its instructions as the checks want them. `decode` makes them from an address and words.
+    pub(crate) fn steps(&self, decode: impl FnOnce(u64, &[u32]) -> Box<[Step]>) -> &[Step] {
+        self.steps.get_or_init(|| decode(self.start & !1, &self.words))
+    }
 }
 
 /// Why there is no block to run.
@@ -199,5 +209,6 @@ fn decode_block(
         footprint,
         words,
         compared_at: now,
+        steps: OnceCell::new(),
     })
 }

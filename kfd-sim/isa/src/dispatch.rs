@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use crate::chip::Chip;
 use crate::chip::Generation::{Gfx9, Gfx11, Gfx12};
 use crate::instruction::{Footprint, sgpr};
+use crate::observer::Checks;
 use crate::report::Hazard;
 use crate::semantics::kernel::{ROW, Row};
 use crate::wave::{GARBAGE, State, TrapState, Wave, first_lanes, mode};
@@ -92,6 +93,7 @@ pub enum DispatchError {
 pub struct Dispatch {
     pub(crate) chip: &'static Chip,
     pub(crate) registers: Registers,
+    pub(crate) checks: Checks,
     pub(crate) wave64: bool,
     /// The registers that a wave may name.
     pub(crate) allocation: Footprint,
@@ -227,6 +229,19 @@ impl Dispatch {
     ///
     /// If no workgroup could ever start.
     pub fn new(chip: &'static Chip, registers: &Registers) -> Result<Arc<Self>, DispatchError> {
+        Self::with_checks(chip, registers, Checks::default())
+    }
+
+    /// As [`Dispatch::new`], for workgroups that are checked as they run.
+    ///
+    /// # Errors
+    ///
+    /// The same.
+    pub fn with_checks(
+        chip: &'static Chip,
+        registers: &Registers,
+        checks: Checks,
+    ) -> Result<Arc<Self>, DispatchError> {
         let threads = registers.block.into_iter().fold(1, u32::saturating_mul);
         let lds_bytes = bits(registers.rsrc2, 15, 9) * chip.lds_unit;
         if !(1..=1024).contains(&threads) {
@@ -244,6 +259,7 @@ impl Dispatch {
         Ok(Arc::new(Self {
             chip,
             registers: registers.clone(),
+            checks,
             wave64: !registers.wave32,
             allocation,
             lds_bytes,
@@ -269,6 +285,11 @@ impl Dispatch {
     /// How many workgroups the scratch ring holds at once, or `None` if the dispatch has no scratch.
     pub fn scratch_slots(&self) -> Option<u32> {
         self.scratch_slots
+    }
+
+    /// The LDS that a workgroup may use, which is often less than it has.
+    pub(crate) fn usable_lds(&self) -> u32 {
+        self.checks.lds_bytes.map_or(self.lds_bytes, |asked| asked.min(self.lds_bytes))
     }
 
     /// True for one caller only.

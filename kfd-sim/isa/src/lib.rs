@@ -4,7 +4,9 @@
     reason = "lane loops index several rows, and vectorise best so"
 )]
 
+mod assembly;
 mod bus;
+mod check;
 mod chip;
 mod code;
 mod decode;
@@ -15,6 +17,7 @@ mod generated {
     pub(crate) mod opcodes;
 }
 mod instruction;
+mod observer;
 mod opcodes;
 mod report;
 mod semantics;
@@ -26,10 +29,12 @@ mod workgroup;
 #[doc(hidden)] // For `kfd-sim`, and the tests and fuzz targets of this repository.
 pub use {
     bus::{Access, Atomic, Bus, BusError, CacheControl, Path, Scope, WaveSync},
+    check::taint::Provenance,
     chip::Chip,
     code::CodeCache,
     dispatch::{Dispatch, DispatchError, Registers, TrapHandler},
-    report::{Cause, Exception, Halt, Hazard, Operation, Site, Stop},
+    observer::{Blank, Checks, LINE_BYTES, Lanes, Line, Observer, Segment, Synchronisation, Verb},
+    report::{Cause, Exception, Halt, Hazard, Operation, Site, Stop, Use},
     support::{Decoded, Support},
     workgroup::{Progress, Workgroup},
 };

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::check::taint::Provenance;
 use crate::instruction::Instruction;
 
 /// An instruction as one wave met it.
@@ -10,7 +11,7 @@ use crate::instruction::Instruction;
 pub struct Site {
     /// The instruction's address.
     pub pc: u64,
-    /// Its mnemonic and raw words.
+    /// Its assembly.
     pub instruction: String,
     /// The workgroup's id.
     pub group: [u32; 3],
@@ -132,10 +133,45 @@ pub struct Halt {
     pub site: Site,
 }
 
+/// What a kernel does with a value that makes it matter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Use {
+    /// It goes to global memory.
+    #[error("is stored as a result")]
+    Stored,
+    /// It chooses the next instruction, or the lanes that run it.
+    #[error("decides a branch")]
+    Branch,
+    /// It is part of an address or an index.
+    #[error("becomes an address")]
+    Address,
+    /// An atomic computes with it.
+    #[error("goes into an atomic")]
+    Atomic,
+}
+
 /// Something that hardware lets pass, but that may give wrong results there.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Hazard {
+    /// A register is used while a load may still be on its way to it.
+    #[error("{register} is used before its load has returned; wait with {wait} first")]
+    MissingWait {
+        /// Its name.
+        register: String,
+        /// The instruction that is missing.
+        wait: &'static str,
+        /// The load's address.
+        load: u64,
+    },
+    /// A value that stems from blank bytes is used.
+    #[error("a value that is not defined {usage}")]
+    BlankUsed {
+        /// How.
+        usage: Use,
+        /// Where it came from.
+        from: Provenance,
+    },
     /// The code names a VGPR that its wave was not given.
     #[error("v{register} is beyond the {allocated} VGPRs that RSRC1 allocates")]
     VgprBeyondAllocation {
@@ -189,7 +225,7 @@ pub enum Hazard {
         register: u32,
     },
     /// An access lies outside the workgroup's LDS.
-    #[error("LDS address {address:#x} is beyond the {size} bytes that RSRC2 allocates")]
+    #[error("LDS address {address:#x} is beyond the {size} bytes that the launch has")]
     LdsBeyondSize {
         /// The byte accessed.
         address: u32,
@@ -203,9 +239,7 @@ pub enum Hazard {
         missing: &'static str,
     },
     /// An access lies outside the lane's scratch.
-    #[error(
-        "scratch offset {offset:#x} is beyond the {size} bytes per lane that TMPRING_SIZE gives"
-    )]
+    #[error("scratch offset {offset:#x} is beyond the {size} bytes per lane that the launch has")]
     ScratchBeyondSize {
         /// The byte accessed.
         offset: u32,

@@ -29,6 +29,12 @@ pub struct Decoded {
 }
 
 impl Chip {
+    /// The assembly of the instruction at the start of `words`.
+    pub fn disassemble(&'static self, words: &[u32], wave64: bool) -> String {
+        let words = std::array::from_fn(|index| words.get(index).copied().unwrap_or(0));
+        decode(self, wave64, 0, words).to_string()
+    }
+
     /// Decodes the instruction at the start of `words`, as if zeros followed them.
     ///
     /// ```

@@ -61,6 +61,12 @@ impl Workgroup {
         // As on hardware, VGPRs and LDS keep what the last workgroup left. The first gets plain garbage.
         self.wave_count = dispatch.start_waves(&mut self.waves, id, size, scratch_slot, first);
         self.shared.start(id, self.wave_count as u32, dispatch.lds_bytes, first);
+        if let Some(checker) = self.shared.checker.take() {
+            self.shared.spare_checker = Some(checker);
+        }
+        if dispatch.checks.need_steps() {
+            self.shared.start_checker(self.wave_count, dispatch.checks.blanks);
+        }
         self.unset = first.then(|| UnsetRegisters::of(dispatch));
         (self.next_wave, self.stop, self.instructions) = (0, None, 0);
         if !self.dispatch.as_ref().is_some_and(|known| Arc::ptr_eq(known, dispatch)) {

@@ -12,3 +12,4 @@ mod inside;
 mod model;
 mod paths;
 mod status;
+mod tool;

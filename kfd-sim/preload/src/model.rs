@@ -26,6 +26,7 @@ pub(crate) struct Model {
     pid: u32,
     pub(crate) sim: Arc<Sim>,
     has_exported: AtomicBool,
+    has_printed: AtomicBool,
 }
 
 /// Holds a `Model`, with no lock that a fork could leave held.
@@ -64,8 +65,12 @@ impl Model {
             if let Some(model) = running() {
                 return Ok(model);
             }
-            let model =
-                Self { pid: process::id(), sim: build(session)?, has_exported: false.into() };
+            let model = Self {
+                pid: process::id(),
+                sim: build(session)?,
+                has_exported: false.into(),
+                has_printed: false.into(),
+            };
             session.mark(Mark::Opened);
             // If another thread came first, the next round finds its model.
             let _ = MODEL.replace(held, Box::new(model));
@@ -90,9 +95,21 @@ fn build(session: &Session) -> io::Result<Arc<Sim>> {
     if settings.trace {
         builder = builder.trace(|line| say(format_args!("{line}")));
     }
+    if settings.stats {
+        // SAFETY: the function may run on any thread, and this library is never unloaded.
+        unsafe { libc::atexit(print_stats) };
+    }
     let session = session.clone();
     let builder = builder.on_report(move |report| announce(&session, report, settings.strict));
     builder.build().map_err(io::Error::other)
+}
+
+/// A forked child that has started a model of its own comes here twice.
+extern "C" fn print_stats() {
+    let _inside = Inside::enter();
+    if let Some(model) = running().filter(|model| !model.has_printed.swap(true, Relaxed)) {
+        say(format_args!("counts of process {}:\n{}", model.pid, model.sim.profile()));
+    }
 }
 
 fn announce(session: &Session, report: &Report, strict: bool) {
@@ -101,6 +118,7 @@ fn announce(session: &Session, report: &Report, strict: bool) {
         return session.note_refusal(&report.message);
     }
     say(format_args!("{report}"));
+    serde_json::to_string(report).into_iter().for_each(|json| session.note_finding(&json));
     let mark = match report.class() {
         Class::Hazard if strict => Mark::Hazard,
         Class::Hazard => return,

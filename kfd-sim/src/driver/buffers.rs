@@ -14,8 +14,8 @@ use crate::gpu::Device;
 use crate::machine::Machine;
 use crate::memory::{Charge, Domain, Mapping, Memory, PAGE, errno, user};
 use crate::node::{Node, SYSTEM_MEMORY};
-use crate::sync::lock;
-use crate::{Cause, Report};
+use crate::sync::{lock, write};
+use crate::{Cause, Check, Driver, Report};
 
 const VRAM: u32 = KFD_IOC_ALLOC_MEM_FLAGS_VRAM;
 const GTT: u32 = KFD_IOC_ALLOC_MEM_FLAGS_GTT;
@@ -116,7 +116,13 @@ fn device_pages(
     };
     let node = &device.node;
     let domain = if is_vram && !node.apu { Domain::Vram(node.index) } else { Domain::System };
-    Ok((Memory::Pages(machine.store.allocate(size, domain)?), charge))
+    let (pages, options) = (machine.store.allocate(size, domain)?, machine.options());
+    // Only drivers from 2026 on clear new VRAM ("drm/amdkfd: Clear VRAM on allocation").
+    let is_unspecified = options.driver < Driver::Latest && options.checks(Check::Memory);
+    if domain != Domain::System && (is_unspecified || options.checks(Check::Init)) {
+        pages.poison(0..size);
+    }
+    Ok((Memory::Pages(pages), charge))
 }
 
 fn user_pages(machine: &Machine, address: u64, size: u64) -> Outcome<Memory> {
@@ -190,9 +196,12 @@ pub(super) fn allocate(
 pub(super) fn free(machine: &Machine, args: &mut kfd_ioctl_free_memory_of_gpu_args) -> Outcome {
     let mut process = lock(&machine.process);
     require!(process.event_page != Some(args.handle), EPERM, "the event page cannot be freed");
-    let &mut Buffer { mapped_on, mmap_offset, address, .. } =
+    let &mut Buffer { mapped_on, mmap_offset, address, ref allocation, .. } =
         process.buffer(machine, args.handle, Errno::EINVAL)?;
     require!(mapped_on == 0, EBUSY, "the buffer at {address:#x} is still mapped on a GPU");
+    let range = address..address.saturating_add(allocation.size);
+    machine.reports.sources.forget(&range);
+    write(&machine.gpus.checker.allocations).forget(range);
     mmap_offset.and_then(|offset| process.by_mmap_offset.remove(&offset));
     let gpu = device_by_id(machine, (args.handle >> 32) as u32)?.node.index;
     process.devices[gpu].buffers.remove(args.handle as u32);

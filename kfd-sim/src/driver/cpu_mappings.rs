@@ -146,6 +146,7 @@ pub(crate) unsafe fn mmap(
                     fd: machine.store.fd(),
                     offset: shown.pages.offset + skipped,
                 };
+                shown.pages.show_to_host();
                 device_memory = Some(shown);
             }
             None if is_inherited(fd.raw()) => return Err(Errno::EBADF),

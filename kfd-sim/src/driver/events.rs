@@ -331,7 +331,7 @@ pub(super) fn wait(machine: &Machine, args: &mut kfd_ioctl_wait_events_args) -> 
     let entries: Vec<kfd_event_data> = user::get_array(args.events_ptr, count as usize)?;
     let deadline = (args.timeout != u32::MAX)
         .then(|| Instant::now() + Duration::from_millis(args.timeout.into()));
-    machine.gpus.scheduler.nudge();
+    machine.gpus.scheduler.host_waits();
 
     let Events { state, changed } = &machine.host.events;
     let mut state = lock(state);

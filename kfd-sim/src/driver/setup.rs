@@ -205,5 +205,6 @@ pub(super) fn runtime_enable(
         );
     }
     machine.host.runtime_enabled.store(enable, SeqCst);
+    machine.reports.sources.debugger_list.store(if enable { args.r_debug } else { 0 }, SeqCst);
     Ok(())
 }

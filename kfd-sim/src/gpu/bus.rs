@@ -4,17 +4,20 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::fence;
 
 use kfd_sim_isa::{
-    Access, Atomic, Bus, BusError, CacheControl, Hazard, Path, Scope, Site, WaveSync,
+    Access, Atomic, Bus, BusError, CacheControl, Hazard, Observer, Path, Scope, Site, WaveSync,
 };
 
 use super::Step;
 use super::cache_actions::EVERYWHERE;
+use super::findings::{RECENT_RANGES, Touch};
 use super::launch::Launch;
+use super::observer::GroupChecks;
 use super::port::{Port, Route};
 use super::queue::Queue;
+use crate::checks::{Allowed, Tally};
 use crate::hazards::Level;
 use crate::sync::lock;
-use crate::{Cause, Report};
+use crate::{Cause, Check, Report};
 
 pub(super) fn shader_hazard(hazard: &Hazard) -> Box<Report> {
     use Hazard::*;
@@ -51,18 +54,42 @@ pub(super) struct ShaderBus<'b> {
     pub(super) interrupts: Vec<(u32, bool)>,
     /// Whether the workgroup has done anything that another could notice.
     pub(super) has_effect: bool,
+    /// What the `memory` check has allowed lately, newest first.
+    pub(super) allowed: [Allowed; RECENT_RANGES],
+    pub(super) group: GroupChecks,
+    pub(super) tally: Tally,
+    /// The hazards of the load at hand. A race would explain them, and so is looked for first.
+    pub(super) after_races: Vec<(Site, Box<Report>)>,
 }
 
-impl ShaderBus<'_> {
+impl<'b> ShaderBus<'b> {
+    pub(super) fn new(port: Port<'b>, queue: &'b Queue, launch: &'b Launch) -> Self {
+        let end = if port.gpus.options().checks(Check::Memory) { 0 } else { u64::MAX };
+        Self {
+            port,
+            queue,
+            launch,
+            xcc: 0,
+            failure: None,
+            interrupts: Vec::new(),
+            has_effect: false,
+            allowed: [Allowed { start: 0, end, is_writable: true }; RECENT_RANGES],
+            group: GroupChecks::default(),
+            tally: Tally::default(),
+            after_races: Vec::new(),
+        }
+    }
+
     pub(super) fn locate(&self, mut report: Box<Report>) -> Box<Report> {
         report.gpu = Some(self.queue.gpu);
         report.queue = Some(self.queue.id);
         report.packet = Some(self.launch.place.to_string());
         report.kernel = Some(self.launch.work.name.to_string());
+        report.offset = report.pc.map(|pc| pc.wrapping_sub(self.launch.subject.entry) as i64);
         report
     }
 
-    fn raise(&self, report: Box<Report>) -> Result<(), BusError> {
+    pub(super) fn raise(&self, report: Box<Report>) -> Result<(), BusError> {
         let goes_on = self.port.gpus.raise(self.port.device, self.locate(report));
         if goes_on { Ok(()) } else { Err(BusError::Refused) }
     }
@@ -120,15 +147,22 @@ impl Bus for ShaderBus<'_> {
         address: u64,
         bytes: &mut [u8],
     ) -> Result<(), BusError> {
+        self.check_bounds(access, address, bytes.len() as u64, Touch::Load)?;
         let outcome = match self.route(access) {
             Route::Scalar => self.port.read_inline(Route::Scalar, address, bytes),
             Route::Vector => self.port.read_inline(Route::Vector, address, bytes),
             route => self.port.read(route, address, bytes),
         };
+        if self.group.races.is_some() {
+            let offset = |report: &Report| report.address.unwrap_or(address).wrapping_sub(address);
+            let hazards = self.port.hazards().drain(..);
+            self.after_races.extend(hazards.map(|report| (access.site(offset(&report)), report)));
+        }
         self.conclude(outcome, Some(access), address)
     }
 
     fn store(&mut self, access: &Access<'_>, address: u64, bytes: &[u8]) -> Result<(), BusError> {
+        self.check_bounds(access, address, bytes.len() as u64, Touch::Store)?;
         self.has_effect |= access.path != Path::Scratch;
         let outcome = self.port.write(self.route(access), address, bytes);
         self.conclude(outcome, Some(access), address)
@@ -140,6 +174,7 @@ impl Bus for ShaderBus<'_> {
         address: u64,
         atomic: &Atomic<'_>,
     ) -> Result<u64, BusError> {
+        self.check_bounds(access, address, atomic.bytes.into(), Touch::Atomic)?;
         let (route, size) = (self.route(access), usize::from(atomic.bytes));
         let outcome =
             self.port.update(route, address, size, atomic.pcie_has_it, &|old| atomic.apply(old));
@@ -196,6 +231,11 @@ impl Bus for ShaderBus<'_> {
     }
 
     fn hazard(&mut self, hazard: &Hazard, site: &Site) -> Result<(), BusError> {
-        self.raise(shader_hazard(hazard).at_site(site))
+        let report = self.two_sided(hazard).unwrap_or_else(|| shader_hazard(hazard));
+        self.raise(report.at_site(site))
+    }
+
+    fn observer(&mut self) -> Option<&mut dyn Observer> {
+        Some(self)
     }
 }

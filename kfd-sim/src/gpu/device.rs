@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use kfd_hal::Errno;
 use kfd_sim_isa::TrapHandler;
@@ -29,6 +29,8 @@ pub(crate) struct Device {
     pub(crate) trap_handler: Mutex<Option<TrapHandler>>,
     /// The process's queues have stopped for good, after a fault or a reset.
     pub(crate) evicted: AtomicBool,
+    /// The cause of the first report that stopped them.
+    pub(crate) stopped_by: OnceLock<Cause>,
     pub(crate) foreign_sdma_queues: AtomicU32,
     /// The hazards whose cache action has been broken on request.
     pub(crate) ignored_actions: Mutex<Vec<Cause>>,
@@ -51,6 +53,7 @@ impl Device {
             has_memory_policy: false.into(),
             trap_handler: Mutex::new(None),
             evicted: false.into(),
+            stopped_by: OnceLock::new(),
             foreign_sdma_queues: 0.into(),
             ignored_actions: Mutex::default(),
             caches: Caches::new(node.xccs),

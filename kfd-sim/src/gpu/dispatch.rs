@@ -13,6 +13,7 @@ use super::bus::shader_hazard;
 use super::launch::Launch;
 use super::plan::{Footprint, Grid, Plan, ScratchLayout};
 use super::queue::Turn;
+use super::subject::Subject;
 use super::symbols::KernelCache;
 use crate::chips::Chip;
 use crate::sync::lock;
@@ -28,6 +29,8 @@ pub(super) struct Request {
     pub(super) grid: Grid,
     /// `COMPUTE_RESOURCE_LIMITS`, if the driver's value has been overwritten.
     pub(super) limits: Option<ResourceLimits>,
+    /// The bytes of LDS and of stack that an AQL packet asks for.
+    pub(super) asked: Option<[u32; 2]>,
 }
 
 /// Starts a dispatch, unless it is empty or strict mode has stopped the GPU.
@@ -36,7 +39,7 @@ pub(super) fn start(
     kernels: &mut KernelCache,
     request: Request,
 ) -> Step<Option<Arc<Launch>>> {
-    let Request { mut registers, grid, limits } = request;
+    let Request { mut registers, grid, limits, asked } = request;
     let (device, xccs) = (turn.port.device, turn.port.xccs());
     let chip = device.node.chip;
     if grid.workgroups() == 0 {
@@ -52,7 +55,8 @@ pub(super) fn start(
         report.kernel = Some(kernel.name.to_string());
         report
     };
-    let dispatch = Dispatch::new(device.node.shaders, &registers)
+    let (mut subject, checks) = Subject::new(&mut turn.port, &kernel, &registers, asked);
+    let dispatch = Dispatch::with_checks(device.node.shaders, &registers, checks)
         .or_else(|error| bad_dispatch(error.to_string()))
         .map_err(name_it)?;
 
@@ -84,10 +88,11 @@ pub(super) fn start(
     if !turn.raise_hazards() {
         return Ok(None);
     }
-    let work = device.races.begin(turn.queue.id, kernel.name);
+    subject.begin(turn, &kernel, &grid, footprint).map_err(name_it)?;
+    let work = device.races.begin_work(turn.queue.id, kernel.name, true);
     super::timeline::begin_launch(turn, work.began, &work.name, &grid);
     let plan = Plan { dispatch, grid, footprint, xccs, first_xcc: turn.queue.first_xcc };
-    let launch = Launch::new(plan, scratch, work, turn.place.unwrap_or_default());
+    let launch = Launch::new(plan, subject, scratch, work, turn.place.unwrap_or_default());
     lock(&turn.queue.launches).push_back(launch.clone());
     turn.done.dispatches += 1;
     Ok(Some(launch))

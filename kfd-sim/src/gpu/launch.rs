@@ -10,13 +10,15 @@ use kfd_sim_isa::{CodeCache, Halt, Progress, Stop, Workgroup};
 use super::Device;
 use super::Gpus;
 use super::bus::ShaderBus;
+use super::observer::GroupChecks;
 use super::plan::{Plan, ScratchLayout};
 use super::port::Port;
 use super::queue::{Place, Queue};
 use super::residency::{BUSY_SLICES_PER_ADMISSION, Next, PerXcc, Residency, Resident, Seat};
+use super::subject::Subject;
 use crate::hazards::{Work, Xccs};
 use crate::sync::lock;
-use crate::{Cause, Report};
+use crate::{Cause, Check, Report};
 
 /// The wave instructions of one workgroup's slice, and of a thread's turn at a dispatch.
 const SLICE: u64 = 20_000;
@@ -76,6 +78,7 @@ pub(super) struct Launch {
     pub(super) work: Arc<Work>,
     pub(super) place: Place,
     pub(super) scratch: Option<ScratchLayout>,
+    pub(super) subject: Subject,
     plan: Plan,
     residency: Mutex<Residency>,
     has_ended: AtomicBool,
@@ -84,17 +87,22 @@ pub(super) struct Launch {
 impl Launch {
     pub(super) fn new(
         plan: Plan,
+        subject: Subject,
         scratch: Option<ScratchLayout>,
         work: Arc<Work>,
         place: Place,
     ) -> Arc<Self> {
         let (next, next_xcc) = (Some(plan.grid.start), plan.xccs.round_robin(plan.first_xcc));
         let residency = Mutex::new(Residency { next, next_xcc, ..Residency::default() });
-        Arc::new(Self { work, place, scratch, plan, residency, has_ended: false.into() })
+        Arc::new(Self { work, place, scratch, subject, plan, residency, has_ended: false.into() })
     }
 
     pub(super) fn xccs(&self) -> Xccs {
         self.plan.xccs
+    }
+
+    pub(super) fn is_wave64(&self) -> bool {
+        self.plan.footprint.lanes == 64
     }
 
     pub(super) fn has_ended(&self) -> bool {
@@ -130,15 +138,7 @@ impl Launch {
         let mut port = Port::new(gpus, queue);
         port.act_on(self.xccs());
         port.act_for(Some(&self.work));
-        let mut bus = ShaderBus {
-            port,
-            queue,
-            launch: self,
-            xcc: 0,
-            failure: None,
-            interrupts: Vec::new(),
-            has_effect: false,
-        };
+        let mut bus = ShaderBus::new(port, queue, self);
 
         let mut outcome = Outcome::default();
         let (mut next, mut instructions, mut finished, mut switches, mut idlers) =
@@ -151,13 +151,25 @@ impl Launch {
                     let Plan { dispatch, grid, .. } = &self.plan;
                     workgroup.start(dispatch, id, grid.size(id), self.scratch_slot(seat));
                     bus.has_effect = true;
-                    Resident { workgroup, seat }
+                    let races = self.subject.first_group.and_then(|first| {
+                        gpus.checker.races.group(first, id, dispatch.waves_per_group())
+                    });
+                    let is_followed = gpus.options().checks(Check::Init);
+                    let checks = GroupChecks {
+                        id,
+                        is_followed,
+                        races: races.map(Box::new),
+                        ..Default::default()
+                    };
+                    Resident { workgroup, seat, checks }
                 }
             };
             let Seat { xcc, slot } = resident.seat;
             bus.xcc = xcc;
             let before = resident.workgroup.instructions();
+            std::mem::swap(&mut bus.group, &mut resident.checks);
             let progress = resident.workgroup.run(&mut bus, &mut code.cache, SLICE);
+            std::mem::swap(&mut bus.group, &mut resident.checks);
             instructions += resident.workgroup.instructions() - before;
             switches += 1;
             let is_idle = !std::mem::take(&mut bus.has_effect) && progress == Progress::Waiting;
@@ -196,6 +208,10 @@ impl Launch {
                     is_over && (residency.next.is_some() || residency.parked.len() > 1);
                 // Under the lock, or another thread could end the dispatch before this is filed.
                 bus.port.publish_writes();
+                if gpus.options().profiles {
+                    let key = (self.work.name.clone(), self.subject.entry);
+                    lock(&gpus.checker.profiler).add(&key, std::mem::take(&mut bus.tally));
+                }
                 let mut total = lock(&gpus.reports.statistics);
                 total.workgroups += finished;
                 total.wave_instructions += instructions;
@@ -214,6 +230,7 @@ impl Launch {
     fn end(&self, gpus: &Gpus, device: &Device, queue: &Queue) {
         device.races.end(&self.work);
         super::timeline::end(gpus, queue, self.work.began);
+        self.subject.first_group.inspect(|&first| gpus.checker.races.end(first, &queue.order));
         lock(&queue.launches).retain(|launch| !std::ptr::eq(&**launch, self));
         self.has_ended.store(true, SeqCst);
         gpus.scheduler.nudge();
@@ -226,7 +243,8 @@ fn conclude_slice(bus: &mut ShaderBus<'_>, progress: &Progress) {
     match progress {
         Progress::Halted(halt) => gpus.reports.record(&bus.locate(halted(halt))),
         Progress::Stopped(stop) => {
-            if let Some(report) = stopped(stop, bus.failure.take()) {
+            if let Some(mut report) = stopped(stop, bus.failure.take()) {
+                report.data = report.address.and_then(|at| bus.landmark(at..at.saturating_add(1)));
                 queue.fail(gpus, bus.locate(report.at_site(&stop.site)), None);
             }
         }

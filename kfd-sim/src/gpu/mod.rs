@@ -6,14 +6,17 @@ mod bus;
 mod cache_actions;
 mod device;
 mod dispatch;
+mod findings;
 mod front;
 mod launch;
+mod observer;
 mod plan;
 mod port;
 mod queue;
 mod residency;
 mod ring;
 mod scheduler;
+mod subject;
 mod symbols;
 mod timeline;
 mod transfer;
@@ -32,6 +35,7 @@ use kfd_abi::ioctl::kfd_memory_exception_failure;
 use kfd_hal::Errno;
 
 use crate::builder::{Config, Options};
+use crate::checks::Checker;
 use crate::memory::{Mapping, PAGE, Store};
 use crate::node::{CLOCK_KHZ, Node};
 use crate::reports::Reports;
@@ -71,6 +75,7 @@ pub(crate) trait Host: Send + Sync {
 pub(crate) struct Gpus {
     pub(crate) devices: Vec<Device>,
     pub(crate) scheduler: Scheduler,
+    pub(crate) checker: Checker,
     /// Counts the times that a GPU lost access to memory, so that engines drop what they cached.
     pub(crate) unmappings: AtomicU64,
     pub(crate) refuses_cp_dma: AtomicBool,
@@ -92,6 +97,7 @@ impl Gpus {
         Ok(Arc::new(Self {
             devices: devices.collect::<Result<_, _>>()?,
             scheduler: Scheduler::default(),
+            checker: Checker::default(),
             unmappings: 0.into(),
             refuses_cp_dma: false.into(),
             first_ring_byte: 0.into(),
@@ -124,9 +130,12 @@ impl Gpus {
         }
         report.gpu = Some(device.node.index);
         self.reports.record(&report);
+        if is_hazard && !self.options().strict {
+            return true;
+        }
+        device.stopped_by.get_or_init(|| report.cause);
         let mut failure = kfd_memory_exception_failure::default();
         match report.cause {
-            _ if is_hazard && !self.options().strict => return true,
             Cause::PageFault | Cause::UseAfterUnmap => failure.NotPresent = 1,
             Cause::ReadOnly => failure.ReadOnly = 1,
             // From GFX9 on, the driver never sets `NoExecute`.

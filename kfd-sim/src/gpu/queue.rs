@@ -16,6 +16,7 @@ use super::ring::Ring;
 use super::timeline::Steps;
 use super::wave_sync::WaveSyncResources;
 use super::{Device, Step};
+use crate::checks::races::QueueOrder;
 use crate::hazards::{MAX_XCCS, Xccs};
 use crate::sync::lock;
 use crate::{Cause, Report, Statistics};
@@ -116,6 +117,16 @@ impl Turn<'_> {
         self.ring.publish(&mut self.port)
     }
 
+    /// The queue has read memory or its doorbell, so what follows may rely on anything that has ended.
+    pub(super) fn advance_horizon(&self) {
+        self.queue.order.horizon.store(self.port.gpus.checker.races.tick(), SeqCst);
+    }
+
+    /// The queue has waited for its own dispatches.
+    pub(super) fn pass_barrier(&self) {
+        self.queue.order.barrier.store(self.port.gpus.checker.races.tick(), SeqCst);
+    }
+
     /// Consumes dwords of the ring.
     pub(super) fn consume(&mut self, dwords: u64) {
         self.ring.position += dwords;
@@ -153,6 +164,7 @@ pub(crate) struct Queue {
     pub(super) gate: RwLock<()>,
     /// The dispatches that have not ended, oldest first.
     pub(super) launches: Mutex<VecDeque<Arc<Launch>>>,
+    pub(super) order: QueueOrder,
     front: Mutex<(Ring, Engine, Steps)>,
 }
 
@@ -184,6 +196,7 @@ impl Queue {
             has_reported: false.into(),
             gate: RwLock::new(()),
             launches: Mutex::default(),
+            order: QueueOrder::default(),
             front: Mutex::new((ring, engine, Steps::default())),
         });
         // Pointers that are not mapped fault as soon as the doorbell rings.
@@ -212,8 +225,14 @@ impl Queue {
         ring.is_paused
     }
 
-    /// Works through packets. Returns whether it got anywhere.
-    pub(super) fn advance(&self, gpus: &Gpus, device: &Device) -> bool {
+    /// Whether its doorbell has rung since it last looked.
+    pub(super) fn has_news(&self, gpus: &Gpus) -> bool {
+        let is_live = !self.is_stopped.load(SeqCst) && !self.is_paused.load(SeqCst);
+        is_live && lock(&self.front).0.has_rung(&gpus.devices[self.gpu])
+    }
+
+    /// Works through packets, with new ones if it `polls`. Returns whether it got anywhere.
+    pub(super) fn advance(&self, gpus: &Gpus, device: &Device, polls: bool) -> bool {
         let (ring, engine, steps) = &mut *lock(&self.front);
         if ring.is_paused {
             return false;
@@ -223,7 +242,13 @@ impl Queue {
             Turn { port, queue: self, ring, place: None, error: None, done: Statistics::default() };
         let mut has_moved = false;
         let outcome = (|| {
-            turn.ring.poll(&mut turn.port)?;
+            let pending = turn.ring.pending();
+            if polls {
+                turn.ring.poll(&mut turn.port)?;
+            }
+            if turn.ring.pending() != pending {
+                turn.advance_horizon();
+            }
             for _ in 0..STEPS_PER_TURN {
                 if !turn.raise_hazards() || device.evicted.load(SeqCst) {
                     break;

@@ -8,6 +8,7 @@ use std::collections::{BTreeSet, VecDeque};
 
 use kfd_sim_isa::Workgroup;
 
+use super::observer::GroupChecks;
 use super::plan::Plan;
 use crate::hazards::MAX_XCCS;
 
@@ -25,6 +26,7 @@ pub(super) struct Seat {
 pub(super) struct Resident {
     pub(super) workgroup: Box<Workgroup>,
     pub(super) seat: Seat,
+    pub(super) checks: GroupChecks,
 }
 
 /// A number of workgroups for each XCC.

@@ -106,6 +106,10 @@ impl Ring {
         self.position % self.dwords
     }
 
+    pub(super) fn has_rung(&self, device: &super::Device) -> bool {
+        device.doorbells.word(self.doorbell).load(SeqCst) != self.last_rung
+    }
+
     /// Looks at the doorbell, and takes on what was submitted.
     pub(super) fn poll(&mut self, port: &mut Port<'_>) -> Step {
         let rung = port.device.doorbells.word(self.doorbell).load(SeqCst);

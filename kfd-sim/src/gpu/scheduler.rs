@@ -17,7 +17,7 @@ use super::Gpus;
 use super::launch::{Outcome, Worker};
 use super::queue::Queue;
 use crate::sync::{lock, read, write};
-use crate::{Cause, Report};
+use crate::{Cause, Check, Report};
 
 /// How long an idle thread keeps polling before it sleeps: with empty rings, and with waves that wait.
 const EAGER_WHEN_EMPTY: Duration = Duration::from_micros(100);
@@ -28,6 +28,10 @@ const SLEEP_FRACTION: u32 = 8;
 const LONGEST_SLEEP: Duration = Duration::from_millis(10);
 const LONGEST_SLEEP_WHEN_WAITING: Duration = Duration::from_millis(1);
 
+/// How long the race check holds an idle GPU back for more work, unless the host waits. A launch that
+/// had ended before the next was submitted would count as ordered with it.
+const GATHERING: Duration = Duration::from_millis(20);
+
 #[derive(Debug, Default)]
 pub(crate) struct Scheduler {
     /// Replaced on each change, so that threads need not hold the lock.
@@ -36,6 +40,7 @@ pub(crate) struct Scheduler {
     first: OnceLock<Thread>,
     is_stalled: AtomicBool,
     is_ending: AtomicBool,
+    is_host_waiting: AtomicBool,
 }
 
 impl Scheduler {
@@ -77,6 +82,7 @@ impl Scheduler {
         let device = &gpus.devices[queue.gpu];
         device.races.end_queue(queue.id);
         device.unreleased.end_queue(queue.id);
+        gpus.checker.races.end_queue(queue.id);
         let mut queues = lock(&self.queues);
         *queues = queues.iter().filter(|other| !Arc::ptr_eq(other, queue)).cloned().collect();
     }
@@ -86,6 +92,12 @@ impl Scheduler {
         if let Some(thread) = self.first.get() {
             thread.unpark();
         }
+    }
+
+    /// The host starts to wait, probably for what it has just submitted.
+    pub(crate) fn host_waits(&self) {
+        self.is_host_waiting.store(true, SeqCst);
+        self.nudge();
     }
 
     pub(crate) fn stall(&self) {
@@ -125,21 +137,39 @@ impl Scheduler {
     }
 
     /// Gives every queue a turn. Returns what came of it, and whether any dispatch is under way.
-    fn round(&self, gpus: &Gpus, worker: &mut Worker, is_first: bool) -> (Outcome, bool) {
+    fn round(
+        &self,
+        gpus: &Gpus,
+        worker: &mut Worker,
+        is_first: bool,
+        polls: bool,
+    ) -> (Outcome, bool) {
         let (mut total, mut has_launches) = (Outcome::default(), false);
-        for queue in self.queues().iter() {
-            let device = &gpus.devices[queue.gpu];
+        let (queues, checks_races) = (self.queues(), gpus.options().checks(Check::Races));
+        let may_run = |queue: &Queue| {
+            [
+                &self.is_stalled,
+                &queue.is_stopped,
+                &queue.is_paused,
+                &gpus.devices[queue.gpu].evicted,
+            ]
+            .iter()
+            .all(|flag| !flag.load(SeqCst))
+        };
+        // Every doorbell is seen before any launch can end, or that one would seem to come first.
+        for queue in queues.iter().filter(|_| checks_races && polls) {
             let _turn = read(&queue.gate);
-            let may_run = || {
-                ![&self.is_stalled, &queue.is_stopped, &queue.is_paused, &device.evicted]
-                    .iter()
-                    .any(|flag| flag.load(SeqCst))
-            };
-            total.has_moved |= is_first && may_run() && queue.advance(gpus, device);
+            total.has_moved |=
+                may_run(queue) && queue.advance(gpus, &gpus.devices[queue.gpu], true);
+        }
+        for queue in queues.iter() {
+            let (device, _turn) = (&gpus.devices[queue.gpu], read(&queue.gate));
+            total.has_moved |=
+                is_first && may_run(queue) && queue.advance(gpus, device, !checks_races);
 
             // A dispatch gets a turn when those before it get nowhere. Scratch serves one at a time.
             let (mut after, mut is_scratch_taken) = (0, false);
-            while may_run() {
+            while may_run(queue) {
                 let Some(launch) =
                     lock(&queue.launches).iter().find(|launch| launch.work.began > after).cloned()
                 else {
@@ -161,11 +191,33 @@ impl Scheduler {
         (total, has_launches)
     }
 
+    /// If a doorbell has rung, waits for what else the host submits. Returns whether one has.
+    fn gather(&self, gpus: &Gpus) -> bool {
+        let was_waiting = self.is_host_waiting.swap(false, SeqCst);
+        let has_news = self.queues().iter().any(|queue| queue.has_news(gpus));
+        let start = Instant::now();
+        while has_news && !was_waiting && !self.is_host_waiting.load(SeqCst) {
+            let Some(left) = GATHERING.checked_sub(start.elapsed()) else { break };
+            thread::park_timeout(left);
+        }
+        has_news
+    }
+
     fn serve(&self, gpus: &Arc<Gpus>, is_first: bool) {
         let mut worker = Worker::default();
-        let mut idle_since = None;
+        let (mut idle_since, mut is_settled) = (None, gpus.options().checks(Check::Races));
         while !self.is_ending.load(SeqCst) {
-            let (outcome, has_launches) = self.round(gpus, &mut worker, is_first);
+            let polls = !is_settled || self.gather(gpus);
+            let was_stalled = self.is_stalled.load(SeqCst);
+            let (outcome, has_launches) = self.round(gpus, &mut worker, is_first, polls);
+            is_settled = gpus.options().checks(Check::Races)
+                && !(outcome.has_moved
+                    || has_launches
+                    || was_stalled
+                    || self.is_stalled.load(SeqCst));
+            if is_settled {
+                gpus.checker.races.settle();
+            }
             if outcome.has_backlog && is_first {
                 self.summon_helpers(gpus);
             }

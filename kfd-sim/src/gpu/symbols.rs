@@ -28,12 +28,12 @@ pub(super) const PRELOAD_PROLOGUE: u64 = 256;
 pub(super) struct Kernel {
     pub(super) name: Arc<str>,
     pub(super) descriptor: Option<KernelDescriptor>,
+    pub(super) descriptor_address: Option<u64>,
 }
 
 #[derive(Debug)]
 struct Known {
     kernel: Kernel,
-    descriptor_address: Option<u64>,
     /// The instruction caches' epoch when it was looked up.
     invalidations: u64,
 }
@@ -48,21 +48,22 @@ impl KernelCache {
         if let Some(known) = self.0.get(&entry).filter(|known| known.invalidations == invalidations)
         {
             // Other code may have been put here without the invalidation that it needs.
-            if known.descriptor_address.and_then(|address| descriptor_of(port, address, entry))
+            if known
+                .kernel
+                .descriptor_address
+                .and_then(|address| descriptor_of(port, address, entry))
                 == known.kernel.descriptor
             {
                 return known.kernel.clone();
             }
         }
-        let found = look_up(port, entry);
-        let descriptor_address = found.as_ref().map(|(address, _)| *address);
-        let nameless =
-            || Kernel { name: format!("<unnamed at {entry:#x}>").into(), descriptor: None };
-        let kernel = found.map_or_else(nameless, |(_, kernel)| kernel);
+        let name = || format!("<unnamed at {entry:#x}>").into();
+        let nameless = || Kernel { name: name(), descriptor: None, descriptor_address: None };
+        let kernel = look_up(port, entry).unwrap_or_else(nameless);
         if self.0.len() >= MAX_CACHED_KERNELS {
             self.0.clear();
         }
-        self.0.insert(entry, Known { kernel: kernel.clone(), descriptor_address, invalidations });
+        self.0.insert(entry, Known { kernel: kernel.clone(), invalidations });
         kernel
     }
 }
@@ -106,8 +107,7 @@ fn name_at(port: &mut Port<'_>, address: u64) -> Arc<str> {
     String::from_utf8_lossy(bytes.strip_suffix(b".kd").unwrap_or(&bytes)).into()
 }
 
-/// The descriptor's address, and the kernel.
-fn look_up(port: &mut Port<'_>, entry: u64) -> Option<(u64, Kernel)> {
+fn look_up(port: &mut Port<'_>, entry: u64) -> Option<Kernel> {
     let base = image_start(port, entry)?;
     let header = *read_all::<FileHeader64<LE>>(port, base, 1)?.first()?;
     let segments = base.checked_add(header.e_phoff.get(LE))?;
@@ -134,6 +134,6 @@ fn look_up(port: &mut Port<'_>, entry: u64) -> Option<(u64, Kernel)> {
         let descriptor = Some(descriptor_of(port, address, entry)?);
         let name =
             name_at(port, base.checked_add(names)?.checked_add(symbol.st_name.get(LE).into())?);
-        Some((address, Kernel { name, descriptor }))
+        Some(Kernel { name, descriptor, descriptor_address: Some(address) })
     })
 }

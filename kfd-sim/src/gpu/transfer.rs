@@ -6,7 +6,9 @@ use kfd_pm4::{AtomicOp, Compare};
 
 use super::port::{Port, Route};
 use super::{Step, bad_packet, not_modelled};
+use crate::Check;
 use crate::hazards::Work;
+use crate::memory::Domain;
 
 const CHUNK_BYTES: u64 = 64 << 10;
 
@@ -45,12 +47,24 @@ impl Transfer {
             let chunk = &mut buffer[..len as usize];
             if let Source::Memory(address) = &mut self.source {
                 port.read(self.route, *address, chunk)?;
+                note_upload(port, *address, self.destination, chunk);
                 *address += len;
             }
             port.write(self.route, self.destination, chunk)?;
             (self.destination, self.remaining) = (self.destination + len, self.remaining - len);
         }
         Ok(total)
+    }
+}
+
+/// What comes from the host is data, even if it looks like poison.
+fn note_upload(port: &mut Port<'_>, from: u64, to: u64, bytes: &[u8]) {
+    let gpus = port.gpus;
+    if gpus.options().checks(Check::Init)
+        && port.mapping(from, "a read of").is_ok_and(|it| it.memory.domain() == Domain::System)
+        && let Ok(mapping) = port.mapping(to, "a write to")
+    {
+        gpus.checker.unwritten.store_data(mapping, to, bytes);
     }
 }
 

@@ -8,8 +8,8 @@ use super::Device;
 use super::Gpus;
 use super::port::{Route, fault};
 use crate::hazards::{Level, Reader, Work, Writes, Xccs};
-use crate::memory::{Domain, Mapping, Pages};
-use crate::{Cause, Report};
+use crate::memory::{Domain, Mapping, POISON, Pages};
+use crate::{Cause, Check, Report};
 
 /// Boxed, as every report is on its way out.
 pub(super) type Hazards = Vec<Box<Report>>;
@@ -154,7 +154,7 @@ impl Watch<'_> {
         }
     }
 
-    /// Fresh VRAM is zero. If no GPU has written to it, anything else is the CPU's doing.
+    /// Fresh VRAM is zeros or poison. If no GPU has written to it, anything else is the CPU's doing.
     #[cold]
     fn check_first_contents(
         &mut self,
@@ -166,7 +166,10 @@ impl Watch<'_> {
         if !pages.was_flushed.load(Relaxed) {
             if self.device.hdp.flushes() != flushes_when_mapped {
                 pages.was_flushed.store(true, Relaxed);
-            } else if let Some(offset) = bytes.iter().position(|&byte| byte != 0) {
+            } else if let Some(offset) = (address..)
+                .zip(bytes)
+                .position(|(at, &byte)| byte != 0 && byte != POISON.to_le_bytes()[at as usize % 4])
+            {
                 self.hazards.push(stale(Level::Hdp, address + offset as u64));
             }
         }
@@ -175,7 +178,12 @@ impl Watch<'_> {
     #[cold]
     fn check_race(&mut self, mapping: &Mapping, address: u64, len: u64, is_write: bool) {
         let (Some(work), start) = (&self.work, mapping.physical(address)) else { return };
-        if let Some(conflict) = self.device.races.access(work, start..start + len, is_write) {
+        // The race check has more to say of two kernels.
+        let is_left = |other: &Work| {
+            work.is_kernel && other.is_kernel && self.gpus.options().checks(Check::Races)
+        };
+        let conflict = self.device.races.access(work, start..start + len, is_write);
+        if let Some(conflict) = conflict.filter(|it| !is_left(&it.other)) {
             let verb = |wrote| if wrote { "writes" } else { "reads" };
             let message = format!(
                 "this {} what {} on queue {} {}, and nothing keeps the two apart; wait for the earlier one to end",

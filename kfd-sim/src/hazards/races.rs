@@ -30,6 +30,7 @@ pub(crate) struct Work {
     ended: AtomicU64,
     pub(crate) queue: u32,
     pub(crate) name: Arc<str>,
+    pub(crate) is_kernel: bool,
     has_company: AtomicBool,
     /// It has used an atomic or a coherent access, so it may order itself against other work.
     synchronises: AtomicBool,
@@ -122,7 +123,12 @@ impl Races {
         self.clock.fetch_add(1, SeqCst) + 1
     }
 
+    /// Starts a packet that moves data.
     pub(crate) fn begin(&self, queue: u32, name: Arc<str>) -> Arc<Work> {
+        self.begin_work(queue, name, false)
+    }
+
+    pub(crate) fn begin_work(&self, queue: u32, name: Arc<str>, is_kernel: bool) -> Arc<Work> {
         let mut state = lock(&self.state);
         // All but the only one have had company already.
         if let [only] = &state.running[..] {
@@ -133,6 +139,7 @@ impl Races {
             ended: u64::MAX.into(),
             queue,
             name,
+            is_kernel,
             has_company: (!state.running.is_empty()).into(),
             synchronises: false.into(),
             comparisons_left: MAX_COMPARED_ACCESSES.into(),

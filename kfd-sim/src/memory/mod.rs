@@ -4,11 +4,13 @@
 //! except to an atomic.
 
 mod page_table;
+mod poison;
 mod shared;
 mod store;
 pub(crate) mod user;
 
 pub(crate) use page_table::{Mapping, Memory, PageTable};
+pub(crate) use poison::POISON;
 pub(crate) use store::{Charge, Domain, Pages, Quota, Store};
 
 use kfd_hal::Errno;

@@ -2,6 +2,7 @@
 //!
 //! Offsets are never reused, so an offset also tells one buffer's bytes from any other's.
 
+use std::ops::Range;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::ptr::{NonNull, null_mut};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -12,6 +13,7 @@ use kfd_hal::{Errno, Fd};
 use rustix::fs::{FallocateFlags, MemfdFlags};
 use rustix::mm::{Advice, MapFlags, ProtFlags};
 
+use super::poison::{self, MAX_EAGER_BYTES, Untouched};
 use super::{errno, shared};
 use crate::sync::lock;
 
@@ -129,6 +131,7 @@ impl Store {
             may_be_read_back: AtomicBool::new(false),
             gpu_has_written: AtomicBool::new(false),
             outside_writes: AtomicU64::new(0),
+            untouched: OnceLock::new(),
         }))
     }
 }
@@ -151,6 +154,7 @@ pub(crate) struct Pages {
     pub(crate) gpu_has_written: AtomicBool,
     /// Changes before and after a write by SDMA or a peer, which tells those from the CPU's.
     pub(crate) outside_writes: AtomicU64,
+    untouched: OnceLock<Untouched>,
 }
 
 // SAFETY: the window is shared memory that is only accessed as such, from any thread.
@@ -166,19 +170,51 @@ impl Pages {
     }
 
     #[inline]
+    fn store(&self, offset: u64, bytes: &[u8]) {
+        // SAFETY: `pointer` checks that the run is within the window.
+        unsafe { shared::write(self.pointer(offset, bytes.len()), bytes) }
+    }
+
+    #[inline]
+    fn touch(&self, offset: u64, len: u64, overwrites: bool) {
+        if let Some(untouched) = self.untouched.get() {
+            untouched.touch(offset..offset + len, overwrites, |at, bytes| self.store(at, bytes));
+        }
+    }
+
+    /// Poisons bytes that nothing uses yet.
+    pub(crate) fn poison(&self, range: Range<u64>) {
+        let is_whole = range.start == 0 && range.end.next_multiple_of(super::PAGE) == self.len;
+        if is_whole && self.flushes_when_cpu_mapped.get().is_none() {
+            self.untouched.get_or_init(|| Untouched::new(range.end));
+        } else {
+            let end = range.end.min(range.start + MAX_EAGER_BYTES);
+            poison::fill(range.start..end, |at, bytes| self.write(at, bytes));
+        }
+    }
+
+    /// The host is about to map them.
+    pub(crate) fn show_to_host(&self) {
+        self.touch(0, self.len.min(MAX_EAGER_BYTES), false);
+        self.untouched.get().inspect(|untouched| untouched.give_up());
+    }
+
+    #[inline]
     pub(crate) fn read(&self, offset: u64, bytes: &mut [u8]) {
+        self.touch(offset, bytes.len() as u64, false);
         // SAFETY: `pointer` checks that the run is within the window.
         unsafe { shared::read(self.pointer(offset, bytes.len()), bytes) }
     }
 
     #[inline]
     pub(crate) fn write(&self, offset: u64, bytes: &[u8]) {
-        // SAFETY: `pointer` checks that the run is within the window.
-        unsafe { shared::write(self.pointer(offset, bytes.len()), bytes) }
+        self.touch(offset, bytes.len() as u64, true);
+        self.store(offset, bytes);
     }
 
     pub(crate) fn update(&self, offset: u64, size: usize, new: &dyn Fn(u64) -> u64) -> u64 {
         assert!(matches!(size, 4 | 8) && offset.is_multiple_of(size as u64), "misaligned atomic");
+        self.touch(offset, size as u64, false);
         // SAFETY: the word is aligned, and `pointer` checks that it is within the window.
         unsafe { shared::update(self.pointer(offset, size), size, new) }
     }

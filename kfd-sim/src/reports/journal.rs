@@ -12,8 +12,13 @@ const MAX_REPORTS_PER_CAUSE: usize = 256;
 pub(crate) struct Journal(Mutex<Vec<Report>>);
 
 impl Journal {
-    /// Keeps `report` and returns `true`, unless it repeats an earlier one or there are too many.
-    pub(crate) fn record(&self, report: &Report) -> bool {
+    /// Keeps `report` as `complete` makes it, and returns that; unless it repeats an earlier one or
+    /// there are too many.
+    pub(crate) fn record(
+        &self,
+        report: &Report,
+        complete: impl FnOnce(&mut Report),
+    ) -> Option<Report> {
         let mut reports = lock(&self.0);
         // One wrong register of a dispatch would otherwise be reported at most of its instructions.
         let by_kernel = matches!(report.cause, Cause::WrongRsrc3 | Cause::RegisterBeyondAllocation);
@@ -23,17 +28,18 @@ impl Journal {
         };
         let is_call = report.errno.is_some();
         let mut alike = 0;
-        for old in reports.iter().filter(|old| old.cause == report.cause) {
+        for old in reports.iter_mut().filter(|old| old.cause == report.cause) {
             let by_message = is_call || report.cause == Cause::NotModelled;
             if is_same_place(old) && (!by_message || old.message == report.message) {
-                return false;
+                old.count += 1;
+                return None;
             }
             alike += 1;
         }
-        if alike < MAX_REPORTS_PER_CAUSE {
-            reports.push(report.clone());
-        }
-        alike < MAX_REPORTS_PER_CAUSE
+        let mut report = (alike < MAX_REPORTS_PER_CAUSE).then(|| report.clone())?;
+        complete(&mut report);
+        reports.push(report.clone());
+        Some(report)
     }
 
     pub(crate) fn all(&self) -> Vec<Report> {
@@ -51,7 +57,7 @@ mod tests {
         let is_new = |cause, kernel: &str, pc| {
             let place =
                 Report { kernel: Some(kernel.into()), pc: Some(pc), ..*Report::new(cause, "") };
-            journal.record(&place)
+            journal.record(&place, |_| ()).is_some()
         };
         let places = [("a", 4), ("a", 8), ("a", 8), ("b", 256)];
         let news = |cause| places.map(|(kernel, pc)| is_new(cause, kernel, pc));

@@ -5,6 +5,8 @@ use std::fmt;
 use kfd_hal::Errno;
 use kfd_sim_isa::Site;
 
+use super::SourceLine;
+
 /// How grave a [`Report`] is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -105,6 +107,18 @@ causes! {
         WrongTrapPresent = "wrong-trap-present",
         /// The dispatch registers contradict the kernel's descriptor.
         DescriptorMismatch = "descriptor-mismatch",
+        /// A kernel touches bytes outside the buffers that it was given.
+        OutOfBounds = "out-of-bounds",
+        /// A kernel touches a pooled buffer that has been freed.
+        UseAfterFree = "use-after-free",
+        /// A kernel writes through an argument that was passed as `&buffer`.
+        ReadOnlyArgument = "read-only-argument",
+        /// A kernel uses bytes that were never written.
+        Uninitialised = "uninitialised",
+        /// Two waves touch the same bytes, one writes, and nothing orders them.
+        Race = "race",
+        /// A register is used before the wait for its load.
+        MissingWait = "missing-wait",
         /// Any other hazard in a kernel's code.
         Shader = "shader",
     }
@@ -135,6 +149,8 @@ causes! {
     NotModelled {
         /// An ioctl, packet or instruction that the model lacks.
         NotModelled = "not-modelled",
+        /// More work than a check can keep track of.
+        CheckLimit = "check-limit",
     }
 }
 
@@ -164,7 +180,11 @@ pub struct Report {
     pub kernel: Option<String>,
     /// The instruction's address.
     pub pc: Option<u64>,
-    /// The instruction.
+    /// The same, in bytes from the kernel's first instruction.
+    pub offset: Option<i64>,
+    /// Its source line, and then each call that it was inlined into. It takes code built with `-g`.
+    pub source: Vec<SourceLine>,
+    /// The instruction, in assembly.
     pub instruction: Option<String>,
     /// The workgroup's id.
     pub workgroup: Option<[u32; 3]>,
@@ -174,6 +194,12 @@ pub struct Report {
     pub lane: Option<u32>,
     /// The GPU address of the data.
     pub address: Option<u64>,
+    /// Where that is among the kernel's buffers, for a fault. A hazard's message says it.
+    pub data: Option<String>,
+    /// A second instruction that is involved, such as the other side of a race. Its message says which.
+    pub other: Option<Box<Report>>,
+    /// How often it has been found.
+    pub count: u64,
 }
 
 impl Report {
@@ -192,6 +218,11 @@ impl Report {
             wave: None,
             lane: None,
             address: None,
+            offset: None,
+            source: Vec::new(),
+            data: None,
+            other: None,
+            count: 1,
         })
     }
 
@@ -205,6 +236,11 @@ impl Report {
         self
     }
 
+    pub(crate) fn with_other(mut self: Box<Self>, other: Box<Self>) -> Box<Self> {
+        self.other = Some(other);
+        self
+    }
+
     pub(crate) fn at_site(mut self: Box<Self>, site: &Site) -> Box<Self> {
         self.pc = Some(site.pc);
         self.instruction = Some(site.instruction.clone());
@@ -212,31 +248,6 @@ impl Report {
         self.wave = Some(site.wave);
         self.lane = site.lane;
         self
-    }
-}
-
-impl fmt::Display for Report {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.class() {
-            Class::Hazard => write!(f, "hazard ({}): ", self.cause)?,
-            Class::Refusal => write!(f, "refused ({}): ", self.cause)?,
-            Class::Fault => write!(f, "fault ({}): ", self.cause)?,
-            Class::NotModelled => write!(f, "not modelled: ")?,
-        }
-        f.write_str(&self.message)?;
-        let place = [
-            self.gpu.map(|gpu| format!("GPU {gpu}")),
-            self.queue.map(|queue| format!("queue {queue}")),
-            self.packet.clone(),
-            self.kernel.as_ref().map(|kernel| format!("kernel {}", kernel.escape_debug())),
-            self.instruction.as_ref().zip(self.pc).map(|(text, pc)| format!("{text} at {pc:#x}")),
-            self.workgroup.map(|[x, y, z]| format!("workgroup ({x}, {y}, {z})")),
-            self.wave.map(|wave| format!("wave {wave}")),
-            self.lane.map(|lane| format!("lane {lane}")),
-            self.address.map(|address| format!("address {address:#x}")),
-        ];
-        let place: Vec<_> = place.into_iter().flatten().collect();
-        if place.is_empty() { Ok(()) } else { write!(f, " [{}]", place.join(", ")) }
     }
 }
 

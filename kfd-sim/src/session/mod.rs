@@ -23,6 +23,7 @@ pub const VARIABLE: &std::ffi::CStr = c"KFD_SIM_SESSION";
 
 const SETTINGS: &str = "settings";
 const REFUSALS: &str = "refusals";
+const FINDINGS: &str = "findings";
 
 /// Something that happened in one of the program's processes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,7 +84,17 @@ impl Session {
         let _ = log.and_then(|mut log| log.write_all(text.as_bytes()));
     }
 
-    /// Those reasons, one a line, oldest first.
+    /// Keeps a report, which is one line of JSON.
+    pub fn note_finding(&self, json: &str) {
+        self.append(FINDINGS, &format!("{json}\n"));
+    }
+
+    /// Those reports, one a line, oldest first.
+    pub fn findings(&self) -> String {
+        fs::read_to_string(self.0.join(FINDINGS)).unwrap_or_default()
+    }
+
+    /// The reasons for refusals, one a line, oldest first.
     pub fn refusals(&self) -> String {
         fs::read_to_string(self.0.join(REFUSALS)).unwrap_or_default()
     }

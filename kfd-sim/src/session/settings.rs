@@ -4,7 +4,7 @@ use std::io;
 
 use kfd_abi::Target;
 
-use crate::{Builder, Cause, Class, Driver, GpuOptions, Sim};
+use crate::{Builder, Cause, Check, Class, Driver, GpuOptions, Sim};
 
 const HEADING: &str = concat!("kfd-sim ", env!("CARGO_PKG_VERSION"));
 
@@ -17,6 +17,10 @@ pub struct Settings {
     pub driver: String,
     /// Each as [`parse_hazard`] takes it.
     pub allowed: Vec<String>,
+    /// Each as [`Builder::check`].
+    pub checks: Vec<Check>,
+    /// As [`Builder::stats`].
+    pub stats: bool,
     /// As [`Builder::threads`].
     pub threads: usize,
     /// As [`Builder::strict`].
@@ -36,24 +40,33 @@ impl Settings {
             for hazard in &self.allowed {
                 builder = builder.allow(parse_hazard(hazard)?);
             }
-            Ok::<_, String>(builder.strict(self.strict).threads(self.threads))
+            builder = self.checks.iter().copied().fold(builder, Builder::check);
+            Ok::<_, String>(builder.stats(self.stats).strict(self.strict).threads(self.threads))
         };
         describe().map_err(io::Error::other)
     }
 
     pub(super) fn to_text(&self) -> String {
-        let Self { gpus, driver, allowed, threads, strict, trace } = self;
+        let Self { gpus, driver, allowed, checks, stats, threads, strict, trace } = self;
+        let checks: String = checks.iter().map(|check| format!("{check} ")).collect();
         let (gpus, allowed) = (gpus.join(" "), allowed.join(" "));
-        format!("{HEADING}\n{gpus}\n{driver}\n{allowed}\n{threads}\n{strict}\n{trace}\n")
+        format!(
+            "{HEADING}\n{gpus}\n{driver}\n{allowed}\n{checks}\n{stats}\n{threads}\n{strict}\n{trace}\n"
+        )
     }
 
     pub(super) fn from_text(text: &str) -> io::Result<Self> {
         let words = |line: &str| line.split_whitespace().map(str::to_owned).collect();
         let read = || match text.lines().collect::<Vec<_>>()[..] {
-            [HEADING, gpus, driver, allowed, threads, strict, trace] => Some(Self {
+            [HEADING, gpus, driver, allowed, checks, stats, threads, strict, trace] => Some(Self {
                 gpus: words(gpus),
                 driver: driver.to_owned(),
                 allowed: words(allowed),
+                checks: checks
+                    .split_whitespace()
+                    .map(|it| it.parse().ok())
+                    .collect::<Option<_>>()?,
+                stats: stats.parse().ok()?,
                 threads: threads.parse().ok()?,
                 strict: strict.parse().ok()?,
                 trace: trace.parse().ok()?,

@@ -184,7 +184,11 @@ impl Device {
     ///
     /// Also if the device lacks that kind, or a fixed address is taken.
     pub fn alloc_in<T: Element>(&self, len: usize, memory: Memory) -> Result<Buffer<T>> {
-        let region = Region::allocate(self.allocator(), len, Buffer::<T>::SIZE, memory)?;
+        let region = Region::allocate_buffer(self.allocator(), len, Buffer::<T>::SIZE, memory)?;
+        if let Some(tool) = self.allocator().connection().tool() {
+            tool.note(kfd_hal::Note::Buffer(region.address));
+            memory.address.into_iter().for_each(|at| tool.note(kfd_hal::Note::Exposed(at)));
+        }
         Ok(Buffer::new(self, region))
     }
 

@@ -63,7 +63,8 @@ impl<T: Word> Storage<T> for SharedBuffer<T> {}
 
 impl<T: Word> SharedBuffer<T> {
     pub(super) fn allocate(device: &Device, len: usize) -> Result<Self> {
-        let region = Region::allocate(device.allocator(), len, size_of::<T>(), Memory::MAILBOX)?;
+        let region =
+            Region::allocate_buffer(device.allocator(), len, size_of::<T>(), Memory::MAILBOX)?;
         let shared = Self { region: Region { ordered: false, ..region }, element: PhantomData };
         // A whole allocation comes zeroed from the driver, and may be too large to touch.
         if !shared.region.allocation.block().is_whole() {

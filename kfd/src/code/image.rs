@@ -103,6 +103,9 @@ impl Image {
         let mut contents = u8::new_vec_zeroed(size).map_err(no_room)?;
         object.load(&mut contents, region.address)?;
         upload(&region, &contents)?;
+        if let Some(tool) = gpu.os().memory_tool() {
+            tool.code_loaded(region.address, object.as_bytes());
+        }
 
         let symbols = object.functions().map(SymbolEntry::from).collect();
         let functions = Arc::new(Functions { base: region.address, symbols });

@@ -50,6 +50,8 @@ pub(crate) struct KernelState {
     /// Its code, as a launch uses it.
     pub(crate) image: Region,
     pub(crate) descriptor_address: GpuAddr,
+    /// A memory tool takes notes of its launches.
+    pub(crate) is_watched: bool,
     source: Arc<Image>,
     index: usize,
 }
@@ -164,6 +166,7 @@ impl KernelState {
             heap,
             image: source.launched(),
             descriptor_address,
+            is_watched: gpu.connection().tool().is_some(),
             source: source.clone(),
             index,
         })

@@ -8,6 +8,7 @@
 //! Locks: none of its own.
 
 pub(crate) mod arguments;
+pub(crate) mod declare;
 pub(crate) mod grid;
 pub(crate) mod image;
 pub(crate) mod kernel;

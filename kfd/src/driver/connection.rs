@@ -3,7 +3,7 @@
 use alloc::sync::Arc;
 use core::sync::atomic::Ordering::Relaxed;
 
-use kfd_hal::{Advice, Backing, Errno, Fd, Kfd, Os, Placement, Protection};
+use kfd_hal::{Advice, Backing, Errno, Fd, Kfd, MemoryTool, Note, Os, Placement, Protection};
 
 use super::mapped::Mapped;
 use crate::error::{Error, Result};
@@ -63,9 +63,29 @@ pub(crate) struct Connection {
     pub(crate) os: Arc<dyn Os>,
     pub(crate) fd: Fd,
     pub(crate) fork_word: ForkWord,
+    /// What the `Os`'s memory tool wants after each pooled block. With 0, it takes no notes.
+    pub(crate) guard_bytes: u32,
 }
 
 impl Connection {
+    pub(crate) fn new(os: Arc<dyn Os>, fd: Fd, fork_word: ForkWord) -> Self {
+        let guard_bytes = os.memory_tool().map_or(0, |tool| tool.guard_bytes().min(PAGE) as u32);
+        Self { os, fd, fork_word, guard_bytes }
+    }
+
+    /// The memory tool, if it takes notes.
+    #[inline]
+    pub(crate) fn tool(&self) -> Option<&dyn MemoryTool> {
+        if self.guard_bytes == 0 { None } else { self.os.memory_tool() }
+    }
+
+    #[inline]
+    pub(crate) fn note(&self, note: impl FnOnce() -> Note) {
+        if let Some(tool) = self.tool() {
+            tool.note(note());
+        }
+    }
+
     #[inline]
     pub(crate) fn os(&self) -> &dyn Os {
         &*self.os

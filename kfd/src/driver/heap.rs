@@ -27,11 +27,13 @@ pub(crate) struct Block {
     start: Mapped,
     /// Which pool it goes back to.
     class: Option<Class>,
+    /// It holds a user's buffer, which a memory tool watches.
+    pub(crate) is_guarded: bool,
 }
 
 impl Block {
     pub(crate) fn whole(object: Object) -> Self {
-        Self { start: object.start(), object: Arc::new(object), class: None }
+        Self { start: object.start(), object: Arc::new(object), class: None, is_guarded: false }
     }
 
     /// Its CPU address, which may be dereferenced only if the memory is host-visible.
@@ -128,6 +130,7 @@ impl Heap {
             start: object.start().add(index * class.block_bytes),
             object: object.clone(),
             class: Some(class),
+            is_guarded: false,
         };
         self.pool(class).free.extend((1..class.blocks_per_slab()).rev().map(block));
         block(0)

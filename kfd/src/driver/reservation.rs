@@ -11,7 +11,7 @@ use kfd_hal::{Backing, Errno, Placement, Protection};
 
 use super::connection::{Connection, PAGE, system};
 use super::mapped::Mapped;
-use crate::error::{Result, error};
+use crate::error::{Error, Result, error};
 
 /// Left unmapped on either side, so that an overrun is a fault and not another mapping's ruin.
 const GUARD_BYTES: usize = PAGE;
@@ -73,8 +73,14 @@ impl Reservation {
         align: usize,
     ) -> Result<Self> {
         let padded = bytes + (align - PAGE) + 2 * GUARD_BYTES;
-        let first = Self::map(connection, Placement::Anywhere, padded);
-        let first = first.map_err(system("mmap", padded))?;
+        // The system reuses an address at once, and so would hide a stale pointer from a memory tool.
+        // Under a sanitizer of the host's, the other places may be refused.
+        let unused = connection.tool().map(|_| Self::low(connection, space, padded));
+        let is_refused = |error: &Error| matches!(error.errno(), None | Some(Errno::EINVAL));
+        let first =
+            unused.filter(|it| !it.as_ref().is_err_and(is_refused)).unwrap_or_else(|| {
+                Self::map(connection, Placement::Anywhere, padded).map_err(system("mmap", padded))
+            })?;
         let mut found = match space.holds(first.start.addr(), padded) {
             true => first,
             false => Self::low(connection, space, padded)?,
@@ -84,7 +90,7 @@ impl Reservation {
         Ok(found)
     }
 
-    /// For hosts with more address bits than a GPU, as AArch64 may have.
+    /// Goes on from the last place. Hosts with more address bits than a GPU need it, as AArch64 may.
     #[cold]
     fn low(connection: &Connection, space: &AddressSpace, bytes: usize) -> Result<Self> {
         for probe in 0..PROBES {

@@ -57,7 +57,7 @@ pub(crate) fn open<S: Default + Send + 'static, T>(
     let mut state = anchor.state.lock(&*os);
     let (progress, shared) = &mut *state;
     let fd = once(&mut progress.kfd, || Ok(Kfd::open(&*os)?.fd()))?;
-    let connection = Connection { os: os.clone(), fd, fork_word: anchor.fork_word };
+    let connection = Connection::new(os.clone(), fd, anchor.fork_word);
     let driver = match progress.driver.clone() {
         Some(driver) => driver,
         None => {

@@ -8,6 +8,7 @@ use core::sync::atomic::{AtomicBool, AtomicU64};
 use core::time::Duration;
 
 use kfd_abi::GpuAddr;
+use kfd_hal::Note;
 
 use super::allocator::GpuAllocator;
 use crate::driver::heap::Block;
@@ -67,6 +68,7 @@ impl Allocation {
             if self.memory().is_cached() {
                 self.owner.all.note_untracked();
             }
+            self.owner.connection().note(|| Note::Exposed(self.block.address()));
             self.exposed.store(true, Release);
         }
     }

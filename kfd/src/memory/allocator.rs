@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 use core::fmt;
 use core::time::Duration;
 
-use kfd_hal::{Errno, Os};
+use kfd_hal::{Errno, Note, Os};
 
 use super::directory::Directory;
 use crate::driver::connection::Connection;
@@ -34,17 +34,43 @@ struct Deferred {
 struct Pools {
     heap: Heap,
     deferred: VecDeque<Deferred>,
+    /// Freed blocks that a memory tool wants left unused for a while, oldest first.
+    quarantine: VecDeque<Block>,
+    quarantined_bytes: usize,
 }
 
 impl Pools {
+    /// Takes back a block that no GPU uses any more.
+    #[inline]
+    fn give(&mut self, connection: &Connection, block: Block) {
+        let Some(tool) = connection.tool() else { return self.heap.give(block) };
+        tool.note(Note::Freed(block.address()));
+        if !block.is_guarded {
+            self.heap.give(block);
+        } else if !block.is_whole() {
+            self.quarantined_bytes += block.bytes();
+            self.quarantine.push_back(block);
+            self.end_quarantine(tool.quarantine_bytes());
+        }
+    }
+
+    fn end_quarantine(&mut self, kept_bytes: usize) {
+        while self.quarantined_bytes > kept_bytes
+            && let Some(block) = self.quarantine.pop_front()
+        {
+            self.quarantined_bytes -= block.bytes();
+            self.heap.give(block);
+        }
+    }
+
     /// Frees deferred blocks until it has met `busy_limit` that are still in use. Those go to the
     /// back, so that a stalled queue neither hides other blocks nor makes each call slow.
-    fn reclaim(&mut self, mut busy_limit: usize) {
+    fn reclaim(&mut self, connection: &Connection, mut busy_limit: usize) {
         while busy_limit > 0
             && let Some(deferred) = self.deferred.pop_front()
         {
             if deferred.until.iter().all(Point::is_settled) {
-                self.heap.give(deferred.block);
+                self.give(connection, deferred.block);
             } else {
                 self.deferred.push_back(deferred);
                 busy_limit -= 1;
@@ -83,16 +109,17 @@ impl Allocator {
     pub(crate) fn trim(&self) {
         let mut pools = self.pools.lock(self.waiter.os());
         let deferred = pools.deferred.len();
-        pools.reclaim(deferred);
+        pools.reclaim(&self.waiter.connection, deferred);
+        pools.end_quarantine(0);
         pools.heap.trim();
     }
 
     /// Frees `block` once `until` has settled.
     pub(crate) fn free(&self, block: Block, until: Vec<Point>) {
         let mut pools = self.pools.lock(self.waiter.os());
-        pools.reclaim(2);
+        pools.reclaim(&self.waiter.connection, 2);
         if until.is_empty() {
-            pools.heap.give(block);
+            pools.give(&self.waiter.connection, block);
         } else {
             pools.deferred.push_back(Deferred { block, until });
         }
@@ -154,14 +181,34 @@ impl GpuAllocator {
     }
 
     pub(crate) fn block(&self, bytes: usize, memory: Memory) -> Result<Block> {
-        let class = Class::of(self.index, memory.flags, bytes).filter(|_| !memory.dedicated);
+        self.guarded_block(bytes, memory, false)
+    }
+
+    /// With a memory tool, the block of a user's buffer has unused bytes after it.
+    pub(crate) fn guarded_block(
+        &self,
+        bytes: usize,
+        memory: Memory,
+        is_buffer: bool,
+    ) -> Result<Block> {
+        let guard = if is_buffer { self.connection().guard_bytes as usize } else { 0 };
+        let mut block = self.find_block(bytes, guard, memory)?;
+        block.is_guarded = guard != 0;
+        let (address, is_pooled) = (block.address(), !block.is_whole());
+        self.connection().note(|| Note::Allocated { address, bytes: bytes as u64, is_pooled });
+        Ok(block)
+    }
+
+    fn find_block(&self, bytes: usize, guard: usize, memory: Memory) -> Result<Block> {
+        let guarded = bytes.saturating_add(guard);
+        let class = Class::of(self.index, memory.flags, guarded).filter(|_| !memory.dedicated);
         let Some(class) = class else {
             return self.object(bytes, memory).map(Block::whole);
         };
         let pools = || self.all.pools.lock(self.os());
         self.with_reclaim(bytes, memory, &mut || {
             let mut locked = pools();
-            locked.reclaim(2);
+            locked.reclaim(self.connection(), 2);
             if let Some(block) = locked.heap.take(class) {
                 return Ok(block);
             }
@@ -173,7 +220,7 @@ impl GpuAllocator {
 
     /// A driver allocation for a caller that frees it by dropping it.
     pub(crate) fn object(&self, bytes: usize, memory: Memory) -> Result<Object> {
-        self.all.pools.lock(self.os()).reclaim(2);
+        self.all.pools.lock(self.os()).reclaim(self.connection(), 2);
         self.with_reclaim(bytes, memory, &mut || {
             Object::allocate(self.connection(), self.gpu(), bytes, memory)
         })

@@ -38,6 +38,17 @@ impl Region {
         Ok(Self::new(gpu, gpu.block(bytes, memory)?, 0..bytes, false))
     }
 
+    /// The same for a user's buffer.
+    pub(crate) fn allocate_buffer(
+        gpu: &GpuAllocator,
+        len: usize,
+        size: usize,
+        memory: Memory,
+    ) -> Result<Self> {
+        let bytes = Self::check_request(gpu, len, size, memory)?;
+        Ok(Self::new(gpu, gpu.guarded_block(bytes, memory, true)?, 0..bytes, false))
+    }
+
     /// The bytes that are asked for.
     pub(super) fn check_request(
         gpu: &GpuAllocator,

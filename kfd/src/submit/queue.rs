@@ -18,6 +18,7 @@ use super::scratch::ScratchPool;
 use super::services::QueueServices;
 use super::uses::{AnyRegions, Regions};
 use crate::code::arguments::{Arguments, each_region};
+use crate::code::declare::Declaration;
 use crate::code::kernel::{CALLS_HOST, KernelState};
 use crate::code::packer::{Packed, pack};
 use crate::code::plan::Plan;
@@ -122,6 +123,9 @@ impl QueueState {
         let slot = self.channel.take_slot(kernel.slot_bytes)?;
         // SAFETY: the slot has the kernel's `slot_bytes`, and is this launch's alone.
         let packed = unsafe { pack(kernel, arguments, slot, &mut ()) }?;
+        if kernel.is_watched {
+            Declaration::launch(kernel, plan, packed, arguments);
+        }
         let (uses, dwords) = (LaunchUses(kernel, arguments), kernel.programs.launch_dwords());
         if (plan.plain_key != self.plain_key && plan.plain_key != self.served_key)
             || packed.lds != 0

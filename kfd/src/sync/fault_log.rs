@@ -186,7 +186,7 @@ impl FaultLog {
         let mut state = self.state.lock(self.os());
         if let Some(index) = state.position(timeline).filter(|_| !timeline.is_broken()) {
             let (kind, device) = (FaultKind::HostCall, state.queues[index].registrations[0].gpu);
-            let fault = Fault { kind, device, location: None, message: Some(why) };
+            let fault = Fault { kind, device, location: None, message: Some(why), diagnosis: None };
             self.stop(&mut state.queues[index], fault.clone().into());
             self.announce(&mut state, fault);
         }
@@ -228,13 +228,19 @@ impl FaultSink for FaultLog {
     fn gpu_lost(&self, gpu: GpuId, kind: FaultKind) {
         let gpus = &self.driver.gpus;
         let Some(device) = gpus.iter().position(|it| it.id() == gpu) else { return };
+        let diagnosis = self.os().memory_tool().and_then(|tool| tool.diagnosis(gpu));
         let mut state = self.state.lock(self.os());
         let was_unserved = matches!(kind, FaultKind::Memory { address: UNSERVED, .. })
             && !gpus[device].node.has_host_atomics();
         let why = "a kernel's printf, assert, malloc or grid barrier needs PCIe atomics, which \
                    this GPU's link lacks";
-        let fault =
-            Fault { kind, device, location: None, message: was_unserved.then(|| why.into()) };
+        let fault = Fault {
+            kind,
+            device,
+            location: None,
+            message: was_unserved.then(|| why.into()),
+            diagnosis,
+        };
         if gpus[device].lose(self.os(), &fault) {
             let on_it =
                 state.queues.iter_mut().filter(|queue| queue.registrations[0].gpu == device);
@@ -257,7 +263,13 @@ impl FaultSink for FaultLog {
                 let location = pc.map(|pc| self.code.lock(self.os()).locate(pc));
                 let kind = FaultKind::from_exception_bits(bits, id);
                 let message = queue.message.take().filter(|it| it.0 == queue.timeline.completed());
-                let fault = Fault { kind, device, location, message: message.map(|it| it.1) };
+                let fault = Fault {
+                    kind,
+                    device,
+                    location,
+                    message: message.map(|it| it.1),
+                    diagnosis: None,
+                };
                 self.stop(queue, fault.clone().into());
                 self.announce(&mut state, fault);
             }

@@ -33,7 +33,7 @@ pub(crate) const CASES: &[Case] = &[
     case!(scratch_is_sized_for_the_xccs_that_use_it).on(&[Target::GFX942]).simulated(),
     case!(an_sdma_fence_follows_a_write_back).on(&[Target::GFX1030]).simulated(),
     case!(the_page_after_a_mapping_is_never_another).once().provokes(&[Cause::PageFault]),
-    case!(buffers_of_any_size_fill_most_of_vram).once().simulated(),
+    case!(buffers_of_any_size_fill_most_of_vram).once().machine(unchecked),
 ];
 
 fn large_transfers_and_all_on_gfx942_avoid_cp_dma(rig: &Rig) -> Outcome {

@@ -17,7 +17,7 @@ pub(crate) const CASES: &[Case] = &[
     case!(waits_end_without_interrupts).on(FEW).simulated(),
     case!(ring_pointers_pass_2_to_the_32::<Compute>).simulated(),
     case!(ring_pointers_pass_2_to_the_32::<Sdma>).simulated(),
-    case!(memory_dropped_behind_a_stalled_queue_is_kept_then_reclaimed).once().simulated(),
+    case!(memory_dropped_behind_a_stalled_queue_is_kept_then_reclaimed).once().machine(unchecked),
     case!(scratch_shrinks_when_vram_is_short).simulated(),
     case!(one_sdma_queue_too_many_is_refused).on(FEW).simulated(),
     case!(one_compute_queue_too_many_is_refused).once().simulated(),

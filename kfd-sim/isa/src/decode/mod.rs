@@ -15,6 +15,7 @@ mod scalar;
 mod special;
 mod vector;
 
+use crate::check::Span;
 use crate::chip::Chip;
 use crate::chip::Generation::{self, Gfx9, Gfx10, Gfx11, Gfx12};
 use crate::instruction::{Footprint, Instruction, MAX_DWORDS, Op, VectorOp};
@@ -45,6 +46,7 @@ struct Decoder {
     /// Some operand is misaligned, or runs off the end of its file.
     undefined_register: bool,
     footprint: Footprint,
+    named: Vec<Span>,
 }
 
 /// Decodes the instruction that starts with `words`.
@@ -54,6 +56,16 @@ pub(crate) fn decode(
     pc: u64,
     words: [u32; MAX_DWORDS],
 ) -> Instruction {
+    decode_naming(chip, wave64, pc, words).0
+}
+
+/// Also lists the registers of each operand.
+pub(crate) fn decode_naming(
+    chip: &'static Chip,
+    wave64: bool,
+    pc: u64,
+    words: [u32; MAX_DWORDS],
+) -> (Instruction, Vec<Span>) {
     let bits = words.iter().rev().fold(0, |bits, &word| bits << 32 | u128::from(word));
     let mut decoder = Decoder::new(chip, wave64, pc, bits);
     let op = decoder.classify().and_then(|(encoding, number, dwords)| {
@@ -73,14 +85,19 @@ pub(crate) fn decode(
         Err(Refusal::Illegal) => (Op::Illegal, Footprint::default()),
         Err(Refusal::NotModelled(what)) => (Op::NotModelled(what), Footprint::default()),
     };
-    Instruction {
+    if matches!(op, Op::Nothing | Op::Illegal | Op::NotModelled(_)) {
+        decoder.named.clear();
+    }
+    let instruction = Instruction {
         op,
         pc,
         name: decoder.name,
         words,
         dwords: decoder.dwords + u8::from(decoder.has_literal),
+        wave64,
         footprint,
-    }
+    };
+    (instruction, decoder.named)
 }
 
 /// Pairs write single dwords, and may run in turn unless the second reads what the first writes.
@@ -102,6 +119,7 @@ impl Decoder {
             has_literal: false,
             undefined_register: false,
             footprint,
+            named: Vec::new(),
         }
     }
 

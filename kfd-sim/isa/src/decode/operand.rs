@@ -3,6 +3,7 @@
 use std::f64::consts::TAU;
 
 use super::{Decoded, Decoder, Gfx9, Gfx11, Refusal};
+use crate::check::Span;
 use crate::execute::{LDS_APERTURE, SCRATCH_APERTURE};
 use crate::instruction::{FIRST_AGPR, Place, Scalar, sgpr};
 use crate::semantics::float::{Float, Half};
@@ -39,6 +40,7 @@ impl Decoder {
         if register < general {
             self.footprint.sgprs = self.footprint.sgprs.max(end);
         }
+        self.named.push(Span::scalar(register, dwords));
         Some(register)
     }
 
@@ -111,6 +113,7 @@ impl Decoder {
         if count > 0 {
             self.undefined_register |= first % FIRST_AGPR + count > FIRST_AGPR;
             self.footprint.cover(first, count);
+            self.named.push(Span::vector(first, count));
         }
         first
     }

@@ -233,6 +233,12 @@ impl Unit<'_> {
         highest: u32,
     ) -> Flow {
         let size = self.dispatch.scratch_bytes >> self.wave.lanes().ilog2();
+        // A frame's last object may be loaded whole with its padding.
+        let size = self
+            .dispatch
+            .checks
+            .stack_bytes
+            .map_or(size, |asked| size.min(asked.saturating_add(15) & !15));
         let offset = frame + u64::from(highest);
         if has_base && offset + request.bytes as u64 <= size.into() {
             Ok(())
@@ -252,7 +258,7 @@ impl Unit<'_> {
     ) -> Flow {
         let missing = match () {
             () if !self.dispatch.registers.scratch_enabled() => "RSRC2's SCRATCH_EN is clear",
-            () if size == 0 => "COMPUTE_TMPRING_SIZE gives it no room",
+            () if self.dispatch.scratch_bytes == 0 => "COMPUTE_TMPRING_SIZE gives it no room",
             () if !has_base && self.dispatch.chip.architected_scratch => {
                 "COMPUTE_DISPATCH_SCRATCH_BASE was never written"
             }

@@ -1,10 +1,12 @@
 //! Moving values between lanes.
 
 use super::{Flow, Unit};
+use crate::bus::Scope;
 use crate::chip::Generation::{Gfx10, Gfx11};
 use crate::instruction::{
     CrossLane, Dpp, Footprint, Instruction, LaneChoice, Pattern, Place, Relative, VectorOp, sgpr,
 };
+use crate::observer::{Segment, Verb};
 use crate::report::Hazard;
 use crate::semantics::kernel::ROW;
 use crate::wave::lanes_of;
@@ -173,6 +175,12 @@ impl Unit<'_> {
             CrossLane::Count { destination, offset, up } if exec != 0 => {
                 let address = (self.wave.sgpr(sgpr::M0) & 0xffff) + u32::from(offset);
                 let step = if up { exec.count_ones() } else { exec.count_ones().wrapping_neg() };
+                self.show_scalar(
+                    at,
+                    (Segment::Lds, Verb::Update, Scope::ComputeUnit),
+                    address.into(),
+                    4,
+                )?;
                 let old =
                     self.lds_atomic(at, None, address, 4, &|old| old.wrapping_add(step.into()))?;
                 self.write_lanes(destination, exec, &[old as u32; 64]);

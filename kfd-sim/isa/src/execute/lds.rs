@@ -6,7 +6,10 @@ use super::address::Addresses;
 use super::lane_data::Data;
 use super::memory::Request;
 use super::{Flow, LDS_APERTURE, Unit, raise};
+use crate::bus::Scope;
+use crate::check::Touch;
 use crate::instruction::{Action, Instruction, Memory, sgpr};
+use crate::observer::{Segment, Verb};
 use crate::report::{Exception, Hazard};
 use crate::wave::lanes_of;
 
@@ -37,6 +40,7 @@ fn copy_lds<const N: usize>(
 impl Unit<'_> {
     #[inline(never)]
     pub(super) fn lds(&mut self, request: Request<'_>) -> Flow {
+        self.show(request, Segment::Lds, false, false)?;
         if matches!(request.action, Action::Atomic { .. }) {
             return self.each_atomic(request, |unit, lane, apply| {
                 unit.lds_atomic(
@@ -57,24 +61,25 @@ impl Unit<'_> {
             _ => copy_lds::<16>,
         };
         let (work, store) = (&mut self.work.memory, matches!(request.action, Action::Store { .. }));
-        match lanes_of(copy(
-            &mut self.shared.lds,
-            &work.operands,
-            request.lanes,
-            store,
-            &mut work.data,
-        ))
-        .next()
-        {
-            Some(lane) => {
-                self.beyond_lds(request.at, Some(lane), self.work.memory.operands[lane] as u32)
-            }
-            None => Ok(()),
+        let usable = self.dispatch.usable_lds();
+        let lds = &mut self.shared.lds;
+        let outside =
+            copy(&mut lds[..usable as usize], &work.operands, request.lanes, store, &mut work.data);
+        if outside == 0 {
+            return Ok(());
         }
+        // Hardware stops only at the allocation's end, and a compiler may load more than it needs.
+        let unallocated = copy(lds, &work.operands, outside, store, &mut work.data);
+        let offset = |lane: usize| work.operands[lane] as u32;
+        let is_wrong =
+            |&lane: &usize| store || offset(lane) >= usable || unallocated >> lane & 1 != 0;
+        let wrong = lanes_of(outside).find(is_wrong).map(|lane| (lane, offset(lane)));
+        wrong.map_or(Ok(()), |(lane, offset)| self.beyond_lds(request.at, Some(lane), offset))
     }
 
     fn beyond_lds(&mut self, at: &Instruction, lane: Option<usize>, address: u32) -> Flow {
-        self.hazard(at, lane, Hazard::LdsBeyondSize { address, size: self.dispatch.lds_bytes })
+        let size = self.dispatch.usable_lds();
+        self.hazard(at, lane, Hazard::LdsBeyondSize { address: address.max(size), size })
     }
 
     pub(super) fn lds_atomic(
@@ -91,8 +96,11 @@ impl Unit<'_> {
                 lane.map(|lane| lane as u32),
             ));
         }
+        if address >= self.dispatch.usable_lds() {
+            self.beyond_lds(at, lane, address)?;
+        }
         let Some(word) = self.shared.lds.get_mut(address as usize..address as usize + bytes) else {
-            return self.beyond_lds(at, lane, address).map(|()| 0);
+            return Ok(0);
         };
         let mut old = [0; 8];
         old[..bytes].copy_from_slice(word);
@@ -105,8 +113,18 @@ impl Unit<'_> {
     pub(super) fn deposit_in_lds(&mut self, at: &Instruction, memory: &Memory) -> Flow {
         let bytes = usize::from(memory.bytes);
         let start = (self.wave.sgpr(sgpr::M0) & 0x3_fffc).wrapping_add_signed(memory.offset);
-        for lane in lanes_of(self.wave.exec()) {
-            let address = start.wrapping_add(lane as u32 * if bytes > 4 { 16 } else { 4 });
+        let addresses: [u64; 64] = std::array::from_fn(|lane| {
+            start.wrapping_add(lane as u32 * if bytes > 4 { 16 } else { 4 }).into()
+        });
+        let (segment, verb, active) = (Segment::Lds, Verb::Store, self.wave.exec());
+        let touch =
+            Touch { segment, verb, is_scalar: false, active, bytes: bytes.max(4), addresses };
+        self.show_touch(at, touch, (Scope::ComputeUnit, false), (bytes >= 4).then_some(false))?;
+        for lane in lanes_of(active) {
+            let address = addresses[lane] as u32;
+            if address.saturating_add(bytes as u32) > self.dispatch.usable_lds() {
+                self.beyond_lds(at, Some(lane), address)?;
+            }
             match self.shared.lds.get_mut(address as usize..address as usize + bytes.max(4)) {
                 Some(target) => {
                     target.fill(0);
@@ -114,7 +132,7 @@ impl Unit<'_> {
                         &self.work.memory.data.as_bytes()[lane * bytes..][..bytes],
                     );
                 }
-                None => self.beyond_lds(at, Some(lane), address)?,
+                None => continue,
             }
         }
         Ok(())

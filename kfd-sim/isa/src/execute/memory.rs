@@ -9,6 +9,7 @@ use super::{
 };
 use crate::bus::{Access, Atomic, BusError, Path, Scope};
 use crate::instruction::{Action, Instruction, LanePart, Memory, Space};
+use crate::observer::Segment;
 use crate::report::{Exception, Operation};
 use crate::semantics::kernel::{ROW, join};
 use crate::wave::{first_lanes, lanes_of};
@@ -21,7 +22,7 @@ pub(super) struct Temporaries {
     pub(super) addresses: Addresses,
     pub(super) layout: Layout,
     pub(super) data: Data,
-    piece: Data,
+    pub(super) piece: Data,
 }
 
 impl Default for Temporaries {
@@ -177,14 +178,22 @@ impl Unit<'_> {
             lanes_of(asked & !request.lanes)
                 .for_each(|lane| target[lane * bytes..][..bytes].fill(0));
         }
-        if matches!(request.action, Action::Atomic { .. }) {
+        let (located, is_atomic) =
+            (start.is_some(), matches!(request.action, Action::Atomic { .. }));
+        if store || is_atomic {
+            self.show(request, Segment::Global, located, partial)?;
+        }
+        if is_atomic {
             return self.atomics(
                 request,
                 start.is_some(),
                 if start.is_some() { asked } else { request.lanes },
             );
         }
-        self.transfer(request, start.is_some(), partial)?;
+        self.transfer(request, located, partial)?;
+        if !store {
+            self.show(request, Segment::Global, located, partial)?;
+        }
         if partial && !store {
             let Temporaries { data, piece, .. } = &mut self.work.memory;
             move_pieces(bytes, asked, (piece, bytes, 0), (data, whole, offset));
@@ -308,7 +317,7 @@ pub(super) fn run_failure(
 ) -> Box<Interruption> {
     let into_run = match error {
         BusError::Fault { address: fault } => fault.wrapping_sub(address).min(len as u64 - 1),
-        BusError::Refused => 0,
+        BusError::Refused | BusError::Overhang => 0,
     };
     let later_lanes = into_run as u32 / u32::from(access.bytes_per_lane);
     let lane = access.first_lane.map(|first| u32::from(first) + later_lanes);

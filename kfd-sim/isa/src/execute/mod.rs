@@ -3,6 +3,7 @@
 //! The common paths are inlined into one loop, which is compiled with and without AVX2.
 
 mod address;
+mod blanks;
 mod control;
 mod conversion;
 mod cross_lane;
@@ -14,6 +15,7 @@ mod memory;
 mod plain;
 mod reshape;
 mod scalar_memory;
+mod stepping;
 mod trap;
 mod vector;
 mod whole_register;
@@ -22,10 +24,11 @@ use std::collections::HashSet;
 use std::mem::{Discriminant, discriminant};
 
 use crate::bus::{Bus, BusError};
+use crate::check::{Checker, Tracer};
 use crate::code::{Block, CodeCache, Missing};
 use crate::dispatch::Dispatch;
 use crate::instruction::{Condition, Footprint, Instruction, Op, Scalar, ScalarOp, sgpr};
-use crate::report::{Cause, Exception, Hazard, Operation, Origin, Stop};
+use crate::report::{Cause, Exception, Hazard, Operation, Origin, Site, Stop};
 use crate::unset::UnsetRegisters;
 use crate::wave::{GARBAGE, State, Wave, mode};
 
@@ -71,6 +74,10 @@ pub(crate) struct Shared {
     at_barrier: u32,
     lds: Vec<u8>,
     reported: HashSet<(u64, Discriminant<Hazard>)>,
+    /// While there is one, the waves run an instruction at a time.
+    pub(crate) checker: Option<Box<Checker>>,
+    pub(crate) spare_checker: Option<Box<Checker>>,
+    tracer: Tracer,
 }
 
 impl Shared {
@@ -81,6 +88,11 @@ impl Shared {
             self.lds.clear();
         }
         self.lds.resize(lds_bytes as usize, GARBAGE as u8);
+    }
+
+    pub(crate) fn start_checker(&mut self, waves: usize, follows_blanks: bool) {
+        let checker = self.checker.insert(self.spare_checker.take().unwrap_or_default());
+        checker.start(waves, follows_blanks);
     }
 
     fn open_barrier_if_full(&mut self) {
@@ -102,6 +114,8 @@ pub(crate) struct Workspace {
 enum Interruption {
     Stop(Cause, Option<u32>),
     Exception(Exception, Option<u32>),
+    /// See [`BusError::Overhang`].
+    Overhang,
 }
 
 type Flow<T = ()> = Result<T, Box<Interruption>>;
@@ -121,6 +135,7 @@ fn bus_failure(error: BusError, operation: Operation, lane: Option<u32>) -> Box<
     let cause = match error {
         BusError::Fault { address } => Cause::MemoryFault { address, operation },
         BusError::Refused => Cause::Refused,
+        BusError::Overhang => return Box::new(Interruption::Overhang),
     };
     Box::new(Interruption::Stop(cause, lane))
 }
@@ -158,6 +173,7 @@ impl Unit<'_> {
             *executed += u64::from(block.count);
             self.wave.pc = block.end;
             let outcome = match unset.as_deref_mut().filter(|unset| !unset.is_done()) {
+                unset if self.shared.checker.is_some() => self.step_through(block, unset),
                 None if block.footprint.fits(self.dispatch.allocation) => {
                     self.straight(&block.instructions)
                 }
@@ -189,6 +205,16 @@ impl Unit<'_> {
     fn interrupt(&mut self, at: &Instruction, interruption: Interruption) -> Result<(), Box<Stop>> {
         let (cause, lane) = match interruption {
             Interruption::Stop(cause, lane) => (cause, lane),
+            Interruption::Overhang => {
+                match &mut self.shared.checker {
+                    Some(checker) => checker.follows_blanks = true,
+                    None => {
+                        self.shared.start_checker(self.dispatch.waves_per_group() as usize, true)
+                    }
+                }
+                self.wave.pc = at.pc;
+                return Ok(());
+            }
             Interruption::Exception(exception, lane) => {
                 match self.enter_trap(at, exception, lane) {
                     Ok(()) => return Ok(()),
@@ -207,18 +233,19 @@ impl Unit<'_> {
         mut unset: Option<&mut UnsetRegisters>,
     ) -> Result<(), (&'b Instruction, Box<Interruption>)> {
         for at in &block.instructions {
-            self.check_footprint(at, at.footprint).map_err(|interruption| (at, interruption))?;
-            let exec = self.wave.exec();
-            let whole_wave = exec & self.wave.threads == self.wave.threads;
-            let unset = unset.as_deref_mut().filter(|_| !self.wave.trap.in_handler);
-            if let Some(hazard) =
-                unset.and_then(|unset| unset.step(self.dispatch, at, exec != 0, whole_wave))
-            {
-                self.hazard(at, None, hazard).map_err(|interruption| (at, interruption))?;
-            }
+            self.inspect(at, unset.as_deref_mut()).map_err(|interruption| (at, interruption))?;
             self.straight(std::slice::from_ref(at))?;
         }
         Ok(())
+    }
+
+    fn inspect(&mut self, at: &Instruction, unset: Option<&mut UnsetRegisters>) -> Flow {
+        self.check_footprint(at, at.footprint)?;
+        let exec = self.wave.exec();
+        let whole_wave = exec & self.wave.threads == self.wave.threads;
+        let unset = unset.filter(|_| !self.wave.trap.in_handler && !matches!(at.op, Op::Nothing));
+        let hazard = unset.and_then(|unset| unset.step(self.dispatch, at, exec != 0, whole_wave));
+        hazard.map_or(Ok(()), |hazard| self.hazard(at, None, hazard))
     }
 
     /// Reports registers beyond the allocation, and makes them exist all the same.
@@ -260,14 +287,18 @@ impl Unit<'_> {
 
     #[cold]
     fn hazard(&mut self, at: &Instruction, lane: Option<usize>, hazard: Hazard) -> Flow {
-        if !self.shared.reported.insert((at.pc, discriminant(&hazard))) {
+        if self.shared.reported.contains(&(at.pc, discriminant(&hazard))) {
             return Ok(());
         }
-        let lane = lane.map(|lane| lane as u32);
-        let site = self.origin(at).site(lane);
-        self.bus
-            .hazard(&hazard, &site)
-            .map_err(|_| Box::new(Interruption::Stop(Cause::Refused, lane)))
+        self.hazard_at(&self.origin(at).site(lane.map(|lane| lane as u32)), &hazard)
+    }
+
+    fn hazard_at(&mut self, site: &Site, hazard: &Hazard) -> Flow {
+        if !self.shared.reported.insert((site.pc, discriminant(hazard))) {
+            return Ok(());
+        }
+        let refused = |_| Box::new(Interruption::Stop(Cause::Refused, site.lane));
+        self.bus.hazard(hazard, site).map_err(refused)
     }
 
     #[inline(always)]

@@ -6,6 +6,7 @@ use super::address::{Descriptor, check_canonical};
 use super::{Flow, Unit, bus_failure};
 use crate::bus::{Access, Atomic, Path};
 use crate::instruction::{Instruction, Scalar, ScalarAction, ScalarMemory};
+use crate::observer::{Segment, Verb};
 use crate::report::Operation;
 use crate::wave::first_lanes;
 
@@ -32,6 +33,15 @@ impl Unit<'_> {
     pub(super) fn scalar_memory(&mut self, at: &Instruction, memory: &ScalarMemory) -> Flow {
         let (address, in_range) = self.scalar_address(memory);
         check_canonical(address, None)?;
+        let verb = match memory.action {
+            ScalarAction::Load { .. } => Verb::Load,
+            ScalarAction::Store => Verb::Store,
+            ScalarAction::Atomic { .. } => Verb::Update,
+        };
+        let shown = (Segment::Global, verb, memory.scope);
+        if verb != Verb::Load {
+            self.show_scalar(at, shown, address, in_range)?;
+        }
         let access = Access {
             path: Path::Scalar,
             scope: memory.scope,
@@ -50,6 +60,7 @@ impl Unit<'_> {
                         .load(&access, address, bytes)
                         .map_err(|error| bus_failure(error, Operation::Read, None))?;
                 }
+                self.show_scalar(at, shown, address, in_range)?;
                 if signed {
                     data[0] = if memory.bytes == 1 {
                         data[0] as i8 as u32

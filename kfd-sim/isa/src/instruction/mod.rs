@@ -42,6 +42,7 @@ pub(crate) struct Instruction {
     pub(crate) name: &'static str,
     pub(crate) words: [u32; MAX_DWORDS],
     pub(crate) dwords: u8,
+    pub(crate) wave64: bool,
     pub(crate) footprint: Footprint,
 }
 
@@ -54,17 +55,9 @@ impl Instruction {
             name,
             words: [0; MAX_DWORDS],
             dwords: 0,
+            wave64: false,
             footprint: Footprint::default(),
         }
-    }
-}
-
-impl fmt::Display for Instruction {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name)?;
-        let words: Vec<_> =
-            self.words.iter().take(self.dwords.into()).map(|word| format!("{word:08x}")).collect();
-        if words.is_empty() { Ok(()) } else { write!(f, " [{}]", words.join(" ")) }
     }
 }
 

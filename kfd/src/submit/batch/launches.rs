@@ -12,6 +12,7 @@ use super::edits::Edits;
 use super::recording::{Path, Recording};
 use super::retained::Retained;
 use crate::code::arguments::{Arguments, Item, Visitor};
+use crate::code::declare::Declaration;
 use crate::code::grid::Grid;
 use crate::code::kernel::{CALLS_HOST, KernelState};
 use crate::code::packer::{Packed, Pointers, pack};
@@ -182,6 +183,9 @@ impl Recording {
         let mut indices = Indices { retained, buffers, are_linked: true };
         // SAFETY: the caller's promise.
         let packed = unsafe { pack(kernel, arguments, slot, &mut indices) }?;
+        if kernel.is_watched {
+            Declaration::launch(kernel, plan, packed, arguments);
+        }
         let are_linked = indices.are_linked;
         let repeats = self.launches.repeatable == Arc::as_ptr(kernel).addr()
             && self.launches.repeatable_block == plan.block_key
@@ -336,6 +340,9 @@ impl Recording {
         let held =
             memory.map(|(region, access)| self.retained.replace(region, access, self.has_signals));
         let held = held.transpose()?;
+        if kernel.is_watched {
+            Declaration::of(kernel, launch.slot).inspect(|it| it.argument(Some(index), item));
+        }
         let uncounted = buffers[*counted..].iter().copied().filter(|&index| index != NO_BUFFER);
         uncounted.chain(held).for_each(|index| self.retained.count(index));
         *counted = buffers.len();
@@ -369,6 +376,7 @@ impl Recording {
         let on_aql = self.steps.is_some() && grid.part.is_none();
         let mut checked = CheckedLaunch::new(&self.queue, asked, launch.index as u64, on_aql)?;
         checked.scratch = setup.scratch;
+        Declaration::of(kernel, launch.slot).inspect(|it| it.sizes(&plan, setup.argument_lds));
         match &mut self.steps {
             Some(steps) if on_aql => steps.replace_launch(launch.index, checked.dispatch()),
             steps => *steps = None,

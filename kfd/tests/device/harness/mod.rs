@@ -17,7 +17,7 @@ pub(crate) use self::kernels::{
     BASICS, BASICS_WAVE64, Basics, Enqueue, Gate, Launcher, counting, ids_of, recursed, stacked,
     stepped,
 };
-pub(crate) use self::rig::{AnyEngine, BRIEF, PATIENCE, Rig};
+pub(crate) use self::rig::{AnyEngine, BRIEF, PATIENCE, Rig, unchecked};
 pub(crate) use self::threads::{await_word, fixed_addresses, load, on_threads};
 
 /// Set in the child process that runs one case.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kfd::{Compute, Context, Device, Engine, Kernel, Queue, QueueOptions, Sdma};
-use kfd_sim::{Builder, Cause, Sim};
+use kfd_sim::{Builder, Cause, Check, Sim};
 
 use super::kernels::{BASICS, BASICS_EXACT};
 use super::{Basics, Outcome, Stop, need};
@@ -36,6 +36,11 @@ impl AnyEngine for Sdma {
         need(gpu.target() != kfd::Target::GFX1013, "an SDMA engine")?;
         Ok(gpu.sdma_queue_with(options)?)
     }
+}
+
+/// A machine on which buffers have no guard bytes and are reused at once, as on a real GPU.
+pub(crate) fn unchecked(target: kfd::Target) -> Builder {
+    Sim::builder().gpu(target).without_check(Check::Memory)
 }
 
 pub(crate) struct Rig {

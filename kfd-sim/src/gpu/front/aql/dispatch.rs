@@ -133,7 +133,7 @@ impl<'p> Checked<'p> {
                 packet.threads[axis].saturating_sub(1) % block[axis] + 1
             }),
         };
-        Ok(Request { registers, grid, limits: None })
+        Ok(Request { registers, grid, limits: None, asked: Some([packet.lds_bytes, given]) })
     }
 
     /// From GFX10 the runtime leaves the stride between lanes to firmware.

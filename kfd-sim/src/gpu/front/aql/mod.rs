@@ -76,6 +76,8 @@ pub(in crate::gpu) struct PacketProcessor {
     scratch: Scratch,
     /// The packet at hand was tried before, and has been traced.
     is_retry: bool,
+    /// It was written after the doorbell that covers it.
+    was_unwritten: bool,
     traced_state: String,
 }
 
@@ -88,6 +90,7 @@ impl PacketProcessor {
             in_flight: VecDeque::new(),
             scratch: Scratch::Settled,
             is_retry: false,
+            was_unwritten: false,
             traced_state: String::new(),
         }
     }
@@ -175,6 +178,7 @@ impl PacketProcessor {
         turn.port.act_for(None);
         // A producer stores the header last, so the body is only read after it.
         if turn.port.read_word(Route::Fetch, slot, 1)? == INVALID_HEADER.into() {
+            self.was_unwritten = true;
             return Ok(false);
         }
         let mut dwords = [0; PACKET_DWORDS];
@@ -192,6 +196,9 @@ impl PacketProcessor {
             return Ok(false);
         } else if header.acquire.max(header.release) == Scope::Reserved {
             return bad_packet("a fence's scope is 3, which is reserved");
+        }
+        if header.barrier {
+            turn.pass_barrier();
         }
         self.pm4.start_packet(turn, header.barrier, matches!(packet, Packet::Dispatch(_)));
         let (signal, started) = (Signal::at(packet.completion().get())?, turn.port.gpus.clock());
@@ -215,6 +222,10 @@ impl PacketProcessor {
         };
         if awaits.is_none() {
             return Ok(false);
+        } else if std::mem::take(&mut self.was_unwritten)
+            || matches!(packet, Packet::Barrier(_) | Packet::BarrierValue(_))
+        {
+            turn.advance_horizon();
         }
         self.in_flight.push_back(InFlight {
             awaits,

@@ -64,6 +64,8 @@ pub(in crate::gpu) struct CommandProcessor {
     /// Those that execute the packet at hand.
     xccs: Xccs,
     lone_waits: xccs::LoneWaits,
+    /// The addresses and values of the last releases. A wait for one orders only this queue.
+    own_fences: [(u64, u64); 4],
     /// Dwords that a COND_EXEC or PRED_EXEC has yet to skip.
     skipping: u64,
     /// The packet at hand was tried before, and has been traced.
@@ -217,8 +219,21 @@ impl CommandProcessor {
     /// Does the part of a packet that may have to be tried again.
     fn is_ready(&mut self, turn: &mut Turn<'_>, packet: &Packet<'_>) -> Step<bool> {
         match packet {
-            Packet::WaitRegMem(wait) => self.data.wait(turn, wait),
-            Packet::AtomicMem(atomic) => self.data.atomic(turn, atomic),
+            Packet::WaitRegMem(wait) => {
+                let is_own = |&(address, value): &(u64, u64)| {
+                    address == wait.address.get() && value & wait.mask == wait.reference
+                };
+                let is_over = self.data.wait(turn, wait)?;
+                if self.own_fences.iter().any(is_own) {
+                    turn.pass_barrier();
+                } else if wait.control.mem_space() == layout::wait_reg_mem::MemSpace::MEMORY_SPACE {
+                    turn.advance_horizon();
+                }
+                Ok(is_over)
+            }
+            Packet::AtomicMem(atomic) => {
+                self.data.atomic(turn, atomic).inspect(|_| turn.advance_horizon())
+            }
             Packet::EventWrite(event)
                 if event.control.event_type() == EventType::CS_PARTIAL_FLUSH =>
             {
@@ -226,6 +241,7 @@ impl CommandProcessor {
                     return bad_packet("CS_PARTIAL_FLUSH needs event index 4");
                 }
                 xccs::check_covers_launches(turn);
+                turn.pass_barrier();
                 Ok(self.pipe.iter().all(|entry| !matches!(entry, InPipe::Launch(_))))
             }
             Packet::EventWrite(event) => {
@@ -265,6 +281,8 @@ impl CommandProcessor {
                 }
             }
             Packet::ReleaseMem(packet) => {
+                self.own_fences.rotate_right(1);
+                self.own_fences[0] = (packet.address.get(), packet.data);
                 let ends_submission = self.is_at_end_of_submission(turn)?;
                 self.pipe.push_back(InPipe::Release(Release::new(turn, packet, ends_submission)?));
             }

@@ -145,6 +145,6 @@ impl Written {
             ..Registers::default()
         };
         let limits = self.get(COMPUTE_RESOURCE_LIMITS).map(ResourceLimits::from);
-        Ok(Some(Request { registers, grid, limits }))
+        Ok(Some(Request { registers, grid, limits, asked: None }))
     }
 }
