@@ -21,7 +21,7 @@ pub(crate) struct Input {
 
 /// Records all that one job reads and writes. Nothing reaches the disk until the job has succeeded.
 pub(crate) struct Context<'a> {
-    root: &'a Path,
+    pub(crate) root: &'a Path,
     store: &'a mut Store,
     locked: &'a Section,
     /// Whether inputs may differ from the lock.
@@ -42,6 +42,11 @@ impl<'a> Context<'a> {
 
     /// Reads one file of a source, and enters it in the lock.
     pub(crate) fn read(&mut self, source: &Source, path: &str) -> Result<Input> {
+        self.read_bytes(source, path).map(|(input, _)| input)
+    }
+
+    /// The same, for a file that may not be text.
+    pub(crate) fn read_bytes(&mut self, source: &Source, path: &str) -> Result<(Input, Vec<u8>)> {
         let name = format!("{}:{path}", source.name);
         let locked = self.locked.inputs.get(&name).filter(|_| !self.update);
         let found = self.store.read(source, path, locked)?;
@@ -51,7 +56,7 @@ impl<'a> Context<'a> {
             &name,
             LockedInput { sha256: found.sha256, origin: found.origin, licence: licence.clone() },
         );
-        Ok(Input { name, text, licence })
+        Ok((Input { name, text, licence }, found.bytes))
     }
 
     /// Enters an LLVM program such as `llvm-mc-22` in the lock, by its version, for a job that

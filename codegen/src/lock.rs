@@ -104,9 +104,10 @@ fn is_sha256(word: &str) -> bool {
 }
 
 /// Outputs get overwritten and removed, so they must lie in one of the repository's `generated`
-/// folders.
+/// folders, or be the manual's generated page.
 pub(crate) fn is_generated(path: &str) -> bool {
-    path.contains("/generated/") && path.split('/').all(|part| !["", ".."].contains(&part))
+    (path.contains("/generated/") || path == "docs/reference/hip-functions.md")
+        && path.split('/').all(|part| !["", ".."].contains(&part))
 }
 
 pub(crate) fn sha256(bytes: &[u8]) -> String {

@@ -2,6 +2,7 @@
 
 mod abi;
 mod context;
+mod hip;
 mod isa;
 mod job;
 mod kmd;
@@ -22,6 +23,7 @@ use source::Store;
 const JOBS: &[Job] = &[
     // One a line, by name.
     Job { name: "abi", generate: abi::generate },
+    Job { name: "hip", generate: hip::generate },
     Job { name: "isa", generate: isa::generate },
     Job { name: "kmd", generate: kmd::generate },
     Job { name: "packets", generate: packets::generate },
@@ -41,7 +43,7 @@ struct Args {
     /// Takes the inputs as they are served now, and locks those.
     #[arg(long, conflicts_with = "check")]
     update: bool,
-    /// Reads a source (linux, mesa, llvm or hsa) from this tree, and not from Debian's package.
+    /// Reads a source (linux, mesa, llvm, hsa, hip or hip-library) from this tree, and not from Debian's package.
     #[arg(long = "source", value_name = "NAME=DIR", value_parser = source::parse_tree)]
     trees: Vec<(&'static str, PathBuf)>,
 }

@@ -83,7 +83,29 @@ pub(crate) const HSA: Source = Source {
     licence: "NCSA",
 };
 
-const SOURCES: [&Source; 4] = [&LINUX, &MESA, &LLVM, &HSA];
+/// HIP's headers; paths start in their folder `hip`.
+pub(crate) const HIP: Source = Source {
+    name: "hip",
+    package: Package::binary("sid", "libamdhip64-dev"),
+    inner_tarball: None,
+    members: &["usr/include/hip"],
+    package_root: "usr/include/hip",
+    tree_roots: &["include/hip", ""],
+    licence: "MIT",
+};
+
+/// AMD's HIP library, for the names and versions of its symbols.
+pub(crate) const HIP_LIBRARY: Source = Source {
+    name: "hip-library",
+    package: Package::binary("sid", "libamdhip64-6"),
+    inner_tarball: None,
+    members: &["usr/lib/*/libamdhip64.so.6*"],
+    package_root: "usr/lib/x86_64-linux-gnu",
+    tree_roots: &["lib", ""],
+    licence: "MIT",
+};
+
+const SOURCES: [&Source; 6] = [&LINUX, &MESA, &LLVM, &HSA, &HIP, &HIP_LIBRARY];
 
 /// Parses the value of `--source`.
 pub(crate) fn parse_tree(argument: &str) -> Result<(&'static str, PathBuf)> {

@@ -118,12 +118,12 @@ impl Choice {
 }
 
 /// A generic target is no device; its first member stands for it.
-fn processor(target: Target) -> Target {
+pub(crate) fn processor(target: Target) -> Target {
     target.members().first().copied().unwrap_or(target)
 }
 
 /// The supported target that `code` is built for, the default if it holds that.
-fn target_of(code: &[u8]) -> Option<TargetId> {
+pub(crate) fn target_of(code: &[u8]) -> Option<TargetId> {
     let mut best: Option<TargetId> = None;
     // A bad file is reported when it is loaded.
     let _ = for_each_object(code, |found| {

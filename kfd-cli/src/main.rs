@@ -16,6 +16,7 @@ mod bench;
 mod checking;
 mod decode;
 mod device;
+mod hip;
 mod info;
 mod inspect;
 mod launch;
@@ -65,6 +66,7 @@ enum Command {
     Decode(decode::Args),
     Reg(reg::Args),
     Sim(sim::Args),
+    Hip(hip::Args),
     /// Checks a GPU feature by feature, and prints a report to paste into a bug.
     Selftest(selftest::Args),
     /// Measures a GPU's launch latency, launch rate and copy bandwidth.
@@ -89,6 +91,7 @@ fn run(command: Command, device: Choice) -> Result<ExitCode> {
         Command::Bench(args) => bench::run(&args, device),
         Command::Toy(args) => toy::run(&args, device),
         Command::Sim(args) => return Ok(sim::run(&args).into()),
+        Command::Hip(args) => return Ok(hip::run(&args, device).into()),
         Command::Completions(args) => manual::print_completions(&args, Cli::command()),
         Command::ManPages(args) => manual::write_pages(&args, Cli::command()),
     }

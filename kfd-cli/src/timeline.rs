@@ -10,7 +10,7 @@ use kfd_sim::session::Session;
 
 use crate::replacement::Replacement;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[group(skip)]
 pub(crate) struct Args {
     /// Write the launches, copies and waits of each queue as a trace for Perfetto
@@ -48,6 +48,11 @@ impl Args {
         self.begin(|| {
             Ok(session.begin_timeline().map(|()| Source::Session(session.clone(), now()))?)
         })
+    }
+
+    /// The file, for a timeline that another process records.
+    pub(crate) fn file(&self) -> Result<Option<Replacement>> {
+        self.timeline.as_deref().map(Replacement::begin).transpose()
     }
 }
 

@@ -1,5 +1,7 @@
 //! `cargo xtask clients`: runs other people's programs, and our device tests, under `kfd sim`.
 
+mod rocm_libraries;
+
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Mutex;
@@ -20,7 +22,7 @@ const ROCM: &str = "6.3.3";
 pub(crate) type Places = Vec<(&'static str, PathBuf)>;
 type Fetch = fn() -> Result<Places>;
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, PartialOrd, clap::ValueEnum)]
 enum Client {
     Tinygrad,
     Triton,
@@ -29,33 +31,57 @@ enum Client {
     Rocr,
     Guide,
     DeviceSuite,
+    // These run only when named. They need gigabytes, and take hours in full.
+    Rocrand,
+    Rocprim,
+    Ggml,
+    Llama,
 }
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The clients to run [default: all].
+    /// The clients to run [default: all up to device-suite].
     clients: Vec<Client>,
     /// Also runs tinygrad on more GPUs, with AQL and on HIP, and all of Triton's kernels. That takes minutes.
     #[arg(long)]
     thorough: bool,
+    /// How long each program of rocRAND and rocPRIM, and each operator of ggml, may run.
+    #[arg(long, value_name = "SECONDS", default_value_t = 20)]
+    limit: u32,
+    /// Of those programs and operators, runs only the ones with any of these in their names.
+    #[arg(long, value_name = "TEXT", value_delimiter = ',')]
+    only: Vec<String>,
+    /// Only fetches the clients, and prints where they are.
+    #[arg(long)]
+    fetch: bool,
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
-    let all: [(_, _, Fetch); 7] = [
-        (Client::Tinygrad, "tinygrad", tinygrad),
+    let all: [(_, _, Fetch); 11] = [
+        (Client::Tinygrad, "tinygrad", || Ok([tinygrad()?, vec![rocm()?]].concat())),
         (Client::Triton, "triton", triton),
         (Client::Rocminfo, "rocminfo", rocminfo),
         (Client::Hip, "hip", hip),
         (Client::Rocr, "rocr", || Ok(vec![rocm()?])),
         (Client::Guide, "guide", hip_sources),
         (Client::DeviceSuite, "device_suite", device_suite),
+        (Client::Rocrand, "rocm_libraries::rocrand", rocm_libraries::rocrand),
+        (Client::Rocprim, "rocm_libraries::rocprim", rocm_libraries::rocprim),
+        (Client::Ggml, "rocm_libraries::ggml", rocm_libraries::ggml),
+        (Client::Llama, "rocm_libraries::llama", rocm_libraries::llama),
     ];
-    let chosen =
-        all.iter().filter(|(client, ..)| args.clients.is_empty() || args.clients.contains(client));
+    let chosen = all.iter().filter(|(client, ..)| match &args.clients[..] {
+        [] => *client <= Client::DeviceSuite,
+        named => named.contains(client),
+    });
     let fetches: Vec<_> = chosen.map(|&(_, name, fetch)| (name, thread::spawn(fetch))).collect();
 
     let mut tests = cargo_test("cli");
-    tests.args(["--", "--ignored", "--show-output"]);
+    tests.args(["--", "--ignored", "--show-output"]).env("KFD_LIMIT", args.limit.to_string());
+    tests.env("KFD_ONLY", args.only.join(","));
+    if args.clients.iter().any(|&client| client > Client::DeviceSuite) {
+        tests.args(["--test-threads=1", "--nocapture"]);
+    }
     if !args.thorough {
         tests.args(["--skip", "::thorough::"]);
     }
@@ -65,6 +91,9 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     let mut has_any = false;
     for (name, fetch) in fetches {
         match fetch.join().ok().context("a download panicked")? {
+            Ok(places) if args.fetch => {
+                places.iter().for_each(|(name, place)| println!("{name}={}", place.display()));
+            }
             Ok(places) => {
                 tests.envs(places).arg(format!("clients::{name}::"));
                 has_any = true;
@@ -170,22 +199,20 @@ fn hip_sources() -> Result<Places> {
     ])
 }
 
-/// Cargo unifies features, so this is a build of its own. It holds neither `kfd sim` nor its library.
+/// `kfd-hip` turns `use-libc` on for the whole workspace, so the usual build serves.
 fn device_suite() -> Result<Places> {
-    let mut cargo = cargo_test("device");
-    cargo.args([
-        "--features=kfd-hal/use-libc",
-        // The tests use the preloaded software GPU, so their own copy need not be fast.
-        "--config=profile.dev.package.kfd-sim.opt-level=0",
-        "--no-run",
-        "--message-format=json-render-diagnostics",
-    ]);
-    let built = cargo.stderr(Stdio::inherit()).output()?;
-    ensure!(built.status.success(), "the device tests do not build with use-libc");
-    let suite = serde_json::Deserializer::from_slice(&built.stdout)
+    Ok(vec![("KFD_DEVICE_SUITE", built(cargo_test("device").arg("--no-run"), "device")?)])
+}
+
+/// Runs a build, and returns the program `name` of it.
+fn built(cargo: &mut Command, name: &str) -> Result<PathBuf> {
+    let built =
+        cargo.arg("--message-format=json-render-diagnostics").stderr(Stdio::inherit()).output()?;
+    ensure!(built.status.success(), "{name} does not build");
+    let program = serde_json::Deserializer::from_slice(&built.stdout)
         .into_iter::<serde_json::Value>()
         .map_while(Result::ok)
-        .filter(|message| message["target"]["name"] == "device")
+        .filter(|message| message["target"]["name"] == name)
         .find_map(|message| message["executable"].as_str().map(|it| Path::new(it).to_owned()));
-    Ok(vec![("KFD_DEVICE_SUITE", suite.context("Cargo did not name the device tests' binary")?)])
+    program.with_context(|| format!("Cargo did not name the binary of {name}"))
 }

@@ -8,14 +8,14 @@ use std::process::{Child, Command, Stdio};
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
-pub(super) struct Folder {
+pub(crate) struct Folder {
     // The fields drop in this order, so the sweeper is only dismissed once the folder has gone.
     directory: TempDir,
     _sweeper: Option<Sweeper>,
 }
 
 impl Folder {
-    pub(super) fn create() -> Result<Self> {
+    pub(crate) fn create() -> Result<Self> {
         // The library knows its files by this prefix, in paths that have been resolved.
         let create = || {
             tempfile::Builder::new().prefix("kfd-sim-").tempdir_in(env::temp_dir().canonicalize()?)
@@ -26,7 +26,7 @@ impl Folder {
         Ok(Self { _sweeper: Sweeper::start(directory.path()), directory })
     }
 
-    pub(super) fn path(&self) -> &Path {
+    pub(crate) fn path(&self) -> &Path {
         self.directory.path()
     }
 }

@@ -12,9 +12,13 @@ use anyhow::{Context, Result, ensure};
 const NAME: &str = "libkfd_sim_preload.so";
 const VARIABLE: &str = "KFD_SIM_LIBRARY";
 
-/// Where the library may be, from the command's folder. Cargo leaves a dependency in `deps`, and a
-/// copy beside the command may be older.
-const PLACES: [&str; 4] = ["deps", ".", "../lib/kfd", "../lib"];
+/// Where the library may be, from the command's folder. Cargo builds and installs the first with it.
+const PLACES: [&str; 4] = [
+    "libkfd-sim",
+    "../lib/kfd/libkfd_sim_preload.so",
+    "libkfd_sim_preload.so",
+    "../lib/libkfd_sim_preload.so",
+];
 
 pub(super) fn find() -> Result<PathBuf> {
     if let Some(named) = env::var_os(VARIABLE).filter(|named| !named.is_empty()) {
@@ -22,16 +26,22 @@ pub(super) fn find() -> Result<PathBuf> {
         return found
             .with_context(|| format!("{VARIABLE} names {named:?}, which is not a file; {REMEDY}"));
     }
-    let command = env::current_exe().context("cannot tell where the kfd command is")?;
-    let folder = command.parent().unwrap_or(&command);
-    let found = PLACES.iter().find_map(|place| folder.join(place).join(NAME).canonicalize().ok());
-    found.with_context(|| {
-        format!("{NAME} is not in {folder:?}, as `cargo install` copies only commands; {REMEDY}")
-    })
+    near_command(&PLACES)?
+        .with_context(|| format!("{} is not beside the kfd command; {REMEDY}", PLACES[0]))
 }
 
-const REMEDY: &str = "run `cargo build --release -p kfd-sim-preload` in kfd's source, then copy \
-    target/release/libkfd_sim_preload.so beside the kfd command or name it in KFD_SIM_LIBRARY";
+const REMEDY: &str = "install kfd-cli again, or name its libkfd-sim in KFD_SIM_LIBRARY";
+
+/// The first of these that exists, from the command's folder.
+pub(crate) fn near_command(places: &[&str]) -> Result<Option<PathBuf>> {
+    let command = env::current_exe().context("cannot tell where the kfd command is")?;
+    Ok(places.iter().find_map(|place| command.with_file_name(place).canonicalize().ok()))
+}
+
+/// Whether it can stand in one of the loader's lists, where nothing can be quoted.
+pub(crate) fn fits(path: &Path) -> bool {
+    !path.as_os_str().as_bytes().iter().any(|byte| b" :$".contains(byte))
+}
 
 /// The loader would only warn of a file that it cannot load, and run the program on the real machine.
 pub(super) fn check(library: &Path) -> Result<()> {
@@ -43,9 +53,8 @@ pub(super) fn check(library: &Path) -> Result<()> {
     Ok(())
 }
 
-/// A path to `library` that fits in `LD_PRELOAD`, where nothing can be quoted.
+/// A path to `library` that fits in `LD_PRELOAD`.
 pub(super) fn spell(library: PathBuf, scratch: &Path) -> Result<PathBuf> {
-    let fits = |path: &Path| !path.as_os_str().as_bytes().iter().any(|byte| b" :$".contains(byte));
     if fits(&library) {
         return Ok(library);
     }

@@ -1,13 +1,13 @@
 //! `kfd sim`: runs any KFD client on the software GPU.
 
 mod folder;
-mod library;
+pub(crate) mod library;
 mod supervise;
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
-use std::process::Command;
+use std::process::{Command, ExitStatus};
 use std::time::Duration;
 use std::{env, fmt};
 
@@ -16,10 +16,11 @@ use kfd_sim::session::{self, Mark, Session, Settings, parse_driver, parse_gpu, p
 
 use crate::checking::Checking;
 use crate::number;
-use folder::Folder;
+pub(crate) use folder::Folder;
+pub(crate) use supervise::Signals;
 
-const TIMED_OUT: u8 = 124;
-const LAUNCHER_FAILED: u8 = 125;
+pub(crate) const TIMED_OUT: u8 = 124;
+pub(crate) const LAUNCHER_FAILED: u8 = 125;
 
 /// How many of the last refused calls are explained when the program fails.
 const REFUSALS_SHOWN: usize = 10;
@@ -67,9 +68,32 @@ pub(crate) struct Args {
     checking: Checking,
 }
 
+impl Args {
+    /// One strict GPU, as the other commands have it.
+    pub(crate) fn strict(
+        target: kfd::Target,
+        allowed: &[kfd_sim::Cause],
+        timeout: Option<Duration>,
+        timeline: &crate::timeline::Args,
+        command: &[OsString],
+    ) -> Self {
+        Self {
+            gpus: vec![target.to_string()],
+            strict: true,
+            allow: allowed.iter().map(|cause| cause.name().to_owned()).collect(),
+            trace: false,
+            driver: "latest".into(),
+            threads: None,
+            timeout,
+            timeline: timeline.clone(),
+            command: command.to_vec(),
+        }
+    }
+}
+
 /// Returns the exit status.
 pub(crate) fn run(args: &Args) -> u8 {
-    launch(args).unwrap_or_else(|error| {
+    launch(args, &Signals::hold(), &[]).unwrap_or_else(|error| {
         say(format_args!("{error:#}"));
         LAUNCHER_FAILED
     })
@@ -79,10 +103,10 @@ fn say(message: fmt::Arguments<'_>) {
     eprintln!("kfd sim: {message}");
 }
 
-fn launch(args: &Args) -> Result<u8> {
+/// `variables` are for the program.
+pub(crate) fn launch(args: &Args, signals: &Signals, variables: &[(&str, OsString)]) -> Result<u8> {
     let library = library::find()?;
     library::check(&library)?;
-    let signals = supervise::Signals::hold();
     let folder = Folder::create()?;
     let session = Session(folder.path().to_owned());
     let settings = Settings {
@@ -104,6 +128,7 @@ fn launch(args: &Args) -> Result<u8> {
     let mut command = Command::new(program);
     command
         .args(&args.command[1..])
+        .envs(variables.iter().cloned())
         .env(OsStr::from_bytes(session::VARIABLE.to_bytes()), folder.path());
     let mut preloads = env::var_os("LD_PRELOAD").unwrap_or_default();
     preloads.extend([OsStr::new(if preloads.is_empty() { "" } else { ":" }), library.as_os_str()]);
@@ -114,8 +139,7 @@ fn launch(args: &Args) -> Result<u8> {
         .supervise(command, args.timeout)
         .with_context(|| format!("cannot run {program:?}"))?;
     recording.write()?;
-    let status = ended
-        .map(|ended| ended.code().or(ended.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8);
+    let status = ended.map(status_of);
     findings.write(session.findings().lines())?;
     if status != Some(0) {
         explain_failure(&session, program);
@@ -125,6 +149,11 @@ fn launch(args: &Args) -> Result<u8> {
         return Ok(TIMED_OUT);
     };
     Ok(verdict(&session, status, settings.strict))
+}
+
+/// As a shell gives it.
+pub(crate) fn status_of(ended: ExitStatus) -> u8 {
+    ended.code().or(ended.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8
 }
 
 fn explain_failure(session: &Session, program: &OsStr) {

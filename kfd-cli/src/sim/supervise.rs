@@ -20,14 +20,14 @@ const HELD: [c_int; 7] = [
 ];
 
 /// Signals that are blocked, to be taken one by one. Handlers would undo what `nohup` has set.
-pub(super) struct Signals {
+pub(crate) struct Signals {
     held: sigset_t,
     blocked_before: sigset_t,
 }
 
 impl Signals {
     /// The process must have no other thread.
-    pub(super) fn hold() -> Self {
+    pub(crate) fn hold() -> Self {
         let (mut held, mut before) = (MaybeUninit::uninit(), MaybeUninit::zeroed());
         // SAFETY: each set is filled in before it is read, and no handler is installed.
         unsafe {
@@ -43,7 +43,7 @@ impl Signals {
     }
 
     /// Runs `command` to its end; `None` if it was killed because the time ran out.
-    pub(super) fn supervise(
+    pub(crate) fn supervise(
         &self,
         mut command: Command,
         timeout: Option<Duration>,

@@ -4,6 +4,7 @@ mod bench;
 mod clients;
 mod command;
 mod decode;
+mod hip;
 mod info;
 mod inspect;
 mod launch;

@@ -13,19 +13,19 @@ fn passes_on(machine: &str) {
 }
 
 #[test]
-#[ignore = "needs the device tests built with kfd-hal/use-libc"]
+#[ignore = "needs the device tests' binary"]
 fn passes_on_two_gfx1100s() {
     passes_on("--gpu gfx1100 --gpu gfx1100");
 }
 
 #[test]
-#[ignore = "needs the device tests built with kfd-hal/use-libc"]
+#[ignore = "needs the device tests' binary"]
 fn passes_on_two_gfx942s_under_linux_6_12() {
     passes_on("--gpu gfx942 --gpu gfx942 --driver 6.12");
 }
 
 #[test]
-#[ignore = "needs the device tests built with kfd-hal/use-libc"]
+#[ignore = "needs the device tests' binary"]
 fn passes_on_a_gfx1201_with_a_small_bar_under_linux_6_7() {
     passes_on("--gpu gfx1201,small-bar --driver 6.7");
 }

@@ -3,6 +3,8 @@
 mod device_suite;
 mod guide;
 mod hip;
+mod hip_library;
+mod rocm_libraries;
 mod rocminfo;
 mod rocr;
 mod tinygrad;

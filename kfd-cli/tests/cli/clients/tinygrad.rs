@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use serde_json::Value;
 
+use super::hip_library::Library;
 use super::named_by;
 use crate::sim::{Ended, sim};
 
@@ -23,36 +24,52 @@ fn on_gpu(target: &str) -> Command {
     command
 }
 
-fn run(mut python: Command, device: &str, script: &Path) -> Ended {
+fn run(python: Command, device: &str, script: &Path) -> Ended {
+    run_by(Ended::of, python, device, script)
+}
+
+fn run_by(
+    by: fn(&mut Command) -> Ended,
+    mut python: Command,
+    device: &str,
+    script: &Path,
+) -> Ended {
     let llvm = Ended::of(Command::new("llvm-config-22").arg("--libfiles")).expect(0, &[]).stdout;
     python.arg(script).env("PYTHONPATH", named_by("KFD_TINYGRAD")).env("DEV", device);
     // Its cache of compiled kernels would go in the user's home.
     python.env("CC", "clang-22").env("LLVM_PATH", llvm.trim()).env("CACHELEVEL", "0");
-    let ended = Ended::of(&mut python).expect(0, &[]);
+    let ended = by(&mut python).expect(0, &[]);
     assert!(!ended.stderr.contains("kfd sim:"), "{}", ended.stderr);
     ended
 }
 
-fn passes_test_tiny(python: Command, device: &str) {
+fn passes_test_tiny(by: fn(&mut Command) -> Ended, python: Command, device: &str) {
     let tests = named_by("KFD_TINYGRAD").join("test/test_tiny.py");
     // It skips two tests of OpenCL images.
-    run(python, device, &tests).expect(0, &["Ran 21 tests", "OK (skipped=2)"]);
+    run_by(by, python, device, &tests).expect(0, &["Ran 21 tests", "OK (skipped=2)"]);
 }
 
 fn passes_test_tiny_with_aql(target: &str) {
     let mut python = on_gpu(target);
     python.env("AMD_AQL", "1");
-    passes_test_tiny(python, GPU);
+    passes_test_tiny(Ended::of, python, GPU);
 }
 
 fn passes_test_tiny_on_hip(target: &str) {
     let mut python = on_gpu(target);
     python.env("ROCM_PATH", named_by("KFD_ROCM"));
-    passes_test_tiny(python, "HIP");
+    passes_test_tiny(Ended::of, python, "HIP");
+}
+
+/// tinygrad opens AMD's library by its path, and compiles with AMD's comgr.
+fn passes_test_tiny_on_our_hip(target: &str) {
+    let mut python = Library::Ours.on(&[target], 600);
+    python.arg("python3").env("ROCM_PATH", named_by("KFD_ROCM")).env_remove("LD_LIBRARY_PATH");
+    passes_test_tiny(|python| Library::Ours.run(python), python, "HIP");
 }
 
 fn passes_test_tiny_as_it_is(target: &str) {
-    passes_test_tiny(on_gpu(target), GPU);
+    passes_test_tiny(Ended::of, on_gpu(target), GPU);
 }
 
 fn train(python: Command, device: &str) -> Value {
@@ -93,6 +110,7 @@ macro_rules! on_each {
 
 on_each! {
     passes_test_tiny_as_it_is: gfx1100 gfx1201 gfx942;
+    passes_test_tiny_on_our_hip: gfx1100;
     trains_as_the_cpu_does: gfx1100 gfx1201;
 }
 
@@ -102,6 +120,7 @@ mod thorough {
         passes_test_tiny_as_it_is: gfx950 gfx1151;
         passes_test_tiny_with_aql: gfx1100 gfx1201;
         passes_test_tiny_on_hip: gfx1100 gfx1201;
+        passes_test_tiny_on_our_hip: gfx1201;
         trains_as_the_cpu_does: gfx942;
     }
 }

@@ -11,7 +11,7 @@ use std::time::Duration;
 use super::{Ended, shell, sim};
 
 const KFD: &str = env!("CARGO_BIN_EXE_kfd");
-const LIBRARY: &str = "libkfd_sim_preload.so";
+const LIBRARY: &str = env!("CARGO_BIN_EXE_libkfd-sim");
 
 fn is_empty(folder: &Path) -> bool {
     fs::read_dir(folder).unwrap().next().is_none()
@@ -28,10 +28,9 @@ fn start(command: &mut Command, script: &str) -> Child {
 /// The command and, if asked, the library, in a folder that anyone may enter.
 fn install(folder: &Path, with_library: bool) -> PathBuf {
     fs::set_permissions(folder, Permissions::from_mode(0o755)).unwrap();
-    let library = Path::new(KFD).with_file_name("deps").join(LIBRARY);
     // Were this process to write the copy, another test's child could hold it open, and so busy.
     let mut copy = Command::new("cp");
-    copy.arg(KFD).args(with_library.then_some(library)).arg(folder);
+    copy.arg(KFD).args(with_library.then_some(LIBRARY)).arg(folder);
     assert!(copy.status().unwrap().success());
     folder.join("kfd")
 }
@@ -79,10 +78,10 @@ fn a_command_without_its_library_says_how_to_get_it() {
     let folder = tempfile::tempdir().unwrap();
     let mut command = Command::new(install(folder.path(), false));
     command.args(["sim", "test", "-c", "/dev/kfd"]).env_remove("KFD_SIM_LIBRARY");
-    Ended::of(&mut command).expect(125, &[LIBRARY, "cargo build --release -p kfd-sim-preload"]);
+    Ended::of(&mut command).expect(125, &["libkfd-sim", "install kfd-cli"]);
     Ended::of(command.env("KFD_SIM_LIBRARY", "/no/such")).expect(125, &["/no/such"]);
     Ended::of(command.env("KFD_SIM_LIBRARY", "/etc/passwd")).expect(125, &["not a shared library"]);
-    let built = Path::new(KFD).with_file_name("deps").join(LIBRARY);
+    let built = Path::new(KFD).with_file_name("deps").join("libkfd_sim_preload.so");
     Ended::of(command.env("KFD_SIM_LIBRARY", built)).expect(0, &[]);
 }
 
@@ -105,7 +104,7 @@ fn an_ordinary_user_can_run_it_from_a_folder_with_a_space() {
 fn other_preloaded_libraries_stay() {
     let ended = Ended::of(sim("").args(["printenv", "LD_PRELOAD"]).env("LD_PRELOAD", "libm.so.6"));
     let preloads = ended.expect(0, &[]).stdout;
-    assert!(preloads.starts_with("libm.so.6:/") && preloads.trim().ends_with(LIBRARY));
+    assert!(preloads.starts_with("libm.so.6:/") && preloads.trim().ends_with("libkfd-sim"));
 }
 
 #[test]

@@ -1,10 +1,13 @@
-//! HIP programs of our own, on AMD's HIP and ROCr.
+//! HIP programs of our own, on AMD's HIP and ROCr, and on our library.
 
+mod differences;
+mod loading;
 mod services;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use super::hip_library::Library;
 use super::{TARGETS, named_by};
 use crate::sim::{Ended, sim};
 use crate::timeline::spans_of;
@@ -29,29 +32,32 @@ fn build_with(name: &str, variant: &str, targets: &[&str], flags: &[&str]) -> Pa
 }
 
 fn on_amds_stack(program: &Path, target: &str) -> Command {
-    let mut command = sim(&format!("--gpu {target} --strict --timeout 120"));
-    command.arg(program).env("LD_LIBRARY_PATH", named_by("KFD_ROCM").join("lib"));
-    for variable in ["ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"] {
-        command.env_remove(variable);
-    }
-    // A program that aborts may leave a core file.
-    command.current_dir(env!("CARGO_TARGET_TMPDIR"));
+    let mut command = Library::Amds.on(&[target], 120);
+    command.arg(program);
     command
 }
 
-fn run(program: &Path, target: &str) -> Ended {
-    Ended::of(&mut on_amds_stack(program, target))
+/// Under AMD's library, and under ours.
+fn run(program: &Path, target: &str) -> [Ended; 2] {
+    [Library::Amds, Library::Ours].map(|it| it.run(it.on(&[target], 120).arg(program)))
 }
 
 fn passes_everywhere(name: &str, checks: usize, last: &str) {
     let program = build(name);
     for target in TARGETS {
         println!("{name} on {target}");
-        let ended = run(&program, target).expect(0, &[]);
-        assert!(!ended.stderr.contains("kfd sim:"), "{}", ended.stderr);
-        let lines: Vec<_> = ended.stdout.lines().collect();
+        let [amds, ours] = run(&program, target).map(|ended| ended.expect(0, &[]));
+        assert!(!amds.stderr.contains("kfd sim:"), "{}", amds.stderr);
+        let lines: Vec<_> = amds.stdout.lines().collect();
         assert_eq!((lines.len(), lines.last()), (checks, Some(&last)), "{lines:?}");
+        assert_eq!((&*ours.stdout, &*ours.stderr), (&*amds.stdout, ""));
     }
+}
+
+#[test]
+#[ignore = "needs HIP and clang 22"]
+fn each_kind_of_memory_stream_and_graph_works() {
+    passes_everywhere("calls", 9, "ok threads");
 }
 
 #[test]
@@ -72,12 +78,11 @@ fn a_failed_assertion_ends_the_program_with_its_message() {
     let program = build("assertion");
     for target in TARGETS {
         println!("on {target}");
-        let ended = run(&program, target)
-            .expect(139, &["assertion `threadIdx.x < limit' failed", "0x1016"]);
-        assert_eq!(
-            ended.stdout.lines().filter(|line| line.starts_with("ok")).collect::<Vec<_>>(),
-            ["ok 64"]
-        );
+        // AMD's library aborts, and ours returns an error.
+        for (ended, report) in run(&program, target).into_iter().zip(["0x1016", "hipErrorAssert"]) {
+            let ended = ended.expect(139, &["assertion `threadIdx.x < limit' failed", report]);
+            assert!(ended.stdout.lines().filter(|line| line.starts_with("ok")).eq(["ok 64"]));
+        }
     }
 }
 

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 use super::{TARGETS, build_with, on_amds_stack};
+use crate::clients::hip_library::Library;
 use crate::sim::Ended;
 
 /// A kernel of `services.hip`, its workgroups and threads, and how many lines it prints.
@@ -41,6 +42,9 @@ fn compare(program: &Path, targets: &[&str], launches: &[Launch]) {
             assert_eq!(expected.0.len(), lines);
             assert!(lines != 0 || expected.1.iter().any(|&byte| byte != 0));
             assert_eq!(results(ours(program, target, launch, &out)), expected);
+            let mut on_our_library = Library::Ours.on(&[target], 120);
+            on_our_library.arg(program).args([kernel, &groups.to_string(), &threads.to_string()]);
+            assert_eq!(results(Library::Ours.run(on_our_library.arg(&out))), expected);
         }
     }
 }

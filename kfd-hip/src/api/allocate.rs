@@ -1,0 +1,143 @@
+//! Allocating and freeing.
+
+use kfd::Memory;
+
+use super::prelude::*;
+use crate::memory::{Allocation, FINE_GRAINED, Kind};
+use crate::properties::ALIGNMENT;
+
+fn allocate(
+    runtime: &Runtime,
+    (pointer, bytes): (Out<*mut c_void>, usize),
+    kind: (Kind, c_uint),
+    memory: Memory,
+) -> Result {
+    runtime.captures.forbid_side_effect()?;
+    pointer.set(std::ptr::null_mut())?;
+    if bytes == 0 {
+        return Ok(());
+    }
+    pointer.set(runtime.memory.allocate(runtime.current().gpu, bytes, kind, memory)?.start.as_ptr())
+}
+
+pub(crate) fn hipMalloc(runtime: &Runtime, pointer: Out<*mut c_void>, bytes: usize) -> Result {
+    hipExtMallocWithFlags(runtime, pointer, bytes, hipDeviceMallocDefault)
+}
+
+pub(crate) fn hipExtMallocWithFlags(
+    runtime: &Runtime,
+    pointer: Out<*mut c_void>,
+    bytes: usize,
+    flags: c_uint,
+) -> Result {
+    let memory = match flags {
+        hipDeviceMallocDefault => Memory::vram(),
+        hipDeviceMallocFinegrained => Memory::vram().coherent(),
+        hipDeviceMallocUncached => Memory::vram().coherent().uncached(),
+        hipDeviceMallocContiguous => Memory::vram().uncached().contiguous(),
+        _ => return Err(hipErrorInvalidValue),
+    };
+    allocate(runtime, (pointer, bytes), (Kind::Device, flags), memory)
+}
+
+pub(crate) fn hipMallocPitch(
+    runtime: &Runtime,
+    pointer: Out<*mut c_void>,
+    pitch: Out<usize>,
+    width: usize,
+    height: usize,
+) -> Result {
+    let padded = width.checked_next_multiple_of(ALIGNMENT).ok_or(hipErrorInvalidValue)?;
+    pitch.set(padded)?;
+    hipMalloc(runtime, pointer, padded.saturating_mul(height))
+}
+
+pub(crate) use hipMallocPitch as hipMemAllocPitch;
+
+pub(crate) fn hipMalloc3D(runtime: &Runtime, out: Out<hipPitchedPtr>, extent: hipExtent) -> Result {
+    out.check()?;
+    let mut made =
+        hipPitchedPtr { xsize: extent.width, ysize: extent.height, ..Default::default() };
+    let (pointer, pitch) = (Out::to(&mut made.ptr), Out::to(&mut made.pitch));
+    hipMallocPitch(
+        runtime,
+        pointer,
+        pitch,
+        extent.width,
+        extent.height.saturating_mul(extent.depth),
+    )?;
+    out.set(made)
+}
+
+pub(crate) fn hipHostMalloc(
+    runtime: &Runtime,
+    pointer: Out<*mut c_void>,
+    bytes: usize,
+    flags: c_uint,
+) -> Result {
+    let is_coherent = flags & hipHostMallocNonCoherent == 0;
+    valid(is_coherent || flags & hipHostMallocCoherent == 0)?;
+    let memory = if is_coherent { FINE_GRAINED } else { Memory::pinned() };
+    allocate(runtime, (pointer, bytes), (Kind::Host, flags), memory)
+}
+
+pub(crate) use hipHostMalloc as hipHostAlloc;
+
+pub(crate) fn hipMallocHost(runtime: &Runtime, pointer: Out<*mut c_void>, bytes: usize) -> Result {
+    hipHostMalloc(runtime, pointer, bytes, hipHostMallocDefault)
+}
+
+pub(crate) use hipMallocHost as hipMemAllocHost;
+
+/// It stays on the host, where every device reaches it.
+pub(crate) fn hipMallocManaged(
+    runtime: &Runtime,
+    pointer: Out<*mut c_void>,
+    bytes: usize,
+    flags: c_uint,
+) -> Result {
+    valid(bytes != 0 && [hipMemAttachGlobal, hipMemAttachHost].contains(&flags))?;
+    allocate(runtime, (pointer, bytes), (Kind::Managed, 0), FINE_GRAINED)
+}
+
+/// Waits for every device that may be using it.
+fn wait_for_users(runtime: &Runtime, allocation: &Allocation) -> Result {
+    let owner = allocation.gpu.ordinal;
+    let users =
+        runtime.devices.iter().filter(|it| it.gpu.ordinal == owner || allocation.is_on_host());
+    users.map(|device| device.streams.synchronize()).fold(Ok(()), Result::and)
+}
+
+pub(crate) fn hipFree(runtime: &Runtime, pointer: Address) -> Result {
+    runtime.captures.forbid_side_effect()?;
+    if pointer.is_null() {
+        return Ok(());
+    }
+    let allocation =
+        runtime.memory.remove(pointer, Kind::is_allocated).ok_or(hipErrorInvalidValue)?;
+    wait_for_users(runtime, &allocation)
+}
+
+pub(crate) use hipFree as hipFreeHost;
+
+pub(crate) use hipFree as hipHostFree;
+
+pub(crate) fn hipHostRegister(
+    runtime: &Runtime,
+    pointer: Address,
+    bytes: usize,
+    flags: c_uint,
+) -> Result {
+    let known = hipHostRegisterPortable
+        | hipHostRegisterMapped
+        | hipHostRegisterIoMemory
+        | hipHostRegisterReadOnly;
+    valid(bytes != 0 && flags & !known == 0)?;
+    runtime.memory.register(runtime.current().gpu, (pointer, bytes), flags)
+}
+
+pub(crate) fn hipHostUnregister(runtime: &Runtime, pointer: Address) -> Result {
+    valid(!pointer.is_null())?;
+    let allocation = runtime.memory.remove(pointer, |kind| kind == Kind::Registered);
+    wait_for_users(runtime, &*allocation.ok_or(hipErrorHostMemoryNotRegistered)?)
+}
