@@ -89,6 +89,13 @@ struct Table {
     pools: BTreeMap<usize, Usage>,
 }
 
+impl Table {
+    fn is_shared(&self, allocation: &Allocation, with: &Gpu) -> bool {
+        let pair = (with.ordinal, allocation.gpu.ordinal);
+        pair.0 != pair.1 && (allocation.is_on_host() || self.peers.contains(&pair))
+    }
+}
+
 pub(crate) struct Allocations {
     context: Context,
     gpus: &'static [Gpu],
@@ -159,10 +166,8 @@ impl Allocations {
     fn insert(&self, allocation: Allocation) -> Result<Arc<Allocation>> {
         let (allocation, mut table) = (Arc::new(allocation), unpoisoned(self.table.write()));
         let owner = allocation.gpu.ordinal;
-        for gpu in self.gpus.iter().filter(|gpu| gpu.ordinal != owner) {
-            if allocation.is_on_host() || table.peers.contains(&(gpu.ordinal, owner)) {
-                allocation.buffer.map_on(&gpu.device)?;
-            }
+        for gpu in self.gpus.iter().filter(|gpu| table.is_shared(&allocation, gpu)) {
+            allocation.buffer.map_on(&gpu.device)?;
         }
         for start in [allocation.start, allocation.device_start] {
             table.by_start.insert(start.get(), allocation.clone());
@@ -173,6 +178,11 @@ impl Allocations {
             usage.most = usage.most.max(usage.now);
         }
         Ok(allocation)
+    }
+
+    /// Whether the kernels of a device other than its own may be given its address.
+    pub(crate) fn is_shared(&self, allocation: &Allocation, with: &Gpu) -> bool {
+        unpoisoned(self.table.read()).is_shared(allocation, with)
     }
 
     /// `None` for plain host memory.

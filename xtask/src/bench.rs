@@ -1,11 +1,13 @@
 //! `cargo xtask bench`: the project's figures.
 
+mod hip;
 mod run_command;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use debian_packages::NotServed;
 
 /// The function inside which callgrind counts.
 const MEASURED: &str = "kfd_bench_measured";
@@ -15,6 +17,9 @@ pub(crate) struct Args {
     /// Print one flat JSON object
     #[arg(long)]
     json: bool,
+    /// Only compare our HIP library with AMD's
+    #[arg(long)]
+    hip: bool,
 }
 
 type Figures = Vec<(String, f64)>;
@@ -33,12 +38,22 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     ]))?;
     let bench = target.join("release/kfd-bench");
 
-    let mut figures = parse(&output(&mut Command::new(&bench))?)?;
-    figures
-        .extend(instructions(&bench).context("cannot count instructions; is valgrind installed?")?);
-    figures.extend(run_command::measure(&target.join("release/kfd"))?);
-    if cfg!(target_arch = "x86_64") {
-        figures.push(("static_saxpy_bytes".into(), static_saxpy_bytes(&root, &target)?));
+    let mut figures = match hip::measure(&target.join("release/kfd")) {
+        Err(error) if error.is::<NotServed>() => {
+            eprintln!("SKIPPED the figures of HIP: {error}");
+            Vec::new()
+        }
+        figures => figures?,
+    };
+    if !args.hip {
+        figures.extend(parse(&output(&mut Command::new(&bench))?)?);
+        figures.extend(
+            instructions(&bench).context("cannot count instructions; is valgrind installed?")?,
+        );
+        figures.extend(run_command::measure(&target.join("release/kfd"))?);
+        if cfg!(target_arch = "x86_64") {
+            figures.push(("static_saxpy_bytes".into(), static_saxpy_bytes(&root, &target)?));
+        }
     }
     figures.sort_by(|(a, _), (b, _)| a.cmp(b));
     if args.json {
@@ -106,13 +121,14 @@ fn instructions(bench: &Path) -> Result<Figures> {
     valgrind.args([format!("--toggle-collect={MEASURED}"), format!("--dump-after={MEASURED}")]);
     let mut figures = parse(&output(valgrind.arg(bench.canonicalize()?).arg("instructions"))?)?;
     for (index, (key, calls)) in figures.iter_mut().enumerate() {
-        let dump = std::fs::read_to_string(folder.path().join(format!("counts.{}", index + 1)))?;
-        let total =
-            dump.lines().find_map(|line| line.strip_prefix("totals: ")?.parse::<f64>().ok());
-        *calls =
-            (total.filter(|&total| total > 0.0).with_context(|| format!("no count for {key}"))?
-                / *calls)
-                .round();
+        let total = callgrind_total(&folder.path().join(format!("counts.{}", index + 1)));
+        *calls = (total.with_context(|| format!("no count for {key}"))? / *calls).round();
     }
     Ok(figures)
+}
+
+fn callgrind_total(dump: &Path) -> Result<f64> {
+    let dump = std::fs::read_to_string(dump)?;
+    let total = dump.lines().find_map(|line| line.strip_prefix("totals: ")?.parse::<f64>().ok());
+    total.filter(|&total| total > 0.0).context("callgrind counted nothing")
 }

@@ -184,7 +184,7 @@ fn rocminfo() -> Result<Places> {
     ])
 }
 
-fn hip() -> Result<Places> {
+pub(crate) fn hip() -> Result<Places> {
     Ok([hip_sources()?, vec![rocm()?]].concat())
 }
 

@@ -36,7 +36,7 @@ enum Content {
 pub(crate) fn run(args: &Args) -> Result<()> {
     let workspace = Workspace::read()?;
     if !args.no_build {
-        let packages = ["-p", "kfd-capi", "-p", "kfd-cli", "-p", "kfd-sim-preload"];
+        let packages = ["-p", "kfd-capi", "-p", "kfd-cli"];
         output(cargo().args(["build", "--locked", "--profile", &args.profile]).args(packages))?;
     }
     let folder = if args.profile == "dev" { "debug" } else { &args.profile };
@@ -63,7 +63,11 @@ fn collect(root: &Path, built: &Path) -> Result<Vec<(String, Content)>> {
         ("lib/libkfd_capi.a".into(), Data(artifact("libkfd_capi.a")?)),
         (format!("lib/{SONAME}"), Program(artifact("libkfd_capi.so")?)),
         ("lib/libkfd_capi.so".into(), Link(SONAME)),
-        ("lib/kfd/libkfd_sim_preload.so".into(), Program(artifact("libkfd_sim_preload.so")?)),
+        ("lib/kfd/libkfd_sim_preload.so".into(), Program(artifact("libkfd-sim")?)),
+        // Off the loader's path, so that they never hide the system's own HIP.
+        ("lib/kfd/hip/libamdhip64.so.6".into(), Program(artifact("libkfd-hip6")?)),
+        ("lib/kfd/hip/libamdhip64.so.7".into(), Program(artifact("libkfd-hip7")?)),
+        ("lib/kfd/hip/libamdhip64.so".into(), Link("libamdhip64.so.6")),
     ];
     for (name, template) in files_in(&root.join("kfd-capi/install"))? {
         let folder = if name.ends_with(".pc") { "pkgconfig" } else { "cmake/kfd-capi" };

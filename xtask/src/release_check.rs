@@ -173,9 +173,13 @@ impl<'a> Outside<'a> {
         Ok(output(git.current_dir(&self.workspace.root).args(["rev-parse", "HEAD"]))?.trim().into())
     }
 
-    /// The command checks every element against the host's result.
+    /// The command checks every element against the host's result. Under its own `hip`, it needs all
+    /// of its libraries.
     fn saxpy(&self, kfd: &Path) -> Result<()> {
-        output(self.command(kfd).args(["--device", "sim", "saxpy", "1000"])).map(drop)
+        output(self.command(kfd).args(["--device", "sim", "saxpy", "1000"]))?;
+        let mut nested = self.command(kfd);
+        nested.args(["--device", "sim", "hip", "--"]).arg(kfd);
+        output(nested.args(["--device", "0", "saxpy", "1000"])).map(drop)
     }
 
     fn packages(&self) -> Result<()> {

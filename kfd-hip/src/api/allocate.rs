@@ -3,7 +3,7 @@
 use kfd::Memory;
 
 use super::prelude::*;
-use crate::memory::{Allocation, FINE_GRAINED, Kind};
+use crate::memory::{FINE_GRAINED, Kind};
 use crate::properties::ALIGNMENT;
 
 fn allocate(
@@ -100,12 +100,21 @@ pub(crate) fn hipMallocManaged(
     allocate(runtime, (pointer, bytes), (Kind::Managed, 0), FINE_GRAINED)
 }
 
-/// Waits for every device that may be using it.
-fn wait_for_users(runtime: &Runtime, allocation: &Allocation) -> Result {
-    let owner = allocation.gpu.ordinal;
-    let users =
-        runtime.devices.iter().filter(|it| it.gpu.ordinal == owner || allocation.is_on_host());
-    users.map(|device| device.streams.synchronize()).fold(Ok(()), Result::and)
+/// Forgets an allocation, and waits for every device that may be using it.
+fn release(
+    runtime: &Runtime,
+    pointer: Address,
+    is_right: fn(Kind) -> bool,
+    otherwise: hipError_t,
+) -> Result {
+    // A host function cannot wait for the work behind it, which may need the memory.
+    ensure(!THREAD.with(|thread| thread.runs_host_functions.get()), hipErrorIllegalState)?;
+    let allocation = runtime.memory.remove(pointer, is_right).ok_or(otherwise)?;
+    for other in runtime.devices.iter().filter(|it| runtime.memory.is_shared(&allocation, it.gpu)) {
+        // Its faults are for its own calls to report.
+        let _ = other.streams.synchronize();
+    }
+    runtime.devices[allocation.gpu.ordinal].streams.synchronize()
 }
 
 pub(crate) fn hipFree(runtime: &Runtime, pointer: Address) -> Result {
@@ -113,9 +122,7 @@ pub(crate) fn hipFree(runtime: &Runtime, pointer: Address) -> Result {
     if pointer.is_null() {
         return Ok(());
     }
-    let allocation =
-        runtime.memory.remove(pointer, Kind::is_allocated).ok_or(hipErrorInvalidValue)?;
-    wait_for_users(runtime, &allocation)
+    release(runtime, pointer, Kind::is_allocated, hipErrorInvalidValue)
 }
 
 pub(crate) use hipFree as hipFreeHost;
@@ -138,6 +145,5 @@ pub(crate) fn hipHostRegister(
 
 pub(crate) fn hipHostUnregister(runtime: &Runtime, pointer: Address) -> Result {
     valid(!pointer.is_null())?;
-    let allocation = runtime.memory.remove(pointer, |kind| kind == Kind::Registered);
-    wait_for_users(runtime, &*allocation.ok_or(hipErrorHostMemoryNotRegistered)?)
+    release(runtime, pointer, |kind| kind == Kind::Registered, hipErrorHostMemoryNotRegistered)
 }

@@ -11,9 +11,9 @@ const PROGRAM: &str =
 const CALLS: u32 = 50_000;
 const COPIED_BYTES: u32 = 10 << 20;
 
-struct Cost {
-    seconds: f64,
-    peak_bytes: f64,
+pub(super) struct Cost {
+    pub(super) seconds: f64,
+    pub(super) peak_bytes: f64,
 }
 
 /// Measures whole runs of the command `kfd`, which should be a release build.
@@ -24,9 +24,7 @@ pub(super) fn measure(kfd: &Path) -> Result<Vec<(String, f64)>> {
         let mut command = Command::new(&kfd);
         command.current_dir(&folder).args(["--device", "sim:gfx1100", "run"]).args(options);
         command.arg(PROGRAM).args(arguments).stdout(Stdio::null()).stderr(Stdio::null());
-        let mut costs = (0..runs).map(|_| cost_of(&mut command)).collect::<Result<Vec<_>>>()?;
-        costs.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
-        Ok(costs.swap_remove(runs / 2))
+        median_cost(&mut command, runs)
     };
     let hello = median(21, &[], &[])?;
     let calls = median(3, &[], &["calls", &CALLS.to_string()])?;
@@ -43,6 +41,12 @@ pub(super) fn measure(kfd: &Path) -> Result<Vec<(String, f64)>> {
         ("host_call_copied_bytes_per_second", (f64::from(COPIED_BYTES) / copy.seconds).round()),
     ];
     Ok(figures.map(|(key, value)| (key.to_owned(), value)).into())
+}
+
+pub(super) fn median_cost(command: &mut Command, runs: usize) -> Result<Cost> {
+    let mut costs = (0..runs).map(|_| cost_of(command)).collect::<Result<Vec<_>>>()?;
+    costs.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+    Ok(costs.swap_remove(runs / 2))
 }
 
 fn cost_of(command: &mut Command) -> Result<Cost> {

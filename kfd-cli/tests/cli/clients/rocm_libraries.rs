@@ -136,7 +136,9 @@ mod rocprim {
 mod ggml {
     use super::*;
 
-    /// Each with a pattern for its parameters. The second kind of product goes through rocBLAS.
+    const WITH_ROCBLAS: &str = "MUL_MAT type_a=f32,type_b=f32,m=16,n=(9|16),";
+
+    /// Each with a pattern for its parameters.
     const OPERATORS: [&str; 13] = [
         "ADD .",
         "MUL .",
@@ -148,8 +150,8 @@ mod ggml {
         "GET_ROWS .",
         "SET_ROWS .",
         "CPY .",
-        "MUL_MAT type_a=(f32|f16|q4_0|q8_0|q4_K|q6_K),type_b=f32,m=16,",
-        "MUL_MAT type_a=(f32|f16),type_b=f16,m=16,",
+        WITH_ROCBLAS,
+        "MUL_MAT type_a=(f16|q4_0|q8_0|q4_K|q6_K),type_b=f32,m=16,n=(1|8|16),",
         "FLASH_ATTN_EXT hsk=64,.*kv=(113|512),nb=(1|3),.*type_K=f16",
     ];
 
@@ -163,6 +165,8 @@ mod ggml {
             let run = |mode, seconds| {
                 let (mut command, _folder) = ggml_program(library, program.clone(), seconds);
                 let cases = case.filter(|case| *case != "*").unwrap_or(operator);
+                // rocBLAS then names each of its calls.
+                command.env("ROCBLAS_LAYER", "1");
                 library.run(command.args([mode, "-b", "ROCm0", "-o", cases, "-p", pattern]))
             };
             let cases = |ended: &Ended| -> Vec<(String, String)> {
@@ -175,6 +179,7 @@ mod ggml {
             };
             let (listed, ended) =
                 (cases(&run("support", 300).expect(0, &[])), run("test", limit()));
+            assert!(part != WITH_ROCBLAS || ended.stderr.contains("rocblas_sgemm"), "{ended:?}");
             let mut outcome = Outcome { listed: listed.len(), ..Outcome::default() };
             for (name, verdict) in cases(&ended) {
                 match verdict {
