@@ -26,6 +26,9 @@ pub(crate) struct Checking {
 pub(crate) struct Findings(Option<Replacement>);
 
 impl Checking {
+    pub(crate) const NEEDS_SOFTWARE_GPU: &str =
+        "--check, --stats and --findings need the software GPU; use --device sim";
+
     /// Whether anything is asked that only the software GPU can give.
     pub(crate) fn is_wanted(&self) -> bool {
         !self.checks.is_empty() || self.stats || self.findings.is_some()

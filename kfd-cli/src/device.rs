@@ -87,7 +87,7 @@ impl Choice {
             Self::Sim(target) => return open_sim(target, needs),
             Self::Any if is_checked => return open_sim(None, needs),
             Self::Real(_) if is_checked => {
-                bail!("--check, --stats and --findings need the software GPU; use --device sim")
+                bail!(Checking::NEEDS_SOFTWARE_GPU)
             }
             _ => Context::open(),
         };

@@ -8,10 +8,11 @@ use std::process::Command;
 use std::time::Duration;
 use std::{env, fs};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use kfd::Target;
 use kfd_hal::Kfd;
 
+use crate::checking::Checking;
 use crate::device::{Choice, DEFAULT_TARGET, Hazards, processor, target_of};
 use crate::object_file::ObjectFile;
 use crate::replacement::Replacement;
@@ -44,6 +45,8 @@ pub(crate) struct Args {
     #[arg(required_unless_present = "write_libraries", trailing_var_arg = true)]
     #[arg(value_name = "PROGRAM")]
     command: Vec<OsString>,
+    #[command(flatten)]
+    checking: Checking,
 }
 
 /// Returns the exit status.
@@ -100,6 +103,8 @@ fn launch(args: &Args, device: Choice) -> Result<u8> {
     let program = &args.command[0];
     let target = match device {
         Choice::Sim(target) => Some(sim_target(target, program)),
+        Choice::Any if args.checking.is_wanted() => Some(sim_target(None, program)),
+        Choice::Real(_) if args.checking.is_wanted() => bail!(Checking::NEEDS_SOFTWARE_GPU),
         Choice::Any if !Path::new(Kfd::PATH).exists() => {
             let target = sim_target(None, program);
             eprintln!("note: there is no /dev/kfd, so this runs on the software GPU ({target})");
@@ -116,7 +121,7 @@ fn launch(args: &Args, device: Choice) -> Result<u8> {
             target,
             &args.hazards.allow,
             args.timeout,
-            &args.timeline,
+            (&args.timeline, &args.checking),
             &args.command,
         );
         return sim::launch(&machine, &signals, &variables);

@@ -74,7 +74,7 @@ impl Args {
         target: kfd::Target,
         allowed: &[kfd_sim::Cause],
         timeout: Option<Duration>,
-        timeline: &crate::timeline::Args,
+        (timeline, checking): (&crate::timeline::Args, &Checking),
         command: &[OsString],
     ) -> Self {
         Self {
@@ -86,6 +86,7 @@ impl Args {
             threads: None,
             timeout,
             timeline: timeline.clone(),
+            checking: checking.clone(),
             command: command.to_vec(),
         }
     }

@@ -1,4 +1,4 @@
-//! How programs come by our library.
+//! How programs come by our library, and what `kfd hip` tells of them.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -48,4 +48,17 @@ fn a_run_path_to_amds_library_does_not_win_and_both_kinds_of_gpu_give_a_timeline
             "{spans:#?}"
         );
     }
+}
+
+#[test]
+#[ignore = "needs HIP and clang 22"]
+fn the_checks_know_the_exact_size_of_an_allocation() {
+    let program = build_with("overrun", "lines", &["gfx90a"], &["-g"]);
+    let run = |arguments: &[&str]| {
+        let mut kfd = Command::new(KFD);
+        kfd.args(["hip", "--timeout=120", "--check=all", "--stats"]).env_remove("KFD_DEVICE");
+        Ended::of(kfd.arg(&program).args(arguments))
+    };
+    assert_eq!(run(&[]).expect(0, &["overrun.hip:6"]).stdout, "ok count\n");
+    run(&["wrong"]).expect(139, &["400", "overrun.hip:6"]);
 }
