@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
@@ -46,8 +47,8 @@ fn a_launch_lies_between_its_copies() {
 }
 
 #[test]
-fn a_program_that_times_out_leaves_its_kernel_unfinished() {
-    let mut spans = record("run", &["--timeout=0.5", EXERCISE, "spin"], 124);
+fn a_program_that_traps_leaves_its_kernel_unfinished() {
+    let mut spans = record("run", &[EXERCISE, "trap"], 134);
     spans.retain(|span| span.starts_with("compute launch"));
     assert_eq!(spans.last().unwrap(), "compute launch _start groups=1,1,1 block=1,1,1 false");
     assert!(spans.contains(&"compute launch _begin groups=1,1,1 block=1,1,1 true".into()));
@@ -63,8 +64,6 @@ fn a_file_that_cannot_be_written_is_refused_before_anything_runs() {
 
 #[test]
 fn any_name_stays_text_and_spans_that_overlap_get_tracks_of_their_own() {
-    use std::time::Duration;
-
     use kfd::{Span, SpanKind, Timeline};
     let mut timeline = Timeline::default();
     for (start, end) in [(1500, 4000), (2000, 3000), (4000, 5001)] {
@@ -80,4 +79,41 @@ fn any_name_stays_text_and_spans_that_overlap_get_tracks_of_their_own() {
     let places: Vec<_> =
         spans.map(|it| format!("{} {} {}", it["tid"], it["ts"], it["dur"])).collect();
     assert_eq!(places, ["1 1.5 2.5", "2 2.0 1.0", "1 4.0 1.001"]);
+}
+
+#[test]
+fn the_software_gpu_notes_a_wait_as_it_begins_and_as_it_ends() -> anyhow::Result<()> {
+    use kfd::{Condition, Context, Target};
+    use kfd_sim::Sim;
+    use kfd_sim::session::Session;
+    for target in [Target::GFX1100, Target::GFX942] {
+        let folder = tempfile::tempdir()?;
+        let session = Session(folder.path().into());
+        session.begin_timeline()?;
+        let context = Context::with_os(session.with_timeline(Sim::builder().gpu(target)).build()?)?;
+        let (gpu, go) = (context.device(0)?, context.signal(0)?);
+        let (mut compute, mut sdma) = (gpu.compute_queue()?, gpu.sdma_queue()?);
+        compute.wait_signal(&go, Condition::Equal(1))?;
+        sdma.wait_signal(&go, Condition::Equal(1))?;
+        let pending = || -> anyhow::Result<Vec<String>> {
+            let all = session.read_timeline(100)?.0.into_iter().filter(|it| it.end.is_none());
+            Ok(all.map(|it| format!("{} on {}", it.kind, it.queue)).collect())
+        };
+        let waits = [
+            format!("wait on compute queue {}", compute.id()?.0),
+            format!("wait on SDMA queue {}", sdma.id()?.0),
+        ];
+        let started = Instant::now();
+        while !waits.iter().all(|wait| pending().is_ok_and(|it| it.contains(wait))) {
+            if started.elapsed() > Duration::from_secs(60) {
+                go.store(1)?;
+                panic!("only {:?}", pending());
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        go.store(1)?;
+        drop((compute, sdma));
+        assert_eq!(pending()?, [""; 0]);
+    }
+    Ok(())
 }

@@ -18,9 +18,18 @@ use crate::engine::aql::Dispatch;
 use crate::engine::blit::BlitArguments;
 use crate::engine::command::Command;
 use crate::engine::launch::{Launch, ScratchLayout, ScratchNeed};
-use crate::error::{Result, error};
+use crate::error::{Error, Result, error};
 use crate::fault::UNSERVED;
 use crate::memory::region::Region;
+
+/// A kernel would hang at its grid barrier, and its metadata does not say whether it has one.
+pub(super) fn no_gws() -> Error {
+    error!(
+        Unsupported,
+        "this GPU's grid barrier needs the cooperative queue itself, but AQL cannot express a part \
+         of a grid, a condition or raw packets; make the queue without QueueOptions::aql"
+    )
+}
 
 /// The arguments that go in SGPRs.
 pub(super) type Preload = [u32; 16];

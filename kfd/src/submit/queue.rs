@@ -153,6 +153,9 @@ impl QueueState {
         let mut checked = CheckedLaunch::new(&self.shared, asked, self.channel.last() + 1, on_aql)?;
         // SAFETY: as in `launch`.
         unsafe { checked.complete_slot() };
+        if checked.gws_init().is_some() && on_aql != self.shared.has_aql() {
+            return Err(launch::no_gws());
+        }
         self.channel.use_aql(on_aql)?;
         if asked.0.heap.is_some() && self.services.heap == GpuAddr::NULL {
             (self.services, self.served_key) =
@@ -160,7 +163,7 @@ impl QueueState {
             // The host has written the heap, which no launch names.
             self.channel.acquire_all();
         }
-        if let Some(init) = checked.gws_init().filter(|_| on_aql == self.shared.has_aql()) {
+        if let Some(init) = checked.gws_init() {
             self.channel.set_overlap(false);
             self.channel.submit_command(init, &[])?;
         }

@@ -34,6 +34,7 @@ pub(crate) const CASES: &[Case] = &[
         .machine(|it| Sim::builder().gpu(GpuOptions::new(it).vram_bytes(256 << 20))),
     case!(blocks_are_aligned_and_outlive_their_launch).on(FEW),
     case!(every_workgroup_meets_at_the_grid_barrier),
+    case!(work_that_would_miss_the_queues_gws_is_refused).on(&[Target::GFX90A]),
     case!(without_atomics_only_a_real_call_fails_and_says_why)
         .on(FEW)
         .machine(|it| Sim::builder().gpu(GpuOptions::new(it).pcie_atomics(false)))
@@ -277,6 +278,24 @@ fn every_workgroup_meets_at_the_grid_barrier(rig: &Rig) -> Outcome {
         queue.submit(&mut batch)?;
         assert_eq!(out.to_vec()?, all_saw(groups as usize));
     }
+    Ok(())
+}
+
+fn work_that_would_miss_the_queues_gws_is_refused(rig: &Rig) -> Outcome {
+    need(rig.gpu.node().target_properties().gws_grid_barrier, "a barrier in GWS")?;
+    let mut queue = rig.gpu.compute_queue_with(QueueOptions::new().cooperative().aql())?;
+    let (kernel, mut out) = (rig.kernel(SERVICES, "meet")?, rig.gpu.zeroed::<u32>(3)?);
+    let (grid, mut batch) = (Grid::new(2, 1), queue.batch());
+    // SAFETY: it touches a word for each workgroup, and one more.
+    unsafe {
+        let part = queue.launch(&kernel, grid.with_part([0; 3], 2), (&mut out,));
+        assert_refused!(part, Unsupported, "grid barrier");
+        batch.launch(&kernel, grid, (&mut out,))?;
+    }
+    queue.submit(&mut batch)?;
+    batch.when(&out, 0, |_| Ok(()))?;
+    assert_refused!(queue.submit(&mut batch), Unsupported, "grid barrier");
+    assert_eq!(out.to_vec()?, [2; 3]);
     Ok(())
 }
 

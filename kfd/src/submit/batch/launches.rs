@@ -278,10 +278,10 @@ impl Recording {
         checked: &CheckedLaunch<'_>,
     ) -> Result<()> {
         if let Some(init) = checked.gws_init() {
-            self.overlap = false;
+            (self.overlap, self.needs_gws) = (false, true);
             match (self.queue.encoder.dispatch_for(init), &mut self.steps) {
                 (None, _) => self.push(init, &[])?,
-                // An AQL queue's stream runs on a port with no GWS.
+                // An AQL queue's stream never runs, as its port has no GWS.
                 (Some(dispatch), Some(steps)) => steps.push(Work::Dispatch(&dispatch), true),
                 (Some(_), None) => {}
             }

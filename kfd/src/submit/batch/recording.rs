@@ -85,6 +85,8 @@ pub(crate) struct Recording {
     pub(super) steps: Option<Steps>,
     /// It has a cooperative grid that is too large for the stream's one XCC.
     pub(super) needs_all_xccs: bool,
+    /// It has a grid that may meet in GWS, which an AQL queue's PM4 port lacks.
+    pub(super) needs_gws: bool,
     pub(super) edits: Edits,
     pub(super) calls: Calls,
     pub(super) awaited: Vec<Arc<Allocation>>,
@@ -133,6 +135,7 @@ impl Recording {
             launches: Launches::default(),
             steps: queue.has_aql().then(Steps::default),
             needs_all_xccs: false,
+            needs_gws: false,
             edits: Edits::default(),
             calls: Calls::default(),
             awaited: Vec::new(),

@@ -14,6 +14,7 @@ use crate::engine::command::{MAX_COMMAND_DWORDS, MAX_WRITE_DWORDS};
 use crate::engine::{CALL_DWORDS, Encoder, PATCH_DWORDS};
 use crate::error::{Result, error};
 use crate::submit::channel::{Channel, End, write_back_stopped};
+use crate::submit::launch::no_gws;
 use crate::submit::uses::AnyRegions;
 use crate::sync::uses::Access;
 
@@ -125,6 +126,8 @@ impl Recording {
             self.copy_stream(channel)?;
         } else if on_aql {
             self.copy_steps(channel)?;
+        } else if self.needs_gws {
+            return Err(no_gws());
         } else if self.needs_all_xccs {
             return Err(error!(
                 Geometry,

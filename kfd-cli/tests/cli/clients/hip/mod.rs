@@ -100,5 +100,4 @@ fn a_timeline_shows_what_the_queues_of_amds_runtime_did() {
     assert_eq!(count("SDMA copy copy bytes=2097152 true"), 3, "{spans:#?}");
     assert_eq!(count("compute launch _Z5greetPKc groups=1,1,1 block=1,1,1 true"), 1);
     assert!(count("compute launch _Z4stepPjj groups=16,1,1 block=64,1,1 true") >= 12);
-    assert_ne!(count("compute wait wait  true"), 0);
 }
