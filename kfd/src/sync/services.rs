@@ -148,15 +148,15 @@ impl Waiter {
             loop {
                 // The last poll comes after the kernel's end.
                 let outcome = done();
-                match service() {
+                let (polled, now) = (service(), os.now());
+                match polled {
                     Polled::Idle => {}
-                    Polled::Busy => last_work = os.now(),
+                    Polled::Busy => last_work = now,
                     Polled::Stop(value) => stop = Some(value),
                 }
                 if stop.is_some() || outcome? {
                     return Ok(true);
                 }
-                let now = os.now();
                 let idle = now.saturating_sub(last_work);
                 let wanted = LONGEST_NAP.min(idle / NAP_FRACTION);
                 nap.set(if wanted < SHORTEST_SLEEP { Duration::ZERO } else { wanted });
