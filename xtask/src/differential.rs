@@ -15,7 +15,7 @@ pub(crate) struct Args {
     /// Runs the tests that need compilers and other people's libraries, which it downloads.
     #[arg(long, conflicts_with = "arguments")]
     libraries: bool,
-    /// With `--libraries`, also decodes all of llama.cpp's kernels: a download of 190 MB more.
+    /// With `--libraries`, also decodes llama.cpp's kernels and the newest rocRAND's, which are large.
     #[arg(long, requires = "libraries")]
     thorough: bool,
     /// For the command; `--help` lists them.
@@ -45,8 +45,9 @@ fn run_ignored(mut tests: Command, thorough: bool) -> Result<()> {
     ];
     if thorough {
         inputs.push(("ggml", "KFD_GGML", ggml().map(PathBuf::into_os_string)));
+        inputs.push(("sids_random", "KFD_ROCRAND_SID", debian_libraries("librocrand1", &["sid"])));
     } else {
-        tests.args(["--skip", "ggml"]);
+        tests.args(["--skip", "thorough::"]);
     }
     for (test, variable, folder) in inputs {
         match folder {

@@ -3,7 +3,7 @@
 mod bitsandbytes;
 mod committed;
 mod device_libraries;
-mod ggml;
 mod library;
 mod method;
 mod rocrand;
+mod thorough;
