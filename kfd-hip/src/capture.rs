@@ -125,7 +125,11 @@ impl Captures {
     /// Fails with `error` if a call conflicts with any capture, and spoils those.
     pub(crate) fn forbid(&self, conflicts: impl Fn(&Capture) -> bool, error: hipError_t) -> Result {
         let all = unpoisoned(self.0.lock());
-        all.iter().filter(|it| conflicts(it)).fold(Ok(()), |_, it| Err(it.refuse(error)))
+        let mut outcome = Ok(());
+        for capture in all.iter().filter(|capture| conflicts(capture)) {
+            outcome = Err(capture.refuse(error));
+        }
+        outcome
     }
 
     /// For a call such as `hipMalloc`, which a replay would not repeat.

@@ -159,6 +159,13 @@ pub(crate) fn copy(
         size = Size { width: size.span(size.width)?, height: 1 };
         (to.1, from.1) = (size.width, size.width);
     }
+    let first_part = |(start, pitch): End| memory.first_part(start, size.span(pitch).ok()?);
+    if first_part(to).or(first_part(from)).is_some() {
+        return in_mappings(memory, &[to, from], size, &|at, width| {
+            let (to, from) = ((at[0], width), (at[1], width));
+            copy((stream, memory), (to, from), Size { width, height: 1 }, kind)
+        });
+    }
     let find = |end, is_written| Side::find((stream, memory), end, size, is_written);
     let (target, source) = (find(to, true)?, find(from, false)?);
     let starts = (to.0.get(), from.0.get());
@@ -187,6 +194,35 @@ pub(crate) fn copy(
             stream.submit(to.copy_from(&from, size))
         }
     }
+}
+
+/// Cuts rows where they cross from one mapping into the next. `each` gets the start of a part at each
+/// end, and its length; but no part at all if a row runs out of its mappings.
+pub(crate) fn in_mappings(
+    memory: &Allocations,
+    ends: &[End],
+    Size { width, height }: Size,
+    each: &dyn Fn(&[Address], usize) -> Result,
+) -> Result {
+    let is_mapped = |start| memory.find(start).is_some_and(|it| it.allocation.kind == Kind::Mapped);
+    let walk = |each: &dyn Fn(&[Address], usize) -> Result| {
+        for row in 0..height {
+            let mut column = 0;
+            while column < width {
+                let starts = ends.iter().map(|&(start, pitch)| start.add(row * pitch + column));
+                let (starts, rest) = (starts.collect::<Result<Vec<_>>>()?, width - column);
+                let part = starts.iter().filter_map(|&start| memory.first_part(start, rest)).min();
+                each(&starts, part.unwrap_or(rest))?;
+                column += part.unwrap_or(rest);
+            }
+        }
+        Ok(())
+    };
+    ends.iter().try_for_each(|&(_, pitch)| Size { width, height }.span(pitch).map(drop))?;
+    walk(&|starts, _| {
+        valid(starts.iter().zip(ends).all(|(&at, end)| is_mapped(at) == is_mapped(end.0)))
+    })?;
+    walk(each)
 }
 
 fn host_work(work: impl Fn() -> Result + Send + Sync + 'static) -> Work {

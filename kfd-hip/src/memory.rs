@@ -5,9 +5,9 @@ use std::ffi::c_uint;
 use std::ptr::NonNull;
 use std::sync::{Arc, RwLock};
 
-use kfd::{Buffer, Context, ErrorKind, GpuAddr, Memory, SvmAccess};
+use kfd::{AddressRange, Buffer, Context, ErrorKind, GpuAddr, Memory, SvmAccess};
 
-use crate::error::{Result, ensure, log, unpoisoned};
+use crate::error::{Result, ensure, log, unpoisoned, valid};
 use crate::gpu::Gpu;
 use crate::handles::unique_id;
 use crate::pointers::Address;
@@ -26,6 +26,8 @@ pub(crate) enum Kind {
     /// A `__managed__` variable, which lasts as long as its program.
     Variable,
     Registered,
+    /// From `hipMemMap`. A copy or a fill may go on into the next such.
+    Mapped,
     /// A variable of loaded code, or a buffer of Rust code in this process.
     Foreign,
 }
@@ -87,6 +89,7 @@ struct Table {
     /// Each device that may reach another's memory, and that other.
     peers: BTreeSet<(usize, usize)>,
     pools: BTreeMap<usize, Usage>,
+    reserved: BTreeMap<usize, Arc<AddressRange>>,
 }
 
 impl Table {
@@ -114,20 +117,67 @@ impl Allocations {
         (kind, flags): (Kind, c_uint),
         memory: Memory,
     ) -> Result<Arc<Allocation>> {
-        let attempt = || gpu.device.alloc_in(bytes, memory);
-        let buffer = attempt().or_else(|error| {
-            // Freed memory may be waiting for launches that have no fence yet.
-            if error.kind() == ErrorKind::OutOfMemory {
-                self.gpus.iter().for_each(|gpu| _ = gpu.finish());
-            }
-            attempt()
-        });
+        let buffer = self.with_retry(ErrorKind::OutOfMemory, || gpu.device.alloc_in(bytes, memory));
         let buffer = buffer.map_err(|error| match error.kind() {
             // The size is beyond all addresses.
             ErrorKind::Invalid | ErrorKind::System => hipErrorOutOfMemory,
             _ => error.into(),
         })?;
         self.insert(Allocation::new(gpu, buffer, kind, flags))
+    }
+
+    /// Freed memory, and its addresses, may be waiting for launches that have no fence yet.
+    fn with_retry<T>(&self, at: ErrorKind, attempt: impl Fn() -> kfd::Result<T>) -> kfd::Result<T> {
+        match attempt() {
+            Err(error) if error.kind() == at => {
+                self.gpus.iter().for_each(|gpu| _ = gpu.finish());
+                self.context.trim().and_then(|()| attempt())
+            }
+            result => result,
+        }
+    }
+
+    pub(crate) fn reserve(&self, bytes: usize, alignment: usize) -> Result<Address> {
+        let range =
+            self.context.reserve_addresses(bytes, alignment).map_err(|error| {
+                match error.kind() {
+                    ErrorKind::System => hipErrorOutOfMemory,
+                    _ => error.into(),
+                }
+            })?;
+        let start = Address::from(range.address());
+        unpoisoned(self.table.write()).reserved.insert(start.get(), range.into());
+        Ok(start)
+    }
+
+    pub(crate) fn unreserve(&self, start: Address, bytes: usize) -> Result {
+        let reserved = &mut unpoisoned(self.table.write()).reserved;
+        valid(reserved.get(&start.get()).is_some_and(|range| range.bytes() == bytes))?;
+        reserved.remove(&start.get());
+        Ok(())
+    }
+
+    pub(crate) fn map(&self, start: Address, memory: &Buffer<u8>) -> Result {
+        valid(!self.is_taken(start, start.add(memory.len())?))?;
+        let table = unpoisoned(self.table.read());
+        let range = table.reserved.range(..=start.get()).next_back();
+        let (offset, range) = range
+            .map(|(first, it)| (start.get() - first, it.clone()))
+            .ok_or(hipErrorInvalidValue)?;
+        drop(table);
+        let buffer = self.with_retry(ErrorKind::Driver, || range.map(offset, memory))?;
+        let gpu = self.gpu_of(&buffer).ok_or(hipErrorInvalidDevice)?;
+        self.insert(Allocation::new(gpu, buffer, Kind::Mapped, 0)).map(drop)
+    }
+
+    fn gpu_of(&self, buffer: &Buffer<u8>) -> Option<&'static Gpu> {
+        self.gpus.iter().find(|gpu| gpu.device == *buffer.device())
+    }
+
+    /// How many of these bytes lie in the first mapping, if they go on past its end.
+    pub(crate) fn first_part(&self, start: Address, bytes: usize) -> Option<usize> {
+        let place = self.find(start).filter(|place| place.allocation.kind == Kind::Mapped)?;
+        Some(place.allocation.buffer.len() - place.offset).filter(|&part| part < bytes)
     }
 
     pub(crate) fn register(
@@ -195,7 +245,7 @@ impl Allocations {
         }
         drop(table);
         let buffer = self.context.buffer_at(GpuAddr::new(address.get() as u64))?;
-        let gpu = self.gpus.iter().find(|gpu| gpu.device == *buffer.device())?;
+        let gpu = self.gpu_of(&buffer)?;
         Some(Place { allocation: Allocation::new(gpu, buffer, Kind::Foreign, 0).into(), offset: 0 })
     }
 

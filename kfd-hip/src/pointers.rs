@@ -7,8 +7,6 @@ use std::{io, ptr, slice};
 use crate::error::{Result, valid};
 use crate::sys::hipErrorInvalidValue;
 
-const PAGE: usize = 4096;
-
 /// An argument of a C function, as its Rust function takes it.
 pub(crate) trait FromC<C> {
     /// # Safety
@@ -145,7 +143,9 @@ impl Address {
 
     /// Fails unless the host may read, or write, all of these bytes.
     pub(crate) fn probe(self, bytes: usize, writes: bool) -> Result {
-        let (start, end) = (self.0 / PAGE * PAGE, self.add(bytes)?.0);
+        // SAFETY: it only reads a constant of the process.
+        let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+        let (start, end) = (self.0 / page * page, self.add(bytes)?.0);
         let advice = if writes { libc::MADV_POPULATE_WRITE } else { libc::MADV_POPULATE_READ };
         loop {
             // SAFETY: this only faults the pages in, as using them would.

@@ -219,7 +219,8 @@ impl Properties {
             hipDeviceAttributeWallClockRate => (self.counter_hz / 1000) as c_int,
             hipDeviceAttributeWarpSize => all.warpSize,
             hipDeviceAttributeFineGrainSupport => self.has_fine_grained_vram.into(),
-            hipDeviceAttributeUnifiedAddressing => 1,
+            hipDeviceAttributeUnifiedAddressing
+            | hipDeviceAttributeVirtualMemoryManagementSupported => 1,
             hipDeviceAttributeAccessPolicyMaxWindowSize
             | hipDeviceAttributeCanUseStreamWaitValue
             | hipDeviceAttributeComputeMode
@@ -248,8 +249,7 @@ impl Properties {
             | hipDeviceAttributeMemoryPoolSupportedHandleTypes
             | hipDeviceAttributePageableMemoryAccess
             | hipDeviceAttributePageableMemoryAccessUsesHostPageTables
-            | hipDeviceAttributeReservedSharedMemPerBlock
-            | hipDeviceAttributeVirtualMemoryManagementSupported => 0,
+            | hipDeviceAttributeReservedSharedMemPerBlock => 0,
             _ => return Err(hipErrorInvalidValue),
         })
     }

@@ -8,7 +8,7 @@ use std::ffi::c_int;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock};
 
-use kfd::{Context, Device};
+use kfd::{Buffer, Context, Device};
 
 use crate::capture::Captures;
 use crate::code::{Function, Module, registry};
@@ -75,6 +75,8 @@ pub(crate) struct Runtime {
     pub(crate) events: Handles<ihipEvent_t, Event>,
     pub(crate) modules: Handles<ihipModule_t, Module>,
     pub(crate) functions: Handles<ihipModuleSymbol_t, Function>,
+    /// The memory of `hipMemCreate`.
+    pub(crate) unmapped: Handles<ihipMemGenericAllocationHandle, Buffer<u8>>,
     pub(crate) graphs: Handles<ihipGraph, Graph>,
     pub(crate) executables: Handles<hipGraphExec, Executable>,
 }
@@ -130,6 +132,7 @@ impl Runtime {
             events: Handles::default(),
             modules: Handles::default(),
             functions: Handles::default(),
+            unmapped: Handles::default(),
             graphs: Handles::default(),
             executables: Handles::default(),
         })
@@ -204,6 +207,7 @@ impl Runtime {
         self.streams.remove_all(|it| is_here(it.gpu));
         self.functions.remove_all(|it| is_here(it.gpu));
         self.modules.remove_all(|it| is_here(it.gpu));
+        self.unmapped.remove_all(|it| *it.device() == device.gpu.device);
         registry::unload(device.gpu);
         self.memory.reset(device.gpu);
         device.streams.reset();

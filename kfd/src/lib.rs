@@ -45,6 +45,7 @@ pub use {
     zerocopy,
 };
 
+pub use crate::api::address_range::AddressRange;
 pub use crate::api::batch::Batch;
 pub use crate::api::buffer::{Buffer, Element, Storage};
 #[cfg(feature = "std")]

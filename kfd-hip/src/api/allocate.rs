@@ -101,7 +101,7 @@ pub(crate) fn hipMallocManaged(
 }
 
 /// Forgets an allocation, and waits for every device that may be using it.
-fn release(
+pub(super) fn release(
     runtime: &Runtime,
     pointer: Address,
     is_right: fn(Kind) -> bool,

@@ -4,7 +4,7 @@ use kfd::Rows;
 
 use super::copy::{locate, slices, waiting};
 use super::prelude::*;
-use crate::copy::{Size, fill_from_afar};
+use crate::copy::{Size, fill_from_afar, in_mappings};
 use crate::work::{Command, Pattern, Work};
 
 /// The rows count patterns.
@@ -15,12 +15,20 @@ fn fill(
     pattern: Pattern,
     stream: hipStream_t,
 ) -> Result {
-    let (stream, Rows { width, height, pitch }) = (runtime.stream(stream)?, rows);
+    let (handle, stream, Rows { width, height, pitch }) = (stream, runtime.stream(stream)?, rows);
     if width == 0 || height == 0 {
         return Ok(());
     }
     valid(width <= pitch)?;
     let bytes = Size { width, height }.span(pitch)?.saturating_mul(pattern.bytes());
+    if runtime.memory.first_part(to, bytes).is_some() {
+        let unit = pattern.bytes();
+        valid(to.get().is_multiple_of(unit))?;
+        let (end, width) = ((to, pitch.saturating_mul(unit)), width.saturating_mul(unit));
+        return in_mappings(&runtime.memory, &[end], Size { width, height }, &|at, bytes| {
+            fill(runtime, at[0], row(bytes / unit), pattern, handle)
+        });
+    }
     let to = runtime.memory.find(to).ok_or(hipErrorInvalidValue)?.buffer(bytes)?;
     let (owner, is_near) = (to.device().clone(), to.map_on(&stream.gpu.device).is_ok());
     let command = Command::Fill { to: to.into(), rows, pattern };

@@ -17,6 +17,7 @@ pub(crate) mod function;
 pub(crate) mod graph;
 pub(crate) mod launch;
 pub(crate) mod library;
+pub(crate) mod mapping;
 pub(crate) mod module;
 pub(crate) mod pointer;
 pub(crate) mod pool;

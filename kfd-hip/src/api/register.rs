@@ -14,8 +14,12 @@ pub(crate) fn __hipRegisterFatBinary(wrapper: Address) -> Binary {
 
 /// It waits for the binary's kernels, so that what they print is not lost at exit.
 pub(crate) fn __hipUnregisterFatBinary(binary: Binary) {
-    for module in registry::remove_binary(binary.addr()) {
-        Runtime::if_started().inspect(|runtime| runtime.unload(&module));
+    let removed = registry::remove_binary(binary.addr());
+    if let Some(((modules, variables), runtime)) = removed.zip(Runtime::if_started()) {
+        modules.iter().for_each(|module| runtime.unload(module));
+        variables
+            .into_iter()
+            .for_each(|it| drop(runtime.memory.remove(it, |kind| kind == Kind::Variable)));
     }
 }
 

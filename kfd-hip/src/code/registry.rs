@@ -62,13 +62,14 @@ pub(crate) fn add_binary(wrapper: Address) -> usize {
     handle
 }
 
-/// Returns what was loaded of it.
-pub(crate) fn remove_binary(handle: usize) -> Vec<Arc<Module>> {
+/// Returns what was loaded of it, and where its managed variables are.
+pub(crate) fn remove_binary(handle: usize) -> Option<(Vec<Arc<Module>>, Vec<Address>)> {
     let mut registry = unpoisoned(REGISTRY.write());
-    let Some((binary, addresses)) = registry.binaries.remove(&handle) else { return Vec::new() };
+    let (binary, addresses) = registry.binaries.remove(&handle)?;
     addresses.iter().for_each(|address| drop(registry.symbols.remove(address)));
     drop(registry);
-    unpoisoned(binary.modules.lock()).values().flatten().cloned().collect()
+    let modules = unpoisoned(binary.modules.lock()).values().flatten().cloned().collect();
+    Some((modules, unpoisoned(binary.managed.lock()).iter().map(|(_, it)| it.start).collect()))
 }
 
 /// Each translation unit registers the templates that it uses, and the first stands.

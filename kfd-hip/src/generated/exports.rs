@@ -1288,6 +1288,33 @@ pub unsafe extern "C" fn hipMallocPitch(
 }
 
 #[unsafe(no_mangle)]
+pub unsafe extern "C" fn hipMemAddressFree(devPtr: *mut ffi::c_void, size: usize) -> hipError_t {
+    call(|runtime| unsafe {
+        api::mapping::hipMemAddressFree(runtime, FromC::from_c(devPtr), FromC::from_c(size))
+    })
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hipMemAddressReserve(
+    ptr: *mut *mut ffi::c_void,
+    size: usize,
+    alignment: usize,
+    addr: *mut ffi::c_void,
+    flags: ffi::c_ulonglong,
+) -> hipError_t {
+    call(|runtime| unsafe {
+        api::mapping::hipMemAddressReserve(
+            runtime,
+            FromC::from_c(ptr),
+            FromC::from_c(size),
+            FromC::from_c(alignment),
+            FromC::from_c(addr),
+            FromC::from_c(flags),
+        )
+    })
+}
+
+#[unsafe(no_mangle)]
 pub unsafe extern "C" fn hipMemAdvise(
     dev_ptr: *const ffi::c_void,
     count: usize,
@@ -1332,6 +1359,24 @@ pub unsafe extern "C" fn hipMemAllocPitch(
 }
 
 #[unsafe(no_mangle)]
+pub unsafe extern "C" fn hipMemCreate(
+    handle: *mut hipMemGenericAllocationHandle_t,
+    size: usize,
+    prop: *const hipMemAllocationProp,
+    flags: ffi::c_ulonglong,
+) -> hipError_t {
+    call(|runtime| unsafe {
+        api::mapping::hipMemCreate(
+            runtime,
+            FromC::from_c(handle),
+            FromC::from_c(size),
+            FromC::from_c(prop),
+            FromC::from_c(flags),
+        )
+    })
+}
+
+#[unsafe(no_mangle)]
 pub unsafe extern "C" fn hipMemGetAddressRange(
     pbase: *mut hipDeviceptr_t,
     psize: *mut usize,
@@ -1348,9 +1393,45 @@ pub unsafe extern "C" fn hipMemGetAddressRange(
 }
 
 #[unsafe(no_mangle)]
+pub unsafe extern "C" fn hipMemGetAllocationGranularity(
+    granularity: *mut usize,
+    prop: *const hipMemAllocationProp,
+    option: hipMemAllocationGranularity_flags,
+) -> hipError_t {
+    call(|runtime| unsafe {
+        api::mapping::hipMemGetAllocationGranularity(
+            runtime,
+            FromC::from_c(granularity),
+            FromC::from_c(prop),
+            FromC::from_c(option),
+        )
+    })
+}
+
+#[unsafe(no_mangle)]
 pub unsafe extern "C" fn hipMemGetInfo(free: *mut usize, total: *mut usize) -> hipError_t {
     call(|runtime| unsafe {
         api::device::hipMemGetInfo(runtime, FromC::from_c(free), FromC::from_c(total))
+    })
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hipMemMap(
+    ptr: *mut ffi::c_void,
+    size: usize,
+    offset: usize,
+    handle: hipMemGenericAllocationHandle_t,
+    flags: ffi::c_ulonglong,
+) -> hipError_t {
+    call(|runtime| unsafe {
+        api::mapping::hipMemMap(
+            runtime,
+            FromC::from_c(ptr),
+            FromC::from_c(size),
+            FromC::from_c(offset),
+            FromC::from_c(handle),
+            FromC::from_c(flags),
+        )
     })
 }
 
@@ -1416,6 +1497,36 @@ pub unsafe extern "C" fn hipMemPrefetchAsync(
 pub unsafe extern "C" fn hipMemPtrGetInfo(ptr: *mut ffi::c_void, size: *mut usize) -> hipError_t {
     call(|runtime| unsafe {
         api::pointer::hipMemPtrGetInfo(runtime, FromC::from_c(ptr), FromC::from_c(size))
+    })
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hipMemRelease(handle: hipMemGenericAllocationHandle_t) -> hipError_t {
+    call(|runtime| unsafe { api::mapping::hipMemRelease(runtime, FromC::from_c(handle)) })
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hipMemSetAccess(
+    ptr: *mut ffi::c_void,
+    size: usize,
+    desc: *const hipMemAccessDesc,
+    count: usize,
+) -> hipError_t {
+    call(|runtime| unsafe {
+        api::mapping::hipMemSetAccess(
+            runtime,
+            FromC::from_c(ptr),
+            FromC::from_c(size),
+            FromC::from_c(desc),
+            FromC::from_c(count),
+        )
+    })
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hipMemUnmap(ptr: *mut ffi::c_void, size: usize) -> hipError_t {
+    call(|runtime| unsafe {
+        api::mapping::hipMemUnmap(runtime, FromC::from_c(ptr), FromC::from_c(size))
     })
 }
 
@@ -3076,16 +3187,24 @@ pub(crate) fn address_of(name: &str) -> Option<*mut ffi::c_void> {
 "hipMallocHost" => hipMallocHost as *mut ffi::c_void,
 "hipMallocManaged" => hipMallocManaged as *mut ffi::c_void,
 "hipMallocPitch" => hipMallocPitch as *mut ffi::c_void,
+"hipMemAddressFree" => hipMemAddressFree as *mut ffi::c_void,
+"hipMemAddressReserve" => hipMemAddressReserve as *mut ffi::c_void,
 "hipMemAdvise" => hipMemAdvise as *mut ffi::c_void,
 "hipMemAllocHost" => hipMemAllocHost as *mut ffi::c_void,
 "hipMemAllocPitch" => hipMemAllocPitch as *mut ffi::c_void,
+"hipMemCreate" => hipMemCreate as *mut ffi::c_void,
 "hipMemGetAddressRange" => hipMemGetAddressRange as *mut ffi::c_void,
+"hipMemGetAllocationGranularity" => hipMemGetAllocationGranularity as *mut ffi::c_void,
 "hipMemGetInfo" => hipMemGetInfo as *mut ffi::c_void,
+"hipMemMap" => hipMemMap as *mut ffi::c_void,
 "hipMemPoolGetAttribute" => hipMemPoolGetAttribute as *mut ffi::c_void,
 "hipMemPoolSetAttribute" => hipMemPoolSetAttribute as *mut ffi::c_void,
 "hipMemPoolTrimTo" => hipMemPoolTrimTo as *mut ffi::c_void,
 "hipMemPrefetchAsync" => hipMemPrefetchAsync as *mut ffi::c_void,
 "hipMemPtrGetInfo" => hipMemPtrGetInfo as *mut ffi::c_void,
+"hipMemRelease" => hipMemRelease as *mut ffi::c_void,
+"hipMemSetAccess" => hipMemSetAccess as *mut ffi::c_void,
+"hipMemUnmap" => hipMemUnmap as *mut ffi::c_void,
 "hipMemcpy2D" => hipMemcpy2D as *mut ffi::c_void,
 "hipMemcpy2DAsync" => hipMemcpy2DAsync as *mut ffi::c_void,
 "hipMemcpy2DAsync_spt" => hipMemcpy2DAsync_spt as *mut ffi::c_void,
@@ -3357,15 +3476,10 @@ missing! { hipError_t = hipErrorNotSupported;
     hipMalloc3DArray
     hipMallocArray
     hipMallocMipmappedArray
-    hipMemAddressFree
-    hipMemAddressReserve
-    hipMemCreate
     hipMemExportToShareableHandle
     hipMemGetAccess
-    hipMemGetAllocationGranularity
     hipMemGetAllocationPropertiesFromHandle
     hipMemImportFromShareableHandle
-    hipMemMap
     hipMemMapArrayAsync
     hipMemPoolCreate
     hipMemPoolDestroy
@@ -3377,10 +3491,7 @@ missing! { hipError_t = hipErrorNotSupported;
     hipMemPoolSetAccess
     hipMemRangeGetAttribute
     hipMemRangeGetAttributes
-    hipMemRelease
     hipMemRetainAllocationHandle
-    hipMemSetAccess
-    hipMemUnmap
     hipMemcpy2DArrayToArray
     hipMemcpy2DFromArray
     hipMemcpy2DFromArrayAsync

@@ -1837,6 +1837,69 @@ pub const hipMemPoolAttrReservedMemHigh: hipMemPoolAttr = 6;
 pub const hipMemPoolAttrUsedMemCurrent: hipMemPoolAttr = 7;
 pub const hipMemPoolAttrUsedMemHigh: hipMemPoolAttr = 8;
 pub type hipMemPoolAttr = ffi::c_uint;
+pub const hipMemLocationTypeInvalid: hipMemLocationType = 0;
+pub const hipMemLocationTypeDevice: hipMemLocationType = 1;
+pub type hipMemLocationType = ffi::c_uint;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct hipMemLocation {
+    pub type_: hipMemLocationType,
+    pub id: ffi::c_int,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of hipMemLocation"][::std::mem::size_of::<hipMemLocation>() - 8usize];
+    ["Alignment of hipMemLocation"][::std::mem::align_of::<hipMemLocation>() - 4usize];
+    ["Offset of field: hipMemLocation::type_"]
+        [::std::mem::offset_of!(hipMemLocation, type_) - 0usize];
+    ["Offset of field: hipMemLocation::id"][::std::mem::offset_of!(hipMemLocation, id) - 4usize];
+};
+impl Default for hipMemLocation {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub const hipMemAccessFlagsProtNone: hipMemAccessFlags = 0;
+pub const hipMemAccessFlagsProtRead: hipMemAccessFlags = 1;
+pub const hipMemAccessFlagsProtReadWrite: hipMemAccessFlags = 3;
+pub type hipMemAccessFlags = ffi::c_uint;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct hipMemAccessDesc {
+    pub location: hipMemLocation,
+    pub flags: hipMemAccessFlags,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of hipMemAccessDesc"][::std::mem::size_of::<hipMemAccessDesc>() - 12usize];
+    ["Alignment of hipMemAccessDesc"][::std::mem::align_of::<hipMemAccessDesc>() - 4usize];
+    ["Offset of field: hipMemAccessDesc::location"]
+        [::std::mem::offset_of!(hipMemAccessDesc, location) - 0usize];
+    ["Offset of field: hipMemAccessDesc::flags"]
+        [::std::mem::offset_of!(hipMemAccessDesc, flags) - 8usize];
+};
+impl Default for hipMemAccessDesc {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub const hipMemAllocationTypeInvalid: hipMemAllocationType = 0;
+pub const hipMemAllocationTypePinned: hipMemAllocationType = 1;
+pub const hipMemAllocationTypeMax: hipMemAllocationType = 2147483647;
+pub type hipMemAllocationType = ffi::c_uint;
+pub const hipMemHandleTypeNone: hipMemAllocationHandleType = 0;
+pub const hipMemHandleTypePosixFileDescriptor: hipMemAllocationHandleType = 1;
+pub const hipMemHandleTypeWin32: hipMemAllocationHandleType = 2;
+pub const hipMemHandleTypeWin32Kmt: hipMemAllocationHandleType = 4;
+pub type hipMemAllocationHandleType = ffi::c_uint;
 pub const hipFuncAttributeMaxDynamicSharedMemorySize: hipFuncAttribute = 8;
 pub const hipFuncAttributePreferredSharedMemoryCarveout: hipFuncAttribute = 9;
 pub const hipFuncAttributeMax: hipFuncAttribute = 10;
@@ -1906,6 +1969,68 @@ pub const hipGraphInstantiateFlagUpload: hipGraphInstantiateFlags = 2;
 pub const hipGraphInstantiateFlagDeviceLaunch: hipGraphInstantiateFlags = 4;
 pub const hipGraphInstantiateFlagUseNodePriority: hipGraphInstantiateFlags = 8;
 pub type hipGraphInstantiateFlags = ffi::c_uint;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct hipMemAllocationProp {
+    pub type_: hipMemAllocationType,
+    pub requestedHandleType: hipMemAllocationHandleType,
+    pub location: hipMemLocation,
+    pub win32HandleMetaData: *mut ffi::c_void,
+    pub allocFlags: hipMemAllocationProp__bindgen_ty_1,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct hipMemAllocationProp__bindgen_ty_1 {
+    pub compressionType: ffi::c_uchar,
+    pub gpuDirectRDMACapable: ffi::c_uchar,
+    pub usage: ffi::c_ushort,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of hipMemAllocationProp__bindgen_ty_1"]
+        [::std::mem::size_of::<hipMemAllocationProp__bindgen_ty_1>() - 4usize];
+    ["Alignment of hipMemAllocationProp__bindgen_ty_1"]
+        [::std::mem::align_of::<hipMemAllocationProp__bindgen_ty_1>() - 2usize];
+    ["Offset of field: hipMemAllocationProp__bindgen_ty_1::compressionType"]
+        [::std::mem::offset_of!(hipMemAllocationProp__bindgen_ty_1, compressionType) - 0usize];
+    ["Offset of field: hipMemAllocationProp__bindgen_ty_1::gpuDirectRDMACapable"]
+        [::std::mem::offset_of!(hipMemAllocationProp__bindgen_ty_1, gpuDirectRDMACapable) - 1usize];
+    ["Offset of field: hipMemAllocationProp__bindgen_ty_1::usage"]
+        [::std::mem::offset_of!(hipMemAllocationProp__bindgen_ty_1, usage) - 2usize];
+};
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of hipMemAllocationProp"][::std::mem::size_of::<hipMemAllocationProp>() - 32usize];
+    ["Alignment of hipMemAllocationProp"][::std::mem::align_of::<hipMemAllocationProp>() - 8usize];
+    ["Offset of field: hipMemAllocationProp::type_"]
+        [::std::mem::offset_of!(hipMemAllocationProp, type_) - 0usize];
+    ["Offset of field: hipMemAllocationProp::requestedHandleType"]
+        [::std::mem::offset_of!(hipMemAllocationProp, requestedHandleType) - 4usize];
+    ["Offset of field: hipMemAllocationProp::location"]
+        [::std::mem::offset_of!(hipMemAllocationProp, location) - 8usize];
+    ["Offset of field: hipMemAllocationProp::win32HandleMetaData"]
+        [::std::mem::offset_of!(hipMemAllocationProp, win32HandleMetaData) - 16usize];
+    ["Offset of field: hipMemAllocationProp::allocFlags"]
+        [::std::mem::offset_of!(hipMemAllocationProp, allocFlags) - 24usize];
+};
+impl Default for hipMemAllocationProp {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct ihipMemGenericAllocationHandle {
+    _unused: [u8; 0],
+}
+pub type hipMemGenericAllocationHandle_t = *mut ihipMemGenericAllocationHandle;
+pub const hipMemAllocationGranularityMinimum: hipMemAllocationGranularity_flags = 0;
+pub const hipMemAllocationGranularityRecommended: hipMemAllocationGranularity_flags = 1;
+pub type hipMemAllocationGranularity_flags = ffi::c_uint;
 pub type hipStreamCallback_t = ::std::option::Option<
     unsafe extern "C" fn(stream: hipStream_t, status: hipError_t, userData: *mut ffi::c_void),
 >;

@@ -75,7 +75,9 @@ fn a_kernel_reaches_a_peers_memory_from_before_and_after_it_is_enabled() {
     let rig = Rig::on(0);
     let on_peer = |value| {
         ok!(hipSetDevice(1));
-        (number(value), ok!(hipSetDevice(0))).0
+        let pointer = number(value);
+        ok!(hipSetDevice(0));
+        pointer
     };
     let (total, before) = (number(0.0), on_peer(1.0));
     assert_eq!([1, 2].map(|peer| made!(|can| hipDeviceCanAccessPeer(can, 0, peer))), [1, 0]);
@@ -126,4 +128,39 @@ fn rust_and_hip_use_each_others_memory() {
         (vec![7.0, 3.0], 7f32.to_ne_bytes().into())
     );
     assert_eq!(unsafe { hipFree(ours.address().get() as _) }, hipErrorInvalidValue);
+}
+
+#[test]
+fn mapped_pieces_are_one_buffer_and_keep_their_bytes_when_they_move() {
+    const PIECE: usize = 8192;
+    let (rig, data, any) = (Rig::on(0), noise(4, 2 * PIECE), hipMemcpyDefault);
+    let location = hipMemLocation { type_: hipMemLocationTypeDevice, id: 0 };
+    let kind =
+        hipMemAllocationProp { type_: hipMemAllocationTypePinned, location, ..Default::default() };
+    let start = made!(|pointer| hipMemAddressReserve(pointer, 1 << 34, 0, null_mut(), 0));
+    let (next, pieces) = (
+        start.wrapping_add(PIECE),
+        [(); 2].map(|()| made!(|it| hipMemCreate(it, PIECE, &kind, 0))),
+    );
+    ok!(hipMemMap(start, PIECE, 0, pieces[0], 0));
+    let write = |bytes| unsafe { hipMemcpy(start, data.as_ptr().cast(), bytes, any) };
+    assert_eq!([write(PIECE), write(PIECE + 1)], [hipSuccess, hipErrorInvalidValue]);
+    assert_eq!(unsafe { hipMemMap(start, PIECE, 0, pieces[1], 0) }, hipErrorInvalidValue);
+    ok!(hipMemMap(next, PIECE, 0, pieces[1], 0));
+    let right = hipMemAccessDesc { location, flags: hipMemAccessFlagsProtReadWrite };
+    ok!(hipMemSetAccess(start, 2 * PIECE, &right, 1));
+    assert_eq!(write(2 * PIECE), hipSuccess);
+    ok!(hipMemsetD32(next.sub(4), 3f32.to_bits() as i32, 2));
+    rig.add(NULL, next, next.wrapping_sub(4), 2.0);
+
+    ok!(hipMemUnmap(start, 2 * PIECE));
+    for (at, piece) in [next, start].into_iter().zip(pieces) {
+        ok!(hipMemMap(at, PIECE, 0, piece, 0));
+        ok!(hipMemRelease(piece));
+    }
+    let swapped =
+        [&9f32.to_ne_bytes(), &data[PIECE + 4..], &data[..PIECE - 4], &3f32.to_ne_bytes()];
+    assert!(contents(start, 2 * PIECE) == swapped.concat());
+    ok!(hipMemUnmap(start, 2 * PIECE));
+    ok!(hipMemAddressFree(start, 1 << 34));
 }

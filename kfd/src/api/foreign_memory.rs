@@ -1,5 +1,7 @@
 //! Memory that comes from, or goes to, somewhere else: registered host memory and dma-bufs.
 
+use alloc::sync::Arc;
+use core::ops::Range;
 use core::ptr::NonNull;
 
 use kfd_hal::Fd;
@@ -7,6 +9,7 @@ use kfd_hal::Fd;
 use crate::driver::connection::PAGE;
 use crate::driver::heap::Block;
 use crate::driver::object::Object;
+use crate::driver::reservation::Reservation;
 use crate::error::error;
 use crate::memory::region::Region;
 use crate::{Buffer, Device, Element, Result};
@@ -50,8 +53,17 @@ impl Device {
     ///
     /// If it is no such dma-buf, or this GPU cannot reach it.
     pub fn import_fd(&self, dmabuf: Fd) -> Result<Buffer<u8>> {
+        self.import_to(dmabuf, None)
+    }
+
+    /// See [`Object::import`].
+    pub(super) fn import_to(
+        &self,
+        dmabuf: Fd,
+        place: Option<(Arc<Reservation>, Range<usize>)>,
+    ) -> Result<Buffer<u8>> {
         let gpu = self.checked()?;
-        let object = Object::import(gpu.connection(), gpu.gpu(), dmabuf)?;
+        let object = Object::import(gpu.connection(), gpu.gpu(), dmabuf, place)?;
         gpu.all.note_untracked();
         let bytes = 0..object.bytes();
         Ok(Buffer::new(self, Region::new(gpu, Block::whole(object), bytes, false)))

@@ -8,6 +8,7 @@
 //!
 //! Locks: `Devices` and `DeviceServices`; and the completion thread's own, which come before all others.
 
+pub(crate) mod address_range;
 mod addresses;
 mod arguments;
 pub(crate) mod batch;

@@ -56,7 +56,7 @@ pub(crate) struct Gpu {
     /// The render node whose address space KFD acquired. Buffers are mapped through it.
     pub(crate) render: Fd,
     pub(crate) apertures: Apertures,
-    pub(super) addresses: Arc<AddressSpace>,
+    pub(crate) addresses: Arc<AddressSpace>,
     /// The driver took a queue only with its own, too small, size for the wave save area.
     pub(crate) uses_fallback_save_area: AtomicBool,
     pub(crate) stops: Stops,

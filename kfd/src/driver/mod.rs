@@ -19,7 +19,7 @@ pub(crate) mod mapped;
 pub(crate) mod memory_kind;
 pub(crate) mod object;
 pub(crate) mod queue;
-mod reservation;
+pub(crate) mod reservation;
 pub(crate) mod sleep;
 pub(crate) mod startup;
 pub(crate) mod svm;

@@ -5,6 +5,7 @@ mod growth;
 use alloc::boxed::Box;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
+use core::ops::Range;
 use core::ptr::NonNull;
 use core::sync::atomic::AtomicUsize;
 
@@ -152,8 +153,14 @@ impl Object {
         Ok(object)
     }
 
-    /// The memory behind a dma-buf. The driver gives the host no way in.
-    pub(crate) fn import(connection: &Connection, gpu: &Gpu, dmabuf: Fd) -> Result<Self> {
+    /// The memory behind a dma-buf. The driver gives the host no way in. `place` is a reservation,
+    /// and the offsets in it that the memory may take from their start.
+    pub(crate) fn import(
+        connection: &Connection,
+        gpu: &Gpu,
+        dmabuf: Fd,
+        place: Option<(Arc<Reservation>, Range<usize>)>,
+    ) -> Result<Self> {
         let info =
             connection.kfd().dmabuf_info(dmabuf, &mut []).map_err(|error| match error.errno() {
                 Errno::EINVAL => error!(Invalid, "the descriptor is not a dma-buf from an AMD GPU"),
@@ -161,7 +168,19 @@ impl Object {
             })?;
         let flags = info.flags & (MemoryFlags::VRAM | MemoryFlags::GTT) | MemoryFlags::WRITABLE;
         let memory = Memory { flags, ..Memory::vram().dedicated() };
-        let mut object = Self::reserve(connection, gpu, info.size as usize, memory)?;
+        let bytes = info.size as usize;
+        let mut object = match place {
+            None => Self::reserve(connection, gpu, bytes, memory)?,
+            Some((reservation, room)) if bytes <= room.len() => {
+                Self::within(reservation, room.start, bytes, gpu, memory)
+            }
+            Some((_, Range { start, end })) => {
+                return Err(error!(
+                    OutOfBounds,
+                    "{bytes} bytes at offset {start} do not fit a range of {end}"
+                ));
+            }
+        };
         // SAFETY: the addresses are reserved for this object.
         object.handle =
             Some(unsafe { connection.kfd().import_dmabuf(gpu.id(), object.address(), dmabuf) }?);

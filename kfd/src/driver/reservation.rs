@@ -55,10 +55,10 @@ impl AddressSpace {
     }
 }
 
-pub(super) struct Reservation {
+pub(crate) struct Reservation {
     pub(super) connection: Connection,
     /// The first byte that may be used.
-    pub(super) start: Mapped,
+    pub(crate) start: Mapped,
     mapping: Mapped,
     mapping_bytes: usize,
     is_kept: AtomicBool,
@@ -66,7 +66,7 @@ pub(super) struct Reservation {
 
 impl Reservation {
     /// `bytes`, a multiple of a page, at a multiple of `align` and between guard pages.
-    pub(super) fn anywhere(
+    pub(crate) fn anywhere(
         connection: &Connection,
         space: &AddressSpace,
         bytes: usize,

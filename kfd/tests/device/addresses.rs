@@ -9,6 +9,7 @@ pub(crate) const CASES: &[Case] = &[
     case!(an_address_finds_its_buffer_and_no_neighbour).once(),
     case!(a_found_buffer_shares_the_record_of_uses).on(FEW),
     case!(a_buffer_grows_under_running_work).on(FEW),
+    case!(memory_is_mapped_only_on_free_pages_of_its_range).on(FEW),
     case!(growth_that_fails_changes_nothing)
         .once()
         .machine(|it| Sim::builder().gpu(GpuOptions::new(it).vram_bytes(256 << 20))),
@@ -62,6 +63,22 @@ fn a_buffer_grows_under_running_work(rig: &Rig) -> Outcome {
         assert_eq!((buffer.address(), buffer.capacity()), (address, 1 << 36));
         assert_eq!(rig.context.buffer_at(address).unwrap().len(), 4 << 20);
     }
+    Ok(())
+}
+
+fn memory_is_mapped_only_on_free_pages_of_its_range(rig: &Rig) -> Outcome {
+    let range = rig.context.reserve_addresses(4 << 12, 1 << 21)?;
+    let pages = rig.gpu.upload_in(&counting(2048), Memory::vram().dedicated())?;
+    let first = range.map(1 << 12, &pages)?;
+    assert!(range.address().is_aligned(1 << 21));
+    for offset in [0, 1 << 12, 2 << 12, 3 << 12, 1, usize::MAX << 12] {
+        assert!(range.map(offset, &pages).is_err(), "at {offset}");
+    }
+    rig.queue::<Compute>()?.fill(&mut first.slice(..4)?, 0)?.wait()?;
+    drop(first);
+    let second = range.map(2 << 12, &pages)?.cast::<u32>()?;
+    drop((range, pages));
+    assert_eq!(second.to_vec()?, [&[0], &counting(2048)[1..]].concat());
     Ok(())
 }
 

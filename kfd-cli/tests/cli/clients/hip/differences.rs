@@ -28,7 +28,6 @@ fn known() -> Vec<String> {
         hipDeviceAttributeCooperativeMultiDeviceUnmatchedGridDim,
         hipDeviceAttributeCooperativeMultiDeviceUnmatchedBlockDim,
         hipDeviceAttributeCooperativeMultiDeviceUnmatchedSharedMem,
-        hipDeviceAttributeVirtualMemoryManagementSupported,
         hipDeviceAttributeMemoryPoolSupportedHandleTypes,
         hipDeviceAttributeCanUseStreamWaitValue,
         // These are pointers to registers, which we do not give out.
@@ -42,6 +41,7 @@ fn known() -> Vec<String> {
         // AMD's library is 6.3, and these came with 6.4.
         "error 911 ",
         "error 912 ",
+        // In 6.3 the first is always 2, and the second checks nothing. We follow CLR's later source.
         "binary version of",
         "hipFuncSetAttribute(",
         // From GFX10 on, AMD's answer is for half of what it calls a multiprocessor.
