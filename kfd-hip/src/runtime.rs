@@ -155,9 +155,13 @@ impl Runtime {
 
     #[inline]
     pub(crate) fn stream(&self, handle: hipStream_t) -> Result<Cow<'static, Arc<Stream>>> {
-        if Self::is_null_stream(handle) {
-            return Ok(Cow::Borrowed(self.current().streams.null()));
+        match Self::is_null_stream(handle) {
+            true => Ok(Cow::Borrowed(self.current().streams.null())),
+            false => self.other_stream(handle),
         }
+    }
+
+    fn other_stream(&self, handle: hipStream_t) -> Result<Cow<'static, Arc<Stream>>> {
         let handle = match handle.addr() {
             ..=STREAM_PER_THREAD => match self.own_stream() {
                 Some(own) => own,

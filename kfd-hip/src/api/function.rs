@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use kfd::Grid;
 
 use super::prelude::*;
-use crate::code::{Function, free_lds_bytes, registry};
+use crate::code::{Function, registry};
 use crate::properties::capability;
 
 fn by_symbol(runtime: &Runtime, symbol: Address) -> Result<Arc<Function>> {
@@ -93,7 +93,7 @@ pub(crate) fn hipFuncSetAttribute(
     let function = by_symbol(runtime, symbol)?;
     match attribute {
         hipFuncAttributeMaxDynamicSharedMemorySize => {
-            valid(value as u32 <= free_lds_bytes(function.gpu, &function.kernel))
+            valid(value as u32 <= function.free_lds_bytes)
                 .map(|()| function.dynamic_lds_bytes.store(value as u32, Relaxed))
         }
         hipFuncAttributePreferredSharedMemoryCarveout => valid((-1..=100).contains(&value)),
@@ -164,7 +164,7 @@ fn fullest_grid(
     lds_bytes: usize,
     limit: c_int,
 ) -> Result {
-    let most = function.kernel.max_block_threads();
+    let most = function.max_block_threads;
     let most = if limit > 0 { most.min(limit as u32) } else { most };
     let wave = function.gpu.device.node().properties().wave_front_size.max(1);
     let sizes = [most].into_iter().chain((1..=most / wave).rev().map(|waves| waves * wave));

@@ -8,7 +8,7 @@ use kfd::Grid;
 
 use super::event::hipEventRecord;
 use super::prelude::*;
-use crate::code::{Function, free_lds_bytes, registry};
+use crate::code::{Function, registry};
 use crate::properties::{MAX_BLOCK_THREADS, MAX_GRID};
 use crate::stream::Stream;
 use crate::work::{Launch, Work};
@@ -62,7 +62,11 @@ impl Arguments {
             valid(!value.is_null())?;
             let place = &mut bytes[slot.offset as usize..][..slot.size as usize];
             // SAFETY: it points to a value of that parameter's type.
-            place.copy_from_slice(unsafe { value.bytes(place.len()) });
+            let value = unsafe { value.bytes(place.len()) };
+            // The usual sizes are spared a call of `memcpy`.
+            if !(copy_if::<8>(place, value) || copy_if::<4>(place, value)) {
+                place.copy_from_slice(value);
+            }
         }
         then(bytes)
     }
@@ -87,6 +91,13 @@ impl Arguments {
     }
 }
 
+/// Copies, if both have `N` bytes.
+#[inline]
+fn copy_if<const N: usize>(to: &mut [u8], from: &[u8]) -> bool {
+    let both = <&mut [u8; N]>::try_from(to).ok().zip(from.try_into().ok());
+    both.map(|(to, from)| *to = from).is_some()
+}
+
 fn axes(dim3 { x, y, z }: dim3) -> [u32; 3] {
     [x, y, z]
 }
@@ -94,15 +105,15 @@ fn axes(dim3 { x, y, z }: dim3) -> [u32; 3] {
 /// The runtime checks all this too, but HIP has a code for each mistake.
 #[inline]
 fn grid(function: &Function, groups: [u32; 3], block: [u32; 3], lds_bytes: usize) -> Result<Grid> {
-    let fits = |axis: usize| groups[axis].checked_mul(block[axis]).is_some();
-    ensure((0..3).all(fits), hipErrorInvalidConfiguration)?;
+    let [x, y, z] = [0, 1, 2].map(|axis| u64::from(groups[axis]) * u64::from(block[axis]));
+    ensure(x | y | z <= u32::MAX.into(), hipErrorInvalidConfiguration)?;
     let too_large = by_release(hipErrorInvalidValue, hipErrorInvalidConfiguration);
-    let is_empty = groups.contains(&0) || block.contains(&0);
+    let is_empty = x == 0 || y == 0 || z == 0;
     ensure(!is_empty, by_release(hipErrorInvalidConfiguration, hipErrorInvalidValue))?;
-    valid(lds_bytes <= free_lds_bytes(function.gpu, &function.kernel) as usize)?;
+    valid(lds_bytes <= function.free_lds_bytes as usize)?;
     let threads = block.into_iter().fold(1, u32::saturating_mul);
     ensure(threads <= MAX_BLOCK_THREADS, too_large)?;
-    ensure(threads <= function.kernel.max_block_threads(), hipErrorLaunchFailure)?;
+    ensure(threads <= function.max_block_threads, hipErrorLaunchFailure)?;
     let grid = Grid::new(groups, block).with_lds_bytes(lds_bytes as u32);
     Ok(grid.with_stack_bytes(function.gpu.stack_bytes.load(Relaxed)))
 }

@@ -29,6 +29,9 @@ pub(crate) struct Function {
     pub(crate) name: CString,
     /// Where its last explicit argument ends.
     pub(crate) argument_bytes: usize,
+    pub(crate) max_block_threads: u32,
+    /// What a launch may add to the kernel's own.
+    pub(crate) free_lds_bytes: u32,
     /// What `hipFuncSetAttribute` has set. As in AMD's library, it limits nothing.
     pub(crate) dynamic_lds_bytes: AtomicU32,
     /// Its `hipFunction_t`, once it has one.
@@ -87,9 +90,13 @@ impl Module {
         ensure(names.any(|known| known.as_bytes() == name.to_bytes()), hipErrorNotFound)?;
         let kernel = self.executable.kernel(&name.to_string_lossy())?;
         let ends = kernel.parameters().into_iter().flatten().map(|slot| slot.offset + slot.size);
+        let own_lds_bytes = kernel.descriptor().group_segment_fixed_size;
+        let free_lds_bytes = self.gpu.lds_bytes().saturating_sub(own_lds_bytes);
         let function = Arc::new(Function {
             argument_bytes: ends.max().unwrap_or(0) as usize,
-            dynamic_lds_bytes: free_lds_bytes(self.gpu, &kernel).into(),
+            max_block_threads: kernel.max_block_threads(),
+            free_lds_bytes,
+            dynamic_lds_bytes: free_lds_bytes.into(),
             kernel,
             gpu: self.gpu,
             module_id: self.id,
@@ -103,9 +110,4 @@ impl Module {
     pub(crate) fn variable(&self, name: &CStr) -> Result<Buffer<u8>> {
         Ok(self.executable.global(&name.to_string_lossy())?)
     }
-}
-
-/// What a launch may add to the kernel's own.
-pub(crate) fn free_lds_bytes(gpu: &Gpu, kernel: &Kernel) -> u32 {
-    gpu.lds_bytes().saturating_sub(kernel.descriptor().group_segment_fixed_size)
 }
