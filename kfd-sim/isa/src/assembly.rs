@@ -146,7 +146,7 @@ fn operands(at: &Instruction) -> Option<String> {
     match &at.op {
         Op::Memory(access) => Some(memory(at.name, access)),
         Op::ScalarMemory(access) => Some(scalar_memory(access)),
-        Op::Vector(ops) | Op::Plain(ops) if ops.len() == 1 => lane_operation(&ops[0], at.wave64),
+        Op::Vector(ops) if ops.len() == 1 => lane_operation(&ops[0], at.wave64),
         Op::Scalar(op) | Op::ScalarExec { op, .. } if !at.name.contains("k_") => {
             let result = (op.destination != sgpr::SINK)
                 .then(|| scalars(op.destination, 1 + u16::from(op.wide)));

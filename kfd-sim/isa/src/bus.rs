@@ -1,5 +1,7 @@
 //! What a compute unit asks of the rest of the GPU.
 
+use std::marker::PhantomData;
+
 use crate::observer::Observer;
 use crate::report::{Hazard, Origin, Site};
 
@@ -23,6 +25,13 @@ pub trait Bus {
     /// If any byte is not readable.
     fn load(&mut self, access: &Access<'_>, address: u64, bytes: &mut [u8])
     -> Result<(), BusError>;
+
+    /// Memory from `address` on, for at least `len` bytes, if any load of it through `path` at
+    /// [`Scope::ComputeUnit`] would only copy bytes. The default is `None`, which is always right.
+    fn window(&mut self, path: Path, address: u64, len: u64) -> Option<Window<'_>> {
+        let _ = (path, address, len);
+        None
+    }
 
     /// Writes a run of neighbouring lanes' data, under the rules of [`Bus::load`].
     ///
@@ -80,6 +89,47 @@ pub trait Bus {
     /// Who watches a workgroup that runs an instruction at a time. The default is nobody.
     fn observer(&mut self) -> Option<&mut dyn Observer> {
         None
+    }
+}
+
+/// Bytes that may be read directly, though others may be writing them.
+#[derive(Clone, Copy, Debug)]
+pub struct Window<'a> {
+    start: *const u8,
+    len: usize,
+    memory: PhantomData<&'a [u8]>,
+}
+
+impl<'a> From<&'a [u8]> for Window<'a> {
+    fn from(bytes: &'a [u8]) -> Self {
+        Self { start: bytes.as_ptr(), len: bytes.len(), memory: PhantomData }
+    }
+}
+
+impl Window<'_> {
+    /// # Safety
+    ///
+    /// The `len` bytes at `start` stay readable for as long as the window lasts.
+    pub unsafe fn new(start: *const u8, len: usize) -> Self {
+        Self { start, len, memory: PhantomData }
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    pub(crate) fn start(self) -> *const u8 {
+        self.start
+    }
+
+    pub(crate) fn len(self) -> usize {
+        self.len
+    }
+
+    /// # Safety
+    ///
+    /// A `T` at `offset` lies within the window, and any bits are a `T`.
+    #[inline(always)]
+    pub(crate) unsafe fn read<T>(self, offset: usize) -> T {
+        // SAFETY: the caller's promise.
+        unsafe { self.start.add(offset).cast::<T>().read_unaligned() }
     }
 }
 

@@ -10,6 +10,7 @@ use crate::check::Step;
 use crate::chip::Chip;
 use crate::decode::decode;
 use crate::dispatch::Dispatch;
+use crate::execute::Programs;
 use crate::instruction::{Footprint, Instruction, MAX_DWORDS, Op};
 
 /// Code is fetched up to the end of an instruction cache line, and no further until needed.
@@ -29,6 +30,7 @@ pub(crate) struct Block {
     /// All of them.
     pub(crate) count: u32,
     pub(crate) footprint: Footprint,
+    pub(crate) programs: Programs,
     words: Vec<u32>,
     /// When `words` were last known to be what memory holds.
     compared_at: u64,
@@ -67,6 +69,10 @@ fn key(pc: u64, wave64: bool) -> u64 {
     pc | u64::from(wave64)
 }
 
+fn slot(pc: u64) -> usize {
+    (pc >> 2) as usize % RECENT_BLOCKS
+}
+
 impl CodeCache {
     /// Models an instruction-cache invalidation, in constant time: code is compared with memory when next run.
     pub fn invalidate(&mut self) {
@@ -90,6 +96,13 @@ impl CodeCache {
         }
     }
 
+    /// What [`CodeCache::block`] would give, if that takes no work.
+    #[inline(always)]
+    pub(crate) fn recent_block(&self, dispatch: &Dispatch, pc: u64) -> Option<&Block> {
+        let block = self.blocks.get(*self.recent.get(slot(pc))? as usize)?;
+        (block.start == key(pc, dispatch.wave64) && block.compared_at == self.now).then_some(block)
+    }
+
     #[inline(always)]
     pub(crate) fn block(
         &mut self,
@@ -97,9 +110,8 @@ impl CodeCache {
         dispatch: &Dispatch,
         pc: u64,
     ) -> Result<&Block, Missing> {
-        let (key, slot) = (key(pc, dispatch.wave64), (pc >> 2) as usize % RECENT_BLOCKS);
-        let recent = self.blocks.get(self.recent[slot] as usize);
-        if !recent.is_some_and(|block| block.start == key && block.compared_at == self.now) {
+        let slot = slot(pc);
+        if self.recent_block(dispatch, pc).is_none() {
             self.recent[slot] = self.find(bus, dispatch, pc)?;
         }
         Ok(&self.blocks[self.recent[slot] as usize])
@@ -207,6 +219,7 @@ fn decode_block(
         instructions,
         count,
         footprint,
+        programs: Programs::default(),
         words,
         compared_at: now,
         steps: OnceCell::new(),

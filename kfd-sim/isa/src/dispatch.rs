@@ -103,6 +103,8 @@ pub struct Dispatch {
     waves_per_group: u32,
     scratch_slots: Option<u32>,
     hazards: Vec<Hazard>,
+    /// The SGPRs below EXEC, before the dispatcher adds those of a workgroup or wave.
+    first_sgprs: [u32; sgpr::EXEC as usize],
     /// For a full workgroup.
     thread_ids: Vec<Row>,
     started: AtomicBool,
@@ -256,6 +258,11 @@ impl Dispatch {
         let waves_per_group = threads.div_ceil(if registers.wave32 { 32 } else { 64 });
         let (allocation, vgprs) = registers.allocation(chip)?;
         let (scratch_bytes, scratch_slots) = registers.scratch(chip, waves_per_group)?;
+        let mut first_sgprs = [GARBAGE; sgpr::EXEC as usize];
+        let user = &registers.user_data[..registers.user_sgprs() as usize];
+        for (register, value) in first_sgprs.iter_mut().zip(user) {
+            *register = value.unwrap_or(GARBAGE);
+        }
         Ok(Arc::new(Self {
             chip,
             registers: registers.clone(),
@@ -267,6 +274,7 @@ impl Dispatch {
             waves_per_group,
             scratch_slots,
             hazards: registers.hazards(chip, vgprs),
+            first_sgprs,
             thread_ids: thread_ids(registers.block),
             started: AtomicBool::new(false),
         }))
@@ -367,12 +375,9 @@ impl Dispatch {
 
     fn set_sgprs(&self, wave: &mut Wave, id: [u32; 3], waves: u32) {
         let registers = &self.registers;
-        wave.sgprs[..usize::from(sgpr::EXEC)].fill(GARBAGE);
+        wave.sgprs[..usize::from(sgpr::EXEC)].copy_from_slice(&self.first_sgprs);
         wave.set_scc(false);
-        let (user, system) = wave.sgprs.split_at_mut(registers.user_sgprs() as usize);
-        for (register, value) in user.iter_mut().zip(&registers.user_data) {
-            *register = value.unwrap_or(GARBAGE);
-        }
+        let system = &mut wave.sgprs[registers.user_sgprs() as usize..];
         let info = u32::from(wave.index == 0) << 31 | wave.index << 20 | waves;
         let values = self.system_sgprs(id, info, wave.scratch_offset as u32);
         values.enumerate().for_each(|(register, value)| system[register] = value);
@@ -400,7 +405,7 @@ impl Dispatch {
         for (half, ids) in ids.iter().enumerate().take(wave.halves()) {
             for register in 0..registers {
                 let row = wave.row_mut(register as u16, half);
-                *row = Row(ids.0.map(|id| bits(id, 10 * register, width)));
+                (0..ROW).for_each(|lane| row.0[lane] = bits(ids.0[lane], 10 * register, width));
             }
         }
     }

@@ -21,6 +21,7 @@ mod observer;
 mod opcodes;
 mod report;
 mod semantics;
+mod simd;
 mod support;
 mod unset;
 mod wave;
@@ -28,7 +29,7 @@ mod workgroup;
 
 #[doc(hidden)] // For `kfd-sim`, and the tests and fuzz targets of this repository.
 pub use {
-    bus::{Access, Atomic, Bus, BusError, CacheControl, Path, Scope, WaveSync},
+    bus::{Access, Atomic, Bus, BusError, CacheControl, Path, Scope, WaveSync, Window},
     check::taint::Provenance,
     chip::Chip,
     code::CodeCache,

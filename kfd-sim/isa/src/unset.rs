@@ -155,7 +155,7 @@ impl UnsetRegisters {
                     passed_on(source, at.name).filter(|_| op.destination < sgpr::VCC),
                 );
             }
-            Op::Vector(ops) | Op::Plain(ops) | Op::Permuted(ops, _) => {
+            Op::Vector(ops) | Op::Permuted(ops, _) => {
                 let sources =
                     [ops.first(), ops.get(1)].map(|op| op.and_then(|op| self.first_source(op)));
                 for (op, source) in ops.iter().zip(sources) {

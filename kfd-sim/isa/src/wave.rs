@@ -9,6 +9,10 @@ use crate::semantics::kernel::{ROW, Row};
 /// What a register holds before anything sets it: no valid address, and a NaN as a float.
 pub(crate) const GARBAGE: u32 = 0xffc0_dead;
 
+/// Rows that come before the registers, for what lowered code prepares and computes: two for each
+/// half of three sources and a result, of two operations.
+pub(crate) const SPARE_ROWS: usize = 32;
+
 /// The bits of the MODE register, where GFX9 to GFX11 have them.
 pub(crate) mod mode {
     pub(crate) const DENORMALS_SHIFT: u32 = 4;
@@ -53,8 +57,8 @@ pub(crate) struct TrapState {
 #[derive(Debug)]
 pub(crate) struct Wave {
     pub(crate) sgprs: [u32; 256],
-    /// A row for each half of each register.
-    rows: Vec<Row>,
+    /// The spare rows, then one for each half of each register. It never shrinks.
+    pub(crate) rows: Vec<Row>,
     pub(crate) wave64: bool,
     /// Its number in the workgroup.
     pub(crate) index: u32,
@@ -63,8 +67,8 @@ pub(crate) struct Wave {
     pub(crate) pc: u64,
     pub(crate) state: State,
     pub(crate) mode: u32,
-    /// Rounding is to nearest, denormals are kept, nothing saturates and no flags are collected.
-    pub(crate) plain_floats: bool,
+    /// What of MODE decides how instructions are lowered.
+    pub(crate) lowering_mode: u32,
     /// Where its part of the scratch ring starts.
     pub(crate) scratch_offset: u64,
     /// GFX10 and later keep this apart from the SGPRs.
@@ -85,7 +89,7 @@ impl Default for Wave {
             pc: 0,
             state: State::Ended,
             mode: 0,
-            plain_floats: false,
+            lowering_mode: 0,
             scratch_offset: 0,
             scratch_base: 0,
             signalled_in: 0,
@@ -156,31 +160,37 @@ impl Wave {
     pub(crate) fn reserve(&mut self, footprint: Footprint) {
         let registers =
             footprint.vgprs.max(if footprint.agprs > 0 { FIRST_AGPR + footprint.agprs } else { 0 });
-        let rows = usize::from(registers) * self.halves();
+        let rows = self.row_index(registers, 0);
         if self.rows.len() < rows {
             self.rows.resize(rows, Row([GARBAGE; ROW]));
         }
     }
 
     pub(crate) fn spoil_vgprs(&mut self) {
-        self.rows.fill(Row([GARBAGE; ROW]));
+        self.rows[SPARE_ROWS..].fill(Row([GARBAGE; ROW]));
+    }
+
+    #[inline(always)]
+    pub(crate) fn row_index(&self, register: u16, half: usize) -> usize {
+        SPARE_ROWS + (usize::from(register) << u8::from(self.wave64)) + half
     }
 
     #[inline(always)]
     pub(crate) fn row(&self, register: u16, half: usize) -> &Row {
-        &self.rows[(usize::from(register) << u8::from(self.wave64)) + half]
+        &self.rows[self.row_index(register, half)]
     }
 
     #[inline(always)]
     pub(crate) fn row_mut(&mut self, register: u16, half: usize) -> &mut Row {
-        &mut self.rows[(usize::from(register) << u8::from(self.wave64)) + half]
+        let index = self.row_index(register, half);
+        &mut self.rows[index]
     }
 
     /// Every lane of a register, in order.
     #[inline(always)]
     pub(crate) fn register_bytes(&mut self, register: u16) -> &mut [u8] {
-        let halves = self.halves();
-        self.rows[usize::from(register) * halves..][..halves].as_mut_bytes()
+        let (first, halves) = (self.row_index(register, 0), self.halves());
+        self.rows[first..][..halves].as_mut_bytes()
     }
 
     #[inline(always)]
@@ -208,20 +218,6 @@ impl Wave {
         }
     }
 
-    /// Writes the lanes of `active`.
-    #[inline(always)]
-    pub(crate) fn write_row(&mut self, register: u16, half: usize, active: u32, values: &Row) {
-        let row = self.row_mut(register, half);
-        if active == u32::MAX {
-            *row = *values;
-        } else {
-            for lane in 0..ROW {
-                let written = 0u32.wrapping_sub(active >> lane & 1);
-                row.0[lane] = values.0[lane] & written | row.0[lane] & !written;
-            }
-        }
-    }
-
     /// The arithmetic exceptions that trap.
     pub(crate) fn enabled_exceptions(&self) -> u8 {
         (self.mode >> mode::EXCEPTIONS_SHIFT) as u8 & 0x7f
@@ -235,9 +231,8 @@ impl Wave {
 
     pub(crate) fn set_mode(&mut self, value: u32) {
         self.mode = value;
-        self.plain_floats = value >> mode::DENORMALS_SHIFT & 0xf == 0xf
-            && value & mode::HALF_OVERFLOW == 0
-            && !self.needs_exact_floats();
+        let bits = 0xf << mode::DENORMALS_SHIFT | mode::IEEE | mode::HALF_OVERFLOW | mode::INDEXING;
+        self.lowering_mode = value & bits | u32::from(self.needs_exact_floats());
     }
 }
 

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use crate::bus::{Bus, WaveSync};
 use crate::code::CodeCache;
 use crate::dispatch::Dispatch;
-use crate::execute::{Shared, Simd, Unit, Workspace};
+use crate::execute::{Shared, Unit, Workspace};
 use crate::instruction::Instruction;
 use crate::report::{Cause, Halt, Origin, Site, Stop};
+use crate::simd::Simd;
 use crate::unset::UnsetRegisters;
 use crate::wave::{State, Wave};
 

@@ -5,6 +5,7 @@ use std::sync::atomic::fence;
 
 use kfd_sim_isa::{
     Access, Atomic, Bus, BusError, CacheControl, Hazard, Observer, Path, Scope, Site, WaveSync,
+    Window,
 };
 
 use super::Step;
@@ -14,8 +15,9 @@ use super::launch::Launch;
 use super::observer::GroupChecks;
 use super::port::{Port, Route};
 use super::queue::Queue;
+use super::windows::Windows;
 use crate::checks::{Allowed, Tally};
-use crate::hazards::Level;
+use crate::hazards::{Level, Purpose};
 use crate::sync::lock;
 use crate::{Cause, Check, Report};
 
@@ -56,6 +58,7 @@ pub(super) struct ShaderBus<'b> {
     pub(super) has_effect: bool,
     /// What the `memory` check has allowed lately, newest first.
     pub(super) allowed: [Allowed; RECENT_RANGES],
+    pub(super) windows: Windows,
     pub(super) group: GroupChecks,
     pub(super) tally: Tally,
     /// The hazards of the load at hand. A race would explain them, and so is looked for first.
@@ -74,6 +77,7 @@ impl<'b> ShaderBus<'b> {
             interrupts: Vec::new(),
             has_effect: false,
             allowed: [Allowed { start: 0, end, is_writable: true }; RECENT_RANGES],
+            windows: Windows::default(),
             group: GroupChecks::default(),
             tally: Tally::default(),
             after_races: Vec::new(),
@@ -105,6 +109,19 @@ impl<'b> ShaderBus<'b> {
                 if scope == Scope::System { Route::SystemSignal } else { Route::Signal }
             }
         }
+    }
+
+    #[inline(never)]
+    fn store_checked(
+        &mut self,
+        access: &Access<'_>,
+        address: u64,
+        bytes: &[u8],
+    ) -> Result<(), BusError> {
+        self.check_bounds(access, address, bytes.len() as u64, Touch::Store)?;
+        self.has_effect |= access.path != Path::Scratch;
+        let outcome = self.port.write(self.route(access), address, bytes);
+        self.conclude(outcome, Some(access), address)
     }
 
     /// Passes on what an access to the run at `start` came to.
@@ -161,11 +178,19 @@ impl Bus for ShaderBus<'_> {
         self.conclude(outcome, Some(access), address)
     }
 
+    fn window(&mut self, path: Path, address: u64, len: u64) -> Option<Window<'_>> {
+        let purpose = if path == Path::Scalar { Purpose::ScalarLoad } else { Purpose::VectorLoad };
+        self.read_window(purpose, address, len)
+    }
+
     fn store(&mut self, access: &Access<'_>, address: u64, bytes: &[u8]) -> Result<(), BusError> {
-        self.check_bounds(access, address, bytes.len() as u64, Touch::Store)?;
-        self.has_effect |= access.path != Path::Scratch;
-        let outcome = self.port.write(self.route(access), address, bytes);
-        self.conclude(outcome, Some(access), address)
+        if (access.path, access.scope) == (Path::Vector, Scope::ComputeUnit)
+            && self.write_through_window(address, bytes).is_some()
+        {
+            self.has_effect = true;
+            return Ok(());
+        }
+        self.store_checked(access, address, bytes)
     }
 
     fn atomic(

@@ -22,6 +22,7 @@ mod timeline;
 mod transfer;
 mod watch;
 mod wave_sync;
+mod windows;
 
 pub(crate) use device::Device;
 pub(crate) use queue::{Queue, QueueKind, QueueSetup};

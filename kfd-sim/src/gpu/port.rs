@@ -1,12 +1,13 @@
 //! An engine's way to memory: translation and permissions.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Gpus;
 use super::watch::{Hazards, Watch};
 use super::{Device, Queue, Step};
-use crate::hazards::{Work, Writes, Xccs};
+use crate::hazards::{Purpose, Work, Writes, Xccs};
 use crate::memory::{Mapping, PAGE};
 use crate::{Cause, Report};
 
@@ -55,7 +56,13 @@ struct Translations {
 
 impl Translations {
     #[inline(always)]
-    fn find(&mut self, gpus: &Gpus, device: &Device, address: u64, verb: &str) -> Step<&Mapping> {
+    fn find(
+        &mut self,
+        gpus: &Gpus,
+        device: &Device,
+        address: u64,
+        verb: &str,
+    ) -> Step<&Arc<Mapping>> {
         let unmappings = gpus.unmappings.load(Relaxed);
         if unmappings != self.unmappings {
             self.forget(unmappings);
@@ -183,7 +190,46 @@ impl<'m> Port<'m> {
 
     /// The mapping that holds `address`. `verb` names the access, for the fault if there is none.
     pub(super) fn mapping(&mut self, address: u64, verb: &str) -> Step<&Mapping> {
-        self.translations.find(self.gpus, self.device, address, verb)
+        self.translations.find(self.gpus, self.device, address, verb).map(|mapping| &**mapping)
+    }
+
+    /// The part of `within` around `address` where a shader's access would only copy bytes,
+    /// while the work has no company to be compared with and no peer has written.
+    pub(super) fn quiet(
+        &mut self,
+        purpose: Purpose,
+        address: u64,
+        within: Range<u64>,
+    ) -> Option<(Arc<Mapping>, Range<u64>)> {
+        let mapping = self.translations.find(self.gpus, self.device, address, "a read of").ok()?;
+        let touched = mapping.memory.pages()?.touched_around(address - mapping.start);
+        let start = within.start.max(mapping.start + touched.start);
+        let end = within.end.min(mapping.end).min(mapping.start + touched.end);
+        let quiet = self.watch.quiet(purpose, mapping, address, start..end)?;
+        quiet.contains(&address).then(|| (mapping.clone(), quiet))
+    }
+
+    /// A vector store to bytes that were [`Self::quiet`] at that count of the caches' `changes`.
+    #[inline(always)]
+    pub(super) fn write_quietly(
+        &mut self,
+        mapping: &Mapping,
+        address: u64,
+        bytes: &[u8],
+        changes: u64,
+    ) -> Option<()> {
+        let (watch, pages, len) = (&mut self.watch, mapping.memory.pages()?, bytes.len() as u64);
+        if let Some(work) = watch.work.as_ref().filter(|_| mapping.cached) {
+            watch.writes.note(work, watch.xccs, mapping, address, len);
+        }
+        pages.write_touched(address - mapping.start, bytes);
+        self.device.caches.wrote_unwatched(
+            (watch.id, watch.xccs),
+            mapping,
+            address..address + len,
+            changes,
+        );
+        Some(())
     }
 
     #[inline(never)]

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use super::Device;
 use super::Gpus;
 use super::port::{Route, fault};
-use crate::hazards::{Level, Reader, Work, Writes, Xccs};
+use crate::hazards::{Level, Purpose, Reader, Work, Writes, Xccs};
 use crate::memory::{Domain, Mapping, POISON, Pages};
 use crate::{Cause, Check, Report};
 
@@ -109,6 +109,30 @@ impl Watch<'_> {
         }
     }
 
+    /// The part of `within` around `address` where a shader's access needs no check.
+    pub(super) fn quiet(
+        &self,
+        purpose: Purpose,
+        mapping: &Mapping,
+        address: u64,
+        within: Range<u64>,
+    ) -> Option<Range<u64>> {
+        let is_unchecked =
+            |pages: &Pages| !pages.gpu_has_written.load(SeqCst) && !pages.was_flushed.load(Relaxed);
+        if self.host_written(mapping).is_some_and(|(pages, _)| is_unchecked(pages))
+            || self.is_peers(mapping)
+            || purpose == Purpose::Store && (!mapping.writable || is_register(mapping))
+            || !within.contains(&address)
+        {
+            return None;
+        }
+        self.device.caches.passed_over(self.work.as_ref()?, purpose, mapping, address, within)
+    }
+
+    fn is_peers(&self, mapping: &Mapping) -> bool {
+        matches!(mapping.memory.domain(), Domain::Vram(owner) if owner != self.device.node.index)
+    }
+
     #[inline(never)]
     fn check_caches(
         &mut self,
@@ -166,10 +190,7 @@ impl Watch<'_> {
         if !pages.was_flushed.load(Relaxed) {
             if self.device.hdp.flushes() != flushes_when_mapped {
                 pages.was_flushed.store(true, Relaxed);
-            } else if let Some(offset) = (address..)
-                .zip(bytes)
-                .position(|(at, &byte)| byte != 0 && byte != POISON.to_le_bytes()[at as usize % 4])
-            {
+            } else if let Some(offset) = first_written(address, bytes) {
                 self.hazards.push(stale(Level::Hdp, address + offset as u64));
             }
         }
@@ -204,8 +225,7 @@ impl Watch<'_> {
     #[inline(never)]
     fn check_released(&mut self, route: Route, mapping: &Mapping, address: u64, len: u64) {
         // A shader's loads are too many to look up, except for the few that go to a peer.
-        let is_local = !matches!(mapping.memory.domain(), Domain::Vram(owner) if owner != self.device.node.index);
-        if route != Route::Sdma && is_local {
+        if route != Route::Sdma && !self.is_peers(mapping) {
             return;
         }
         let start = mapping.physical(address);
@@ -304,6 +324,19 @@ impl Watch<'_> {
         }
         result
     }
+}
+
+/// The first of the `bytes` at `address` that is neither zero nor poison.
+fn first_written(address: u64, bytes: &[u8]) -> Option<usize> {
+    const CHUNK: usize = 256;
+    let poison: [u8; CHUNK] =
+        std::array::from_fn(|index| POISON.to_le_bytes()[(address as usize + index) % 4]);
+    let is_written = |(&byte, poison): (&u8, u8)| (byte != 0) & (byte != poison);
+    // With no early exit, this vectorises.
+    let has_any =
+        |chunk: &[u8]| chunk.iter().zip(poison).fold(false, |any, it| any | is_written(it));
+    let start = bytes.chunks(CHUNK).position(has_any)? * CHUNK;
+    Some(start + bytes[start..].iter().zip(poison).position(is_written)?)
 }
 
 #[inline]

@@ -30,6 +30,14 @@ pub(crate) enum Level {
     Hdp,
 }
 
+/// What a shader wants some memory for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    ScalarLoad,
+    VectorLoad,
+    Store,
+}
+
 /// Those that each XCC has, furthest first.
 const LEVELS: [Level; 4] = [Level::L2, Level::Sibling, Level::Scalar, Level::Vector];
 
@@ -142,6 +150,12 @@ impl Slots {
         let Entry { fresh_for, line } = &self.entries[index];
         Slot { tag: &self.tags[index], fresh_for, line }
     }
+
+    #[inline(always)]
+    fn of_line(&self, number: u64) -> Slot<'_> {
+        // Buffers start on pages, so mix the page in, or all their first lines would collide.
+        self.get((number + (number >> 6) * 37) as usize % SLOTS)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -170,8 +184,10 @@ pub(crate) struct Reader<'a> {
 pub(crate) struct Caches {
     slots: OnceLock<Slots>,
     xccs: u32,
-    /// For each XCC, by level. Each invalidation starts a new one.
+    /// For each XCC, by level. Odd once a line may be dated by it, and only then does an
+    /// invalidation start a new one: kernels invalidate at every barrier, from all threads.
     epochs: [[AtomicU64; LEVELS.len()]; MAX_XCCS],
+    changes: AtomicU64,
 }
 
 /// Calls `each` with the slot, tag, address and byte mask of every line that a run touches.
@@ -185,8 +201,7 @@ fn each_line<'s>(
     let mut address = run.start / LINE * LINE;
     let mut number = mapping.physical(address) / LINE;
     while address < run.end {
-        // Buffers start on pages, so mix the page in, or all their first lines would collide.
-        let slot = slots.get((number + (number >> 6) * 37) as usize % SLOTS);
+        let slot = slots.of_line(number);
         let (first, end) = (run.start.saturating_sub(address), (run.end - address).min(LINE));
         each(slot, number + 1, address, u64::MAX >> (LINE - (end - first)) << first);
         (address, number) = (address + LINE, number + 1);
@@ -195,13 +210,14 @@ fn each_line<'s>(
 
 impl Caches {
     pub(crate) fn new(xccs: u32) -> Self {
-        let epochs = std::array::from_fn(|_| LEVELS.map(|_| AtomicU64::new(1)));
-        Self { slots: OnceLock::new(), xccs, epochs }
+        let epochs = std::array::from_fn(|_| LEVELS.map(|_| AtomicU64::new(2)));
+        Self { slots: OnceLock::new(), xccs, epochs, changes: AtomicU64::new(0) }
     }
 
     pub(crate) fn invalidate(&self, xccs: Xccs, level: Level) {
         for xcc in xccs.iter() {
-            self.epochs[xcc][level as usize].fetch_add(1, SeqCst);
+            let next = |epoch: u64| (epoch % 2 == 1).then_some(epoch + 1);
+            let _ = self.epochs[xcc][level as usize].fetch_update(SeqCst, SeqCst, next);
         }
     }
 
@@ -245,6 +261,55 @@ impl Caches {
         passes
     }
 
+    /// Grows whenever a line that [`Self::passes_over`] has let pass may no longer.
+    #[inline]
+    pub(crate) fn changes(&self) -> u64 {
+        self.changes.load(SeqCst)
+    }
+
+    /// The longest part of `within` around `address` where such an access has nothing to do here:
+    /// a load as [`Self::passes_over`] says, and a store where no line is watched.
+    pub(crate) fn passed_over(
+        &self,
+        work: &Work,
+        purpose: Purpose,
+        mapping: &Mapping,
+        address: u64,
+        within: Range<u64>,
+    ) -> Option<Range<u64>> {
+        let (slots, base) = (self.slots.get()?, mapping.physical(mapping.start));
+        let line = |address: u64| mapping.physical(address) / LINE;
+        let (own, mut lines) = (line(address), line(within.start)..line(within.end - 1) + 1);
+        let (level, passes_unwatched) = match purpose {
+            Purpose::ScalarLoad => (Some(Level::Scalar), work.has_no_fills(true)),
+            Purpose::VectorLoad => (Some(Level::Vector), work.has_no_fills(false)),
+            Purpose::Store => (None, true),
+        };
+        let is_fresh = |slot: Slot<'_>| {
+            level.is_some_and(|level| slot.fresh_for[level as usize].load(Relaxed) == work.began)
+        };
+        let is_due = |&number: &u64| match slots.of_line(number) {
+            slot if slot.tag.load(Relaxed) == number + 1 => !is_fresh(slot),
+            _ => !passes_unwatched,
+        };
+        if is_due(&own) {
+            return None;
+        } else if passes_unwatched && lines.end - lines.start > SLOTS as u64 {
+            for (index, tag) in slots.tags.iter().enumerate() {
+                match tag.load(Relaxed).wrapping_sub(1) {
+                    number if !lines.contains(&number) || is_fresh(slots.get(index)) => {}
+                    number if number < own => lines.start = number + 1,
+                    number => lines.end = number,
+                }
+            }
+        } else {
+            lines.start = (lines.start..own).rfind(is_due).map_or(lines.start, |due| due + 1);
+            lines.end = (own..lines.end).find(is_due).unwrap_or(lines.end);
+        }
+        let address = |line: u64| mapping.start + (line * LINE - base);
+        Some(address(lines.start).max(within.start)..address(lines.end).min(within.end))
+    }
+
     /// Follows a read of a non-empty run. Returns the first stale byte's level and address.
     pub(crate) fn read(
         &self,
@@ -284,7 +349,10 @@ impl Caches {
             Level::L2 if !mapping.cached => None,
             Level::Sibling if !reader.may_miss_siblings => None,
             Level::Scalar | Level::Vector if level != reader.level => None,
-            _ => Some(self.epochs[xcc][level as usize].load(SeqCst)),
+            _ => Some(match self.epochs[xcc][level as usize].load(SeqCst) {
+                odd if odd % 2 == 1 => odd,
+                _ => self.epochs[xcc][level as usize].fetch_or(1, SeqCst) | 1,
+            }),
         };
         let mut line = lock(slot.line);
         // A flush that comes after the bytes are looked at must end the epoch that they are filed under.
@@ -302,6 +370,7 @@ impl Caches {
             line.reset();
             slot.fresh_for.iter().for_each(|reader| reader.store(0, Relaxed));
             slot.tag.store(tag, SeqCst);
+            self.changes.fetch_add(1, SeqCst);
         }
         if line.writes > 0 {
             // The copy cannot be brought up to date, so it must not be dated anew.
@@ -335,6 +404,10 @@ impl Caches {
         }
         if any_stale == 0 || stale.is_some() {
             slot.fresh_for[reader.level as usize].store(reader.id, Relaxed);
+            // It is no longer fresh for the other work.
+            if reader.work.is_some_and(Work::has_company) {
+                self.changes.fetch_add(1, SeqCst);
+            }
         }
         stale
     }
@@ -359,14 +432,34 @@ impl Caches {
         let result = store();
         // Either a reader that takes a line now sees the store, or the tag is seen here.
         fence(SeqCst);
+        self.end_writes((writer, xccs), mapping, run);
+        result
+    }
+
+    /// Follows a write to a run in which no line was watched at that count of [`Self::changes`].
+    #[inline(always)]
+    pub(crate) fn wrote_unwatched(
+        &self,
+        by: (u64, Xccs),
+        mapping: &Mapping,
+        run: Range<u64>,
+        changes: u64,
+    ) {
+        // As in `write`. A reader counts its change before it copies the line.
+        fence(SeqCst);
+        if self.changes() != changes {
+            self.end_writes(by, mapping, run);
+        }
+    }
+
+    fn end_writes(&self, by: (u64, Xccs), mapping: &Mapping, run: Range<u64>) {
         if let Some(slots) = self.slots.get() {
             each_line(slots, mapping, run, |slot, tag, address, mask| {
                 if slot.tag.load(Relaxed) == tag {
-                    end_write((writer, xccs), mapping, slot, tag, address, mask);
+                    end_write(by, mapping, slot, tag, address, mask);
                 }
             });
         }
-        result
     }
 }
 

@@ -82,9 +82,14 @@ impl Hdp {
         });
     }
 
+    #[inline]
+    pub(crate) fn has_peer_writes(&self) -> bool {
+        self.has_peer_writes.load(SeqCst)
+    }
+
     /// The first byte of a physical range that no flush has followed, and the peer that wrote it.
     pub(crate) fn unflushed(&self, range: &Range<u64>) -> Option<(u64, usize)> {
-        if !self.has_peer_writes.load(SeqCst) {
+        if !self.has_peer_writes() {
             return None;
         }
         self.settled(|state| {

@@ -10,7 +10,7 @@ mod races;
 mod unreleased;
 mod xccs;
 
-pub(crate) use caches::{Caches, Level, Reader};
+pub(crate) use caches::{Caches, Level, Purpose, Reader};
 pub(crate) use hdp::Hdp;
 pub(crate) use races::{Races, Work};
 pub(crate) use unreleased::{Unreleased, Writes};

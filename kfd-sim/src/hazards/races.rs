@@ -69,6 +69,17 @@ impl Work {
         self.fills_left.load(Relaxed) == 0 && !(scalar && self.scalar_fills_left.load(Relaxed) > 0)
     }
 
+    #[inline]
+    pub(crate) fn has_company(&self) -> bool {
+        self.has_company.load(Relaxed)
+    }
+
+    /// Whether [`Self::is_watched`] would say yes.
+    #[inline]
+    pub(crate) fn may_be_watched(&self) -> bool {
+        self.has_company() && self.comparisons_left.load(Relaxed) > 0
+    }
+
     /// Whether the next access should go to [`Races::access`].
     #[inline]
     pub(crate) fn is_watched(&self) -> bool {

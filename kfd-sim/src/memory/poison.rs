@@ -60,6 +60,21 @@ impl Untouched {
         }
     }
 
+    /// Bytes around `offset` that have all been touched: none, or as many as are quickly found.
+    pub(super) fn touched_around(&self, offset: u64) -> Range<u64> {
+        const REACH: u64 = 64;
+        let (word, bit) = (offset / PAGE / 64, offset / PAGE % 64);
+        let bits = |at: u64, own: u64| {
+            let bits = self.pages.get(at as usize).map_or(0, |bits| bits.load(Acquire));
+            Some(if at == word { bits & own } else { bits }).filter(|&bits| bits != 0)
+        };
+        let (first, end) = (word.saturating_sub(REACH), word + REACH);
+        let below = |at| Some(at * 64 + u64::from(bits(at, !(u64::MAX << bit))?.ilog2()) + 1);
+        let above = |at| Some(at * 64 + u64::from(bits(at, u64::MAX << bit)?.trailing_zeros()));
+        (first..=word).rev().find_map(below).unwrap_or(first * 64) * PAGE
+            ..(word..end).find_map(above).unwrap_or(end * 64) * PAGE
+    }
+
     #[cold]
     fn first_touch(&self, page: u64, is_covered: bool, write: &dyn Fn(u64, &[u8])) {
         let _alone = lock(&self.filling);

@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use kfd_hal::{Errno, Fd};
+use kfd_sim_isa::Window;
 use rustix::fs::{FallocateFlags, MemfdFlags};
 use rustix::mm::{Advice, MapFlags, ProtFlags};
 
@@ -180,6 +181,25 @@ impl Pages {
         if let Some(untouched) = self.untouched.get() {
             untouched.touch(offset..offset + len, overwrites, |at, bytes| self.store(at, bytes));
         }
+    }
+
+    /// Bytes around `offset` that are not waiting for their poison.
+    pub(crate) fn touched_around(&self, offset: u64) -> Range<u64> {
+        self.untouched.get().map_or(0..self.len, |untouched| untouched.touched_around(offset))
+    }
+
+    /// For reading bytes that [`Self::touched_around`] has given.
+    #[inline]
+    pub(crate) fn window(&self, offset: u64, len: u64) -> Window<'_> {
+        // SAFETY: `pointer` checks that the run is within the mapping, which lasts as long as `self`.
+        unsafe { Window::new(self.pointer(offset, len as usize), len as usize) }
+    }
+
+    /// Writes bytes that [`Self::touched_around`] has given.
+    #[inline]
+    pub(crate) fn write_touched(&self, offset: u64, bytes: &[u8]) {
+        self.note_gpu_write();
+        self.store(offset, bytes);
     }
 
     /// Poisons bytes that nothing uses yet.

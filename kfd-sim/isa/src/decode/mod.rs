@@ -18,7 +18,7 @@ mod vector;
 use crate::check::Span;
 use crate::chip::Chip;
 use crate::chip::Generation::{self, Gfx9, Gfx10, Gfx11, Gfx12};
-use crate::instruction::{Footprint, Instruction, MAX_DWORDS, Op, VectorOp};
+use crate::instruction::{Footprint, Instruction, MAX_DWORDS, Op};
 use crate::opcodes::{Encoding, mnemonic};
 
 /// Why words do not become an operation.
@@ -80,7 +80,6 @@ pub(crate) fn decode_naming(
         Ok(_) if decoder.undefined_register => {
             (Op::NotModelled("misaligned or reserved registers"), Footprint::default())
         }
-        Ok(Op::Vector(ops)) if are_plain(&ops) => (Op::Plain(ops), decoder.footprint),
         Ok(op) => (op, decoder.footprint),
         Err(Refusal::Illegal) => (Op::Illegal, Footprint::default()),
         Err(Refusal::NotModelled(what)) => (Op::NotModelled(what), Footprint::default()),
@@ -96,13 +95,9 @@ pub(crate) fn decode_naming(
         dwords: decoder.dwords + u8::from(decoder.has_literal),
         wave64,
         footprint,
+        programs: Default::default(),
     };
     (instruction, decoder.named)
-}
-
-/// Pairs write single dwords, and may run in turn unless the second reads what the first writes.
-fn are_plain(ops: &[VectorOp]) -> bool {
-    ops.iter().all(VectorOp::is_plain) && !ops[1..].iter().any(|op| op.reads(ops[0].destination))
 }
 
 impl Decoder {

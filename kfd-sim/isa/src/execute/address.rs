@@ -13,8 +13,13 @@ pub(super) type Addresses = [u64; 65];
 
 /// Addresses have 48 bits, sign-extended. Anything else is in no aperture that reaches memory.
 #[inline(always)]
+pub(super) fn is_canonical(address: u64) -> bool {
+    (address << 16) as i64 >> 16 == address as i64
+}
+
+#[inline(always)]
 pub(super) fn check_canonical(address: u64, lane: Option<u32>) -> Flow {
-    if (address << 16) as i64 >> 16 == address as i64 {
+    if is_canonical(address) {
         Ok(())
     } else {
         Err(raise(Exception::MemoryViolation(address), lane))
@@ -71,6 +76,13 @@ impl Descriptor {
             adds_lane: flags & 1 << 23 != 0,
             range_check: flags >> 28 & 3,
         }
+    }
+
+    /// For an access with no index: the end of the offsets in range, if they are just added to the base.
+    #[inline]
+    pub(super) fn linear_limit(&self, generation: Generation, scalar_offset: u64) -> Option<u64> {
+        let (indices, limit) = self.limits(generation, false, scalar_offset);
+        (self.element_shift.is_none() && !self.adds_lane && indices > 0).then_some(limit)
     }
 
     /// The ends of the indices and of the offsets that are in range.
@@ -212,7 +224,7 @@ impl Unit<'_> {
     }
 
     /// Where the wave's scratch starts, if `descriptor` is the one from the first user SGPRs.
-    fn scratch_behind(&self, descriptor: &Descriptor) -> Option<u64> {
+    pub(super) fn scratch_behind(&self, descriptor: &Descriptor) -> Option<u64> {
         let registers = &self.dispatch.registers;
         let ring =
             u64::from(registers.user_data[0]?) | u64::from(registers.user_data[1]? & 0xffff) << 32;

@@ -205,7 +205,7 @@ fn compared(wave: &Wave, at: &Instruction) -> Vec<Values> {
     match &at.op {
         _ if !at.name.contains("_cmp") => Vec::new(),
         Op::Scalar(op) => op.sources.map(spread).into(),
-        Op::Vector(ops) | Op::Plain(ops) => (ops[0].operands())
+        Op::Vector(ops) => (ops[0].operands())
             .filter_map(|(source, _)| match source.place {
                 Place::Scalar(scalar) => Some(spread(scalar)),
                 Place::Vector(register) => Some(taint::read(wave, register)),

@@ -8,11 +8,11 @@ use crate::instruction::{
 };
 use crate::observer::{Segment, Verb};
 use crate::report::Hazard;
-use crate::semantics::kernel::ROW;
+use crate::semantics::kernel::{ROW, Row};
 use crate::wave::lanes_of;
 
 /// The lane that `lane` reads under DPP, unless that is off the end of its row or wave.
-fn dpp_source(pattern: Pattern, lane: usize) -> Option<usize> {
+pub(super) fn dpp_source(pattern: Pattern, lane: usize) -> Option<usize> {
     let control = match pattern {
         Pattern::Eights(selectors) => {
             return Some(lane & !7 | selectors as usize >> (3 * (lane & 7)) & 7);
@@ -86,32 +86,50 @@ impl Unit<'_> {
         written
     }
 
-    /// The lane that a byte address names. GFX10 and GFX11 stay within each half of a wave64.
-    fn addressed_lane(&self, address: u16, offset: u16, lane: usize) -> usize {
-        let reach = if matches!(self.dispatch.chip.generation, Gfx10 | Gfx11) {
-            ROW
-        } else {
-            self.wave.lanes()
+    /// For each lane of a half, the lane that `from` names.
+    #[inline(always)]
+    pub(super) fn chosen_lanes(&self, from: LaneChoice, half: usize) -> Row {
+        let (wave, mut row) = (&*self.wave, Row::default());
+        let in_row = |lane: u32, column: u32, opposite: bool| {
+            (lane & !15 ^ (16 * u32::from(opposite))) | column & 15
         };
-        lane & !(reach - 1)
-            | (self.wave.lane(address, lane).wrapping_add(offset.into()) / 4) as usize & (reach - 1)
-    }
-
-    fn chosen_lane(&self, from: LaneChoice, lane: usize) -> usize {
-        let in_row = |column: u64, opposite: bool| {
-            (lane & !15 ^ (16 * usize::from(opposite))) | column as usize & 15
-        };
+        macro_rules! each {
+            (|$lane:ident, $at:pat_param| $choice:expr) => {
+                for at in 0..ROW {
+                    let ($lane, $at) = ((half * ROW + at) as u32, at);
+                    row.0[at] = $choice;
+                }
+            };
+        }
         match from {
-            LaneChoice::Addressed { address, offset } => self.addressed_lane(address, offset, lane),
-            LaneChoice::Swizzle(pattern) => swizzle_source(pattern, lane),
+            LaneChoice::Addressed { address, offset } => {
+                // GFX10 and GFX11 stay within each half of a wave64.
+                let is_halved = matches!(self.dispatch.chip.generation, Gfx10 | Gfx11);
+                let reach = if is_halved { ROW } else { wave.lanes() } as u32 - 1;
+                let (bytes, offset) = (wave.row(address, half), u32::from(offset));
+                each!(|lane, at| lane & !reach | (bytes.0[at].wrapping_add(offset) / 4) & reach)
+            }
+            LaneChoice::Swizzle(pattern) => {
+                each!(|lane, _| swizzle_source(pattern, lane as usize) as u32)
+            }
             LaneChoice::Nibbles { selectors, opposite } => {
-                in_row(self.wave.scalar(selectors[lane / 8 % 2]) >> (4 * (lane % 8)), opposite)
+                let [low, high] = selectors.map(|selector| wave.scalar(selector) as u32);
+                let nibble = |lane: u32| (if lane & 8 == 0 { low } else { high }) >> (lane % 8 * 4);
+                each!(|lane, _| in_row(lane, nibble(lane), opposite))
             }
             LaneChoice::PerLane { selector, opposite } => {
-                in_row(self.wave.lane(selector, lane).into(), opposite)
+                let columns = wave.row(selector, half);
+                each!(|lane, at| in_row(lane, columns.0[at], opposite))
             }
-            LaneChoice::OtherHalf => lane ^ 32,
+            LaneChoice::OtherHalf => each!(|lane, _| lane ^ 32),
         }
+        row
+    }
+
+    fn all_chosen_lanes(&self, from: LaneChoice) -> impl Fn(usize) -> usize + use<> {
+        let mut rows = [Row::default(); 2];
+        (0..self.wave.halves()).for_each(|half| rows[half] = self.chosen_lanes(from, half));
+        move |lane| rows[lane / ROW].0[lane % ROW] as usize
     }
 
     fn write_lanes(&mut self, register: u16, lanes: u64, values: &[u32; 64]) {
@@ -137,8 +155,9 @@ impl Unit<'_> {
             }
             CrossLane::Gather { destination, source, from, fetch_inactive, zero_if_missing } => {
                 let (mut values, mut written) = ([0; 64], exec);
+                let chosen = self.all_chosen_lanes(from);
                 for lane in lanes_of(exec) {
-                    let chosen = self.chosen_lane(from, lane);
+                    let chosen = chosen(lane);
                     if fetch_inactive || exec >> chosen & 1 != 0 {
                         values[lane] = self.wave.lane(source, chosen);
                     } else if !zero_if_missing {
@@ -149,10 +168,8 @@ impl Unit<'_> {
             }
             CrossLane::Scatter { destination, source, address, offset } => {
                 let mut values = [0; 64];
-                lanes_of(exec).for_each(|lane| {
-                    values[self.addressed_lane(address, offset, lane)] =
-                        self.wave.lane(source, lane)
-                });
+                let chosen = self.all_chosen_lanes(LaneChoice::Addressed { address, offset });
+                lanes_of(exec).for_each(|lane| values[chosen(lane)] = self.wave.lane(source, lane));
                 self.write_lanes(destination, exec, &values);
             }
             CrossLane::SwapGroups { registers: [first, second], lanes: group } => {

@@ -2,7 +2,7 @@
 
 use zerocopy::IntoBytes;
 
-use crate::instruction::Action;
+use crate::instruction::{Action, Slice};
 use crate::semantics::kernel::{ROW, Row};
 use crate::wave::{Wave, lanes_of};
 
@@ -37,7 +37,17 @@ pub(super) fn pack(wave: &Wave, from: u16, shift: u8, bytes: usize, data: &mut D
     }
 }
 
+/// Turns loaded bytes or shorts into what a register holds afterwards, where it held `old`.
 #[inline(always)]
+pub(super) fn place(values: &mut Row, old: &Row, bytes: usize, signed: bool, part: Option<Slice>) {
+    let sign = u32::from(signed) << (8 * bytes - 1);
+    let (shift, mask) = part.map_or((0, u32::MAX), |part| (u32::from(part.shift), part.mask()));
+    for lane in 0..ROW {
+        let extended = (values.0[lane] ^ sign).wrapping_sub(sign);
+        values.0[lane] = extended.wrapping_shl(shift) & mask | old.0[lane] & !mask;
+    }
+}
+
 pub(super) fn unpack(wave: &mut Wave, action: &Action, bytes: usize, data: &Data, exec: u64) {
     #[inline(always)]
     fn dwords<const N: usize>(wave: &mut Wave, to: u16, (half, active): (usize, u32), data: &Data) {
@@ -47,7 +57,7 @@ pub(super) fn unpack(wave: &mut Wave, action: &Action, bytes: usize, data: &Data
             for lane in 0..ROW {
                 row.0[lane] = data[lane * N + index];
             }
-            wave.write_row(to + index as u16, half, active, &row);
+            wave.row_mut(to + index as u16, half).write(active, &row);
         }
     }
     let Action::Load { to, signed, half: part } = *action else { return };
@@ -59,22 +69,17 @@ pub(super) fn unpack(wave: &mut Wave, action: &Action, bytes: usize, data: &Data
             12 => dwords::<3>(wave, to, lanes, data),
             16 => dwords::<4>(wave, to, lanes, data),
             _ => {
-                let sign = u32::from(signed) << (8 * bytes - 1);
-                let (shift, mask) =
-                    part.map_or((0, u32::MAX), |part| (u32::from(part.shift), part.mask()));
-                let place = |old: u32, raw: u32| {
-                    (raw ^ sign).wrapping_sub(sign).wrapping_shl(shift) & mask | old & !mask
-                };
                 let (mut row, data) =
-                    (*wave.row(to, half), &data.as_bytes()[(half & 1) * ROW * bytes..][..2 * ROW]);
+                    (Row::default(), &data.as_bytes()[(half & 1) * ROW * bytes..][..2 * ROW]);
                 if bytes == 1 {
-                    (0..ROW).for_each(|lane| row.0[lane] = place(row.0[lane], data[lane].into()));
+                    (0..ROW).for_each(|lane| row.0[lane] = data[lane].into());
                 } else {
                     let short =
                         |lane: usize| u16::from_le_bytes([data[2 * lane], data[2 * lane + 1]]);
-                    (0..ROW).for_each(|lane| row.0[lane] = place(row.0[lane], short(lane).into()));
+                    (0..ROW).for_each(|lane| row.0[lane] = short(lane).into());
                 }
-                wave.write_row(to, half, lanes.1, &row);
+                place(&mut row, wave.row(to, half), bytes, signed, part);
+                wave.row_mut(to, half).write(lanes.1, &row);
             }
         }
     }

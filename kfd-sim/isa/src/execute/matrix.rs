@@ -9,6 +9,7 @@ use crate::instruction::{Element, Factor, Matrix, Place};
 use crate::semantics::float::{Float, Half, from_brain, to_brain};
 use crate::semantics::kernel::ROW;
 use crate::semantics::minifloat::scale_factor;
+use crate::simd::{wide, widen_halves};
 use crate::wave::{Wave, mode};
 
 /// The most elements in a factor or a result, over all blocks.
@@ -16,6 +17,7 @@ const ELEMENTS: usize = 2048;
 
 /// Unpacked matrices. Allocated when first needed, since most kernels have none.
 #[derive(Debug)]
+#[repr(C, align(64))]
 pub(super) struct Temporaries {
     /// A and B, each with the first element of every line, then the second, and so on.
     factors: [[f64; ELEMENTS]; 2],
@@ -217,10 +219,7 @@ fn square<const N: usize>(wave: &mut Wave, matrix: &Matrix, work: &mut Temporari
 }
 
 #[inline(always)]
-fn execute(wave: &mut Wave, matrix: &Matrix, work: &mut Temporaries) {
-    for index in 0..2 {
-        unpack(wave, &matrix.factors[index], matrix.lines(), &mut work.factors[index]);
-    }
+fn multiply_any(wave: &mut Wave, matrix: &Matrix, work: &mut Temporaries) {
     if let Some(indices) = matrix.sparsity {
         find_partners(wave, &matrix.factors[0], matrix.lines(), indices, &mut work.partners);
     }
@@ -231,12 +230,104 @@ fn execute(wave: &mut Wave, matrix: &Matrix, work: &mut Temporaries) {
     }
 }
 
-/// # Safety
-///
-/// The CPU has the features that [`super::Simd::detect`] looks for.
-#[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt"))]
-unsafe fn execute_wide(wave: &mut Wave, matrix: &Matrix, work: &mut Temporaries) {
-    execute(wave, matrix, work);
+/// As [`unpack`], for halves with no modifiers.
+#[inline(always)]
+unsafe fn unpack_halves(wave: &Wave, factor: &Factor, lines: usize, to: &mut [f64; ELEMENTS]) {
+    let (to, parts) = (to.as_chunks_mut::<16>().0, lines / 16);
+    for quarter in 0..parts * usize::from(factor.groups) {
+        let (group, part) = (quarter >> parts.ilog2(), quarter & (parts - 1));
+        let lanes = usize::from(factor.quarters[quarter]);
+        for dword in 0..factor.per_lane / 2 {
+            let row = wave.row(factor.register + u16::from(dword), lanes / 2);
+            for high in 0..2 {
+                let position = factor.position(group, usize::from(2 * dword + high));
+                let dwords = &row.0.as_chunks().0[lanes % 2];
+                // SAFETY: the caller vouches for the CPU's features.
+                to[position * parts + part] = unsafe { widen_halves(dwords, 16 * u32::from(high)) };
+            }
+        }
+    }
+}
+
+/// As [`multiply`] in doubles, for one dense block whose addend is in `results` already.
+/// Two rows of 16 columns at a time keep the host's multipliers busy.
+#[inline(always)]
+fn multiply_dense(size: usize, depth: usize, work: &mut Temporaries) {
+    let Temporaries { factors: [a, b], results, .. } = work;
+    let (a, b) = (&a[..depth * size], &b[..depth * size]);
+    for column in (0..size).step_by(16) {
+        for line in (0..size).step_by(2) {
+            let (upper, lower) = results[line * size + column..].split_at_mut(size);
+            let (upper, lower) = (&mut upper[..16], &mut lower[..16]);
+            let mut sums = [[0.0; 16]; 2];
+            sums[0].copy_from_slice(upper);
+            sums[1].copy_from_slice(lower);
+            for (a, b) in a.chunks_exact(size).zip(b.chunks_exact(size)) {
+                let (left, right) = (&a[line..][..2], &b[column..][..16]);
+                for at in 0..16 {
+                    sums[0][at] = left[0].mul_add(right[at], sums[0][at]);
+                    sums[1][at] = left[1].mul_add(right[at], sums[1][at]);
+                }
+            }
+            upper.copy_from_slice(&sums[0]);
+            lower.copy_from_slice(&sums[1]);
+        }
+    }
+}
+
+/// A dense block whose addend and result are singles, with no modifiers.
+#[inline(always)]
+fn dense<const N: usize>(wave: &mut Wave, matrix: &Matrix, work: &mut Temporaries) {
+    // For each line, its row among the accumulator's and its place in that row.
+    let mut places = [(0, 0); N];
+    for line in 0..N {
+        let (lane, bit) = matrix.result_position(wave.wave64, line);
+        places[line] = (bit / 32 * wave.halves() + lane / ROW, lane % ROW / N);
+    }
+    let results = &mut work.results.as_chunks_mut::<N>().0[..N];
+    if let Place::Vector(first) = matrix.addend {
+        let rows = &wave.rows[wave.row_index(first, 0)..];
+        for (sums, (row, part)) in results.iter_mut().zip(places) {
+            let singles = rows[row].0.as_chunks::<N>().0[part];
+            (0..N).for_each(|column| sums[column] = f32::from_bits(singles[column]).into());
+        }
+    } else {
+        results.fill([f32::from_bits(dword(wave, matrix.addend, 0, 0)).into(); N]);
+    }
+    multiply_dense(N, matrix.factors[0].depth(), work);
+    let first = wave.row_index(matrix.destination, 0);
+    for (sums, (row, part)) in work.results.as_chunks::<N>().0.iter().zip(places) {
+        let mut singles = [0; N];
+        (0..N).for_each(|column| singles[column] = (sums[column] as f32).to_bits());
+        wave.rows[first + row].0.as_chunks_mut().0[part] = singles;
+    }
+}
+
+wide! {
+    /// # Safety
+    ///
+    /// [`Simd::detect`](crate::simd::Simd::detect) has said yes.
+    unsafe fn execute_wide(wave: &mut Wave, matrix: &Matrix, work: &mut Temporaries) {
+        for (factor, to) in matrix.factors.iter().zip(&mut work.factors) {
+            if (factor.element, factor.negate) == (Element::Half, [false; 2]) && factor.scale.is_none() {
+                // SAFETY: the caller vouches for the CPU's features.
+                unsafe { unpack_halves(wave, factor, matrix.lines(), to) };
+            } else {
+                unpack(wave, factor, matrix.lines(), to);
+            }
+        }
+        let is_dense = matrix.blocks == 1
+            && matrix.sparsity.is_none()
+            && matrix.broadcast == (0, 0)
+            && matrix.factors[0].element != Element::Single
+            && matrix.accumulator == Element::Single
+            && !(matrix.absolute_addend || matrix.negate_addend || matrix.heeds_overflow_mode);
+        match matrix.size {
+            16 if is_dense => dense::<16>(wave, matrix, work),
+            32 if is_dense => dense::<32>(wave, matrix, work),
+            _ => multiply_any(wave, matrix, work),
+        }
+    }
 }
 
 impl Unit<'_> {
@@ -244,11 +335,14 @@ impl Unit<'_> {
     #[inline(never)]
     pub(super) fn matrix(&mut self, matrix: &Matrix) {
         let work = self.work.matrix.get_or_insert_with(Temporaries::boxed);
-        if self.simd.0 {
+        if self.simd.is_wide() {
             // SAFETY: `simd` is set only if the CPU has the features.
             unsafe { execute_wide(self.wave, matrix, work) }
         } else {
-            execute(self.wave, matrix, work);
+            for (factor, to) in matrix.factors.iter().zip(&mut work.factors) {
+                unpack(self.wave, factor, matrix.lines(), to);
+            }
+            multiply_any(self.wave, matrix, work);
         }
     }
 }

@@ -4,6 +4,7 @@ use zerocopy::IntoBytes;
 
 use super::address::{Addresses, Layout, check_canonical};
 use super::lane_data::{Data, move_pieces, pack, repeat_lane, unpack};
+use super::lowered::{SPREADS, Spread};
 use super::{
     Flow, Interruption, LDS_APERTURE, SCRATCH_APERTURE, Unit, bus_failure, not_modelled, raise,
 };
@@ -23,6 +24,7 @@ pub(super) struct Temporaries {
     pub(super) layout: Layout,
     pub(super) data: Data,
     pub(super) piece: Data,
+    pub(super) spreads: [Spread; SPREADS],
 }
 
 impl Default for Temporaries {
@@ -33,6 +35,7 @@ impl Default for Temporaries {
             layout: Layout::default(),
             data: [0; 256],
             piece: [0; 256],
+            spreads: Default::default(),
         }
     }
 }
@@ -49,7 +52,6 @@ pub(super) struct Request<'a> {
 }
 
 impl Unit<'_> {
-    #[inline(always)]
     pub(super) fn add_operands(&mut self, memory: &Memory) {
         let wave = &*self.wave;
         let base =
@@ -76,7 +78,7 @@ impl Unit<'_> {
         }
     }
 
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn memory(&mut self, at: &Instruction, memory: &Memory) -> Flow {
         let (exec, bytes) = (self.wave.exec(), usize::from(memory.bytes));
         if exec == 0 {
@@ -108,7 +110,6 @@ impl Unit<'_> {
     }
 
     /// Sends each lane to the memory that its address means.
-    #[inline(always)]
     pub(super) fn route(&mut self, memory: &Memory, request: Request<'_>) -> Flow {
         let (mut lds, mut spread) = (0, 0);
         match memory.space {

@@ -1,6 +1,6 @@
 //! The compute unit: runs one wave's decoded instructions.
 //!
-//! The common paths are inlined into one loop, which is compiled with and without AVX2.
+//! [`Unit::execute`] does any instruction. [`lowered`] does the common ones faster.
 
 mod address;
 mod blanks;
@@ -10,18 +10,19 @@ mod cross_lane;
 mod hardware_registers;
 mod lane_data;
 mod lds;
+mod lowered;
 mod matrix;
 mod memory;
-mod plain;
 mod reshape;
 mod scalar_memory;
 mod stepping;
 mod trap;
 mod vector;
-mod whole_register;
 
 use std::collections::HashSet;
 use std::mem::{Discriminant, discriminant};
+
+pub(crate) use lowered::Programs;
 
 use crate::bus::{Bus, BusError};
 use crate::check::{Checker, Tracer};
@@ -29,40 +30,13 @@ use crate::code::{Block, CodeCache, Missing};
 use crate::dispatch::Dispatch;
 use crate::instruction::{Condition, Footprint, Instruction, Op, Scalar, ScalarOp, sgpr};
 use crate::report::{Cause, Exception, Hazard, Operation, Origin, Site, Stop};
+use crate::simd::Simd;
 use crate::unset::UnsetRegisters;
 use crate::wave::{GARBAGE, State, Wave, mode};
 
 /// Where the driver puts LDS and scratch in the flat address space, 4 GiB each.
 pub(crate) const LDS_APERTURE: u64 = 1 << 48;
 pub(crate) const SCRATCH_APERTURE: u64 = 2 << 48;
-
-/// Whether lane loops compiled for wide vectors may run. Only [`Simd::detect`] says yes.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Simd(bool);
-
-impl Simd {
-    #[cfg(test)]
-    pub(crate) fn is_wide(self) -> bool {
-        self.0
-    }
-
-    pub(crate) fn detect() -> Self {
-        #[cfg(target_arch = "x86_64")]
-        {
-            use std::arch::is_x86_feature_detected as has;
-            Self(
-                has!("avx2")
-                    && has!("fma")
-                    && has!("bmi1")
-                    && has!("bmi2")
-                    && has!("lzcnt")
-                    && has!("popcnt"),
-            )
-        }
-        #[cfg(not(target_arch = "x86_64"))]
-        Self(true)
-    }
-}
 
 /// What the waves of a workgroup have in common.
 #[derive(Debug, Default)]
@@ -170,14 +144,20 @@ impl Unit<'_> {
                     continue;
                 }
             };
-            *executed += u64::from(block.count);
-            self.wave.pc = block.end;
-            let outcome = match unset.as_deref_mut().filter(|unset| !unset.is_done()) {
-                unset if self.shared.checker.is_some() => self.step_through(block, unset),
-                None if block.footprint.fits(self.dispatch.allocation) => {
-                    self.straight(&block.instructions)
+            let unset = unset.as_deref_mut().filter(|unset| !unset.is_done());
+            let is_checked = self.shared.checker.is_some();
+            let needs_no_look = unset.is_none() && block.footprint.fits(self.dispatch.allocation);
+            let outcome = if needs_no_look && !is_checked && self.simd.is_wide() {
+                // SAFETY: `simd` has said yes.
+                unsafe { self.run_blocks(code, executed, limit) }
+            } else {
+                *executed += u64::from(block.count);
+                self.wave.pc = block.end;
+                if is_checked {
+                    self.step_through(block, unset)
+                } else {
+                    self.checked(block, unset)
                 }
-                unset => self.checked(block, unset),
             };
             if let Err((at, interruption)) = outcome {
                 self.interrupt(at, *interruption)?;
@@ -301,41 +281,31 @@ impl Unit<'_> {
         self.bus.hazard(hazard, site).map_err(refused)
     }
 
-    #[inline(always)]
+    /// Runs instructions one by one, each access on the general path.
     fn straight<'b>(
         &mut self,
         instructions: &'b [Instruction],
     ) -> Result<(), (&'b Instruction, Box<Interruption>)> {
-        if self.simd.0 {
-            // SAFETY: `simd` is set only if the CPU has these features.
-            unsafe { self.straight_wide(instructions) }
-        } else {
-            self.straight_narrow(instructions)
-        }
-    }
-
-    #[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt"))]
-    #[inline(never)]
-    unsafe fn straight_wide<'b>(
-        &mut self,
-        instructions: &'b [Instruction],
-    ) -> Result<(), (&'b Instruction, Box<Interruption>)> {
-        for at in instructions {
-            if let Err(interruption) = self.execute(at) {
-                return Err((at, interruption));
+        instructions.iter().try_for_each(|at| {
+            if !self.simd.is_wide() || !matches!(at.op, Op::Vector(_) | Op::Permuted(..)) {
+                return self.execute(at).map_err(|interruption| (at, interruption));
             }
-        }
-        Ok(())
+            let alone = std::slice::from_ref(at);
+            // SAFETY: `simd` has said yes.
+            unsafe { self.run_lowered(at.programs.get(alone, self.wave), alone) }
+        })
     }
 
-    #[inline(never)]
-    fn straight_narrow<'b>(
-        &mut self,
-        instructions: &'b [Instruction],
-    ) -> Result<(), (&'b Instruction, Box<Interruption>)> {
-        instructions
-            .iter()
-            .try_for_each(|at| self.execute(at).map_err(|interruption| (at, interruption)))
+    fn branch(&mut self, condition: Condition, target: u64) {
+        let taken = match condition {
+            Condition::Always => true,
+            Condition::Scc(set) => self.wave.scc() == set,
+            Condition::VccZero(zero) => (self.wave.mask(sgpr::VCC) == 0) == zero,
+            Condition::ExecZero(zero) => (self.wave.exec() == 0) == zero,
+        };
+        if taken {
+            self.wave.pc = target;
+        }
     }
 
     #[inline(always)]
@@ -348,7 +318,7 @@ impl Unit<'_> {
         result
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn execute(&mut self, at: &Instruction) -> Flow {
         match &at.op {
             Op::Nothing => {}
@@ -361,13 +331,7 @@ impl Unit<'_> {
                 self.wave.set_scalar(op.destination, op.wide, if *save { before } else { after });
                 self.wave.set_scalar(sgpr::EXEC, op.wide, after);
             }
-            Op::Plain(ops) if self.may_run_plainly(ops) => {
-                for op in ops {
-                    // SAFETY: `may_run_plainly` has checked `simd`, so the CPU has the features.
-                    unsafe { self.plain(op) };
-                }
-            }
-            Op::Vector(ops) | Op::Plain(ops) | Op::Permuted(ops, _) => {
+            Op::Vector(ops) | Op::Permuted(ops, _) => {
                 let exec = if let Op::Permuted(_, dpp) = &at.op {
                     self.gather_dpp(dpp, ops)
                 } else {
@@ -383,21 +347,8 @@ impl Unit<'_> {
                 self.vector(ops, exec)?;
             }
             Op::Memory(memory) if memory.reshape.is_some() => self.reshaped(at, memory)?,
-            Op::Memory(memory) => match self.whole_register(at, memory) {
-                Some(outcome) => outcome?,
-                None => self.memory(at, memory)?,
-            },
-            Op::Branch { condition, target } => {
-                let taken = match *condition {
-                    Condition::Always => true,
-                    Condition::Scc(set) => self.wave.scc() == set,
-                    Condition::VccZero(zero) => (self.wave.mask(sgpr::VCC) == 0) == zero,
-                    Condition::ExecZero(zero) => (self.wave.exec() == 0) == zero,
-                };
-                if taken {
-                    self.wave.pc = *target;
-                }
-            }
+            Op::Memory(memory) => self.memory(at, memory)?,
+            Op::Branch { condition, target } => self.branch(*condition, *target),
             Op::Jump { target, link } => {
                 let target = self.wave.scalar(*target);
                 self.wave.set_scalar(*link, true, self.wave.pc);

@@ -1,23 +1,31 @@
 //! Lane operations: fetching their sources, with modifiers, and writing their results.
 
-use super::{Flow, Simd, Unit, raise};
+use super::{Flow, Unit, raise};
 use crate::instruction::{
     Footprint, Instruction, Modifiers, Place, Rest, Select, Slice, Source, VectorOp, sgpr,
 };
 use crate::report::Exception;
 use crate::semantics::float::{Env, Float, Format, Half, raised};
-use crate::semantics::kernel::{Inputs, Kind, Outputs, ROW, Row, join};
+use crate::semantics::kernel::{Kind, ROW, Row, join};
 use crate::wave::{Wave, lanes_of, mode};
+
+/// The low and high dwords of each source.
+type Inputs = [[Row; 2]; 4];
+
+/// A row of results.
+#[derive(Debug, Default)]
+struct Outputs {
+    value: [Row; 2],
+    flags: u32,
+}
 
 #[derive(Debug, Default)]
 pub(super) struct Temporaries {
-    pub(super) sources: [[Row; 2]; 4],
-    pub(super) results: [Outputs; 2],
+    pub(super) sources: Inputs,
+    results: [Outputs; 2],
     /// DPP's source: for each half of the wave, the low and high dwords.
     pub(super) gathered: [[Row; 2]; 2],
 }
-
-pub(super) static ZEROS: Row = Row([0; ROW]);
 
 #[inline(always)]
 fn map(row: &mut Row, function: impl Fn(u32) -> u32) {
@@ -76,35 +84,27 @@ fn flush_denormals([low, high]: &mut [Row; 2], format: Format) {
 
 /// The format of `kind`, if MODE wants its denormals flushed on the way in (0) or out (1).
 #[inline(always)]
-fn flushed(wave: &Wave, kind: Kind, direction: usize) -> Option<Format> {
+pub(super) fn flushed(wave: &Wave, kind: Kind, direction: usize) -> Option<Format> {
     kind.format().filter(|format| {
         wave.mode >> mode::DENORMALS_SHIFT >> (2 * format.mode_field() + direction) & 1 == 0
     })
 }
 
-/// A source's rows, which are the registers themselves unless something must be done to them.
+/// Copies a source's rows, and does to them what its modifiers and MODE say.
 #[inline(always)]
-fn fetch<'a>(
-    wave: &'a Wave,
+pub(super) fn fetch(
+    wave: &Wave,
     source: &Source,
     kind: Kind,
     half: usize,
     gathered: &[Row; 2],
-    copy: &'a mut [Row; 2],
-) -> [&'a Row; 2] {
-    let flush = if wave.plain_floats { None } else { flushed(wave, kind, 0) };
+    copy: &mut [Row; 2],
+) {
     match source.place {
         Place::Vector(register) => {
-            let rows = [
-                wave.row(register, half),
-                if kind.is_64_bit() { wave.row(register + 1, half) } else { &ZEROS },
-            ];
-            if source.modifiers.is_none() && flush.is_none() {
-                return rows;
-            }
-            copy[0] = *rows[0];
+            copy[0] = *wave.row(register, half);
             if kind.is_64_bit() {
-                copy[1] = *rows[1];
+                copy[1] = *wave.row(register + 1, half);
             }
         }
         Place::Scalar(scalar) => {
@@ -130,23 +130,16 @@ fn fetch<'a>(
     if let Some(modifiers) = source.modifiers {
         modify(copy, kind, modifiers);
     }
-    if let Some(format) = flush {
+    if let Some(format) = flushed(wave, kind, 0) {
         flush_denormals(copy, format);
     }
-    [&copy[0], &copy[1]]
 }
 
 #[inline(never)]
-fn lane_by_lane(
-    op: &VectorOp,
-    env: &mut Env,
-    inputs: &Inputs<'_>,
-    active: u32,
-    outputs: &mut Outputs,
-) {
+fn lane_by_lane(op: &VectorOp, env: &mut Env, inputs: &Inputs, active: u32, outputs: &mut Outputs) {
     outputs.flags = 0;
     for lane in lanes_of(active.into()) {
-        let sources = inputs.map(|rows| join(rows, lane));
+        let sources = [0, 1, 2, 3].map(|index| join(inputs[index].each_ref(), lane));
         // Moves, comparisons and the like raise nothing for their inputs.
         if env.exact && op.kernel.result.format().is_some() {
             for (kind, bits) in op.kernel.sources.into_iter().zip(sources) {
@@ -160,7 +153,7 @@ fn lane_by_lane(
                 );
             }
         }
-        let (value, flag) = op.kernel.lanes.one(env, sources);
+        let (value, flag) = (op.kernel.one)(env, sources);
         (outputs.value[0].0[lane], outputs.value[1].0[lane]) = (value as u32, (value >> 32) as u32);
         outputs.flags |= u32::from(flag) << lane;
     }
@@ -168,11 +161,11 @@ fn lane_by_lane(
 
 /// FP16_OVFL: a result is infinite only if a source was.
 #[inline(never)]
-fn saturate_halves(op: &VectorOp, inputs: &Inputs<'_>, results: &mut Row) {
+fn saturate_halves(op: &VectorOp, inputs: &Inputs, results: &mut Row) {
     let is_infinite = |format: Format, bits: u64| bits & (format.sign() - 1) == format.infinity();
     for lane in 0..ROW {
         let from_infinity = op.kernel.sources.into_iter().zip(inputs).any(|(kind, rows)| {
-            let bits = join(*rows, lane);
+            let bits = join(rows.each_ref(), lane);
             match kind {
                 Kind::HalfPair => {
                     is_infinite(Format::Half, bits) || is_infinite(Format::Half, bits >> 16)
@@ -214,62 +207,56 @@ fn scale_and_clamp(op: &VectorOp, format: Format, wave: &Wave, rows: &mut [Row; 
     }
 }
 
-/// Leaves one row of results in `temporaries.results[slot]`, and returns the exceptions raised.
+/// The output modifier, the clamp, and flushing.
 #[inline(always)]
+pub(super) fn finish(wave: &Wave, op: &VectorOp, rows: &mut [Row; 2]) {
+    if let Some(format) = op.kernel.result.format().filter(|_| op.clamp || op.scale != 0) {
+        scale_and_clamp(op, format, wave, rows);
+    }
+    if let Some(format) = flushed(wave, op.kernel.result, 1) {
+        flush_denormals(rows, format);
+    }
+}
+
+/// Leaves one row of results in `temporaries.results[slot]`, and returns the exceptions raised.
 fn compute(
     wave: &Wave,
-    simd: Simd,
     op: &VectorOp,
     (half, active): (usize, u32),
     temporaries: &mut Temporaries,
     slot: usize,
 ) -> u8 {
-    let Temporaries { sources: [a, b, c, d], results, gathered } = temporaries;
-    let (kinds, gathered, outputs) =
-        (op.kernel.sources, &gathered[half & 1], &mut results[slot & 1]);
-    let mut inputs = [[&ZEROS; 2]; 4];
-    inputs[0] = fetch(wave, &op.sources[0], kinds[0], half, gathered, a);
-    if kinds[1] != Kind::Absent {
-        inputs[1] = fetch(wave, &op.sources[1], kinds[1], half, gathered, b);
-        if kinds[2] != Kind::Absent {
-            inputs[2] = fetch(wave, &op.sources[2], kinds[2], half, gathered, c);
-            if kinds[3] != Kind::Absent {
-                let bits = (wave.mask(sgpr::VCC) >> (ROW * half)) as u32;
-                fill(&mut d[0], |lane| bits >> lane);
-                inputs[3][0] = &d[0];
-            }
-        }
+    let Temporaries { sources: inputs, results, gathered } = temporaries;
+    let outputs = &mut results[slot & 1];
+    for (rows, (source, kind)) in inputs.iter_mut().zip(op.operands()) {
+        fetch(wave, source, kind, half, &gathered[half & 1], rows);
     }
-    let unusual_floats = op.has_floats && !wave.plain_floats;
     let mut env = Env {
         rounding: wave.mode as u8 & 15,
-        exact: unusual_floats && wave.needs_exact_floats(),
+        exact: op.has_floats && wave.needs_exact_floats(),
         ieee: wave.mode & mode::IEEE != 0,
         clamp: op.clamp,
         saturate: wave.mode & mode::HALF_OVERFLOW != 0,
         immediate: op.kernel.immediate,
         raised: 0,
     };
-    if simd.0 && op.kernel.vectorised && !env.exact {
-        // SAFETY: `simd` is set only if the CPU has the features.
-        unsafe { op.kernel.lanes.all(&env, &inputs, outputs) };
-    } else {
-        lane_by_lane(op, &mut env, &inputs, active, outputs);
-    }
+    lane_by_lane(op, &mut env, inputs, active, outputs);
     if env.saturate && op.kernel.result == Kind::Half {
-        saturate_halves(op, &inputs, &mut outputs.value[0]);
+        saturate_halves(op, inputs, &mut outputs.value[0]);
     }
-    if let Some(format) = op.kernel.result.format().filter(|_| op.clamp || op.scale != 0) {
-        scale_and_clamp(op, format, wave, &mut outputs.value);
-    }
-    if unusual_floats && let Some(format) = flushed(wave, op.kernel.result, 1) {
-        flush_denormals(&mut outputs.value, format);
-    }
+    finish(wave, op, &mut outputs.value);
     env.raised
 }
 
+/// Puts a result in its part of the destination, whose active lanes `write` changes.
 #[inline(always)]
-fn commit(wave: &mut Wave, op: &VectorOp, half: usize, active: u32, [low, high]: &mut [Row; 2]) {
+pub(super) fn commit(
+    wave: &mut Wave,
+    op: &VectorOp,
+    half: usize,
+    [low, high]: &mut [Row; 2],
+    write: impl Fn(&mut Row, &Row),
+) {
     if let Some((slice, rest)) = op.part {
         let (shift, mask) = (u32::from(slice.shift), slice.mask());
         let kept = if rest == Rest::Keep { !mask } else { 0 };
@@ -280,14 +267,13 @@ fn commit(wave: &mut Wave, op: &VectorOp, half: usize, active: u32, [low, high]:
             low.0[lane] = (placed ^ sign).wrapping_sub(sign) | old.0[lane] & kept;
         }
     }
-    wave.write_row(op.destination, half, active, low);
+    write(wave.row_mut(op.destination, half), low);
     if op.kernel.result.is_64_bit() {
-        wave.write_row(op.destination + 1, half, active, high);
+        write(wave.row_mut(op.destination + 1, half), high);
     }
 }
 
-#[inline(always)]
-pub(super) fn write_flags(wave: &mut Wave, op: &VectorOp, flags: u64) {
+fn write_flags(wave: &mut Wave, op: &VectorOp, flags: u64) {
     if op.kernel.flag {
         wave.set_scalar(op.flags_to, wave.wave64, flags);
         if op.flags_to_exec {
@@ -297,7 +283,6 @@ pub(super) fn write_flags(wave: &mut Wave, op: &VectorOp, flags: u64) {
 }
 
 impl Unit<'_> {
-    #[inline(always)]
     pub(super) fn vector(&mut self, ops: &[VectorOp], exec: u64) -> Flow {
         let (wave, temporaries) = (&mut *self.wave, &mut self.work.vector);
         let (mut flags, mut exceptions) = (0, 0);
@@ -307,11 +292,11 @@ impl Unit<'_> {
                 continue;
             }
             for (slot, op) in ops.iter().enumerate() {
-                exceptions |= compute(wave, self.simd, op, (half, active), temporaries, slot);
+                exceptions |= compute(wave, op, (half, active), temporaries, slot);
             }
             for (op, outputs) in ops.iter().zip(&mut temporaries.results) {
                 if op.kernel.result != Kind::Absent {
-                    commit(wave, op, half, active, &mut outputs.value);
+                    commit(wave, op, half, &mut outputs.value, |to, row| to.write(active, row));
                 }
             }
             flags |= u64::from(temporaries.results[0].flags & active) << (ROW * half);
@@ -325,7 +310,7 @@ impl Unit<'_> {
 
     #[inline(never)]
     pub(super) fn uniform(&mut self, op: &VectorOp) -> Flow {
-        let exceptions = compute(self.wave, Simd(false), op, (0, 1), &mut self.work.vector, 0);
+        let exceptions = compute(self.wave, op, (0, 1), &mut self.work.vector, 0);
         let outputs = &self.work.vector.results[0];
         if op.kernel.flag {
             self.wave.set_scc(outputs.flags & 1 != 0);

@@ -13,6 +13,7 @@ pub(crate) use memory::*;
 pub(crate) use vector::*;
 
 use crate::bus::CacheControl;
+use crate::execute::Programs;
 use crate::semantics::scalar::ScalarFn;
 
 /// Places in a wave's scalar file. Up to 127 they are GFX10's operand numbers.
@@ -27,6 +28,8 @@ pub(crate) mod sgpr {
     pub(crate) const ZERO: u8 = 160;
     /// Takes results that go nowhere.
     pub(crate) const SINK: u8 = 192;
+    /// A pair, with the lanes that the DPP instruction at hand writes.
+    pub(crate) const DPP_LANES: u8 = 224;
     pub(crate) const SCC: u8 = 253;
 }
 
@@ -44,6 +47,8 @@ pub(crate) struct Instruction {
     pub(crate) dwords: u8,
     pub(crate) wave64: bool,
     pub(crate) footprint: Footprint,
+    /// For when it runs alone.
+    pub(crate) programs: Programs,
 }
 
 impl Instruction {
@@ -57,6 +62,7 @@ impl Instruction {
             dwords: 0,
             wave64: false,
             footprint: Footprint::default(),
+            programs: Programs::default(),
         }
     }
 }
@@ -129,8 +135,6 @@ pub(crate) enum Op {
     Uniform(Box<VectorOp>),
     /// One operation, or two that read all their sources before either writes.
     Vector(Box<[VectorOp]>),
-    /// Operations with no modifiers, which may run one after another. Most are, so they have a short path.
-    Plain(Box<[VectorOp]>),
     /// Like `Vector`, with source 0 taken from other lanes.
     Permuted(Box<[VectorOp]>, Dpp),
     CrossLane(CrossLane),

@@ -90,19 +90,6 @@ pub(crate) struct VectorOp {
 }
 
 impl VectorOp {
-    /// Whether it reads whole registers or scalars as they are, and writes whole registers.
-    pub(crate) fn is_plain(&self) -> bool {
-        let direct = |source: &Source| {
-            source.modifiers.is_none()
-                && matches!(source.place, Place::Scalar(_) | Place::Vector(_))
-        };
-        let whole = self.part.is_none() && !self.clamp && self.scale == 0;
-        whole
-            && self.kernel.vectorised
-            && self.kernel.sources[3] == Kind::Absent
-            && self.sources.iter().all(direct)
-    }
-
     pub(crate) fn reads(&self, register: u16) -> bool {
         self.operands().any(|(source, kind)| matches!(source.place, Place::Vector(first) if register.wrapping_sub(first) < kind.dwords()))
     }

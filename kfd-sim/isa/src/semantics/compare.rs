@@ -43,6 +43,22 @@ fn floats<F: Float>() -> Kernel {
     fast(|env: &mut Env, a: F, b: F| holds(env.immediate, a.host(), b.host()))
 }
 
+/// The commonest comparisons, compiled for their one predicate.
+fn common<T: Value + PartialOrd>(relations: u8) -> Kernel {
+    fn only<T: Value + PartialOrd, const RELATIONS: u8>() -> Kernel {
+        fast(|a: T, b: T| holds(RELATIONS, a, b))
+    }
+    match relations {
+        1 => only::<T, 1>(),
+        2 => only::<T, 2>(),
+        3 => only::<T, 3>(),
+        4 => only::<T, 4>(),
+        5 => only::<T, 5>(),
+        6 => only::<T, 6>(),
+        _ => fast(|env: &mut Env, a: T, b: T| holds(env.immediate, a, b)),
+    }
+}
+
 /// The bit that `v_cmp_class` tests for this number.
 fn class_of(format: Format, bits: u64) -> u32 {
     let magnitude = bits & (format.sign() - 1);
@@ -71,13 +87,13 @@ pub(super) fn operation(name: &str) -> Option<Kernel> {
         ("class", "f32") => return Some(class::<f32>(Kind::Int32)),
         ("class", "f64") => return Some(class::<f64>(Kind::DoubleBits)),
         (_, "f16") => floats::<Half>(),
-        (_, "f32") => floats::<f32>(),
+        (_, "f32") => common::<f32>(relations(predicate)?),
         (_, "f64") => floats::<f64>(),
         (_, "u16") => integers::<u16>(),
         (_, "i16") => integers::<i16>(),
-        (_, "u32") => integers::<u32>(),
-        (_, "i32") => integers::<i32>(),
-        (_, "u64") => integers::<u64>(),
+        (_, "u32") => common::<u32>(relations(predicate)?),
+        (_, "i32") => common::<i32>(relations(predicate)?),
+        (_, "u64") => common::<u64>(relations(predicate)?),
         (_, "i64") => integers::<i64>(),
         _ => return None,
     };

@@ -13,12 +13,16 @@ pub(crate) fn element(word: u32, index: u32, bits: u32, signed: bool) -> i64 {
 
 /// The immediate's bits 0 and 1 say whether `a` and `b` are signed.
 fn integers<const BITS: u32, const SIGNED_SUM: bool>(signs: u8) -> Kernel {
-    let kernel = slow(|env: &mut Env, a: u32, b: u32, c: u32| {
-        let product = |i| {
-            element(a, i, BITS, env.immediate & 1 != 0)
-                * element(b, i, BITS, env.immediate & 2 != 0)
+    let kernel = fast(|env: &mut Env, a: u32, b: u32, c: u32| {
+        let factor = |word: u32, index: u32, signed: u8| {
+            let sign = u32::from(signed & 1) << (BITS - 1);
+            ((word >> (BITS * index) & !(u32::MAX << BITS)) ^ sign).wrapping_sub(sign) as i32
         };
-        let sum = element(c, 0, 32, SIGNED_SUM) + (0..32 / BITS).map(product).sum::<i64>();
+        let mut sum = element(c, 0, 32, SIGNED_SUM);
+        for index in 0..32 / BITS {
+            let (a, b) = (factor(a, index, env.immediate), factor(b, index, env.immediate >> 1));
+            sum = sum.wrapping_add(i64::from(a).wrapping_mul(b.into()));
+        }
         let min = if SIGNED_SUM { i32::MIN.into() } else { 0 };
         (if env.clamp { sum.clamp(min, min + i64::from(u32::MAX)) } else { sum }) as u32
     });

@@ -116,6 +116,12 @@ impl Half {
     }
 }
 
+/// For the exponent of a normal double.
+#[inline(always)]
+pub(crate) fn power_of_two(exponent: i32) -> f64 {
+    f64::from_bits(u64::from(exponent.wrapping_add(1023) as u32) << 52)
+}
+
 /// The value of a bfloat16.
 #[inline(always)]
 pub(crate) fn from_brain(bits: u16) -> f32 {
@@ -319,7 +325,7 @@ impl Env {
     pub(crate) fn scale<F: Float>(&mut self, value: F, scale: i32) -> F {
         let wide = value.to_f64();
         if scale.unsigned_abs() < 500 && (wide == 0.0 || (1e-150..1e150).contains(&wide.abs())) {
-            self.round(wide * f64::from_bits(((1023 + scale) as u64) << 52))
+            self.round(wide * power_of_two(scale))
         } else {
             self.scaled_fma(wide, 1.0, 0f64.copysign(wide), scale.clamp(-4096, 4096))
         }

@@ -1,5 +1,7 @@
 //! Integer and bitwise operations on a lane.
 
+use std::hint::select_unpredictable;
+
 use super::float::Env;
 use super::kernel::{Form, Kernel, fast, slow};
 
@@ -28,16 +30,53 @@ fn signed24(value: i32) -> i64 {
 
 #[inline(always)]
 fn add(env: &Env, a: u32, b: u32, carry: bool) -> (u32, bool) {
-    let (partial, first) = a.overflowing_add(b);
-    let (sum, second) = partial.overflowing_add(carry.into());
+    // The compiler vectorises comparisons, but not `overflowing_add`.
+    let partial = a.wrapping_add(b);
+    let sum = partial.wrapping_add(carry.into());
+    let (first, second) = (partial < a, sum < partial);
     (if env.clamp & (first | second) { u32::MAX } else { sum }, first | second)
 }
 
 #[inline(always)]
 fn subtract(env: &Env, a: u32, b: u32, borrow: bool) -> (u32, bool) {
-    let (partial, first) = a.overflowing_sub(b);
-    let (difference, second) = partial.overflowing_sub(borrow.into());
+    let partial = a.wrapping_sub(b);
+    let difference = partial.wrapping_sub(borrow.into());
+    let (first, second) = (a < b, partial < borrow.into());
     (if env.clamp & (first | second) { 0 } else { difference }, first | second)
+}
+
+// Registers hold a 64-bit value as two rows of dwords, so these vectorise better than its own shifts.
+
+#[inline(always)]
+fn shift_left(value: u64, by: u32) -> u64 {
+    let (low, high) = (value as u32, (value >> 32) as u32);
+    let (moved, spilled) = (low.wrapping_shl(by), (low >> 1).wrapping_shr(!by));
+    let is_far = by & 32 != 0;
+    concatenate(
+        select_unpredictable(is_far, moved, high.wrapping_shl(by) | spilled),
+        if is_far { 0 } else { moved },
+    )
+}
+
+#[inline(always)]
+fn shift_right<const SIGNED: bool>(value: u64, by: u32) -> u64 {
+    let (low, high) = (value as u32, (value >> 32) as u32);
+    let (moved, fill) = match SIGNED {
+        true => ((high as i32).wrapping_shr(by) as u32, (high as i32 >> 31) as u32),
+        false => (high.wrapping_shr(by), 0),
+    };
+    let (is_far, spilled) = (by & 32 != 0, (high << 1).wrapping_shl(!by));
+    concatenate(
+        if is_far { fill } else { moved },
+        select_unpredictable(is_far, moved, low.wrapping_shr(by) | spilled),
+    )
+}
+
+#[inline(always)]
+fn add_wide(a: u64, b: u64) -> (u64, bool) {
+    let (low, carry) = add(&Env::default(), a as u32, b as u32, false);
+    let (high, carry) = add(&Env::default(), (a >> 32) as u32, (b >> 32) as u32, carry);
+    (concatenate(high, low), carry)
 }
 
 fn arithmetic(name: &str) -> Option<Kernel> {
@@ -83,7 +122,7 @@ fn arithmetic(name: &str) -> Option<Kernel> {
         "add3_u32" => fast(|a: u32, b: u32, c: u32| a.wrapping_add(b).wrapping_add(c)),
         "add_lshl_u32" => fast(|a: u32, b: u32, c: u32| a.wrapping_add(b).wrapping_shl(c)),
         "lshl_add_u32" => fast(|a: u32, b: u32, c: u32| a.wrapping_shl(b).wrapping_add(c)),
-        "lshl_add_u64" => fast(|a: u64, b: u32, c: u64| (a << (b & 7)).wrapping_add(c)),
+        "lshl_add_u64" => fast(|a: u64, b: u32, c: u64| add_wide(shift_left(a, b & 7), c).0),
         "xad_u32" => fast(|a: u32, b: u32, c: u32| (a ^ b).wrapping_add(c)),
         "mul_lo_u16" => fast(|a: u16, b: u16| a.wrapping_mul(b)),
         "mul_lo_u32" | "mul_lo_i32" => fast(|a: u32, b: u32| a.wrapping_mul(b)),
@@ -116,7 +155,7 @@ fn arithmetic(name: &str) -> Option<Kernel> {
             |e: &mut Env, a: i16, b: i16, c: i32| narrow!(e, i64::from(a) * i64::from(b) + i64::from(c) => i32),
         ),
         "mad_u64_u32" | "mad_co_u64_u32" => fast(|e: &mut Env, a: u32, b: u32, c: u64| {
-            let (sum, carry) = (u64::from(a) * u64::from(b)).overflowing_add(c);
+            let (sum, carry) = add_wide(u64::from(a) * u64::from(b), c);
             (if e.clamp & carry { u64::MAX } else { sum }, carry)
         }),
         "mad_i64_i32" | "mad_co_i64_i32" => fast(|e: &mut Env, a: i32, b: i32, c: i64| {
@@ -130,12 +169,12 @@ fn arithmetic(name: &str) -> Option<Kernel> {
 }
 
 /// The lookup `table[a b c]`, for each bit.
+#[inline(always)]
 fn truth_table(table: u8, a: u32, b: u32, c: u32) -> u32 {
-    let literal = |value: u32, set: u8| if set == 0 { !value } else { value };
-    let rows = (0..8).filter(|row| table >> row & 1 != 0);
-    rows.fold(0, |result, row| {
-        result | literal(a, row & 4) & literal(b, row & 2) & literal(c, row & 1)
-    })
+    let choose = |by: u32, set: u32, clear: u32| by & set | !by & clear;
+    let entry = |index: u8| u32::from(table >> index & 1).wrapping_neg();
+    let pair = |first: u8| choose(c, entry(first + 1), entry(first));
+    choose(a, choose(b, pair(6), pair(4)), choose(b, pair(2), pair(0)))
 }
 
 #[inline(always)]
@@ -153,7 +192,7 @@ fn bitwise(name: &str) -> Option<Kernel> {
         }
         "mov_b64" => fast(|a: u64| a),
         "cndmask_b16" => fast(|a: u16, b: u16, pick: bool| if pick { b } else { a }),
-        "cndmask_b32" => fast(|a: u32, b: u32, pick: bool| if pick { b } else { a }),
+        "cndmask_b32" => fast(|a: u32, b: u32, pick: bool| select_unpredictable(pick, b, a)),
         "not_b16" => slow(|a: u16| !a),
         "and_b16" => fast(|a: u16, b: u16| a & b),
         "or_b16" => fast(|a: u16, b: u16| a | b),
@@ -168,7 +207,7 @@ fn bitwise(name: &str) -> Option<Kernel> {
         "and_or_b32" => fast(|a: u32, b: u32, c: u32| a & b | c),
         "lshl_or_b32" => fast(|a: u32, b: u32, c: u32| a.wrapping_shl(b) | c),
         "bitop3_b32" => {
-            slow(|e: &mut Env, a: u32, b: u32, c: u32| truth_table(e.immediate, a, b, c))
+            fast(|e: &mut Env, a: u32, b: u32, c: u32| truth_table(e.immediate, a, b, c))
         }
         "bitop3_b16" => slow(|e: &mut Env, a: u16, b: u16, c: u16| {
             truth_table(e.immediate, a.into(), b.into(), c.into()) as u16
@@ -179,9 +218,9 @@ fn bitwise(name: &str) -> Option<Kernel> {
         "lshlrev_b32" => fast(|by: u32, a: u32| a.wrapping_shl(by)),
         "lshrrev_b32" => fast(|by: u32, a: u32| a.wrapping_shr(by)),
         "ashrrev_i32" => fast(|by: u32, a: i32| a.wrapping_shr(by)),
-        "lshlrev_b64" => fast(|by: u32, a: u64| a.wrapping_shl(by)),
-        "lshrrev_b64" => fast(|by: u32, a: u64| a.wrapping_shr(by)),
-        "ashrrev_i64" => fast(|by: u32, a: i64| a.wrapping_shr(by)),
+        "lshlrev_b64" => fast(|by: u32, a: u64| shift_left(a, by)),
+        "lshrrev_b64" => fast(|by: u32, a: u64| shift_right::<false>(a, by)),
+        "ashrrev_i64" => fast(|by: u32, a: i64| shift_right::<true>(a as u64, by) as i64),
         "alignbit_b32" => fast(|a: u32, b: u32, by: u32| (concatenate(a, b) >> (by & 31)) as u32),
         "alignbyte_b32" => {
             slow(|a: u32, b: u32, by: u32| (concatenate(a, b) >> (8 * (by & 3))) as u32)
@@ -271,19 +310,18 @@ fn sliding_distance(env: &Env, a: u64, reference: u32, sums: u64, masked: bool) 
 }
 
 #[inline(always)]
-fn permuted_byte(bytes: u64, selector: u32) -> u32 {
-    match selector & 0xff {
-        index @ 0..8 => (bytes >> (8 * index)) as u32 & 0xff,
-        index @ 8..12 => ((bytes >> (16 * (index & 3) + 15)) as u32 & 1) * 0xff,
-        12 => 0,
-        _ => 0xff,
-    }
+fn permuted_byte(high: u32, low: u32, selector: u32) -> u32 {
+    let selector = selector & 0xff;
+    let byte = if selector & 4 == 0 { low } else { high }.wrapping_shr(selector << 3);
+    let sign = if selector & 2 == 0 { low } else { high }.wrapping_shr(selector << 4 | 15) & 1;
+    let fill = if selector < 12 { sign != 0 } else { selector > 12 };
+    (if selector < 8 { byte } else { u32::from(fill).wrapping_neg() }) & 0xff
 }
 
 fn bytewise(name: &str) -> Option<Kernel> {
     Some(match name {
         "perm_b32" => fast(|a: u32, b: u32, selectors: u32| {
-            let byte = |shift: u32| permuted_byte(concatenate(a, b), selectors >> shift) << shift;
+            let byte = |shift: u32| permuted_byte(a, b, selectors >> shift) << shift;
             byte(0) | byte(8) | byte(16) | byte(24)
         }),
         "lerp_u8" => slow(|a: u32, b: u32, c: u32| {

@@ -1,16 +1,35 @@
 //! Turns a closure over one lane's values into an operation on rows of lanes.
 
-use std::marker::PhantomData;
+use std::hint::select_unpredictable;
+use std::ptr::NonNull;
 
 use super::float::{Env, Format};
+use crate::simd::{blend, top_bits, wide};
 
 /// Lanes in a [`Row`]. A wave64 register is two rows.
 pub(crate) const ROW: usize = 32;
 
 /// One dword for each of 32 lanes.
-#[derive(Clone, Copy, Debug, Default, zerocopy::FromBytes, zerocopy::IntoBytes)]
+#[derive(
+    Clone, Copy, Debug, Default, zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable,
+)]
 #[repr(C, align(64))]
 pub(crate) struct Row(pub(crate) [u32; ROW]);
+
+impl Row {
+    /// Writes the lanes of `active`.
+    #[inline(always)]
+    pub(crate) fn write(&mut self, active: u32, values: &Self) {
+        if active == u32::MAX {
+            *self = *values;
+        } else {
+            for lane in 0..ROW {
+                let is_active = active & 1 << lane != 0;
+                self.0[lane] = if is_active { values.0[lane] } else { self.0[lane] };
+            }
+        }
+    }
+}
 
 /// An operand's type, which decides its size, how constants read and whether denormals are flushed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -35,7 +54,7 @@ pub(crate) enum Kind {
 
 impl Kind {
     #[inline(always)]
-    pub(crate) fn is_64_bit(self) -> bool {
+    pub(crate) const fn is_64_bit(self) -> bool {
         matches!(self, Self::Uint64 | Self::Int64 | Self::Double | Self::DoubleBits)
     }
 
@@ -159,58 +178,105 @@ lane_fn!(A 0, B 1);
 lane_fn!(A 0, B 1, C 2);
 lane_fn!(A 0, B 1, C 2, D 3);
 
-/// The low and high dwords of each source.
-pub(crate) type Inputs<'a> = [[&'a Row; 2]; 4];
+/// The integers that an instruction can hold without a literal, each in every lane.
+static CONSTANTS: [Row; 81] = {
+    let (mut rows, mut index) = ([Row([0; ROW]); 81], 0);
+    while index < rows.len() {
+        rows[index] = Row([(index as u32).wrapping_sub(16); ROW]);
+        index += 1;
+    }
+    rows
+};
 
-/// A row of results.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Outputs {
-    pub(crate) value: [Row; 2],
-    pub(crate) flags: u32,
-}
+/// The byte offset of a row: from a wave's first, or if negative from the end of [`CONSTANTS`].
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct RowAt(i32);
 
-/// An operation, with its closure's type erased.
-pub(crate) trait Lanes: Sync {
-    fn one(&self, env: &mut Env, sources: [u64; 4]) -> (u64, bool);
-
-    /// All 32 lanes at once, rounding to nearest and raising nothing. Only if [`Kernel::vectorised`].
-    ///
-    /// # Safety
-    ///
-    /// The CPU has the features that [`crate::execute::Simd::detect`] looks for.
-    unsafe fn all(&self, env: &Env, inputs: &Inputs<'_>, outputs: &mut Outputs);
-}
-
-struct Closure<F, Shape, const VECTORISED: bool>(F, PhantomData<fn(Shape)>);
-
-impl<F: LaneFn<Shape>, Shape, const VECTORISED: bool> Lanes for Closure<F, Shape, VECTORISED> {
-    fn one(&self, env: &mut Env, sources: [u64; 4]) -> (u64, bool) {
-        self.0.call(env, sources).split()
+impl RowAt {
+    pub(crate) fn in_wave(index: usize) -> Self {
+        Self((index * size_of::<Row>()) as i32)
     }
 
-    #[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt"))]
-    unsafe fn all(&self, env: &Env, inputs: &Inputs<'_>, outputs: &mut Outputs) {
-        if !VECTORISED {
-            return;
-        }
-        // A constant `exact` lets the compiler drop the software floats, and vectorise the rest.
-        let mut env = Env { exact: false, ..*env };
-        let [a, b, c, d] = *inputs;
-        let mut flags = 0;
+    pub(crate) fn constant(value: u32) -> Option<Self> {
+        let index = value.wrapping_add(16) as usize;
+        (index < CONSTANTS.len()).then(|| Self(-Self::in_wave(CONSTANTS.len() - index).0))
+    }
+
+    #[inline(always)]
+    fn source(self, rows: *const Row) -> *const Row {
+        let base = select_unpredictable(self.0 < 0, CONSTANTS.as_ptr_range().end, rows);
+        base.wrapping_byte_offset(self.0 as isize)
+    }
+}
+
+/// The operands of an operation on 32 lanes. Pairs of rows are low and high dwords.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct RowOp {
+    pub(crate) sources: [[RowAt; 2]; 3],
+    pub(crate) result: [RowAt; 2],
+    /// The SGPRs with the active lanes and with the source that is a mask, and those for the flags.
+    pub(crate) exec: u8,
+    pub(crate) mask: u8,
+    pub(crate) flags_to: [u8; 2],
+    pub(crate) ieee: bool,
+    pub(crate) immediate: u8,
+}
+
+/// An operation on one lane, which gives a value and a flag.
+pub(crate) type OneFn = fn(&mut Env, [u64; 4]) -> (u64, bool);
+
+/// An operation on a row of a wave's rows and SGPRs. It rounds to nearest, and neither raises nor
+/// saturates.
+///
+/// # Safety
+///
+/// [`Simd::detect`](crate::simd::Simd::detect) has said yes. The operands' rows exist, and the
+/// result's are the wave's.
+pub(crate) type RowFn = unsafe fn(&RowOp, *mut Row, &mut [u32; 256]);
+
+/// The closure that was given to [`slow`], which made sure that it has no size.
+#[inline(always)]
+fn conjure<F>() -> &'static F {
+    const { assert!(size_of::<F>() == 0) };
+    // SAFETY: any aligned pointer points to a value with no size, and one of this type has existed.
+    unsafe { NonNull::dangling().as_ref() }
+}
+
+fn one<F: LaneFn<Shape>, Shape>(env: &mut Env, sources: [u64; 4]) -> (u64, bool) {
+    conjure::<F>().call(env, sources).split()
+}
+
+wide! {
+    unsafe fn row<F: LaneFn<Shape>, Shape>(op: &RowOp, rows: *mut Row, sgprs: &mut [u32; 256]) {
+        let (active, mask) = (sgprs[usize::from(op.exec)], sgprs[usize::from(op.mask)]);
+        // Constant fields let the compiler drop the software floats, and vectorise the rest.
+        let mut env = Env { ieee: op.ieee, immediate: op.immediate, ..Env::default() };
+        let [mut low, mut high, mut flags] = [Row([0; ROW]); 3];
+        // SAFETY: the rows exist, and nothing is written until the last has been read.
+        let rows_of = |[low, high]: [RowAt; 2]| unsafe { [&*low.source(rows), &*high.source(rows)] };
+        let [a, b, c] = [rows_of(op.sources[0]), rows_of(op.sources[1]), rows_of(op.sources[2])];
         for lane in 0..ROW {
-            let sources = [join(a, lane), join(b, lane), join(c, lane), join(d, lane)];
-            let (value, flag) = self.0.call(&mut env, sources).split();
+            let bit = u64::from(mask & 1 << lane != 0);
+            let third = if const { matches!(F::SOURCES, [_, _, Kind::Mask]) } { bit } else { join(c, lane) };
+            let (value, flag) =
+                conjure::<F>().call(&mut env, [join(a, lane), join(b, lane), third, bit]).split();
+            (low.0[lane], high.0[lane]) = (value as u32, (value >> 32) as u32);
+            flags.0[lane] = u32::from(flag).wrapping_neg();
+        }
+        // SAFETY: the CPU has the features, and the result's rows are the wave's.
+        unsafe {
             if const { !matches!(F::Output::VALUE, Kind::Absent) } {
-                outputs.value[0].0[lane] = value as u32;
+                blend(&mut *rows.byte_offset(op.result[0].0 as isize), active, &low);
             }
-            if F::Output::VALUE.is_64_bit() {
-                outputs.value[1].0[lane] = (value >> 32) as u32;
+            if const { F::Output::VALUE.is_64_bit() } {
+                blend(&mut *rows.byte_offset(op.result[1].0 as isize), active, &high);
             }
-            if F::Output::FLAG {
-                flags |= u32::from(flag) << lane;
+            if const { F::Output::FLAG } {
+                let flags = top_bits(&flags) & active;
+                sgprs[usize::from(op.flags_to[0])] = flags;
+                sgprs[usize::from(op.flags_to[1])] = flags;
             }
         }
-        outputs.flags = flags;
     }
 }
 
@@ -237,12 +303,12 @@ pub(crate) enum Form {
 /// A per-lane operation and the types of its operands.
 #[derive(Clone, Copy)]
 pub(crate) struct Kernel {
-    pub(crate) lanes: &'static dyn Lanes,
+    pub(crate) one: OneFn,
+    pub(crate) row: Option<RowFn>,
     pub(crate) sources: [Kind; 4],
     pub(crate) result: Kind,
     /// It also, or only, gives a bit for each lane.
     pub(crate) flag: bool,
-    pub(crate) vectorised: bool,
     pub(crate) form: Form,
     /// Becomes [`Env::immediate`].
     pub(crate) immediate: u8,
@@ -258,31 +324,18 @@ impl Kernel {
     }
 
     #[inline(never)]
-    fn new(
-        lanes: &'static dyn Lanes,
-        kinds: &[Kind],
-        result: Kind,
-        flag: bool,
-        vectorised: bool,
-    ) -> Self {
+    fn new(one: OneFn, kinds: &[Kind], result: Kind, flag: bool) -> Self {
         let sources = std::array::from_fn(|index| kinds.get(index).copied().unwrap_or_default());
-        Self { lanes, sources, result, flag, vectorised, form: Form::Plain, immediate: 0 }
+        Self { one, row: None, sources, result, flag, form: Form::Plain, immediate: 0 }
     }
 }
 
-fn kernel<F: LaneFn<Shape>, Shape: 'static, const VECTORISED: bool>(closure: F) -> Kernel {
-    // A closure that captures nothing has no size, so this leaks no memory.
-    const { assert!(size_of::<F>() == 0) };
-    let lanes = Box::leak(Box::new(Closure::<F, Shape, VECTORISED>(closure, PhantomData)));
-    Kernel::new(lanes, F::SOURCES, F::Output::VALUE, F::Output::FLAG, VECTORISED)
-}
-
 /// An operation that is also compiled as a loop over a whole row.
-pub(crate) fn fast<F: LaneFn<Shape>, Shape: 'static>(closure: F) -> Kernel {
-    kernel::<F, Shape, true>(closure)
+pub(crate) fn fast<F: LaneFn<Shape>, Shape>(closure: F) -> Kernel {
+    Kernel { row: Some(row::<F, Shape>), ..slow(closure) }
 }
 
 /// An operation that is called lane by lane: it is rare, or would not vectorise.
-pub(crate) fn slow<F: LaneFn<Shape>, Shape: 'static>(closure: F) -> Kernel {
-    kernel::<F, Shape, false>(closure)
+pub(crate) fn slow<F: LaneFn<Shape>, Shape>(_: F) -> Kernel {
+    Kernel::new(one::<F, Shape>, F::SOURCES, F::Output::VALUE, F::Output::FLAG)
 }

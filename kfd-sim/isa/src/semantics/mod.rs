@@ -15,7 +15,7 @@ pub(crate) mod minifloat;
 mod real;
 pub(crate) mod scalar;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 use float::Half;
 use kernel::Kernel;

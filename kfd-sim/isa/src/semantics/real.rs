@@ -6,7 +6,7 @@
 use std::f64::consts::TAU;
 
 use super::division;
-use super::float::{Env, Float, Format, Half, raised};
+use super::float::{Env, Float, Format, Half, power_of_two, raised};
 use super::kernel::{Form, Kernel, fast, slow};
 
 /// The lesser (or greater) number, with -0 below +0. A NaN loses to a number.
@@ -58,10 +58,10 @@ fn ordering<F: Float>(stem: &str) -> Option<Kernel> {
         "min" => fast(|e: &mut Env, a: F, b: F| pick::<F, false>(e, a, b)),
         "max" => fast(|e: &mut Env, a: F, b: F| pick::<F, true>(e, a, b)),
         "min3" => {
-            slow(|e: &mut Env, a: F, b: F, c: F| pick::<F, false>(e, pick::<F, false>(e, a, b), c))
+            fast(|e: &mut Env, a: F, b: F, c: F| pick::<F, false>(e, pick::<F, false>(e, a, b), c))
         }
         "max3" => {
-            slow(|e: &mut Env, a: F, b: F, c: F| pick::<F, true>(e, pick::<F, true>(e, a, b), c))
+            fast(|e: &mut Env, a: F, b: F, c: F| pick::<F, true>(e, pick::<F, true>(e, a, b), c))
         }
         "minmax" => {
             slow(|e: &mut Env, a: F, b: F, c: F| pick::<F, true>(e, pick::<F, false>(e, a, b), c))
@@ -106,6 +106,29 @@ fn transcendental<F: Float>(env: &mut Env, a: F, function: impl Fn(f64) -> f64) 
         raised::OVERFLOW,
     );
     result
+}
+
+/// 2 to the power `x`, closely enough to round to the same single as `f64::exp2`. It vectorises.
+#[inline(always)]
+pub(super) fn exp2_for_single(x: f64) -> f64 {
+    /// Those of Taylor's series.
+    const COEFFICIENTS: [f64; 14] = {
+        let (mut all, mut power) = ([1.0; 14], 1);
+        while power < all.len() {
+            all[power] = all[power - 1] * std::f64::consts::LN_2 / power as f64;
+            power += 1;
+        }
+        all
+    };
+    /// Adding this leaves the nearest integer, plus the exponent's bias, in the low bits.
+    const ROUNDER: f64 = ((3u64 << 51) + 1023) as f64;
+    let near = x.clamp(-200.0, 200.0);
+    let whole = near + ROUNDER;
+    let (rest, mut sum) = (near - (whole - ROUNDER), 0.0f64);
+    for power in (0..COEFFICIENTS.len()).rev() {
+        sum = sum.mul_add(rest, COEFFICIENTS[power]);
+    }
+    if x.is_nan() { x } else { sum * f64::from_bits(whole.to_bits() << 52) }
 }
 
 /// The sine of a number of turns, exact at every quarter.
@@ -224,6 +247,15 @@ pub(super) fn fixed_format(name: &str) -> Option<Kernel> {
         "rcp_iflag_f32" => fast(|e: &mut Env, a: f32| {
             e.raise_if(a.flushed() == 0.0, raised::INTEGER_DIVIDE_BY_ZERO);
             a.flushed().recip().flushed()
+        }),
+        "exp_f32" => fast(|e: &mut Env, a: f32| match e.exact {
+            true => transcendental(e, a, f64::exp2),
+            false => transcendental(e, a, exp2_for_single),
+        }),
+        // A double holds any single times any of these powers.
+        "ldexp_f32" => fast(|e: &mut Env, a: f32, power: i32| match e.exact {
+            true => e.scale(a, power),
+            false => (f64::from(a) * power_of_two(power.clamp(-400, 400))) as f32,
         }),
         "ldexp_f16" => slow(|e: &mut Env, a: Half, power: i16| e.scale(a, power.into())),
         "frexp_exp_i16_f16" => slow(|a: Half| split(a.to_f64()).1 as i16),

@@ -4,13 +4,13 @@ use fastrand::Rng;
 use rustc_apfloat::{Float as _, FloatConvert, ieee};
 
 use super::float::{Env, Float, Half};
-use super::kernel::{Outputs, ROW, Row, Value, join};
+use super::kernel::{Kind, ROW, Row, RowAt, RowOp, Value, join};
 use super::{lane_operation, scalar};
-use crate::execute::Simd;
 use crate::generated::opcodes::OPCODES;
+use crate::simd::Simd;
 
 /// Bits that are often at an edge, as integers or as floats of any size.
-fn edgy(random: &mut Rng) -> u64 {
+pub(crate) fn edgy(random: &mut Rng) -> u64 {
     let edges = [
         0, 1, 0x7fff, 0x8000, 0xffff, 0x7f80, 0x7ff0, 0x7c00, 0x3c00, 0x3f80, 0x0080, 0x0010,
         0x7f7f,
@@ -24,9 +24,7 @@ fn edgy(random: &mut Rng) -> u64 {
 fn apply(name: &str, mut env: Env, sources: &[u64]) -> (u64, bool) {
     let kernel = lane_operation(name).expect(name);
     env.immediate = kernel.immediate;
-    kernel
-        .lanes
-        .one(&mut env, std::array::from_fn(|index| sources.get(index).copied().unwrap_or(0)))
+    (kernel.one)(&mut env, std::array::from_fn(|index| sources.get(index).copied().unwrap_or(0)))
 }
 
 fn same<F: Float>(a: F, b: F) -> bool {
@@ -102,10 +100,9 @@ fn directed_rounding_and_the_inexact_flag_equal_the_hosts() {
             f64::from_bits(b),
         );
         let mut env = Env { rounding: mode << 2, exact: true, ..Env::default() };
-        let (result, _) = lane_operation(if multiply { "mul_f64" } else { "add_f64" })
+        let (result, _) = (lane_operation(if multiply { "mul_f64" } else { "add_f64" })
             .unwrap()
-            .lanes
-            .one(&mut env, [a, b, 0, 0]);
+            .one)(&mut env, [a, b, 0, 0]);
         assert!(
             same(f64::from_bits(result), expected),
             "{a:x} {b:x} in mode {mode}: {result:x}, not {expected:e}"
@@ -211,6 +208,47 @@ fn integer_operations_equal_wide_arithmetic() {
 }
 
 #[test]
+fn operations_that_work_in_dwords_equal_the_hosts_whole_ones() {
+    let mut random = Rng::with_seed(7);
+    for _ in 0..2000 {
+        let [a, b, c] = [(); 3].map(|()| edgy(&mut random));
+        let by = random.u32(..);
+        let of = |name, sources: &[u64]| apply(name, Env::default(), sources);
+        assert_eq!(of("lshlrev_b64", &[by.into(), a]).0, a.wrapping_shl(by));
+        assert_eq!(of("lshrrev_b64", &[by.into(), a]).0, a.wrapping_shr(by));
+        assert_eq!(of("ashrrev_i64", &[by.into(), a]).0, (a as i64).wrapping_shr(by) as u64);
+        assert_eq!(of("lshl_add_u64", &[a, by.into(), c]).0, (a << (by & 7)).wrapping_add(c));
+        assert_eq!(
+            of("mad_u64_u32", &[a >> 32, b >> 32, c]),
+            ((a >> 32) * (b >> 32)).overflowing_add(c)
+        );
+        let (bytes, selector) = (a.to_le_bytes(), usize::from(random.u8(..20)));
+        let permuted = match selector {
+            0..8 => bytes[selector],
+            8..12 => (bytes[selector % 4 * 2 + 1] as i8 >> 7) as u8,
+            12 => 0,
+            _ => 255,
+        };
+        assert_eq!(
+            of("perm_b32", &[a >> 32, a, (selector << 8) as u64]).0 as u16 >> 8,
+            permuted.into()
+        );
+        let (single, power) = (f32::from_bits(b as u32), random.i32(-600..600));
+        let scaled = f32::from_bits(of("ldexp_f32", &[b, power as u64]).0 as u32);
+        let soft = ieee::Single::from_bits(single.to_bits().into()).scalbn(power).to_bits();
+        assert!(same(scaled, f32::from_bits(soft as u32)), "{single:e} {power}");
+    }
+}
+
+#[test]
+fn exp2_rounds_as_the_hosts_does() {
+    for single in (0..=u32::MAX).step_by(4099).map(f32::from_bits) {
+        let (ours, hosts) = (super::real::exp2_for_single(single.into()), f64::from(single).exp2());
+        assert!(same(ours as f32, hosts as f32), "{single:e}");
+    }
+}
+
+#[test]
 fn comparisons_equal_the_hosts() {
     let mut random = Rng::with_seed(5);
     for _ in 0..2000 {
@@ -258,29 +296,28 @@ fn every_row_loop_equals_its_single_lane_form() {
         .iter()
         .filter_map(|opcode| Some((opcode.name, lane_operation(opcode.name.strip_prefix("v_")?)?)));
     for (name, kernel) in named {
-        let rows: [[Row; 2]; 4] =
-            [(); 4].map(|()| [(); 2].map(|()| Row([(); ROW].map(|()| edgy(&mut random) as u32))));
-        let inputs = rows.each_ref().map(|rows| rows.each_ref());
-        let mut env = Env {
-            clamp: random.bool(),
-            ieee: random.bool(),
-            immediate: kernel.immediate,
-            ..Env::default()
-        };
+        let mut rows = [(); 8].map(|()| Row([(); ROW].map(|()| edgy(&mut random) as u32)));
+        let (mask, ieee, immediate) = (random.u32(..), random.bool(), kernel.immediate);
+        let mut env = Env { ieee, immediate, ..Env::default() };
         // Operations with no row loop still run, since none may panic.
-        let expected = [(); ROW]
-            .iter()
-            .enumerate()
-            .map(|(lane, ())| kernel.lanes.one(&mut env, inputs.map(|rows| join(rows, lane))));
+        let expected = (0..ROW).map(|lane| {
+            let sources = std::array::from_fn(|index| match kernel.sources[index] {
+                Kind::Mask => (mask >> lane).into(),
+                _ => join([&rows[2 * index], &rows[2 * index + 1]], lane),
+            });
+            (kernel.one)(&mut env, sources)
+        });
         let expected: Vec<_> = expected.collect();
-        if !kernel.vectorised || !Simd::detect().is_wide() {
-            continue;
-        }
-        let mut outputs = Outputs::default();
-        // SAFETY: the CPU has the features.
-        unsafe { kernel.lanes.all(&env, &inputs, &mut outputs) };
+        let Some(run) = kernel.row.filter(|_| Simd::detect().is_wide()) else { continue };
+        let pair = |first: usize| [first, first + 1].map(RowAt::in_wave);
+        let (sources, result) = ([0, 2, 4].map(pair), pair(6));
+        let op = RowOp { sources, result, exec: 0, mask: 1, flags_to: [2; 2], ieee, immediate };
+        let mut sgprs = [mask; 256];
+        (sgprs[0], rows[7]) = (u32::MAX, Row::default());
+        // SAFETY: the CPU has the features, and the rows exist.
+        unsafe { run(&op, rows.as_mut_ptr(), &mut sgprs) };
         for (lane, (value, flag)) in expected.into_iter().enumerate() {
-            let result = join(outputs.value.each_ref(), lane);
+            let result = join([&rows[6], &rows[7]], lane);
             let is_nan = |bits: u64| {
                 kernel
                     .result
@@ -291,7 +328,7 @@ fn every_row_loop_equals_its_single_lane_form() {
                 kernel.result.dwords() == 0 || result == value || (is_nan(result) && is_nan(value)),
                 "{name}"
             );
-            assert!(!kernel.flag || (outputs.flags >> lane & 1 != 0) == flag, "{name}");
+            assert!(!kernel.flag || (sgprs[2] >> lane & 1 != 0) == flag, "{name}");
         }
     }
 }

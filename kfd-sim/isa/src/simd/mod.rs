@@ -1,0 +1,81 @@
+//! Operations on whole rows, for what the compiler does not vectorise well by itself.
+//!
+//! They are inlined into functions that [`wide!`] declares. Each is unsafe to call unless
+//! [`Simd::detect`] has said yes.
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+#[cfg(any(test, not(target_arch = "x86_64")))]
+mod portable;
+#[cfg(test)]
+mod tests;
+
+#[cfg(target_arch = "x86_64")]
+pub(crate) use avx2::*;
+#[cfg(not(target_arch = "x86_64"))]
+pub(crate) use portable::*;
+
+use crate::bus::Window;
+use crate::semantics::kernel::Row;
+
+/// Compiles an unsafe function for the features that [`Simd::detect`] looks for.
+macro_rules! wide {
+    ($function:item) => {
+        #[cfg_attr(
+            target_arch = "x86_64",
+            target_feature(enable = "avx2,fma,f16c,bmi1,bmi2,lzcnt,popcnt")
+        )]
+        $function
+    };
+}
+pub(crate) use wide;
+
+/// Whether code compiled for wide vectors may run. Only [`Simd::detect`] says yes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Simd(bool);
+
+impl Simd {
+    #[cfg(test)]
+    pub(crate) const OFF: Self = Self(false);
+
+    pub(crate) fn is_wide(self) -> bool {
+        self.0
+    }
+
+    pub(crate) fn detect() -> Self {
+        #[cfg(target_arch = "x86_64")]
+        {
+            use std::arch::is_x86_feature_detected as has;
+            let vectors = has!("avx2") && has!("fma") && has!("f16c");
+            Self(vectors && has!("bmi1") && has!("bmi2") && has!("lzcnt") && has!("popcnt"))
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        Self(true)
+    }
+}
+
+/// How many bytes [`gather_near`] reads from each start.
+pub(crate) const NEAR_BYTES: usize = 32;
+
+/// Offsets where each eight lanes keep to eight consecutive dwords, as runs and broadcasts do.
+#[derive(Debug, Default)]
+pub(crate) struct Near {
+    /// The first offset of each eight lanes, and which dword from there on each lane wants.
+    starts: [u32; 4],
+    choices: Row,
+}
+
+/// Each lane's `T` at its offset, as a dword.
+///
+/// # Safety
+///
+/// Every lane's bytes lie in the window.
+#[inline(always)]
+pub(crate) unsafe fn gather_narrow<T: Into<u32>>(from: Window<'_>, offsets: &Row) -> Row {
+    let mut row = Row::default();
+    for (value, &offset) in row.0.iter_mut().zip(&offsets.0) {
+        // SAFETY: the caller's promise.
+        *value = unsafe { from.read::<T>(offset as usize) }.into();
+    }
+    row
+}
