@@ -32,7 +32,8 @@ hipEvent_t event, untimed, unused;
 void properties() {
   hipDeviceProp_t p;
   TRY(hipGetDeviceProperties(&p, 0));
-  TEXT(p.name), TEXT(p.gcnArchName), TEXT(std::string(p.uuid.bytes, 16).c_str());
+  // The name depends on which copy of libdrm's list is found.
+  SHOW(p.name[0] != 0), TEXT(p.gcnArchName), TEXT(std::string(p.uuid.bytes, 16).c_str());
   SHOW(p.totalGlobalMem), SHOW(p.sharedMemPerBlock), SHOW(p.regsPerBlock), SHOW(p.warpSize);
   SHOW(p.memPitch), SHOW(p.maxThreadsPerBlock), SHOW(p.maxThreadsDim[2]), SHOW(p.maxGridSize[0]);
   SHOW(p.maxGridSize[2]), SHOW(p.clockRate), SHOW(p.totalConstMem), SHOW(p.major), SHOW(p.minor);
@@ -49,7 +50,7 @@ void properties() {
   }
   ASK(hipDeviceGetPCIBusId(text, 64, 1)), TEXT(text);
   ASK(hipDeviceGetByPCIBusId(&number, text)), SHOW(number);
-  ASK(hipDeviceGetName(text, 5, 0)), TEXT(text);
+  ASK(hipDeviceGetName(text, 5, 0)), SHOW(strlen(text));
   ASK(hipDeviceGetStreamPriorityRange(&number, &other)), SHOW(10 * number + other);
   ASK(hipDeviceGetLimit(&size, hipLimitStackSize)), SHOW(size);
   ASK(hipDeviceGetLimit(&size, hipLimitMallocHeapSize)), SHOW(size + 0);
