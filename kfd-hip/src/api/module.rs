@@ -8,7 +8,8 @@ use crate::code::{Module, file_at};
 
 fn load(runtime: &Runtime, module: Out<hipModule_t>, file: &[u8]) -> Result {
     module.check()?;
-    module.set(runtime.modules.insert(Module::load(runtime.current().gpu, file)?))
+    let gpu = runtime.current().gpu;
+    module.set(runtime.modules.insert(Module::load(gpu, file).map_err(|error| gpu.fail(error))?))
 }
 
 pub(crate) fn hipModuleLoad(

@@ -70,12 +70,11 @@ pub(crate) unsafe fn file_at<'a>(image: Address) -> Result<&'a [u8]> {
 }
 
 impl Module {
-    pub(crate) fn load(gpu: &'static Gpu, file: &[u8]) -> Result<Self> {
+    pub(crate) fn load(gpu: &'static Gpu, file: &[u8]) -> kfd::Result<Self> {
         let executable = gpu.device.load_with(file, LoadOptions::new().accept_no_kernel())?;
         if executable.has_initializers() {
             // SAFETY: the program asks for its own code to run, as with any launch.
-            unsafe { executable.initialize(&mut gpu.device.compute_queue()?) }
-                .map_err(|error| gpu.fail(error))?;
+            unsafe { executable.initialize(&mut gpu.device.compute_queue()?) }?;
         }
         Ok(Self { id: crate::handles::unique_id(), gpu, executable, functions: Mutex::default() })
     }

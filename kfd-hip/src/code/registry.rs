@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ffi::CStr;
 use std::sync::{Arc, Mutex, RwLock};
 
-use kfd::Buffer;
+use kfd::{Buffer, ErrorKind};
 
 use super::{Function, Module, file_at};
 use crate::error::{Result, ensure, say, unpoisoned};
@@ -155,7 +155,13 @@ impl FatBinary {
         }
         ensure((wrapper.magic, wrapper.version) == (MAGIC, 1), hipErrorInvalidImage)?;
         // SAFETY: the bundle is a constant of the program, which has not unregistered it.
-        let module = Module::load(gpu, unsafe { file_at(wrapper.bundle) }?)?;
+        let module = Module::load(gpu, unsafe { file_at(wrapper.bundle) }?).map_err(|error| {
+            // `<<<…>>>` returns nothing, so many a program would never learn that no kernel ran.
+            if error.kind() == ErrorKind::Load {
+                say(&error);
+            }
+            gpu.fail(error)
+        })?;
         for (name, memory) in &*unpoisoned(self.managed.lock()) {
             module.variable(name)?.write(0, &memory.start.get().to_ne_bytes())?;
         }

@@ -52,7 +52,7 @@ fn a_run_path_to_amds_library_does_not_win_and_both_kinds_of_gpu_give_a_timeline
 
 #[test]
 #[ignore = "needs HIP and clang 22"]
-fn the_checks_know_the_exact_size_of_an_allocation() {
+fn an_overrun_by_one_word_and_code_for_another_gpu_are_named() {
     let program = build_with("overrun", "lines", &["gfx90a"], &["-g"]);
     let run = |arguments: &[&str]| {
         let mut kfd = Command::new(KFD);
@@ -61,4 +61,6 @@ fn the_checks_know_the_exact_size_of_an_allocation() {
     };
     assert_eq!(run(&[]).expect(0, &["overrun.hip:6"]).stdout, "ok count\n");
     run(&["wrong"]).expect(139, &["400", "overrun.hip:6"]);
+    let mut on_another = Library::Ours.on(&["gfx1100"], 120);
+    Ended::of(on_another.arg(&program)).expect(1, &["kfd-hip: ", "gfx90a", "NoBinaryForGpu"]);
 }
