@@ -180,8 +180,11 @@ mod ggml {
             let (listed, ended) =
                 (cases(&run("support", 300).expect(0, &[])), run("test", limit()));
             assert!(part != WITH_ROCBLAS || ended.stderr.contains("rocblas_sgemm"), "{ended:?}");
-            let mut outcome = Outcome { listed: listed.len(), ..Outcome::default() };
-            for (name, verdict) in cases(&ended) {
+            // The list leaves out fused operators, so those count only once they have run.
+            let run = cases(&ended);
+            let left = listed.iter().filter(|(name, _)| run.iter().all(|(it, _)| it != name));
+            let mut outcome = Outcome { listed: run.len() + left.count(), ..Outcome::default() };
+            for (name, verdict) in run {
                 match verdict {
                     _ if verdict.contains("FAIL") => outcome.failed.push(name),
                     _ if verdict.contains("not supported") => outcome.skipped += 1,
