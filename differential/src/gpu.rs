@@ -20,6 +20,8 @@ const ALLOCA_STACK_BYTES: u32 = 32 << 10;
 pub enum Choice<'a> {
     /// The software GPU, as this target.
     Software(&'a str),
+    /// The same with all checks on, under which it runs each instruction by its general path.
+    Checked(&'a str),
     /// The real GPU with this index.
     Real(usize),
 }
@@ -38,9 +40,15 @@ impl Gpu {
     pub fn open(choice: Choice) -> Result<Self> {
         let (device, sim) = match choice {
             Choice::Real(index) => (Context::open()?.device(index)?, None),
-            Choice::Software(target) => {
+            Choice::Software(target) | Choice::Checked(target) => {
                 let target: kfd::Target = target.parse()?;
-                let sim = Sim::builder().gpu(target).strict(true).threads(1).build()?;
+                let check = if matches!(choice, Choice::Checked(_)) {
+                    kfd_sim::Check::All
+                } else {
+                    kfd_sim::Check::Memory
+                };
+                let sim =
+                    Sim::builder().gpu(target).strict(true).check(check).threads(1).build()?;
                 (Context::with_os(sim.clone())?.device(0)?, Some(sim))
             }
         };

@@ -64,6 +64,9 @@ struct Matrix {
     /// Runs on this real GPU, not on the software GPU.
     #[arg(long, value_name = "INDEX", conflicts_with = "targets")]
     device: Option<usize>,
+    /// Turns on all of the software GPU's checks, of which none may find anything.
+    #[arg(long, conflicts_with = "device")]
+    check: bool,
 }
 
 impl Matrix {
@@ -84,7 +87,9 @@ impl Matrix {
         let given: Vec<_> = self.flags.iter().map(String::as_str).collect();
         let mut builds = Vec::new();
         for target in &self.targets {
-            let gpu = self.device.map_or(Choice::Software(target), Choice::Real);
+            let software =
+                if self.check { Choice::Checked(target) } else { Choice::Software(target) };
+            let gpu = self.device.map_or(software, Choice::Real);
             // GFX9 has no other wave size.
             let adds_nothing = |flags: &str| target.starts_with("gfx9") && flags.contains(WAVE64);
             let usual = usual.iter().filter(|flags| !adds_nothing(flags));
@@ -113,6 +118,7 @@ impl Tally {
             let what = kernel.unwrap_or("the build");
             let place = match build.gpu {
                 Choice::Software(_) => format!("--target {target}"),
+                Choice::Checked(_) => format!("--target {target} --check"),
                 Choice::Real(index) => format!("--device {index}"),
             };
             let again = format!("{which} {place} --flags '{flags}' --rounds {rounds}");

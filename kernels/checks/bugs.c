@@ -71,6 +71,12 @@ KERNEL(past_stack) {
     if (ID < n) out[ID] = local[ID % 8];
 }
 
+static void fail(void) { __builtin_trap(); }
+
+KERNEL(traps) {
+    if (BUG && ID == n) fail();
+}
+
 // Init
 
 KERNEL(copies_unwritten) {

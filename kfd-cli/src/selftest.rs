@@ -51,6 +51,9 @@ pub(crate) struct Args {
     /// Make the software GPU another kind of machine
     #[arg(long, value_name = "PROFILE,…", value_delimiter = ',', ignore_case = true)]
     profile: Vec<Profile>,
+    /// Have the software GPU look for bugs in the kernels too: init, races, waits or all
+    #[arg(long = "check", value_name = "LIST", value_delimiter = ',')]
+    kernel_checks: Vec<kfd_sim::Check>,
     /// Be the worker: run the checks named on standard input
     #[arg(long, hide = true)]
     worker: bool,
@@ -67,8 +70,10 @@ pub(crate) fn run(args: &Args, choice: Choice) -> Result<ExitCode> {
         let lines = checks::all().map(|check| format!("{:18} {}\n", check.name, check.about));
         return output::print(&lines.collect::<String>()).map(|()| ExitCode::SUCCESS);
     }
-    if !matches!(choice, Choice::Sim(_)) && args.inject.len() + args.profile.len() != 0 {
-        let message = "--inject and --profile change the software GPU; add --device sim";
+    if !matches!(choice, Choice::Sim(_))
+        && args.inject.len() + args.profile.len() + args.kernel_checks.len() != 0
+    {
+        let message = "--inject, --profile and --check change the software GPU; add --device sim";
         crate::Cli::command().error(ErrorKind::ArgumentConflict, message).exit();
     }
     if args.worker {

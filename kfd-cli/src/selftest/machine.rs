@@ -40,7 +40,7 @@ pub(super) struct Machine {
 
 pub(super) fn describe(args: &Args, choice: Choice) -> Result<Machine> {
     let (os, index): (Arc<dyn Os>, _) = match choice {
-        Choice::Sim(target) => (simulated::build(target, &args.profile)?, 0),
+        Choice::Sim(target) => (simulated::build(target, args)?, 0),
         Choice::Real(index) => (Arc::new(Linux), index),
         Choice::Any => (Arc::new(Linux), 0),
     };

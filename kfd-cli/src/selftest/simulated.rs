@@ -56,10 +56,10 @@ impl fmt::Display for Profile {
 }
 
 /// A strict software GPU, so that a hazard fails its check.
-pub(super) fn build(target: Option<Target>, profiles: &[Profile]) -> Result<Arc<Sim>> {
+pub(super) fn build(target: Option<Target>, args: &super::Args) -> Result<Arc<Sim>> {
     let mut gpu = kfd_sim::GpuOptions::new(target.unwrap_or(DEFAULT_TARGET));
     let (mut driver, mut gpus) = (Driver::default(), 1);
-    for profile in profiles {
+    for profile in &args.profile {
         match profile {
             Profile::Apu => gpu = gpu.apu(true),
             Profile::SmallBar => gpu = gpu.small_bar(true),
@@ -71,6 +71,7 @@ pub(super) fn build(target: Option<Target>, profiles: &[Profile]) -> Result<Arc<
         }
     }
     let builder = std::iter::repeat_n(gpu, gpus).fold(Sim::builder(), Builder::gpu);
+    let builder = args.kernel_checks.iter().copied().fold(builder, Builder::check);
     Ok(builder.driver(driver).strict(true).build()?)
 }
 

@@ -50,7 +50,7 @@ fn open(args: &Args, choice: Choice) -> Result<Rig> {
     step("opening the GPU");
     let gpu = match choice {
         Choice::Sim(target) => {
-            let sim = simulated::build(target, &args.profile)?;
+            let sim = simulated::build(target, args)?;
             simulated::inject(&sim, args.inject.iter().filter(|fault| fault.is_from_start()))?;
             Gpu { device: kfd::Context::with_os(sim.clone())?.device(0)?, sim: Some(sim) }
         }

@@ -1,6 +1,7 @@
 //! Tests that run the `kfd` command.
 
 mod bench;
+mod checks;
 mod clients;
 mod command;
 mod decode;

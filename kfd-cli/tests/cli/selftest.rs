@@ -53,6 +53,14 @@ fn each_generation_passes_all_that_it_has() {
 
 #[test]
 #[ignore = "needs several seconds; CI runs it"]
+fn its_kernels_have_no_bug_that_the_software_gpu_can_find() {
+    for target in ["gfx900", "gfx942", "gfx1201"] {
+        assert_eq!(skipped_by_sound_gpu(target, "--check all"), skipped_by_sound_gpu(target, ""));
+    }
+}
+
+#[test]
+#[ignore = "needs several seconds; CI runs it"]
 fn every_modelled_target_passes() {
     let modelled = kfd::Target::PROCESSORS.iter();
     let names: Vec<_> = modelled.map(|target| target.name()).collect();

@@ -1,7 +1,7 @@
 //! Does what the pages of `docs/guide` say, and expects what they show.
 //!
 //! A block of code is saved under the name in its first line. A block of `sh` is run, and the block
-//! of `text` after it is its output, but for white space.
+//! of `text` after it is its output, but for white space and for whatever `…` stands for.
 
 use std::path::Path;
 use std::process::Command;
@@ -31,9 +31,16 @@ fn follow(page: &str, examples: usize) {
                 printed = Some(words(&Ended::of(&mut shell).expect(0, &[]).stdout));
             }
             ("text", shown) => {
-                assert_eq!(printed.take(), Some(words(shown)));
+                let (printed, shown) = (printed.take().unwrap(), words(shown));
+                match shown.split_once('…') {
+                    Some((start, end)) => {
+                        assert!(printed.starts_with(start) && printed.ends_with(end), "{printed}")
+                    }
+                    None => assert_eq!(printed, shown),
+                }
                 checked += 1;
             }
+            ("rust,ignore", _) => {}
             (_, code) => {
                 let name = code.lines().next().unwrap().strip_prefix("// ").unwrap();
                 fs::write(folder.path().join(name), code).unwrap();
@@ -47,6 +54,12 @@ fn follow(page: &str, examples: usize) {
 #[ignore = "needs AMD's device libraries and clang 22"]
 fn c() {
     follow("c.md", 2);
+}
+
+#[test]
+#[ignore = "needs clang 22"]
+fn checking() {
+    follow("checking.md", 4);
 }
 
 #[test]

@@ -24,21 +24,20 @@ fn on_gpu(target: &str) -> Command {
     command
 }
 
-fn run(python: Command, device: &str, script: &Path) -> Ended {
-    run_by(Ended::of, python, device, script)
-}
-
-fn run_by(
-    by: fn(&mut Command) -> Ended,
-    mut python: Command,
-    device: &str,
-    script: &Path,
-) -> Ended {
+fn prepare(mut python: Command, device: &str, script: &Path) -> Command {
     let llvm = Ended::of(Command::new("llvm-config-22").arg("--libfiles")).expect(0, &[]).stdout;
     python.arg(script).env("PYTHONPATH", named_by("KFD_TINYGRAD")).env("DEV", device);
     // Its cache of compiled kernels would go in the user's home.
     python.env("CC", "clang-22").env("LLVM_PATH", llvm.trim()).env("CACHELEVEL", "0");
-    let ended = by(&mut python).expect(0, &[]);
+    python
+}
+
+fn run(python: Command, device: &str, script: &Path) -> Ended {
+    run_by(Ended::of, python, device, script)
+}
+
+fn run_by(by: fn(&mut Command) -> Ended, python: Command, device: &str, script: &Path) -> Ended {
+    let ended = by(&mut prepare(python, device, script)).expect(0, &[]);
     assert!(!ended.stderr.contains("kfd sim:"), "{}", ended.stderr);
     ended
 }
@@ -70,6 +69,28 @@ fn passes_test_tiny_on_our_hip(target: &str) {
 
 fn passes_test_tiny_as_it_is(target: &str) {
     passes_test_tiny(Ended::of, on_gpu(target), GPU);
+}
+
+/// Two of its tests compute on buffers that nothing has written, for the time and the shapes alone.
+fn is_clean_under_all_checks(target: &str) {
+    const ON_EMPTY_BUFFERS: [&str; 2] = ["test_beam", "test_mnist_backward"];
+    let checked = |tests: &[&str]| {
+        let mut command = sim(&format!("--gpu {target} --check all --timeout 600"));
+        // The script comes last, and the names must follow it.
+        command.args(["sh", "-c", r#"exec python3 "$1" $0"#]);
+        command.arg(tests.iter().map(|name| format!("TestTiny.{name} ")).collect::<String>());
+        command
+    };
+    let script = named_by("KFD_TINYGRAD").join("test/test_tiny.py");
+    let source = std::fs::read_to_string(&script).unwrap();
+    let names = source.split("def ").filter_map(|rest| rest.split('(').next());
+    let others: Vec<_> =
+        names.filter(|it| it.starts_with("test_") && !ON_EMPTY_BUFFERS.contains(it)).collect();
+    run(checked(&others), GPU, &script).expect(0, &["Ran 19 tests", "OK (skipped=2)"]);
+    for test in ON_EMPTY_BUFFERS {
+        Ended::of(&mut prepare(checked(&[test]), GPU, &script))
+            .expect(139, &["hazard (uninitialised)"]);
+    }
 }
 
 fn train(python: Command, device: &str) -> Value {
@@ -118,6 +139,7 @@ on_each! {
 mod thorough {
     on_each! {
         passes_test_tiny_as_it_is: gfx950 gfx1151;
+        is_clean_under_all_checks: gfx1100 gfx1201 gfx942;
         passes_test_tiny_with_aql: gfx1100 gfx1201;
         passes_test_tiny_on_hip: gfx1100 gfx1201;
         passes_test_tiny_on_our_hip: gfx1201;

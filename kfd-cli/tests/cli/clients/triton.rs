@@ -8,7 +8,7 @@ use super::named_by;
 use crate::sim::Ended;
 
 /// What every `kfd launch` of the scripts is given.
-const LAUNCH_FLAGS: &str = "--strict";
+const LAUNCH_FLAGS: &str = "--strict --check all";
 
 const KFD: &str = env!("CARGO_BIN_EXE_kfd");
 const SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/clients/numerics");

@@ -2,6 +2,7 @@
 
 mod arbitrary;
 mod assembled;
+mod assembly;
 mod compiled;
 mod gpu;
 mod hazards;

@@ -101,3 +101,10 @@ fn a_timeline_shows_what_the_queues_of_amds_runtime_did() {
     assert_eq!(count("compute launch _Z5greetPKc groups=1,1,1 block=1,1,1 true"), 1);
     assert!(count("compute launch _Z4stepPjj groups=16,1,1 block=64,1,1 true") >= 12);
 }
+
+#[test]
+#[ignore = "needs HIP and clang 22"]
+fn a_race_under_amds_runtime_is_reported_with_its_lines() {
+    let program = build_with("race", "lines", &["gfx1100"], &["-g"]);
+    run(&program, "gfx1100").expect(139, &["hazard (race)", "race.hip:8:", "race.hip:6:"]);
+}
