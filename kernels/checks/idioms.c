@@ -114,6 +114,14 @@ KERNEL(last_group_sums_and_resets) {
     if (is_last && THREAD == 0) *out = 0;
 }
 
+KERNEL(fences_only_before_its_counter) {
+    if (THREAD != 0) return;
+    out[32 + GROUP] = GROUP;
+    __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "agent");
+    if (ADD(out, 1, RELAXED) != GROUPS - 1) return;
+    for (u32 group = 0; group < GROUPS; group++) out[64 + group] = out[32 + group];
+}
+
 KERNEL(passes_a_sum_along) {
     if (THREAD != 0) return;
     if (GROUP > 0) while (!LOAD(&out[GROUP - 1], ACQUIRE)) {}

@@ -156,3 +156,15 @@ fn a_device_describes_itself_and_cuts_text_to_fit() {
     given(|out| kfd_buffer_create(bench.gpu, KFD_MEMORY_VRAM, 4 << 20, out));
     assert!(number(KFD_DEVICE_FREE_BYTES) <= free - (4 << 20));
 }
+
+#[test]
+fn a_finding_of_the_software_gpu_is_named_in_the_error() {
+    let (bench, too_many) = (Bench::new(), 4u32);
+    let mut list = bench.arguments();
+    list[3] = value(&too_many);
+    let grid = Some(&threads(4));
+    let fence = given(|out| unsafe {
+        kfd_queue_launch(bench.queue, bench.saxpy, grid, list.as_ptr(), 4, out)
+    });
+    fails(wait_in_poll(fence), KFD_ERROR_FAULT, "4 bytes past argument");
+}

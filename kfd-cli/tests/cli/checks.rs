@@ -71,5 +71,20 @@ fn a_wrong_request_says_what_is_possible() {
 #[test]
 fn a_trap_is_given_its_line() {
     let (_folder, mut command) = launch("traps out:o:400 in:in u32:100");
-    Ended::of(&mut command).expect(1, &["aborted at traps+0x", "bugs.c:", "in fail", "inlined at"]);
+    Ended::of(&mut command).expect(1, &["aborted", "traps+0x", "bugs.c:", "in fail", "inlined at"]);
+}
+
+/// Under `kfd sim` the command takes its GPU for a real one, and has only the trap handler's word.
+#[test]
+fn a_real_gpus_trap_is_given_its_line() {
+    let (folder, _) = launch("");
+    let mut command = crate::sim::sim("--gpu gfx1030");
+    command.arg(env!("CARGO_BIN_EXE_kfd")).current_dir(&folder);
+    command.args("launch --device 0 bugs traps --grid 1 --block 128 null null u32:100".split(' '));
+    let stderr = Ended::of(&mut command).stderr;
+    let own = stderr.split_once("error: ").unwrap().1;
+    assert!(
+        own.contains("aborted at traps+0x") && own.contains("in fail\n    inlined at"),
+        "{stderr}"
+    );
 }

@@ -87,6 +87,7 @@ impl State {
 
     fn install(&mut self, page: Arc<Pages>, slots: u64) {
         page.write(0, &[0xff; PAGE_BYTES as usize]);
+        page.is_event_page.store(true, std::sync::atomic::Ordering::Relaxed);
         (self.page, self.slots) = (Some(page), slots);
     }
 }

@@ -1,5 +1,7 @@
 //! Showing a workgroup's steps to the checks and the profiler.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use kfd_sim_isa::{
     Blank, BusError, LINE_BYTES, Lanes, Observer, Provenance, Segment, Synchronisation, Use, Verb,
 };
@@ -27,6 +29,9 @@ impl races::Memory for Port<'_> {
     #[inline]
     fn locate(&mut self, address: u64) -> Option<Located> {
         let mapping = self.mapping(address, "an access to").ok()?;
+        if mapping.memory.pages().is_some_and(|pages| pages.is_event_page.load(Relaxed)) {
+            return None;
+        }
         let is_on_host = mapping.memory.domain() == Domain::System && mapping.is_host_visible();
         Some(Located { physical: mapping.physical(address), is_cached: mapping.cached, is_on_host })
     }

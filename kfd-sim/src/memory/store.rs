@@ -131,6 +131,7 @@ impl Store {
             was_flushed: AtomicBool::new(false),
             may_be_read_back: AtomicBool::new(false),
             gpu_has_written: AtomicBool::new(false),
+            is_event_page: AtomicBool::new(false),
             outside_writes: AtomicU64::new(0),
             untouched: OnceLock::new(),
         }))
@@ -153,6 +154,8 @@ pub(crate) struct Pages {
     /// They hold an AQL dispatch's arguments or code, so the host may flush them by a load.
     pub(crate) may_be_read_back: AtomicBool,
     pub(crate) gpu_has_written: AtomicBool,
+    /// They hold the events' slots, which waves write at will and the driver resets.
+    pub(crate) is_event_page: AtomicBool,
     /// Changes before and after a write by SDMA or a peer, which tells those from the CPU's.
     pub(crate) outside_writes: AtomicU64,
     untouched: OnceLock<Untouched>,

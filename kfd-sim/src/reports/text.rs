@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::ser::{Serialize, SerializeStruct, Serializer};
 
-use super::{Class, Report, SourceLine};
+use super::{Cause, Class, Report, SourceLine};
 
 /// Such as `+0x40`. A function that a kernel calls may lie before it.
 pub(crate) fn signed_offset(offset: i64) -> String {
@@ -24,7 +24,7 @@ impl Report {
         let place = [
             self.gpu.map(|gpu| format!("GPU {gpu}")),
             self.queue.map(|queue| format!("queue {queue}")),
-            self.packet.clone().filter(|_| self.pc.is_none() || !self.is_named()),
+            self.packet.clone().filter(|_| !self.is_the_kernels_own()),
             kernel.map(|kernel| format!("kernel {kernel}")),
             instruction,
             self.workgroup.map(|[x, y, z]| format!("workgroup ({x}, {y}, {z})")),
@@ -41,6 +41,14 @@ impl Report {
             .iter()
             .zip(&mut verbs)
             .try_for_each(|(line, verb)| write!(f, "\n    {verb} {line}"))
+    }
+
+    /// Whether the packet that launched the kernel has no part in it.
+    fn is_the_kernels_own(&self) -> bool {
+        use Cause::*;
+        let causes =
+            [OutOfBounds, UseAfterFree, ReadOnlyArgument, Uninitialised, Race, MissingWait];
+        self.is_named() && causes.contains(&self.cause)
     }
 
     fn is_named(&self) -> bool {

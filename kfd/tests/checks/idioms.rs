@@ -59,6 +59,7 @@ idioms! {
     waves_end_before_the_barrier: 2,
     adds_floats_by_exchange: 8,
     last_group_sums_and_resets: 30,
+    fences_only_before_its_counter: 30,
     passes_a_sum_along: 30,
     waves_take_a_lock_in_lds: 2,
 }

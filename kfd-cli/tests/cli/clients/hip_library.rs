@@ -21,13 +21,22 @@ impl Library {
     /// A strict machine with these GPUs, which still needs its program. AMD's libraries are on the
     /// search path either way.
     pub(super) fn on(self, gpus: &[&str], seconds: u32) -> Command {
+        self.checking("memory", gpus, seconds)
+    }
+
+    /// The same with other checks.
+    pub(super) fn checking(self, checks: &str, gpus: &[&str], seconds: u32) -> Command {
         let machine: String = gpus.iter().map(|gpu| format!("--gpu {gpu} ")).collect();
-        let mut command = sim(&format!("{machine} --strict --timeout {seconds}"));
+        let mut command = sim(&format!("{machine} --check {checks} --timeout {seconds}"));
         match (self, gpus) {
             (Self::Amds, _) => {}
             (Self::Ours, [gpu]) => {
                 command = Command::new(KFD);
-                command.args([format!("--device=sim:{gpu}"), "hip".into()]);
+                command.args([
+                    format!("--device=sim:{gpu}"),
+                    "hip".into(),
+                    format!("--check={checks}"),
+                ]);
                 command.args([format!("--timeout={seconds}"), "--".into()]);
             }
             // To the inner command, these are real GPUs.

@@ -6,12 +6,17 @@ use rustc_hash::FxHashMap;
 use super::history::History;
 use super::knowledge::{Moment, View};
 
+/// How many loads may lie between an invalidation and the read of a flag that it serves.
+const LOADS_AFTER_FENCE: u8 = 2;
+
 #[derive(Clone, Debug, Default)]
 pub(super) struct Wave {
     pub(super) view: View,
     pub(super) now: Moment,
     /// The time of its first write to global memory that it has not waited for.
     writing_since: Option<u32>,
+    /// How many more it may make, if it has invalidated its caches lately.
+    loads_left: Option<u8>,
     /// It has learnt of other waves' accesses in other ways than by barriers.
     pub(super) has_read_flags: bool,
 }
@@ -21,6 +26,18 @@ impl Wave {
     pub(super) fn tick(&mut self) {
         self.now.time = self.now.time.saturating_add(1);
         self.view.clock[usize::from(self.now.wave)] = self.now.time;
+    }
+
+    pub(super) fn note_load(&mut self) {
+        self.loads_left = self.loads_left.and_then(|left| left.checked_sub(1));
+    }
+
+    /// AMD's `grid.sync()`, and `__threadfence()` before a counter, invalidate just before they read
+    /// the flag and not after it. That works, since the caches are still empty.
+    pub(super) fn credit_early_fence(&mut self) {
+        if self.loads_left.is_some() {
+            self.view.visible = self.view.read.clone();
+        }
     }
 
     /// It is about to write global memory.
@@ -69,11 +86,15 @@ impl Group {
             }
             Synchronisation::Pass => {
                 wave.view.join(barrier);
+                wave.credit_early_fence();
                 wave.now.phase = wave.now.phase.saturating_add(1);
             }
             Synchronisation::StoresDone => wave.writing_since = None,
             Synchronisation::WriteBack => self.in_l2.fill(None),
-            Synchronisation::Invalidate => wave.view.visible = wave.view.read.clone(),
+            Synchronisation::Invalidate => {
+                wave.loads_left = Some(LOADS_AFTER_FENCE);
+                wave.credit_early_fence();
+            }
             Synchronisation::ArriveGlobally | Synchronisation::PassGlobally => {}
         }
     }

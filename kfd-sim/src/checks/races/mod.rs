@@ -37,7 +37,7 @@ type Page = [History; (PAGE / LINE_BYTES) as usize];
 
 /// What the detector asks of the memory behind an access to global memory.
 pub(crate) trait Memory {
-    /// `None` if the access will fault.
+    /// `None` if the access will fault, or the memory is not the program's.
     fn locate(&mut self, address: u64) -> Option<Located>;
     fn read(&mut self, address: u64, bytes: &mut [u8]);
     /// An atomic store at agent scope differs from a plain one, as on gfx942 and GFX12.
@@ -225,6 +225,7 @@ impl Order {
         if let Some(launch) = self.launches.of_mut(group.number).filter(|_| !read.is_empty()) {
             launch.releases.entry(group.number).or_default().acquired.join(read);
         }
+        group.waves[index].credit_early_fence();
     }
 }
 
@@ -318,6 +319,8 @@ impl Detector {
             group.lds.resize_with(lanes.lds.len() / LINE_BYTES as usize, History::default);
         } else if kind.writes() {
             group.waves[index].begin_write();
+        } else if kind == Kind::Read && !lanes.is_scalar {
+            group.waves[index].note_load();
         }
         let Moment { time, phase, wave } = group.waves[index].now;
         let (pc, width) = (lanes.pc() as u32, lanes.bytes as u8);

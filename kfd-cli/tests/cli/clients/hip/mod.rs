@@ -32,14 +32,14 @@ fn build_with(name: &str, variant: &str, targets: &[&str], flags: &[&str]) -> Pa
 }
 
 fn on_amds_stack(program: &Path, target: &str) -> Command {
-    let mut command = Library::Amds.on(&[target], 120);
+    let mut command = Library::Amds.checking("all", &[target], 120);
     command.arg(program);
     command
 }
 
 /// Under AMD's library, and under ours.
 fn run(program: &Path, target: &str) -> [Ended; 2] {
-    [Library::Amds, Library::Ours].map(|it| it.run(it.on(&[target], 120).arg(program)))
+    [Library::Amds, Library::Ours].map(|it| it.run(it.checking("all", &[target], 120).arg(program)))
 }
 
 fn passes_everywhere(name: &str, checks: usize, last: &str) {
@@ -104,7 +104,9 @@ fn a_timeline_shows_what_the_queues_of_amds_runtime_did() {
 
 #[test]
 #[ignore = "needs HIP and clang 22"]
-fn a_race_under_amds_runtime_is_reported_with_its_lines() {
+fn a_race_is_reported_with_its_lines_under_either_runtime() {
     let program = build_with("race", "lines", &["gfx1100"], &["-g"]);
-    run(&program, "gfx1100").expect(139, &["hazard (race)", "race.hip:8:", "race.hip:6:"]);
+    for ended in run(&program, "gfx1100") {
+        ended.expect(139, &["hazard (race)", "race.hip:8:", "race.hip:6:"]);
+    }
 }
