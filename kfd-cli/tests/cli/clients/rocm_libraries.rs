@@ -147,7 +147,7 @@ mod ggml {
         "RMS_NORM .",
         "ROPE mode=0,",
         "SOFT_MAX .",
-        "GET_ROWS n=256,",
+        "GET_ROWS n=256,m=5,",
         "SET_ROWS .",
         "CPY .",
         WITH_ROCBLAS,
