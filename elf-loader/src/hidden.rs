@@ -40,6 +40,117 @@ const GEOMETRY_FIELDS: [(usize, usize); 13] = {
     fields
 };
 
+/// All hidden arguments as code object versions 5 and 6 arrange them (LLVM's AMDGPU user guide).
+#[repr(C)]
+struct Standard {
+    geometry: Geometry,
+    services: Services,
+    dynamic_lds_bytes: U32,
+    reserved: [u8; 68],
+    queue: Queue,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, IntoBytes, Immutable)]
+#[repr(C)]
+struct Services {
+    printf: U64,
+    hostcall: U64,
+    grid_sync: U64,
+    heap: U64,
+    default_queue: U64,
+    completion_action: U64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, IntoBytes, Immutable)]
+#[repr(C)]
+struct Queue {
+    private_base: U32,
+    shared_base: U32,
+    address: U64,
+}
+
+/// The offset and size in [`Standard`] of a kind that is not part of its geometry.
+fn standard_field(kind: HiddenKind) -> Option<(usize, usize)> {
+    Some(match kind {
+        HiddenKind::PrintfBuffer => (offset_of!(Standard, services.printf), 8),
+        HiddenKind::HostcallBuffer => (offset_of!(Standard, services.hostcall), 8),
+        HiddenKind::MultigridSyncArg => (offset_of!(Standard, services.grid_sync), 8),
+        HiddenKind::HeapV1 => (offset_of!(Standard, services.heap), 8),
+        HiddenKind::DefaultQueue => (offset_of!(Standard, services.default_queue), 8),
+        HiddenKind::CompletionAction => (offset_of!(Standard, services.completion_action), 8),
+        HiddenKind::DynamicLdsSize => (offset_of!(Standard, dynamic_lds_bytes), 4),
+        HiddenKind::PrivateBase => (offset_of!(Standard, queue.private_base), 4),
+        HiddenKind::SharedBase => (offset_of!(Standard, queue.shared_base), 4),
+        HiddenKind::QueuePtr => (offset_of!(Standard, queue.address), 8),
+        _ => return None,
+    })
+}
+
+/// The hidden arguments that all launches on one queue share, laid out for
+/// [`StandardLayout::fill`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct HiddenConstants {
+    services: Services,
+    queue: Queue,
+}
+
+impl HiddenConstants {
+    /// With where scratch and LDS lie among flat addresses, and the address of an `amd_queue_t`.
+    pub fn new(scratch: GpuAddr, lds: GpuAddr, queue: GpuAddr, services: &ServiceBuffers) -> Self {
+        Self {
+            services: Services {
+                printf: services.printf.get().into(),
+                hostcall: services.hostcall.get().into(),
+                grid_sync: services.grid_sync.get().into(),
+                heap: services.heap.get().into(),
+                ..Services::default()
+            },
+            queue: Queue {
+                private_base: scratch.hi().into(),
+                shared_base: lds.hi().into(),
+                address: queue.get().into(),
+            },
+        }
+    }
+}
+
+/// A [`HiddenLayout`] that has every argument where code object versions 5 and 6 put it, so that
+/// filling it takes a few whole copies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StandardLayout {
+    start: u32,
+    has_only_geometry: bool,
+}
+
+impl StandardLayout {
+    /// The bytes from [`start`](Self::start) that [`fill`](Self::fill) may write.
+    pub const BYTES: usize = size_of::<Standard>();
+
+    /// Where the hidden arguments start in the argument segment.
+    #[inline]
+    pub const fn start(self) -> usize {
+        self.start as usize
+    }
+
+    /// Writes the kernel's hidden arguments, and perhaps some that it lacks. The apertures and the
+    /// queue are those of `constants`.
+    #[inline(always)]
+    pub fn fill(
+        self,
+        block: &mut [u8; Self::BYTES],
+        values: &HiddenValues,
+        constants: &HiddenConstants,
+    ) {
+        let mut put = |at: usize, bytes: &[u8]| block[at..at + bytes.len()].copy_from_slice(bytes);
+        put(offset_of!(Standard, geometry), values.geometry.as_bytes());
+        if !self.has_only_geometry {
+            put(offset_of!(Standard, services), constants.services.as_bytes());
+            put(offset_of!(Standard, dynamic_lds_bytes), &values.dynamic_lds_bytes.to_le_bytes());
+            put(offset_of!(Standard, queue), constants.queue.as_bytes());
+        }
+    }
+}
+
 /// What a launch tells a kernel through its hidden arguments. All that is not set is zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct HiddenValues {
@@ -148,6 +259,7 @@ pub struct HiddenLayout {
     start: u32,
     size: u32,
     shape: Shape,
+    is_standard: bool,
     /// From `start`, by kind.
     offsets: [u16; HiddenKind::COUNT],
 }
@@ -166,8 +278,25 @@ enum Shape {
 
 impl HiddenLayout {
     /// The layout of a kernel with no hidden arguments.
-    const EMPTY: Self =
-        Self { start: 0, size: 0, shape: Shape::Empty, offsets: [ABSENT; HiddenKind::COUNT] };
+    const EMPTY: Self = Self {
+        start: 0,
+        size: 0,
+        shape: Shape::Empty,
+        is_standard: false,
+        offsets: [ABSENT; HiddenKind::COUNT],
+    };
+
+    /// Whether the kernel has no hidden arguments.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.shape == Shape::Empty
+    }
+
+    /// The quicker way to fill it, if there is one.
+    pub fn standard(&self) -> Option<StandardLayout> {
+        let has_only_geometry = self.shape == Shape::Geometry;
+        self.is_standard.then_some(StandardLayout { start: self.start, has_only_geometry })
+    }
 
     /// Where the argument of this kind lies in the argument segment, if the kernel has one; for a
     /// launcher that supplies more kinds than [`fill`](Self::fill) does.
@@ -270,11 +399,19 @@ pub(crate) struct HiddenSurvey {
     start: u32,
     end: u32,
     explicit_end: u32,
+    /// Some argument after the geometry is not where [`Standard`] has it.
+    has_stray: bool,
 }
 
 impl HiddenSurvey {
     pub(crate) fn new() -> Self {
-        Self { offsets: [None; HiddenKind::COUNT], start: u32::MAX, end: 0, explicit_end: 0 }
+        Self {
+            offsets: [None; HiddenKind::COUNT],
+            start: u32::MAX,
+            end: 0,
+            explicit_end: 0,
+            has_stray: false,
+        }
     }
 
     pub(crate) fn add(&mut self, slot: &Slot) -> Result<(), &'static str> {
@@ -287,6 +424,9 @@ impl HiddenSurvey {
             return Err("its hidden arguments overlap, or are out of order");
         }
         (self.start, self.end) = (self.start.min(slot.offset), end);
+        let field = ((slot.offset - self.start) as usize, slot.size as usize);
+        self.has_stray |=
+            kind as usize >= GEOMETRY_FIELDS.len() && standard_field(kind) != Some(field);
         match self.offsets.get_mut(kind as usize).and_then(|offset| offset.replace(slot.offset)) {
             Some(_) => Err("it lists a hidden argument twice"),
             None => Ok(()),
@@ -317,6 +457,7 @@ impl HiddenSurvey {
             true => (Shape::Extended, size),
             false => (Shape::Scattered, size),
         };
-        Ok(HiddenLayout { start, size, shape, offsets })
+        let is_standard = has_geometry && !self.has_stray;
+        Ok(HiddenLayout { start, size, shape, is_standard, offsets })
     }
 }

@@ -36,7 +36,7 @@ pub use builder::ObjectBuilder;
 pub use code_object::CodeObject;
 pub use container::{Container, Found, for_each_object, stated_size};
 pub use error::Error;
-pub use hidden::{HiddenLayout, HiddenValues, ServiceBuffers};
+pub use hidden::{HiddenConstants, HiddenLayout, HiddenValues, ServiceBuffers, StandardLayout};
 pub use isa::{DeviceIsa, Feature, TargetId, TargetSet};
 pub use kernel::{Kernel, Kernels};
 pub use metadata::{Argument, ArgumentKind, Arguments, HiddenKind, KernelKind, Metadata};

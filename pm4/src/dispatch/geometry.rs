@@ -126,6 +126,14 @@ pub struct Geometry {
 }
 
 impl Geometry {
+    pub(super) const NONE: Self = Self {
+        start_and_block: [[0; 3]; 2],
+        end: [0; 3],
+        lds_field: 0,
+        lds_bytes: 0,
+        group_waves: 0,
+    };
+
     /// Whether the two give the same setup, with the same program and scratch layout. They may
     /// differ in their number of workgroups and in LDS.
     #[inline]

@@ -1,5 +1,6 @@
 //! A kernel, checked and encoded for one GPU.
 
+use core::mem::offset_of;
 use core::ops::Range;
 
 use kfd_abi::packet::Cursor;
@@ -63,10 +64,20 @@ struct Setup {
 
 const SETUP_DWORDS: usize = size_of::<Setup>() / 4;
 
+/// The start of a launch that is kept encoded. It holds every SGPR that is neither preloaded nor
+/// behind a dispatch's or a queue's pointer.
+const HEAD_DWORDS: usize = 16;
+/// Where a launch has its first user SGPR.
+const FIRST_SGPR: usize = SET_ONE_DWORDS + SET_DWORDS;
+
 /// A kernel at its place in memory, ready to be dispatched. See the [module](super).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Program {
     setup: Setup,
+    head: [u32; HEAD_DWORDS],
+    /// Where a launch has the arguments' address. Without one, where it has DISPATCH_DIRECT.
+    kernarg_at: u8,
+    dispatch_at: u8,
     /// Without the LDS size.
     rsrc2: u32,
     initiator: u32,
@@ -89,6 +100,9 @@ impl Program {
 
     /// The longest launch.
     pub const MAX_LAUNCH_DWORDS: usize = launch_dwords(MAX_USER_SGPRS as usize);
+
+    /// The longest setup and launch together.
+    pub const MAX_DISPATCH_DWORDS: usize = SETUP_DWORDS + Self::MAX_LAUNCH_DWORDS;
 
     /// Checks the `descriptor` that lies at `address` against `target`.
     pub fn new(
@@ -121,7 +135,10 @@ impl Program {
         let dynamic_stack = descriptor.properties().uses_dynamic_stack();
         let lane_bytes = descriptor.private_segment_fixed_size.max(dynamic_stack.into());
 
-        let program = Self {
+        let dispatch_at = launch_dwords(user_data.count) - DISPATCH_DWORDS;
+        let kernarg_at = user_data.kernarg_sgpr().map_or(dispatch_at, |sgpr| FIRST_SGPR + sgpr);
+
+        let mut program = Self {
             setup: Setup {
                 set_start_to_rsrc1: set::<COMPUTE_START_X, COMPUTE_PGM_RSRC1>(),
                 start_and_block: [[0; 3]; 2],
@@ -140,6 +157,9 @@ impl Program {
                 set_rsrc3,
                 rsrc3: descriptor.compute_pgm_rsrc3,
             },
+            head: [0; HEAD_DWORDS],
+            kernarg_at: kernarg_at as u8,
+            dispatch_at: dispatch_at as u8,
             rsrc2: rsrc2.into(),
             initiator: initiator.with_cs_w32_en(wave_lanes == 32).into(),
             user_data,
@@ -158,6 +178,10 @@ impl Program {
             target,
         };
         program.lds_bytes(0)?;
+        let mut launch = [0; Self::MAX_LAUNCH_DWORDS];
+        let bindings = Bindings::new(GpuAddr::NULL);
+        program.fill_launch(&mut launch[..program.launch_dwords], &Geometry::NONE, &bindings);
+        program.head.copy_from_slice(&launch[..HEAD_DWORDS]);
         Ok(program)
     }
 
@@ -266,12 +290,9 @@ impl Program {
         let mut patch = |offset: usize, values: &[u32]| {
             setup[offset / 4..][..values.len()].copy_from_slice(values)
         };
-        patch(
-            core::mem::offset_of!(Setup, start_and_block),
-            geometry.start_and_block.as_flattened(),
-        );
-        patch(core::mem::offset_of!(Setup, scratch_base), &scratch.base_registers);
-        patch(core::mem::offset_of!(Setup, tmpring), &[scratch.tmpring]);
+        patch(offset_of!(Setup, start_and_block), geometry.start_and_block.as_flattened());
+        patch(offset_of!(Setup, scratch_base), &scratch.base_registers);
+        patch(offset_of!(Setup, tmpring), &[scratch.tmpring]);
         Ok(())
     }
 
@@ -303,6 +324,47 @@ impl Program {
         // A copy, so that the caller's bindings need a place in memory only on this path.
         self.fill_launch(out.reserve(self.launch_dwords)?, geometry, &{ *bindings });
         Ok(())
+    }
+
+    /// Writes the setup and the launch for [`Bindings::new(kernarg)`](Bindings::new), in fewer
+    /// instructions than [`write_setup`](Self::write_setup) and [`write_launch`](Self::write_launch)
+    /// take. The dwords after them are unspecified. [`bind`](Self::bind) must follow if the kernel
+    /// uses any other binding.
+    #[inline(always)]
+    pub fn write_dispatch(
+        &self,
+        out: &mut [u32; Self::MAX_DISPATCH_DWORDS],
+        geometry: &Geometry,
+        kernarg: GpuAddr,
+    ) {
+        let setup: &[u32; SETUP_DWORDS] = zerocopy::transmute_ref!(&self.setup);
+        let mut put =
+            |at: usize, values: &[u32]| out[at..at + values.len()].copy_from_slice(values);
+        let shape = offset_of!(Setup, start_and_block) / 4;
+        let rest = offset_of!(Setup, counter_enables) / 4;
+        put(0, &setup[..shape]);
+        put(shape, geometry.start_and_block.as_flattened());
+        put(rest, &setup[rest..]);
+        put(SETUP_DWORDS, &self.head);
+        put(SETUP_DWORDS + SET_DWORDS, &[self.rsrc2 | geometry.lds_field]);
+        put(SETUP_DWORDS + usize::from(self.kernarg_at), &[kernarg.lo(), kernarg.hi()]);
+        let [x, y, z] = geometry.end;
+        put(
+            SETUP_DWORDS + usize::from(self.dispatch_at),
+            &[DISPATCH_HEADER, x, y, z, self.initiator],
+        );
+    }
+
+    /// Puts `bindings` in what [`write_dispatch`](Self::write_dispatch) wrote. It checks nothing:
+    /// their scratch and preload must be such as [`write_setup`](Self::write_setup) and
+    /// [`write_launch`](Self::write_launch) accept.
+    #[inline(always)]
+    pub fn bind(&self, out: &mut [u32; Self::MAX_DISPATCH_DWORDS], bindings: &Bindings<'_>) {
+        let (setup, launch) = out.split_at_mut(SETUP_DWORDS);
+        setup[offset_of!(Setup, scratch_base) / 4..][..2]
+            .copy_from_slice(&bindings.scratch.base_registers);
+        setup[offset_of!(Setup, tmpring) / 4] = bindings.scratch.tmpring;
+        self.user_data.fill(&mut launch[FIRST_SGPR..][..self.user_data.count], bindings);
     }
 
     /// Out of line, to keep the commonest kernels' path short.

@@ -102,8 +102,18 @@ impl UserData {
         self.count == 2 && self.wanted.enable_sgpr_kernarg_segment_ptr()
     }
 
+    /// The first register of the arguments' address, if the kernel wants that.
+    pub(super) fn kernarg_sgpr(&self) -> Option<usize> {
+        let wanted = self.wanted;
+        wanted.enable_sgpr_kernarg_segment_ptr().then(|| {
+            4 * usize::from(wanted.enable_sgpr_private_segment_buffer())
+                + 2 * usize::from(wanted.enable_sgpr_dispatch_ptr())
+                + 2 * usize::from(wanted.enable_sgpr_queue_ptr())
+        })
+    }
+
     /// Fills exactly `count` registers. The caller has checked the length of `bindings.preload`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn fill(&self, mut sgprs: &mut [u32], bindings: &Bindings<'_>) {
         #[inline]
         fn push<const N: usize>(sgprs: &mut &mut [u32], values: [u32; N]) {
