@@ -15,6 +15,8 @@ use kfd_sim::{Call, Sim};
 use crate::{SAXPY, meter};
 
 const SAXPY_GFX1030: &[u8] = include_bytes!("../generated/saxpy-gfx1030.hsaco");
+const SAXPY_BUNDLE: &[u8] = include_bytes!("../../kfd/generated/saxpy.hsaco");
+const BASICS: &[u8] = include_bytes!("../../kfd/tests/generated/basics.hsaco");
 const SERVICES: &[u8] = include_bytes!("../../kfd/tests/generated/services.hsaco");
 const CALLS: u32 = 2000;
 const N: u32 = 256;
@@ -42,8 +44,8 @@ impl Rig {
     fn with_queue(&self, work: impl FnOnce(&mut ComputeQueue) -> Result<()>) -> Result<()> {
         let options = QueueOptions::new().ring_bytes(4 << 20).argument_bytes(4 << 20);
         let mut queue = self.gpu.compute_queue_with(options)?;
-        // Once round the ring and the argument memory.
-        for _ in 0..(4 << 20) / 128 {
+        // Once round the ring and the argument memory, which only the times would notice.
+        for _ in 0..if self.under_callgrind { 1 } else { (4 << 20) / 128 } {
             // SAFETY: an empty grid runs nothing.
             unsafe {
                 queue.launch(
@@ -115,6 +117,19 @@ impl Rig {
                 let arguments = (&mut reply, black_box(0u64), 0u64, 0u64);
                 // SAFETY: asked for no service, it touches no memory.
                 unsafe { queue.launch_prepared(black_box(&prepared), arguments) }.map(drop)
+            })
+        })
+    }
+
+    /// Of a kernel with two arguments and a stack.
+    fn scratch(&self, prefix: &str) -> Result<()> {
+        let prepared = self.gpu.load(BASICS)?.kernel("stack_16")?.prepare(Grid::new(1, 1))?;
+        let mut out = self.buffer()?;
+        self.with_queue(|queue| {
+            self.measure(&format!("{prefix}scratch_launch"), CALLS, || {
+                // SAFETY: its one thread writes one dword.
+                unsafe { queue.launch_prepared(black_box(&prepared), (&mut out, black_box(1u32))) }
+                    .map(drop)
             })
         })
     }
@@ -230,14 +245,20 @@ impl Rig {
 pub(crate) fn submissions(under_callgrind: bool) -> Result<()> {
     let rig = Rig::new(under_callgrind)?;
     rig.launches("")?;
-    Rig::on(Target::GFX1030, SAXPY_GFX1030, under_callgrind)?.launches("gfx1030_")?;
+    rig.declared_service()?;
+    rig.scratch("")?;
+    let gfx1030 = Rig::on(Target::GFX1030, SAXPY_GFX1030, under_callgrind)?;
+    gfx1030.launches("gfx1030_")?;
+    gfx1030.scratch("gfx1030_")?;
+    Rig::on(Target::GFX90A, SAXPY_BUNDLE, under_callgrind)?.launches("gfx90a_")?;
+    // With several XCCs, its queues are AQL.
+    Rig::on(Target::GFX942, SAXPY_BUNDLE, under_callgrind)?.launches("aql_")?;
     rig.batches()?;
     rig.updated_replay()?;
     rig.many_batches()?;
     rig.measure("small_buffer", CALLS, || rig.buffer().map(drop))?;
     let context = rig.gpu.context();
-    rig.measure("signal", CALLS, || context.signal(0).map(drop))?;
-    rig.declared_service()
+    rig.measure("signal", CALLS, || context.signal(0).map(drop))
 }
 
 /// From nothing to a compute queue.

@@ -340,14 +340,31 @@ impl ComputeQueue {
     /// # Safety
     ///
     /// As [`launch`](Self::launch).
+    #[inline(always)]
     pub unsafe fn enqueue(
         &mut self,
         kernel: &Kernel,
         grid: Grid,
         arguments: impl Arguments,
     ) -> Result<()> {
-        let plan = Plan::for_grid(&kernel.state, grid)?;
-        self.state.launch(&kernel.state, &plan, &arguments, End::Open).map(drop)
+        match Plan::plain(&kernel.state, grid) {
+            Some(ref plan) => self.enqueue_planned(&kernel.state, plan, arguments),
+            None => self.enqueue_planned(
+                &kernel.state,
+                &Plan::new(&kernel.state, &{ grid }, 0)?,
+                arguments,
+            ),
+        }
+    }
+
+    #[inline(never)]
+    fn enqueue_planned(
+        &mut self,
+        kernel: &KernelState,
+        plan: &Plan,
+        arguments: impl Arguments,
+    ) -> Result<()> {
+        self.state.launch(kernel, plan, &arguments, End::Open).map(drop)
     }
 
     /// Ends a run of [enqueued](Self::enqueue) launches, and returns the fence of all work so far,

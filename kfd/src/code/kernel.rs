@@ -5,7 +5,7 @@ use alloc::sync::Arc;
 
 use kfd_abi::GpuAddr;
 use kfd_abi::hsa::hsa_kernel_dispatch_packet_t;
-use kfd_elf_loader::{HiddenKind, HiddenLayout, Name};
+use kfd_elf_loader::{HiddenKind, HiddenLayout, Name, StandardLayout};
 use kfd_hostcall::rocm::{Formats, GRID_SYNC_BYTES};
 
 use super::image::{Image, KernelEntry};
@@ -27,12 +27,16 @@ const UNLISTED_BYTES: usize = 512;
 const ARGUMENT_ALIGN: usize = 16;
 /// Set in the [`plain_key`](KernelState::plain_key) of a kernel that may call the host.
 pub(crate) const CALLS_HOST: usize = 1;
+/// The same for one that uses scratch.
+pub(crate) const USES_SCRATCH: usize = 2;
 
 pub(crate) struct KernelState {
     pub(crate) programs: Programs,
     /// Empty if the metadata does not list them.
     pub(crate) parameters: Box<[Parameter]>,
     pub(crate) hidden: HiddenLayout,
+    /// The same, if it is the usual one. The slot then has all of its bytes.
+    pub(crate) standard_hidden: Option<StandardLayout>,
     /// All that a launch keeps in argument memory, a multiple of [`SLOT_ALIGN`].
     pub(crate) slot_bytes: usize,
     pub(crate) explicit_bytes: usize,
@@ -44,9 +48,16 @@ pub(crate) struct KernelState {
     pub(crate) gws_init_offset: Option<usize>,
     /// There if it may call the host.
     pub(crate) heap: Option<Arc<DeviceHeap>>,
-    /// Its GPU's key if it is *plain*, and 0 if not. A plain kernel needs nothing but its
-    /// arguments, a valid grid and perhaps [`CALLS_HOST`], and so takes the shortest path.
+    /// Its GPU's key if it is *plain*, and 0 if not. A plain kernel needs no packets but those of
+    /// its launch, and so can take a queue's shortcut. [`CALLS_HOST`] and [`USES_SCRATCH`] are added.
     pub(crate) plain_key: usize,
+    /// Any valid grid suits it, and none changes its stack.
+    pub(crate) takes_any_grid: bool,
+    /// Its registers need more of a launch than the address of its arguments.
+    pub(crate) has_bindings: bool,
+    /// Bytes of scratch for each thread, without a dynamic stack.
+    pub(crate) private_bytes: u32,
+    pub(crate) wave_lanes: u32,
     /// Its code, as a launch uses it.
     pub(crate) image: Region,
     pub(crate) descriptor_address: GpuAddr,
@@ -128,6 +139,10 @@ impl KernelState {
         };
         let mut all_bytes =
             explicit_bytes.max(entry.argument_bytes as usize).max(programs.preload().end * 4);
+        let standard_hidden = entry.hidden.standard();
+        if let Some(hidden) = standard_hidden {
+            all_bytes = all_bytes.max(hidden.start() + StandardLayout::BYTES);
+        }
         let mut append = |bytes: usize| {
             all_bytes = all_bytes.next_multiple_of(ARGUMENT_ALIGN) + bytes;
             all_bytes - bytes
@@ -139,30 +154,35 @@ impl KernelState {
         let argument_bytes = all_bytes.max(1).next_multiple_of(SLOT_ALIGN);
         let packet_offset = wants.enable_sgpr_dispatch_ptr().then_some(argument_bytes);
         let per_queue = [HiddenKind::PrivateBase, HiddenKind::SharedBase, HiddenKind::QueuePtr];
-        let is_plain = packet_offset.is_none()
-            && !(wants.enable_sgpr_queue_ptr()
-                || wants.enable_sgpr_dispatch_id()
-                || wants.uses_dynamic_stack())
-            && !programs.uses_scratch()
-            && programs.preload().is_empty()
-            && entry.required_block.is_none()
-            && !entry.has_printf_buffer()
-            && per_queue.iter().all(|&kind| entry.hidden.offset_of(kind).is_none());
+        let is_plain = !entry.has_printf_buffer()
+            && (standard_hidden.is_some()
+                || per_queue.iter().all(|&kind| entry.hidden.offset_of(kind).is_none()));
+        let has_bindings = packet_offset.is_some()
+            || wants.enable_sgpr_queue_ptr()
+            || wants.enable_sgpr_dispatch_id()
+            || wants.uses_dynamic_stack()
+            || programs.uses_scratch()
+            || !programs.preload().is_empty();
+        let needs = if heap.is_some() { CALLS_HOST } else { 0 }
+            | if programs.uses_scratch() { USES_SCRATCH } else { 0 };
+        let private_bytes =
+            if programs.uses_scratch() { entry.descriptor.private_segment_fixed_size } else { 0 };
         Ok(Self {
             programs,
             parameters: entry.slots().iter().map(Parameter::new).collect(),
             hidden: entry.hidden,
+            standard_hidden,
             slot_bytes: packet_offset
                 .map_or(argument_bytes, |at| at + size_of::<hsa_kernel_dispatch_packet_t>()),
             explicit_bytes,
             packet_offset,
             grid_sync_offset,
             gws_init_offset,
-            plain_key: match (is_plain, &heap) {
-                (true, Some(_)) => gpu.key() | CALLS_HOST,
-                (true, None) => gpu.key(),
-                (false, _) => 0,
-            },
+            plain_key: if is_plain { gpu.key() | needs } else { 0 },
+            takes_any_grid: entry.required_block.is_none() && !wants.uses_dynamic_stack(),
+            has_bindings,
+            private_bytes,
+            wave_lanes: entry.descriptor.wave_lanes(),
             heap,
             image: source.launched(),
             descriptor_address,

@@ -2,13 +2,21 @@
 
 use alloc::borrow::Cow;
 
-use kfd_elf_loader::{HiddenValues, ServiceBuffers};
+use kfd_elf_loader::{HiddenConstants, HiddenValues, ServiceBuffers};
 
 use super::grid::Grid;
 use super::kernel::KernelState;
 use crate::driver::mapped::Mapped;
 use crate::engine::launch::CheckedShape;
 use crate::error::{Result, error};
+
+/// The hidden arguments that come from the queue.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct QueueArguments {
+    pub(crate) standard: HiddenConstants,
+    /// For a kernel with another layout, which is plain only if it wants no more.
+    pub(crate) services: ServiceBuffers,
+}
 
 #[derive(Clone, Copy)]
 pub(crate) struct Plan {
@@ -25,12 +33,12 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    /// The plan for a plain kernel on a whole, valid grid. Inline, constant dimensions fold away.
+    /// The plan for a whole, valid grid, if the kernel takes any. Inline, constant dimensions fold away.
     #[inline(always)]
     pub(crate) fn plain(kernel: &KernelState, grid: Grid) -> Option<Self> {
         let shape =
             kernel.programs.check_shape(([0; 3], grid.groups), grid.block, grid.lds).ok()?;
-        (kernel.plain_key != 0 && grid.part.is_none())
+        (kernel.takes_any_grid && grid.part.is_none())
             .then(|| Self::of(kernel, grid, shape, grid.lds))
     }
 
@@ -46,7 +54,8 @@ impl Plan {
         let hidden = hidden.with_dynamic_lds(dynamic_lds);
         let [x, y, z] = grid.block.map(u64::from);
         let block_key = if grid.part.is_none() { x | y << 16 | z << 32 } else { 0 };
-        Self { shape, hidden, plain_key: kernel.plain_key, block_key, private_size: 0, grid }
+        let (plain_key, private_size) = (kernel.plain_key, kernel.private_bytes);
+        Self { shape, hidden, plain_key, block_key, private_size, grid }
     }
 
     /// The workgroups that run.
@@ -101,9 +110,6 @@ impl Plan {
         if count.contains(&0) {
             (plan.plain_key, plan.block_key) = (0, 0);
         }
-        if kernel.programs.uses_scratch() {
-            plan.private_size = entry.descriptor.private_segment_fixed_size;
-        }
         if entry.descriptor.properties().uses_dynamic_stack() {
             plan.private_size = plan.private_size.saturating_add(grid.stack);
         }
@@ -118,12 +124,23 @@ impl Plan {
         &self,
         kernel: &KernelState,
         slot: Mapped,
-        services: &ServiceBuffers,
+        queue: &QueueArguments,
     ) {
-        // SAFETY: the caller's promise; the GPU reads the slot only after a later doorbell.
-        let arguments =
-            unsafe { core::slice::from_raw_parts_mut(slot.as_ptr(), kernel.slot_bytes) };
-        let filled = kernel.hidden.fill_with(arguments, &self.hidden, services);
+        if let Some(layout) = kernel.standard_hidden {
+            // SAFETY: the caller's promise, and the slot has all of a standard layout's bytes. The
+            // GPU reads it only after a later doorbell.
+            let block = unsafe { &mut *slot.add(layout.start()).as_ptr() };
+            layout.fill(block, &self.hidden, &queue.standard);
+        } else if !kernel.hidden.is_empty() {
+            // SAFETY: as above.
+            let all = unsafe { core::slice::from_raw_parts_mut(slot.as_ptr(), kernel.slot_bytes) };
+            self.write_scattered(kernel, all, &queue.services);
+        }
+    }
+
+    #[cold]
+    fn write_scattered(&self, kernel: &KernelState, slot: &mut [u8], services: &ServiceBuffers) {
+        let filled = kernel.hidden.fill_with(slot, &self.hidden, services);
         debug_assert!(filled.is_ok(), "a slot holds all of its kernel's arguments");
     }
 }

@@ -7,11 +7,15 @@
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Release;
 
-use kfd_abi::hsa::hsa_kernel_dispatch_packet_t;
-use kfd_abi::packet::{Cursor, Encode, ToLayout};
+use kfd_abi::hsa::{
+    HSA_KERNEL_DISPATCH_PACKET_SETUP_DIMENSIONS, HSA_PACKET_HEADER_TYPE,
+    HSA_PACKET_TYPE_KERNEL_DISPATCH, hsa_kernel_dispatch_packet_t,
+};
+use kfd_abi::packet::{Cursor, Encode};
 use kfd_abi::{GpuAddr, Target};
+pub(crate) use kfd_aql::PACKET_DWORDS;
 use kfd_aql::queue::{self, QueueSetup};
-use kfd_aql::{Barrier, Header, INVALID_HEADER, PACKET_DWORDS, Pm4Buffer, Scope};
+use kfd_aql::{Barrier, Header, INVALID_HEADER, Pm4Buffer, Scope};
 use kfd_pm4::PredExec;
 use zerocopy::IntoBytes;
 
@@ -30,7 +34,8 @@ const AREA_DWORDS: usize = AREA_SCALE * PACKET_DWORDS;
 /// What an area holds besides a command: a predicate, a barrier and that barrier's word.
 const WRAPPING_DWORDS: usize = PredExec::DWORDS + kfd_pm4::sequence::Barrier::DWORDS + 1;
 /// A fence, a poll, a condition and a wake-up.
-const CLOSING_DWORDS: usize = 32;
+pub(super) const CLOSING_DWORDS: usize = 32;
+pub(super) const CLOSING_HEADER: Header = Header::ordered(Scope::None, Scope::None);
 
 /// A launch as an AQL packet has it.
 #[derive(Clone, Copy)]
@@ -38,13 +43,15 @@ pub(crate) struct Dispatch(kfd_aql::Dispatch);
 
 impl Dispatch {
     /// `groups` and `block` have been checked.
+    #[inline(always)]
     pub(crate) fn new(
         (descriptor, arguments): (GpuAddr, GpuAddr),
         (groups, block): ([u32; 3], [u32; 3]),
         (private_bytes, lds_bytes): (u32, u32),
     ) -> Self {
-        let threads = [0, 1, 2].map(|axis| groups[axis] * block[axis]);
-        let block = block.map(|threads| threads as u16);
+        let [x, y, z] = block;
+        let threads = [groups[0] * x, groups[1] * y, groups[2] * z];
+        let block = [x as u16, y as u16, z as u16];
         let mut packet =
             kfd_aql::Dispatch::new(Header::default(), descriptor, arguments, threads, block);
         packet.dimensions = if threads[2] > 1 { 3 } else { 1 + u8::from(threads[1] > 1) };
@@ -52,9 +59,31 @@ impl Dispatch {
         Self(packet)
     }
 
-    /// What a kernel on a PM4 queue finds at its dispatch pointer. An empty grid has no reader.
-    pub(crate) fn packet(&self, target: Target) -> hsa_kernel_dispatch_packet_t {
-        self.0.layout(target).unwrap_or_default()
+    /// What a kernel on a PM4 queue finds at its dispatch pointer.
+    #[inline(always)]
+    pub(crate) fn unordered_packet(&self) -> hsa_kernel_dispatch_packet_t {
+        self.packet((HSA_PACKET_TYPE_KERNEL_DISPATCH << HSA_PACKET_HEADER_TYPE) as u16)
+    }
+
+    /// Its bytes, without the encoder's checks, which the kernel's have covered.
+    #[inline(always)]
+    pub(super) fn packet(&self, header: u16) -> hsa_kernel_dispatch_packet_t {
+        let Self(launch) = self;
+        hsa_kernel_dispatch_packet_t {
+            header,
+            setup: u16::from(launch.dimensions) << HSA_KERNEL_DISPATCH_PACKET_SETUP_DIMENSIONS,
+            workgroup_size_x: launch.block[0],
+            workgroup_size_y: launch.block[1],
+            workgroup_size_z: launch.block[2],
+            grid_size_x: launch.threads[0],
+            grid_size_y: launch.threads[1],
+            grid_size_z: launch.threads[2],
+            private_segment_size: launch.private_bytes,
+            group_segment_size: launch.lds_bytes,
+            kernel_object: launch.descriptor.get(),
+            kernarg_address: launch.kernarg.get(),
+            ..Default::default()
+        }
     }
 }
 
@@ -86,12 +115,20 @@ pub(crate) struct Caches {
     after_pm4: bool,
 }
 
+impl Caches {
+    /// After a kernel, whose results are `dirty` unless it released them to the system.
+    #[inline]
+    pub(crate) fn after_kernel(dirty: bool) -> Self {
+        Self { dirty, ..Self::default() }
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct Aql {
     pub(super) pm4: Pm4,
     xccs: u32,
-    ring: Mapped,
-    areas: Mapped,
+    pub(super) ring: Mapped,
+    pub(super) areas: Mapped,
 }
 
 impl Aql {
@@ -150,6 +187,38 @@ impl Aql {
         caches: &'a mut Caches,
     ) -> Writer<'a> {
         Writer { aql: self, space, written: 0, caches, held: None }
+    }
+
+    pub(super) fn predicate_dwords(&self, once: bool) -> usize {
+        if once && self.xccs > 1 { PredExec::DWORDS } else { 0 }
+    }
+
+    /// Has `write` write packets that run `once`, or on every XCC. Returns the length of it all.
+    pub(super) fn fill_area(
+        &self,
+        area: &mut [u32],
+        once: bool,
+        write: &dyn Fn(&mut Cursor<'_>) -> Result<()>,
+    ) -> Result<u32> {
+        let (predicate, packets) = area.split_at_mut(self.predicate_dwords(once));
+        let mut out = Cursor::new(packets);
+        write(&mut out)?;
+        if !predicate.is_empty() {
+            let packet = PredExec::new(1, out.position() as u32)?;
+            Cursor::new(predicate).push(self.pm4.target, &packet)?;
+        }
+        Ok((predicate.len() + out.position()) as u32)
+    }
+
+    /// Stores `value` in `word`, and then fires `event` if a thread sleeps on it.
+    pub(super) fn write_fence(
+        &self,
+        out: &mut Cursor<'_>,
+        (word, value): (GpuAddr, u32),
+        event: &Event,
+    ) -> Result<()> {
+        self.pm4.land(out, word, value)?;
+        self.pm4.wake_if_sleeping(out, event)
     }
 
     pub(super) fn pad(&self, space: &mut [u32]) {
@@ -216,8 +285,7 @@ impl Writer<'_> {
                 let acquire = if self.caches.stale { Scope::System } else { Scope::Agent };
                 let barrier = ordered || self.caches.after_pm4;
                 dispatch.header = Header { barrier, acquire, release: Scope::Agent };
-                (self.held, *self.caches) =
-                    (Some(dispatch), Caches { dirty: true, ..Caches::default() });
+                (self.held, *self.caches) = (Some(dispatch), Caches::after_kernel(true));
                 Ok(())
             }
             Work::Pm4(packets) => {
@@ -250,10 +318,10 @@ impl Writer<'_> {
     ) -> Result<()> {
         self.release()?;
         let most = CLOSING_DWORDS + flushes.len() * MAX_FLUSH_DWORDS;
-        self.call(Header::ordered(Scope::None, Scope::None), most, true, &|pm4, out, _| {
+        let aql = self.aql;
+        self.call(CLOSING_HEADER, most, true, &|pm4, out, _| {
             flushes.iter().try_for_each(|&register| pm4.command(out, Command::Flush(register)))?;
-            pm4.land(out, word, value)?;
-            pm4.wake_if_sleeping(out, event)
+            aql.write_fence(out, (word, value), event)
         })
     }
 
@@ -265,7 +333,7 @@ impl Writer<'_> {
         once: bool,
         write: &dyn Fn(&Pm4, &mut Cursor<'_>, GpuAddr) -> Result<()>,
     ) -> Result<()> {
-        let Aql { pm4, xccs, ring, areas } = self.aql;
+        let Aql { pm4, ring, areas, .. } = self.aql;
         let slots = (dwords + WRAPPING_DWORDS).div_ceil(AREA_DWORDS);
         let own = &self.space[self.written..][..slots * PACKET_DWORDS];
         let start = areas.add((own.as_ptr().addr() - ring.addr() as usize) * AREA_SCALE);
@@ -274,14 +342,8 @@ impl Writer<'_> {
         let area = unsafe { core::slice::from_raw_parts_mut(start.as_ptr(), slots * AREA_DWORDS) };
         let last = area.len() - 1;
         area[last] = 0;
-        let predicate = if once && *xccs > 1 { PredExec::DWORDS } else { 0 };
-        let (before, packets) = area[..last].split_at_mut(predicate);
-        let mut out = Cursor::new(packets);
-        write(pm4, &mut out, GpuAddr::new(start.add(4 * last).addr()))?;
-        if predicate != 0 {
-            Cursor::new(before).push(pm4.target, &PredExec::new(1, out.position() as u32)?)?;
-        }
-        let length = (predicate + out.position()) as u32;
+        let zero = GpuAddr::new(start.add(4 * last).addr());
+        let length = self.aql.fill_area(&mut area[..last], once, &|out| write(pm4, out, zero))?;
         self.push(&Pm4Buffer::new(header, GpuAddr::new(start.addr()), length)?)?;
         (1..slots).try_for_each(|_| self.push(&Barrier::all(Header::default())))
     }

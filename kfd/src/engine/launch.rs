@@ -13,7 +13,7 @@ use crate::error::{Error, Result, error};
 
 /// The longest launch, without and with its setup.
 pub(crate) const MAX_REPEAT_DWORDS: usize = Program::MAX_LAUNCH_DWORDS;
-pub(crate) const MAX_LAUNCH_DWORDS: usize = Program::MAX_SETUP_DWORDS + MAX_REPEAT_DWORDS;
+pub(crate) const MAX_LAUNCH_DWORDS: usize = Program::MAX_DISPATCH_DWORDS;
 
 /// A kernel, encoded once for each kind of queue.
 pub(crate) struct Programs {
@@ -56,6 +56,7 @@ impl Programs {
         self.usual.preload()
     }
 
+    #[inline]
     pub(crate) fn uses_scratch(&self) -> bool {
         self.usual.uses_scratch()
     }
@@ -83,6 +84,17 @@ impl Programs {
     pub(crate) fn repeat_dwords(&self) -> usize {
         // Once it is known to be small, no sum with it needs a check.
         usize::from(self.usual.launch_dwords() as u8)
+    }
+
+    /// Writes a plain launch with its setup, and leaves the rest of `out` unspecified.
+    #[inline(always)]
+    pub(crate) fn write_dispatch(
+        &self,
+        out: &mut [u32; MAX_LAUNCH_DWORDS],
+        shape: &CheckedShape,
+        arguments: GpuAddr,
+    ) {
+        self.usual.write_dispatch(out, shape, arguments);
     }
 
     /// Replaces the preloaded arguments in the [`repeat_dwords`](Self::repeat_dwords) of a launch.
@@ -146,11 +158,23 @@ impl<'a> Launch<'a> {
             // Padding of the same length, so that a batch can change the grid later.
             return Ok(kfd_pm4::sequence::pad(out, program.launch_dwords())?);
         }
+        program.write_launch(out, self.shape, &self.bindings()).map_err(refused)
+    }
+
+    /// Adds to what [`Programs::write_dispatch`] wrote all that a plain launch lacks. Its scratch
+    /// has served such a launch before.
+    #[inline(always)]
+    pub(crate) fn bind(&self, out: &mut [u32; MAX_LAUNCH_DWORDS]) {
+        self.programs.usual.bind(out, &self.bindings());
+    }
+
+    #[inline(always)]
+    fn bindings(&self) -> Bindings<'a> {
         let mut bindings = Bindings::new(self.arguments);
         (bindings.dispatch_packet, bindings.queue) = (self.packet, self.queue);
         (bindings.dispatch_id, bindings.preload) = (self.id, self.preload);
         (bindings.scratch, bindings.private_bytes) = (self.scratch, self.private_bytes);
-        program.write_launch(out, self.shape, &bindings).map_err(refused)
+        bindings
     }
 }
 

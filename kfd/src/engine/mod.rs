@@ -9,6 +9,7 @@
 //! Locks: none.
 
 pub(crate) mod aql;
+pub(crate) mod aql_frame;
 pub(crate) mod blit;
 pub(crate) mod command;
 pub(crate) mod frame;

@@ -4,7 +4,6 @@ use alloc::borrow::Cow;
 use core::sync::atomic::Ordering::Relaxed;
 
 use kfd_abi::GpuAddr;
-use kfd_elf_loader::ServiceBuffers;
 use kfd_hostcall::rocm::grid_sync_image;
 use zerocopy::IntoBytes;
 
@@ -12,7 +11,7 @@ use super::queue::QueueShared;
 use super::services::Served;
 use crate::code::kernel::KernelState;
 use crate::code::packer::Packed;
-use crate::code::plan::Plan;
+use crate::code::plan::{Plan, QueueArguments};
 use crate::driver::mapped::Mapped;
 use crate::engine::aql::Dispatch;
 use crate::engine::blit::BlitArguments;
@@ -34,8 +33,9 @@ pub(super) fn no_gws() -> Error {
 /// The arguments that go in SGPRs.
 pub(super) type Preload = [u32; 16];
 
-/// The launch of a plan whose [`plain_key`](Plan::plain_key) is its queue's, and whose arguments add
-/// no LDS. For that, [`CheckedLaunch`] has nothing to check or add but the hidden arguments.
+/// The launch of a plan whose [`plain_key`](Plan::plain_key) is its queue's, whose kernel has no
+/// bindings, and whose arguments add no LDS.
+/// For that, [`CheckedLaunch`] has nothing to check or add but the hidden arguments.
 ///
 /// # Safety
 ///
@@ -45,11 +45,19 @@ pub(super) unsafe fn plain<'a>(
     kernel: &'a KernelState,
     plan: &'a Plan,
     slot: Mapped,
-    services: &ServiceBuffers,
+    queue: &QueueArguments,
 ) -> Launch<'a> {
     // SAFETY: the caller's promise.
-    unsafe { plan.write_hidden(kernel, slot, services) };
+    unsafe { plan.write_hidden(kernel, slot, queue) };
     Launch::plain(&kernel.programs, &plan.shape, GpuAddr::new(slot.addr()))
+}
+
+/// For AQL, which can only run the whole grid.
+#[inline(always)]
+pub(super) fn dispatch(kernel: &KernelState, plan: &Plan, arguments: GpuAddr) -> Dispatch {
+    let Plan { grid, shape, private_size, .. } = plan;
+    let addresses = (kernel.descriptor_address, arguments);
+    Dispatch::new(addresses, (grid.groups, grid.block), (*private_size, shape.lds_bytes()))
 }
 
 /// A launch of any kernel that one queue can run.
@@ -135,7 +143,7 @@ impl<'a> CheckedLaunch<'a> {
         let filled = kernel.hidden.fill_with(slot, &hidden, &services);
         debug_assert!(filled.is_ok(), "a slot holds all of its kernel's arguments");
         if let Some(offset) = kernel.packet_offset {
-            let packet = self.dispatch().packet(self.queue.gpu.node().target());
+            let packet = self.dispatch().unordered_packet();
             slot[offset..][..size_of_val(&packet)].copy_from_slice(packet.as_bytes());
         }
         let range = kernel.programs.preload();
@@ -191,10 +199,7 @@ impl<'a> CheckedLaunch<'a> {
         }
     }
 
-    /// For AQL, which can only run the whole grid.
     pub(super) fn dispatch(&self) -> Dispatch {
-        let Plan { grid, shape, private_size, .. } = &*self.plan;
-        let addresses = (self.kernel.descriptor_address, self.address(0));
-        Dispatch::new(addresses, (grid.groups, grid.block), (*private_size, shape.lds_bytes()))
+        dispatch(self.kernel, &self.plan, self.address(0))
     }
 }

@@ -21,5 +21,6 @@ pub(crate) mod pitched;
 pub(crate) mod queue;
 mod scratch;
 mod services;
+mod shortcut;
 pub(crate) mod signal;
 pub(crate) mod uses;

@@ -6,7 +6,7 @@ use core::sync::atomic::{AtomicBool, AtomicU32};
 
 use kfd_abi::GpuAddr;
 use kfd_abi::packet::Cursor;
-use kfd_elf_loader::ServiceBuffers;
+use kfd_elf_loader::{HiddenConstants, ServiceBuffers};
 use kfd_hal::QueueKind;
 
 use super::activities;
@@ -14,14 +14,15 @@ use super::batch::recording::Recording;
 use super::channel::{Channel, End};
 use super::launch::{self, CheckedLaunch};
 use super::options::QueueOptions;
-use super::scratch::ScratchPool;
+use super::scratch::{LastScratch, ScratchPool};
 use super::services::QueueServices;
+use super::shortcut::Shortcut;
 use super::uses::{AnyRegions, Regions};
 use crate::code::arguments::{Arguments, each_region};
 use crate::code::declare::Declaration;
-use crate::code::kernel::{CALLS_HOST, KernelState};
+use crate::code::kernel::KernelState;
 use crate::code::packer::{Packed, pack};
-use crate::code::plan::Plan;
+use crate::code::plan::{Plan, QueueArguments};
 use crate::engine::aql::Work;
 use crate::engine::launch::ScratchLayout;
 use crate::engine::{Encoder, PATCH_DWORDS};
@@ -51,10 +52,17 @@ pub(crate) struct QueueShared {
 }
 
 impl QueueShared {
-    /// Equals [`Plan::plain_key`] for the launches that can take the shortest path on this queue,
+    /// Equals [`Plan::plain_key`] for the launches that can take the shortest PM4 path on this queue,
     /// so that one comparison tells.
     pub(super) fn plain_key(&self) -> usize {
         if self.cooperative || self.has_aql() { usize::MAX } else { self.gpu.key() }
+    }
+
+    pub(super) fn arguments(&self, services: ServiceBuffers) -> QueueArguments {
+        let apertures = self.gpu.gpu().apertures;
+        let standard =
+            HiddenConstants::new(apertures.scratch, apertures.lds, self.queue_struct, &services);
+        QueueArguments { standard, services }
     }
 
     pub(super) fn has_aql(&self) -> bool {
@@ -69,11 +77,7 @@ impl QueueShared {
 pub(crate) struct QueueState {
     // First, so that it drains before the memory below goes.
     pub(crate) channel: Channel,
-    /// See [`QueueShared::plain_key`].
-    plain_key: usize,
-    /// The same for kernels that may call the host, once `services` has what they need.
-    served_key: usize,
-    services: ServiceBuffers,
+    shortcut: Shortcut,
     /// What the launches since the last barrier may be using.
     scratch_layout: ScratchLayout,
     pub(crate) shared: Arc<QueueShared>,
@@ -105,9 +109,8 @@ impl QueueState {
             scratch: Mutex::new(Rank::Scratch, ScratchPool::default()),
             services: Mutex::new(Rank::QueueServices, QueueServices::default()),
         });
-        let (plain_key, scratch_layout) = (shared.plain_key(), ScratchLayout::NONE);
-        let (served_key, services) = (usize::MAX, ServiceBuffers::default());
-        Ok(Self { channel, plain_key, served_key, services, scratch_layout, shared })
+        let (shortcut, scratch_layout) = (Shortcut::new(&shared), ScratchLayout::NONE);
+        Ok(Self { channel, shortcut, scratch_layout, shared })
     }
 
     /// The path that the runtime is tuned for. Returns the submission's value.
@@ -126,22 +129,20 @@ impl QueueState {
         if kernel.is_watched {
             Declaration::launch(kernel, plan, packed, arguments);
         }
-        let (uses, dwords) = (LaunchUses(kernel, arguments), kernel.programs.launch_dwords());
-        if (plan.plain_key != self.plain_key && plan.plain_key != self.served_key)
-            || packed.lds != 0
-            || !self.channel.is_usual(&uses, dwords, end)
+        let (channel, uses) = (&mut self.channel, &LaunchUses(kernel, arguments));
+        if packed.lds == 0
+            // SAFETY: as above.
+            && let Some(value) = unsafe { self.shortcut.launch(channel, (kernel, plan, slot), uses, end) }
         {
-            let uses =
-                &|visit: &mut dyn FnMut(&Region, Access)| LaunchUses(kernel, arguments).each(visit);
-            return self.launch_any((kernel, plan, packed), uses, end);
+            return Ok(value);
         }
-        let mut submission = self.channel.prepare_usual(&uses, dwords, end);
-        // SAFETY: as above.
-        unsafe { launch::plain(kernel, plan, slot, &self.services) }
-            .write_pm4(&mut submission.body(), true)?;
-        Ok(submission.commit())
+        let uses = &move |visit: &mut dyn FnMut(&Region, Access)| {
+            LaunchUses(kernel, arguments).each(visit)
+        };
+        self.launch_any((kernel, plan, packed), uses, end)
     }
 
+    #[cold]
     #[inline(never)]
     fn launch_any(
         &mut self,
@@ -157,9 +158,8 @@ impl QueueState {
             return Err(launch::no_gws());
         }
         self.channel.use_aql(on_aql)?;
-        if asked.0.heap.is_some() && self.services.heap == GpuAddr::NULL {
-            (self.services, self.served_key) =
-                (checked.served.buffers, self.plain_key | CALLS_HOST);
+        if asked.0.heap.is_some() && !self.shortcut.has_services() {
+            self.shortcut.set_services(&self.shared, checked.served.buffers);
             // The host has written the heap, which no launch names.
             self.channel.acquire_all();
         }
@@ -176,8 +176,15 @@ impl QueueState {
         }
         let before = before.written();
         let activity = || Some(activities::launch(asked.0, &asked.1.grid));
+        if checked.scratch_need.is_some() {
+            self.shortcut.scratch.release(&self.channel.user);
+        }
         if on_aql {
-            checked.scratch_need.map_or(Ok(()), |need| self.channel.provide_scratch(need))?;
+            if let Some(need) = checked.scratch_need {
+                self.channel.provide_scratch(need)?;
+                self.shortcut.scratch =
+                    LastScratch::new((asked.0, asked.1), ScratchLayout::NONE, None);
+            }
             let dispatch = checked.dispatch();
             let all = [Work::Pm4(before), Work::Dispatch(&dispatch), Work::Pm4(after)];
             let works = if prints.is_some() { &all } else { &all[1..2] };
@@ -207,6 +214,11 @@ impl QueueState {
         })?;
         if scratch.is_some() {
             self.scratch_layout = checked.scratch;
+            // The shortcut of a queue with AQL is not for this port.
+            if !self.shared.has_aql() {
+                self.shortcut.scratch =
+                    LastScratch::new((asked.0, asked.1), checked.scratch, scratch.cloned());
+            }
         }
         Ok(value)
     }
@@ -217,6 +229,7 @@ impl QueueState {
         }
         // The batch lays the scratch out in its own ways.
         self.scratch_layout = ScratchLayout::NONE;
+        self.shortcut.scratch.release(&self.channel.user);
         if self.channel.may_be_recorded() {
             return recording.replay_recorded(&mut self.channel);
         }
@@ -227,6 +240,7 @@ impl QueueState {
         let (compute_units, prefers_aql) = self.channel.set_cu_mask(mask)?;
         self.shared.compute_units.store(compute_units, Relaxed);
         self.shared.prefers_aql.store(prefers_aql, Relaxed);
+        self.shortcut.follow_engine(&self.shared);
         Ok(())
     }
 }

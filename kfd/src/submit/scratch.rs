@@ -2,6 +2,8 @@
 
 use super::queue::QueueShared;
 use super::uses::User;
+use crate::code::kernel::KernelState;
+use crate::code::plan::Plan;
 use crate::driver::memory_kind::Memory;
 use crate::engine::launch::{ScratchLayout, ScratchNeed, refused};
 use crate::error::{Error, ErrorKind, Result};
@@ -57,6 +59,57 @@ impl QueueShared {
         let memory = memory.ok_or_else(|| Error::out_of_memory(wanted, "scratch", 0))?;
         let layout = need.layout(memory.address, pool.bytes).map_err(refused)?;
         Ok((memory, layout))
+    }
+}
+
+/// The scratch of a queue's latest launch that had any, for others like it.
+pub(super) struct LastScratch {
+    /// All of a launch that its layout depends on.
+    shape: [u32; 3],
+    /// For PM4. An AQL port keeps its own.
+    layout: ScratchLayout,
+    memory: Option<Region>,
+    /// The latest use, or 0. While the memory is held, it needs no mark.
+    used_until: u64,
+}
+
+impl LastScratch {
+    pub(super) const NONE: Self =
+        Self { shape: [0; 3], layout: ScratchLayout::NONE, memory: None, used_until: 0 };
+
+    pub(super) fn new(
+        (kernel, plan): (&KernelState, &Plan),
+        layout: ScratchLayout,
+        memory: Option<Region>,
+    ) -> Self {
+        let shape = [plan.private_size, plan.shape.group_waves(), kernel.wave_lanes];
+        Self { shape, layout, memory, used_until: 0 }
+    }
+
+    #[inline(always)]
+    pub(super) fn suits(&self, kernel: &KernelState, plan: &Plan) -> bool {
+        let [bytes, waves, lanes] = self.shape;
+        bytes == plan.private_size
+            && waves == plan.shape.group_waves()
+            && lanes == kernel.wave_lanes
+    }
+
+    #[inline(always)]
+    pub(super) fn use_until(&mut self, value: u64) -> &ScratchLayout {
+        self.used_until = value;
+        &self.layout
+    }
+
+    /// Comes before anything else that may use or replace the queue's scratch.
+    #[inline]
+    pub(super) fn release(&mut self, user: &User) {
+        if self.shape == Self::NONE.shape {
+            return;
+        }
+        let Self { memory, used_until, .. } = core::mem::replace(self, Self::NONE);
+        if let Some(memory) = memory.filter(|_| used_until != 0) {
+            memory.allocation.uses.mark(user.gpu.os(), &user.timeline, used_until, Access::Read);
+        }
     }
 }
 

@@ -103,7 +103,7 @@ impl<R: Regions> Uses for R {
             );
         }
         if !were_checked || user.timeline.take_revocation() {
-            user.mark(&|visit| self.each(visit), value);
+            user.mark(&move |visit| self.each(visit), value);
         }
     }
 }

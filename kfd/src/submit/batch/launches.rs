@@ -5,7 +5,6 @@ use alloc::vec::Vec;
 use core::ops::Range;
 
 use kfd_abi::packet::Cursor;
-use kfd_elf_loader::ServiceBuffers;
 use zerocopy::IntoBytes;
 
 use super::edits::Edits;
@@ -16,7 +15,7 @@ use crate::code::declare::Declaration;
 use crate::code::grid::Grid;
 use crate::code::kernel::{CALLS_HOST, KernelState};
 use crate::code::packer::{Packed, Pointers, pack};
-use crate::code::plan::Plan;
+use crate::code::plan::{Plan, QueueArguments};
 use crate::driver::mapped::Mapped;
 use crate::engine::aql::Work;
 use crate::engine::command::HAND_OVER_DWORDS;
@@ -68,7 +67,7 @@ pub(crate) struct Launches {
     pub(super) repeatable: usize,
     /// The [`Plan::block_key`] of that launch.
     repeatable_block: u64,
-    repeatable_services: ServiceBuffers,
+    repeatable_arguments: QueueArguments,
     /// For each pointer parameter of each launch, its index in [`Retained`].
     buffers: Vec<u32>,
     /// So many of them have been counted there. Only replacing a buffer needs that.
@@ -196,7 +195,7 @@ impl Recording {
         }
         // SAFETY: as above.
         let launch =
-            unsafe { launch::plain(kernel, plan, slot, &self.launches.repeatable_services) };
+            unsafe { launch::plain(kernel, plan, slot, &self.launches.repeatable_arguments) };
         self.stream.append(
             MAX_REPEAT_DWORDS,
             &mut self.retained,
@@ -253,11 +252,13 @@ impl Recording {
             self.retained.hold(memory, Access::Read);
             self.pipeline.scratch = Some(scratch);
         }
-        let is_plain = plan.plain_key & !CALLS_HOST == queue.plain_key() && argument_lds == 0;
+        let is_plain = plan.plain_key & !CALLS_HOST == queue.plain_key()
+            && !kernel.has_bindings
+            && argument_lds == 0;
         if is_plain && plan.block_key != 0 && !self.is_conditional() && self.stamps.is_none() {
             self.launches.repeatable = Arc::as_ptr(kernel).addr();
             self.launches.repeatable_block = plan.block_key;
-            self.launches.repeatable_services = checked.served.buffers;
+            self.launches.repeatable_arguments = queue.arguments(checked.served.buffers);
         }
         let Launches { count, setups, buffers, setup_is_live, .. } = &mut self.launches;
         if *count == 0 {

@@ -6,7 +6,8 @@ use kfd_abi::packet::Cursor;
 
 use super::stamps::write_stamp;
 use super::{Channel, End, Unusual};
-use crate::engine::aql::{Aql, Work, Writer};
+use crate::engine::aql::{Aql, Caches, Dispatch, Work, Writer};
+use crate::engine::aql_frame::AqlFrame;
 use crate::engine::command::MAX_STAMP_DWORDS;
 use crate::engine::launch::ScratchNeed;
 use crate::engine::{Encoder, Scope};
@@ -18,6 +19,31 @@ use crate::submit::uses::Uses;
 pub(crate) type Commands<'a, 'w> = (usize, &'a dyn Fn(usize) -> (Work<'w>, bool));
 
 impl Channel {
+    /// Whether the port is AQL, and a launch needs nothing but its frame.
+    #[inline(always)]
+    pub(crate) fn is_usual_aql(&self, end: End) -> bool {
+        self.unusual == end.usual() | Unusual::ENGINE && self.port.ring.has_room(AqlFrame::DWORDS)
+    }
+
+    /// Submits a launch that [is usual](Self::is_usual_aql), has workgroups, and whose uses are
+    /// checked. Returns its value.
+    #[inline(always)]
+    pub(crate) fn dispatch(&mut self, uses: &impl Uses, dispatch: &Dispatch, end: End) -> u64 {
+        let is_stale = self.aql_caches.stale | (self.scope == Scope::System);
+        let fence = (end == End::Fence).then_some(self.last as u32 + 1);
+        let port = &mut self.port;
+        // SAFETY: the space is two free slots, as an AQL ring only ever advances by whole ones.
+        let written = unsafe {
+            let slots = &mut *port.ring.space(AqlFrame::DWORDS).as_mut_ptr().cast();
+            port.aql_frame.write(slots, (dispatch, is_stale), fence)
+        };
+        port.ring.advance(written);
+        self.aql_caches = Caches::after_kernel(end == End::Open);
+        let value = self.count(uses, true, end);
+        self.port.ring.publish_aql();
+        value
+    }
+
     /// Submits commands that may stall on `signals`, and returns the submission's value. The port
     /// is AQL.
     #[inline(never)]

@@ -10,8 +10,8 @@ const CHUNKS: usize = 8;
 
 pub(super) struct ArgumentRing {
     next: Mapped,
-    /// Bytes from `next` to the end of the present chunk.
-    left: usize,
+    /// Of the present chunk.
+    end: Mapped,
     chunk: usize,
     /// The last submission that may use each chunk.
     used_until: [u64; CHUNKS],
@@ -25,7 +25,7 @@ impl ArgumentRing {
         let (start, chunk_bytes) = (memory.start(), memory.bytes() / CHUNKS);
         Self {
             next: start,
-            left: chunk_bytes,
+            end: start.add(chunk_bytes),
             start,
             chunk_bytes,
             _memory: Some(memory),
@@ -38,7 +38,7 @@ impl ArgumentRing {
         let start = Mapped::DANGLING;
         Self {
             next: start,
-            left: 0,
+            end: start,
             chunk: 0,
             used_until: [0; CHUNKS],
             start,
@@ -52,12 +52,11 @@ impl Channel {
     /// A slot for the next submission, which must be [ready](Self::ready). `bytes` is a multiple of 64.
     #[inline(always)]
     pub(crate) fn take_slot(&mut self, bytes: usize) -> Result<Mapped> {
-        if bytes > self.arguments.left {
+        if self.arguments.next.addr() + bytes as u64 > self.arguments.end.addr() {
             self.next_chunk(bytes)?;
         }
-        let ring = &mut self.arguments;
-        let slot = ring.next;
-        (ring.next, ring.left) = (slot.add(bytes), ring.left - bytes);
+        let slot = self.arguments.next;
+        self.arguments.next = slot.add(bytes);
         Ok(slot)
     }
 
@@ -80,8 +79,8 @@ impl Channel {
         }
         self.wait_until(used_until, "argument memory")?;
         let ring = &mut self.arguments;
-        (ring.next, ring.chunk, ring.left) =
-            (ring.start.add(chunk * chunk_bytes), chunk, chunk_bytes);
+        (ring.next, ring.chunk) = (ring.start.add(chunk * chunk_bytes), chunk);
+        ring.end = ring.next.add(chunk_bytes);
         Ok(())
     }
 }

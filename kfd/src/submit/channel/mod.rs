@@ -196,7 +196,7 @@ impl Channel {
         if ends_epoch {
             self.last = counter.begin_epoch(self.last);
         }
-        self.port.aim_frame(counter.address(self.last))?;
+        self.port.aim_frame(counter.address(self.last), &counter.event)?;
         if self.encoder().is_compute() { self.send(Command::ForgetCode) } else { Ok(()) }
     }
 

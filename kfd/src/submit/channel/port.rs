@@ -10,10 +10,12 @@ use kfd_hal::{QueueId, QueueKind};
 
 use super::ring::Ring;
 use super::{Channel, Unusual};
+use crate::driver::event::Event;
 use crate::driver::memory_kind::Memory;
 use crate::driver::queue::{NewQueue, QueueMemory, QueueRequest};
 use crate::engine::Encoder;
 use crate::engine::aql::{AREA_SCALE, Aql};
+use crate::engine::aql_frame::AqlFrame;
 use crate::engine::frame::{Frame, Gates};
 use crate::engine::pm4::Pm4;
 use crate::engine::sdma::Sdma;
@@ -24,6 +26,7 @@ use crate::submit::uses::User;
 pub(super) struct Port {
     pub(super) ring: Ring,
     pub(super) frame: Frame,
+    pub(super) aql_frame: AqlFrame,
     pub(super) encoder: Encoder,
     pub(super) memory: QueueMemory,
 }
@@ -60,13 +63,15 @@ impl Port {
         // SAFETY: the port keeps `memory`, doorbells are never unmapped, and the channel's `&mut`
         // makes it the only writer.
         let ring = unsafe { Ring::new(&memory, doorbell, encoder.pointer_bytes()) };
-        Ok(Self { ring, frame, encoder, memory })
+        Ok(Self { ring, frame, aql_frame: AqlFrame::NONE, encoder, memory })
     }
 
     /// Makes the frame's fence write to `word`.
-    pub(super) fn aim_frame(&mut self, word: GpuAddr) -> Result<()> {
-        if let Encoder::Pm4(pm4) = &self.encoder {
-            self.frame = Frame::new(pm4, word, self.frame.gates())?;
+    pub(super) fn aim_frame(&mut self, word: GpuAddr, event: &Event) -> Result<()> {
+        match &self.encoder {
+            Encoder::Pm4(pm4) => self.frame = Frame::new(pm4, word, self.frame.gates())?,
+            Encoder::Aql(aql) => self.aql_frame = AqlFrame::new(aql, word, event)?,
+            Encoder::Sdma(_) => {}
         }
         Ok(())
     }

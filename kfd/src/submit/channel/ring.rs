@@ -4,6 +4,7 @@ use core::sync::atomic::Ordering::{Acquire, Release};
 
 use crate::driver::mapped::{Mapped, device_write_barrier};
 use crate::driver::queue::QueueMemory;
+use crate::engine::aql::PACKET_DWORDS;
 
 /// The writing end of a ring. Everything here counts dwords, and never wraps.
 pub(crate) struct Ring {
@@ -114,6 +115,13 @@ impl Ring {
     #[inline(always)]
     pub(crate) fn publish_pm4(&mut self) {
         self.announce(self.written, self.written);
+    }
+
+    /// The same, for one that is known to be AQL.
+    #[inline(always)]
+    pub(crate) fn publish_aql(&mut self) {
+        let packets = self.written / PACKET_DWORDS as u64;
+        self.announce(packets, packets - 1);
     }
 
     #[inline(always)]

@@ -25,6 +25,14 @@ pub(crate) enum End {
     Open,
 }
 
+impl End {
+    /// The state in which a submission that ends so follows another like it.
+    #[inline(always)]
+    pub(super) fn usual(self) -> Unusual {
+        if self == Self::Open { Unusual::RUN } else { Unusual::empty() }
+    }
+}
+
 impl Channel {
     /// The most that a submission adds to its body, if it writes so many peers.
     fn overhead_with(&self, flushes: usize) -> usize {
@@ -50,14 +58,12 @@ impl Channel {
     /// Whether a submission with a body of `dwords` needs nothing but the PM4 frame: it has a fence
     /// and follows one, or it goes on with a run.
     #[inline(always)]
-    pub(crate) fn is_usual(&self, uses: &impl Uses, dwords: usize, end: End) -> bool {
-        let usual = if end == End::Open { Unusual::RUN } else { Unusual::empty() };
-        uses.are_checked(&self.user)
-            && self.unusual == usual
-            && self.port.ring.has_room(dwords + Frame::DWORDS)
+    pub(crate) fn is_usual_pm4(&self, dwords: usize, end: End) -> bool {
+        self.unusual == end.usual() && self.port.ring.has_room(dwords + Frame::DWORDS)
     }
 
-    /// [`Self::prepare`], for a submission that [is usual](Self::is_usual).
+    /// [`Self::prepare`], for a submission that [is usual](Self::is_usual_pm4), and whose uses
+    /// are checked.
     #[inline(always)]
     pub(crate) fn prepare_usual<'a, U: Uses>(
         &'a mut self,
@@ -86,10 +92,10 @@ impl Channel {
         dwords: usize,
         end: End,
     ) -> Result<Submission<'a, U>> {
-        if self.is_usual(uses, dwords, end) {
+        let were_checked = uses.are_checked(&self.user);
+        if were_checked && self.is_usual_pm4(dwords, end) {
             return Ok(self.prepare_usual(uses, dwords, end));
         }
-        let were_checked = uses.are_checked(&self.user);
         let body = self.prepare_any((!were_checked).then_some(uses), dwords)?;
         Ok(Submission { channel: self, uses, body, dwords, end, were_checked, is_usual: false })
     }
@@ -262,6 +268,19 @@ impl<U: Uses> Submission<'_, U> {
     pub(crate) fn body(&mut self) -> Cursor<'_> {
         // SAFETY: `prepare` made room for them, beyond all that the engine reads.
         Cursor::new(unsafe { core::slice::from_raw_parts_mut(self.body, self.dwords) })
+    }
+
+    /// The `N` dwords that it was prepared for. Only the first `dwords` are kept, and must be written.
+    ///
+    /// # Safety
+    ///
+    /// `dwords` is at most `N`.
+    #[inline(always)]
+    pub(crate) unsafe fn shorten<const N: usize>(&mut self, dwords: usize) -> &mut [u32; N] {
+        assert!(self.dwords == N);
+        self.dwords = dwords;
+        // SAFETY: as in `body`.
+        unsafe { &mut *self.body.cast() }
     }
 
     /// Hands it to the engine, and returns its value.
