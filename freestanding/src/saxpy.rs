@@ -1,4 +1,4 @@
-//! SAXPY on the first GPU, with the whole runtime but no `std` and no libc. `cargo xtask bench`
+//! SAXPY on the first GPU, with no `std`, no libc and no services for kernels. `cargo xtask bench`
 //! builds it with `--cfg freestanding` and prints its size.
 
 #![cfg_attr(freestanding, no_std, no_main)]

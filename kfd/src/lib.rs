@@ -12,6 +12,8 @@ mod error;
 
 mod primitives;
 
+mod usage;
+
 mod rank;
 
 mod lock;

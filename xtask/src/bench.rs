@@ -90,7 +90,7 @@ fn parse(lines: &str) -> Result<Figures> {
         .collect()
 }
 
-/// The whole runtime in a stripped static program with no `std` and no libc.
+/// The runtime, without its default features, in a stripped static program with no `std` and no libc.
 fn static_saxpy_bytes(root: &Path, target: &Path) -> Result<f64> {
     const NAME: &str = "kfd-freestanding-saxpy";
     const SHRINK: &str = "--icf=all,-O2,--no-eh-frame-hdr,--build-id=none,-T,freestanding/small.ld";

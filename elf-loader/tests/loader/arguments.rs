@@ -2,7 +2,10 @@
 
 use kfd_abi::{GpuAddr, Target};
 use kfd_elf_loader::ArgumentValue::{Address, Bytes, Lds};
-use kfd_elf_loader::{ArgumentError, CodeObject, HiddenKind, HiddenValues, Kernel};
+use kfd_elf_loader::{
+    ArgumentError, CodeObject, HiddenConstants, HiddenKind, HiddenValues, Kernel, ServiceBuffers,
+    StandardLayout,
+};
 
 use crate::files::*;
 
@@ -18,6 +21,21 @@ pub(crate) fn assert_hidden_arguments_are_filled(kernel: &Kernel<'_>) {
         .with_queue(POINTER);
     let mut kernarg = vec![UNTOUCHED; kernel.kernarg_bytes() as usize];
     kernel.hidden_layout().fill(&mut kernarg, &values).unwrap();
+    assert_holds(kernel, &kernarg, 0);
+
+    let Some(layout) = kernel.hidden_layout().standard() else { return };
+    let mut services = ServiceBuffers::default();
+    [services.printf, services.hostcall, services.heap, services.grid_sync] =
+        [1, 2, 3, 4].map(|number| GpuAddr::new(number * POINTER.get()));
+    let constants =
+        HiddenConstants::new(GpuAddr::new(14 << 56), GpuAddr::new(15 << 56), POINTER, &services);
+    let mut kernarg = vec![UNTOUCHED; kernarg.len() + StandardLayout::BYTES];
+    layout.fill(kernarg[layout.start()..].first_chunk_mut().unwrap(), &values, &constants);
+    assert_holds(kernel, &kernarg, POINTER.get());
+}
+
+/// The services are at multiples of `service`.
+fn assert_holds(kernel: &Kernel<'_>, kernarg: &[u8], service: u64) {
     for argument in kernel.arguments().into_iter().flatten() {
         let bytes = &kernarg[argument.slot.offset as usize..][..argument.slot.size as usize];
         let Some(kind) = argument.kind_name.to_str().unwrap().strip_prefix("hidden_") else {
@@ -42,6 +60,10 @@ pub(crate) fn assert_hidden_arguments_are_filled(kernel: &Kernel<'_>) {
             "private_base" => 14 << 24,
             "shared_base" => 15 << 24,
             "queue_ptr" => POINTER.get(),
+            "printf_buffer" => service,
+            "hostcall_buffer" => 2 * service,
+            "heap_v1" => 3 * service,
+            "multigrid_sync_arg" => 4 * service,
             _ => 0,
         };
         assert_eq!(read(bytes, 0, bytes.len()) as u64, expected, "{kind} of {}", kernel.name());
@@ -82,6 +104,11 @@ fn hidden_arguments_follow_the_metadata_in_any_arrangement() {
         }
         assert_hidden_arguments_are_filled(&kernel(&with_arguments(&arguments), "saxpy"));
     }
+}
+
+#[test]
+fn clang_gives_version_5_the_standard_layout() {
+    assert!(kernel(GFX1030, "saxpy").hidden_layout().standard().is_some());
 }
 
 #[test]

@@ -11,7 +11,8 @@ use crate::code::grid::Grid;
 use crate::code::image::Image;
 use crate::code::kernel::KernelState;
 use crate::code::plan::Plan;
-use crate::error::Result;
+use crate::error::{Result, error};
+use crate::service;
 
 /// A kernel of an [`Executable`](crate::Executable). It keeps its code loaded, and clones are cheap.
 #[derive(Clone)]
@@ -23,7 +24,15 @@ pub struct Kernel {
 impl Kernel {
     pub(super) fn new(device: &Device, image: &Arc<Image>, index: usize) -> Result<Self> {
         let entry = &image.kernels[index];
-        let heap = entry.may_call_host().then(|| device.heap()).transpose()?;
+        if !service::ARE_BUILT && (entry.may_call_host() || entry.has_printf_buffer()) {
+            return Err(error!(
+                Unsupported,
+                "{} declares printf, assert or malloc; build the crate kfd with its feature `services`",
+                Name::new(&entry.name)
+            ));
+        }
+        let heap =
+            (service::ARE_BUILT && entry.may_call_host()).then(|| device.heap()).transpose()?;
         if heap.is_some() || entry.has_printf_buffer() {
             device.listen()?;
         }

@@ -87,7 +87,7 @@ impl Image {
         let kernels: Box<[_]> =
             object.kernels().map(|kernel| Ok(KernelEntry::new(&kernel?))).collect::<Result<_>>()?;
         let (mut formats, mut parsed) = (Formats::default(), Ok(()));
-        if kernels.iter().any(KernelEntry::has_printf_buffer) {
+        if crate::service::ARE_BUILT && kernels.iter().any(KernelEntry::has_printf_buffer) {
             object.printf_entries(|entry| parsed = parsed.clone().and(formats.add(entry)))?;
         }
         parsed.map_err(|cause| error!(Load, "{cause}"))?;

@@ -16,6 +16,7 @@ use crate::engine::launch::{CheckedShape, DispatchError, Programs};
 use crate::error::{Error, Result, error};
 use crate::memory::allocator::GpuAllocator;
 use crate::memory::region::Region;
+use crate::service;
 use crate::service::heap::DeviceHeap;
 
 /// No two launches' arguments share a cache line.
@@ -74,7 +75,7 @@ impl KernelState {
 
     /// There if it has a printf buffer.
     pub(crate) fn formats(&self) -> Option<&Arc<Formats>> {
-        self.entry().has_printf_buffer().then_some(&self.source.formats)
+        (service::ARE_BUILT && self.entry().has_printf_buffer()).then_some(&self.source.formats)
     }
 
     pub(crate) fn lists_parameters(&self) -> bool {

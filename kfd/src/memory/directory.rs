@@ -11,6 +11,9 @@ use super::allocation::Allocation;
 use super::region::Region;
 use crate::lock::Mutex;
 use crate::rank::Rank;
+use crate::usage::Usage;
+
+static LISTING: Usage = Usage::new();
 
 /// The allocations whose address a buffer has given out, by their first byte.
 pub(crate) struct Directory(Mutex<BTreeMap<u64, Entry>>);
@@ -31,6 +34,7 @@ impl Directory {
         let Region { allocation, is_global, .. } = region;
         let owner = &allocation.owner;
         if !allocation.is_listed.load(Acquire) && owner.connection().fork_word.is_ours() {
+            LISTING.note();
             let entry = Entry { allocation: Arc::downgrade(allocation), is_global: *is_global };
             self.0.lock(owner.os()).insert(allocation.uses.addresses().start, entry);
             allocation.is_listed.store(true, Release);
@@ -39,7 +43,7 @@ impl Directory {
 
     /// Must come before the addresses are reused.
     pub(super) fn remove(&self, allocation: &Allocation) {
-        if allocation.is_listed.load(Acquire) {
+        if allocation.is_listed.load(Acquire) && LISTING.is_noted() {
             self.0.lock(allocation.owner.os()).remove(&allocation.uses.addresses().start);
         }
     }

@@ -15,6 +15,7 @@ use crate::lock::Mutex;
 use crate::memory::allocator::{Allocator, GpuAllocator};
 use crate::memory::region::Region;
 use crate::rank::Rank;
+use crate::usage::Usage;
 
 pub(crate) const STAMP_BYTES: usize = size_of::<u64>();
 
@@ -82,11 +83,15 @@ pub(crate) struct Log {
     all: Arc<Allocator>,
 }
 
+/// Noted before any queue is told to record.
+pub(crate) static RECORDING: Usage = Usage::new();
+
 impl Log {
     /// Makes every queue record, from its next submission on.
     pub(crate) fn start(all: &Arc<Allocator>) -> Result<Arc<Self>> {
         let (waiter, os) = (&all.waiter, all.waiter.os());
         waiter.connection.check()?;
+        RECORDING.note();
         let started = os.now();
         let clocks = waiter.driver.gpus.iter().map(|gpu| {
             // SAFETY: the descriptor is this AMD GPU's render node, and is never closed.

@@ -12,3 +12,7 @@
 pub(crate) mod calls;
 pub(crate) mod heap;
 pub(crate) mod prints;
+
+/// Without the feature, no kernel that declares a service can be looked up. Testing this constant
+/// too keeps the services' code out of such a program.
+pub(crate) const ARE_BUILT: bool = cfg!(feature = "services");

@@ -8,6 +8,7 @@ use super::queue::QueueShared;
 use crate::code::kernel::KernelState;
 use crate::error::Result;
 use crate::fault::UNSERVED;
+use crate::service;
 use crate::service::calls::HostCalls;
 use crate::service::prints::Prints;
 
@@ -30,7 +31,7 @@ impl QueueShared {
     /// runs them. A use then faults at an address that names the cause.
     pub(super) fn serve(&self, kernel: &KernelState) -> Result<Served> {
         let (gpu, timeline, mut served) = (&self.gpu, &self.timeline, Served::default());
-        if kernel.heap.is_none() && kernel.formats().is_none() {
+        if !service::ARE_BUILT || kernel.heap.is_none() && kernel.formats().is_none() {
             return Ok(served);
         }
         served.buffers.heap = kernel.heap.as_ref().map(|heap| heap.address()).unwrap_or_default();

@@ -37,6 +37,7 @@ mod random_order;
 mod runs;
 mod scale;
 mod services;
+mod shortcuts;
 mod signals;
 mod timeline;
 mod wakeups;
@@ -68,6 +69,7 @@ fn main() -> std::process::ExitCode {
         runs::CASES,
         scale::CASES,
         services::CASES,
+        shortcuts::CASES,
         signals::CASES,
         timeline::CASES,
         wakeups::CASES,

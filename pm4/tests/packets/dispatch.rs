@@ -30,10 +30,18 @@ fn stream(program: &Program, grid: &LaunchShape, bindings: &Bindings<'_>) -> Vec
         program.write_setup(out, &geometry, bindings.scratch)
     });
     assert_needs(program.launch_dwords(), |out| program.write_launch(out, &geometry, bindings));
-    written(|out| {
+    let dwords = written(|out| {
         program.write_setup(out, &geometry, bindings.scratch)?;
         program.write_launch(out, &geometry, bindings)
-    })
+    });
+    // The quicker way must meet every expectation too.
+    let mut quick = [u32::MAX; Program::MAX_DISPATCH_DWORDS];
+    program.write_dispatch(&mut quick, &geometry, bindings.kernarg);
+    if *bindings != Bindings::new(bindings.kernarg) {
+        program.bind(&mut quick, bindings);
+    }
+    assert_eq!(quick[..dwords.len()], dwords);
+    dwords
 }
 
 #[test]

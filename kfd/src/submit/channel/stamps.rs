@@ -16,7 +16,7 @@ use crate::engine::aql::Aql;
 use crate::engine::command::{Command, MAX_STAMP_DWORDS};
 use crate::error::Result;
 use crate::memory::region::Region;
-use crate::profile::log::{Activity, Entry, Log, STAMP_BYTES, new_stamps};
+use crate::profile::log::{Activity, Entry, Log, RECORDING, STAMP_BYTES, new_stamps};
 
 const CHUNK_STAMPS: usize = 512;
 
@@ -54,6 +54,9 @@ impl Channel {
 
     /// Joins or leaves a recording.
     pub(super) fn look_for_recorder(&mut self) -> Result<()> {
+        if !RECORDING.is_noted() {
+            return Ok(());
+        }
         let log = Log::current(&self.user.gpu);
         if let Some(log) = log.as_ref().map(Arc::downgrade) {
             let engine = if self.encoder().is_compute() { "compute" } else { "SDMA" };
@@ -75,12 +78,12 @@ impl Channel {
     }
 
     fn stamps(&mut self) -> Option<&mut Stamps> {
-        self.stamps.as_deref_mut().filter(|_| self.unusual.contains(Unusual::STAMPS))
+        if self.is_recorded() { self.stamps.as_deref_mut() } else { None }
     }
 
     #[inline(always)]
     pub(crate) fn is_recorded(&self) -> bool {
-        self.unusual.contains(Unusual::STAMPS)
+        self.unusual.contains(Unusual::STAMPS) && RECORDING.is_noted()
     }
 
     /// False only if it is sure not to be, even once it is [ready](Self::ready).
@@ -147,6 +150,9 @@ impl Channel {
 
     /// Returns where the start goes of the submission that is about to be written, if it has one.
     pub(super) fn open_span(&mut self, is_empty: bool) -> Result<Option<GpuAddr>> {
+        if !RECORDING.is_noted() {
+            return Ok(None);
+        }
         let activity = self.stamps().filter(|_| !is_empty).and_then(|it| it.activity.clone());
         let words = activity.as_ref().map(|_| self.take_stamps()).transpose()?.flatten();
         let start = words.as_ref().map(|words| words.address);
@@ -156,7 +162,7 @@ impl Channel {
 
     /// Returns where its end goes. Nothing can stop the submission any more.
     pub(super) fn close_span(&mut self) -> Option<GpuAddr> {
-        let stamps = self.stamps.as_deref_mut()?;
+        let stamps = self.stamps.as_deref_mut().filter(|_| RECORDING.is_noted())?;
         let (activity, words) = stamps.open.take()?;
         // The last submission that counts must lie behind every stamp in a chunk that is let go.
         stamps.chunks.drain(..stamps.chunks.len().saturating_sub(2));
