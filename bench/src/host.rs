@@ -245,8 +245,6 @@ impl Rig {
 pub(crate) fn submissions(under_callgrind: bool) -> Result<()> {
     let rig = Rig::new(under_callgrind)?;
     rig.launches("")?;
-    rig.declared_service()?;
-    rig.scratch("")?;
     let gfx1030 = Rig::on(Target::GFX1030, SAXPY_GFX1030, under_callgrind)?;
     gfx1030.launches("gfx1030_")?;
     gfx1030.scratch("gfx1030_")?;
@@ -258,7 +256,9 @@ pub(crate) fn submissions(under_callgrind: bool) -> Result<()> {
     rig.many_batches()?;
     rig.measure("small_buffer", CALLS, || rig.buffer().map(drop))?;
     let context = rig.gpu.context();
-    rig.measure("signal", CALLS, || context.signal(0).map(drop))
+    rig.measure("signal", CALLS, || context.signal(0).map(drop))?;
+    rig.scratch("")?;
+    rig.declared_service()
 }
 
 /// From nothing to a compute queue.

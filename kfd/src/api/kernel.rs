@@ -94,7 +94,7 @@ impl Kernel {
     ///
     /// [`Geometry`](crate::ErrorKind::Geometry).
     pub fn prepare(&self, grid: Grid) -> Result<PreparedLaunch> {
-        Ok(PreparedLaunch { plan: Plan::new(&self.state, &grid, 0)?, kernel: self.clone() })
+        Ok(PreparedLaunch { plan: Plan::prepare(&self.state, &grid)?, kernel: self.clone() })
     }
 }
 

@@ -272,14 +272,7 @@ impl ComputeQueue {
         grid: Grid,
         arguments: impl Arguments,
     ) -> Result<Fence> {
-        match Plan::plain(&kernel.state, grid) {
-            Some(ref plan) => self.launch_planned(&kernel.state, plan, arguments),
-            None => self.launch_planned(
-                &kernel.state,
-                &Plan::new(&kernel.state, &{ grid }, 0)?,
-                arguments,
-            ),
-        }
+        self.launch_grid::<true>(&kernel.state, grid, arguments).map(|()| self.last_fence())
     }
 
     /// As [`launch`](Self::launch), with the grid already checked.
@@ -297,18 +290,39 @@ impl ComputeQueue {
         launch: &PreparedLaunch,
         arguments: impl Arguments,
     ) -> Result<Fence> {
-        self.launch_planned(&launch.kernel.state, &launch.plan, arguments)
+        self.launch_planned::<true>(&launch.kernel.state, &launch.plan, arguments)
+            .map(|()| self.last_fence())
+    }
+
+    #[inline(always)]
+    fn last_fence(&self) -> Fence {
+        self.fence_at(self.state.channel.last())
+    }
+
+    /// Inline, so that the checks of constant dimensions fold away.
+    #[inline(always)]
+    fn launch_grid<const FENCE: bool>(
+        &mut self,
+        kernel: &KernelState,
+        grid: Grid,
+        arguments: impl Arguments,
+    ) -> Result<()> {
+        match Plan::plain(kernel, grid) {
+            Some(ref plan) => self.launch_planned::<FENCE>(kernel, plan, arguments),
+            None => {
+                self.launch_planned::<FENCE>(kernel, &Plan::new(kernel, &{ grid }, 0)?, arguments)
+            }
+        }
     }
 
     #[inline(never)]
-    fn launch_planned(
+    fn launch_planned<const FENCE: bool>(
         &mut self,
         kernel: &KernelState,
         plan: &Plan,
         arguments: impl Arguments,
-    ) -> Result<Fence> {
-        let value = self.state.launch(kernel, plan, &arguments, End::Fence)?;
-        Ok(self.fence_at(value))
+    ) -> Result<()> {
+        self.state.launch(kernel, plan, &arguments, if FENCE { End::Fence } else { End::Open })
     }
 
     /// As [`launch`](Self::launch), with no fence, so that the GPU writes no cache back after it.
@@ -347,24 +361,7 @@ impl ComputeQueue {
         grid: Grid,
         arguments: impl Arguments,
     ) -> Result<()> {
-        match Plan::plain(&kernel.state, grid) {
-            Some(ref plan) => self.enqueue_planned(&kernel.state, plan, arguments),
-            None => self.enqueue_planned(
-                &kernel.state,
-                &Plan::new(&kernel.state, &{ grid }, 0)?,
-                arguments,
-            ),
-        }
-    }
-
-    #[inline(never)]
-    fn enqueue_planned(
-        &mut self,
-        kernel: &KernelState,
-        plan: &Plan,
-        arguments: impl Arguments,
-    ) -> Result<()> {
-        self.state.launch(kernel, plan, &arguments, End::Open).map(drop)
+        self.launch_grid::<false>(&kernel.state, grid, arguments)
     }
 
     /// Ends a run of [enqueued](Self::enqueue) launches, and returns the fence of all work so far,

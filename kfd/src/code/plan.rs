@@ -2,11 +2,13 @@
 
 use alloc::borrow::Cow;
 
+use kfd_abi::GpuAddr;
 use kfd_elf_loader::{HiddenConstants, HiddenValues, ServiceBuffers};
 
 use super::grid::Grid;
 use super::kernel::KernelState;
 use crate::driver::mapped::Mapped;
+use crate::engine::aql::{Dispatch, Packet};
 use crate::engine::launch::CheckedShape;
 use crate::error::{Result, error};
 
@@ -30,6 +32,8 @@ pub(crate) struct Plan {
     /// Bytes of scratch for each thread.
     pub(crate) private_size: u32,
     pub(crate) grid: Grid,
+    /// Without its arguments. Only a [prepared](Self::prepare) plan of a whole grid has one.
+    pub(crate) packet: Option<Packet>,
 }
 
 impl Plan {
@@ -55,7 +59,22 @@ impl Plan {
         let [x, y, z] = grid.block.map(u64::from);
         let block_key = if grid.part.is_none() { x | y << 16 | z << 32 } else { 0 };
         let (plain_key, private_size) = (kernel.plain_key, kernel.private_bytes);
-        Self { shape, hidden, plain_key, block_key, private_size, grid }
+        Self { shape, hidden, plain_key, block_key, private_size, grid, packet: None }
+    }
+
+    /// The plan for many launches.
+    pub(crate) fn prepare(kernel: &KernelState, grid: &Grid) -> Result<Self> {
+        let plan = Self::new(kernel, grid, 0)?;
+        let packet = grid.part.is_none().then(|| plan.dispatch(kernel, GpuAddr::NULL).packet());
+        Ok(Self { packet, ..plan })
+    }
+
+    /// For AQL, which can only run the whole grid.
+    #[inline(always)]
+    pub(crate) fn dispatch(&self, kernel: &KernelState, arguments: GpuAddr) -> Dispatch {
+        let Self { grid, shape, private_size, .. } = self;
+        let addresses = (kernel.descriptor_address, arguments);
+        Dispatch::new(addresses, (grid.groups, grid.block), (*private_size, shape.lds_bytes()))
     }
 
     /// The workgroups that run.

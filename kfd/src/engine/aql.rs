@@ -37,6 +37,8 @@ const WRAPPING_DWORDS: usize = PredExec::DWORDS + kfd_pm4::sequence::Barrier::DW
 pub(super) const CLOSING_DWORDS: usize = 32;
 pub(super) const CLOSING_HEADER: Header = Header::ordered(Scope::None, Scope::None);
 
+pub(crate) type Packet = hsa_kernel_dispatch_packet_t;
+
 /// A launch as an AQL packet has it.
 #[derive(Clone, Copy)]
 pub(crate) struct Dispatch(kfd_aql::Dispatch);
@@ -59,18 +61,13 @@ impl Dispatch {
         Self(packet)
     }
 
-    /// What a kernel on a PM4 queue finds at its dispatch pointer.
+    /// What a kernel on a PM4 queue finds at its dispatch pointer: it has no barrier and no fence.
+    /// The kernel's checks have covered the encoder's.
     #[inline(always)]
-    pub(crate) fn unordered_packet(&self) -> hsa_kernel_dispatch_packet_t {
-        self.packet((HSA_PACKET_TYPE_KERNEL_DISPATCH << HSA_PACKET_HEADER_TYPE) as u16)
-    }
-
-    /// Its bytes, without the encoder's checks, which the kernel's have covered.
-    #[inline(always)]
-    pub(super) fn packet(&self, header: u16) -> hsa_kernel_dispatch_packet_t {
+    pub(crate) fn packet(&self) -> Packet {
         let Self(launch) = self;
-        hsa_kernel_dispatch_packet_t {
-            header,
+        Packet {
+            header: (HSA_PACKET_TYPE_KERNEL_DISPATCH << HSA_PACKET_HEADER_TYPE) as u16,
             setup: u16::from(launch.dimensions) << HSA_KERNEL_DISPATCH_PACKET_SETUP_DIMENSIONS,
             workgroup_size_x: launch.block[0],
             workgroup_size_y: launch.block[1],

@@ -11,8 +11,9 @@ use kfd_abi::packet::{Cursor, ToLayout};
 use kfd_aql::{Header, PACKET_DWORDS, Pm4Buffer, Scope};
 use kfd_pm4::layout::{indirect_buffer, release_mem, wait_reg_mem};
 use kfd_pm4::sequence::Fence;
+use zerocopy::IntoBytes;
 
-use super::aql::{AREA_SCALE, Aql, CLOSING_DWORDS, CLOSING_HEADER, Dispatch};
+use super::aql::{AREA_SCALE, Aql, CLOSING_DWORDS, CLOSING_HEADER, Packet};
 use crate::driver::event::Event;
 use crate::driver::mapped::{Mapped, device_write_barrier};
 use crate::error::Result;
@@ -83,12 +84,15 @@ impl AqlFrame {
     pub(crate) unsafe fn write(
         &self,
         [first, second]: &mut [Slot; 2],
-        (dispatch, is_stale): (&Dispatch, bool),
+        (packet, arguments): (&Packet, GpuAddr),
+        is_stale: bool,
         value: Option<u32>,
     ) -> usize {
         let header = self.headers[usize::from(value.is_some())][usize::from(is_stale)];
-        let packet: Slot = zerocopy::transmute!(dispatch.packet(header));
-        first[1..].copy_from_slice(&packet[1..]);
+        first.as_mut_bytes()[4..].copy_from_slice(&packet.as_bytes()[4..]);
+        first[offset_of!(Packet, kernarg_address) / 4..][..2]
+            .copy_from_slice(&[arguments.lo(), arguments.hi()]);
+        let header = u32::from(packet.setup) << u16::BITS | u32::from(header);
         if let Some(value) = value {
             let area =
                 self.areas.add((second.as_ptr().addr() - self.ring.addr() as usize) * AREA_SCALE);
@@ -108,7 +112,7 @@ impl AqlFrame {
         }
         // Firmware may act on a packet as soon as it has a header.
         device_write_barrier();
-        set_header(first, packet[0]);
+        set_header(first, header);
         if value.is_none() {
             return PACKET_DWORDS;
         }

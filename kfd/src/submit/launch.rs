@@ -52,14 +52,6 @@ pub(super) unsafe fn plain<'a>(
     Launch::plain(&kernel.programs, &plan.shape, GpuAddr::new(slot.addr()))
 }
 
-/// For AQL, which can only run the whole grid.
-#[inline(always)]
-pub(super) fn dispatch(kernel: &KernelState, plan: &Plan, arguments: GpuAddr) -> Dispatch {
-    let Plan { grid, shape, private_size, .. } = plan;
-    let addresses = (kernel.descriptor_address, arguments);
-    Dispatch::new(addresses, (grid.groups, grid.block), (*private_size, shape.lds_bytes()))
-}
-
 /// A launch of any kernel that one queue can run.
 pub(super) struct CheckedLaunch<'a> {
     queue: &'a QueueShared,
@@ -143,7 +135,7 @@ impl<'a> CheckedLaunch<'a> {
         let filled = kernel.hidden.fill_with(slot, &hidden, &services);
         debug_assert!(filled.is_ok(), "a slot holds all of its kernel's arguments");
         if let Some(offset) = kernel.packet_offset {
-            let packet = self.dispatch().unordered_packet();
+            let packet = self.dispatch().packet();
             slot[offset..][..size_of_val(&packet)].copy_from_slice(packet.as_bytes());
         }
         let range = kernel.programs.preload();
@@ -200,6 +192,6 @@ impl<'a> CheckedLaunch<'a> {
     }
 
     pub(super) fn dispatch(&self) -> Dispatch {
-        dispatch(self.kernel, &self.plan, self.address(0))
+        self.plan.dispatch(self.kernel, self.address(0))
     }
 }

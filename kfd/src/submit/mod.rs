@@ -6,6 +6,7 @@
 //! - A commit stores the marks, then the timeline's latest value, and then rings the doorbell.
 //! - Enqueued launches share the value of the submission that ends their run.
 //! - Whatever a submission must wait for is in the ring before it.
+//! - A launch through the shortcut is the one that the general path would have submitted.
 //! - A batch links memory only once the command that names it has been recorded.
 //! - The host never changes packets or arguments that a GPU may be reading.
 //!

@@ -17,7 +17,7 @@ use super::options::QueueOptions;
 use super::scratch::{LastScratch, ScratchPool};
 use super::services::QueueServices;
 use super::shortcut::Shortcut;
-use super::uses::{AnyRegions, Regions};
+use super::uses::{AnyRegions, AtHome, Regions};
 use crate::code::arguments::{Arguments, each_region};
 use crate::code::declare::Declaration;
 use crate::code::kernel::KernelState;
@@ -86,6 +86,14 @@ pub(crate) struct QueueState {
 /// A kernel's code, and the memory among its arguments.
 struct LaunchUses<'a, A>(&'a KernelState, &'a A);
 
+impl<A> Clone for LaunchUses<'_, A> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<A> Copy for LaunchUses<'_, A> {}
+
 impl<A: Arguments> Regions for LaunchUses<'_, A> {
     #[inline(always)]
     fn each(&self, mut visit: impl FnMut(&Region, Access)) {
@@ -113,7 +121,7 @@ impl QueueState {
         Ok(Self { channel, shortcut, scratch_layout, shared })
     }
 
-    /// The path that the runtime is tuned for. Returns the submission's value.
+    /// The path that the runtime is tuned for.
     #[inline(always)]
     pub(crate) fn launch(
         &mut self,
@@ -121,7 +129,7 @@ impl QueueState {
         plan: &Plan,
         arguments: &impl Arguments,
         end: End,
-    ) -> Result<u64> {
+    ) -> Result<()> {
         self.channel.ready()?;
         let slot = self.channel.take_slot(kernel.slot_bytes)?;
         // SAFETY: the slot has the kernel's `slot_bytes`, and is this launch's alone.
@@ -129,12 +137,11 @@ impl QueueState {
         if kernel.is_watched {
             Declaration::launch(kernel, plan, packed, arguments);
         }
-        let (channel, uses) = (&mut self.channel, &LaunchUses(kernel, arguments));
-        if packed.lds == 0
-            // SAFETY: as above.
-            && let Some(value) = unsafe { self.shortcut.launch(channel, (kernel, plan, slot), uses, end) }
-        {
-            return Ok(value);
+        let channel = &mut self.channel;
+        let uses = &AtHome::new(LaunchUses(kernel, arguments), &channel.user);
+        // SAFETY: as above.
+        if unsafe { self.shortcut.launch(channel, (kernel, plan, packed), uses, end) } {
+            return Ok(());
         }
         let uses = &move |visit: &mut dyn FnMut(&Region, Access)| {
             LaunchUses(kernel, arguments).each(visit)
@@ -149,7 +156,12 @@ impl QueueState {
         asked: (&KernelState, &Plan, Packed),
         mut uses: AnyRegions<'_>,
         end: End,
-    ) -> Result<u64> {
+    ) -> Result<()> {
+        // The queue may own all of the memory, though not in its home slot.
+        // SAFETY: as in `launch`.
+        if unsafe { self.shortcut.launch(&mut self.channel, asked, &uses, end) } {
+            return Ok(());
+        }
         let on_aql = self.shared.prefers_aql() && asked.1.grid.part.is_none();
         let mut checked = CheckedLaunch::new(&self.shared, asked, self.channel.last() + 1, on_aql)?;
         // SAFETY: as in `launch`.
@@ -190,7 +202,7 @@ impl QueueState {
             let works = if prints.is_some() { &all } else { &all[1..2] };
             let commands = &|index: usize| (works[index], true);
             return self.channel.described(activity, |it| {
-                it.submit_aql(&mut uses, (works.len(), commands), &[], end)
+                it.submit_aql(&mut uses, (works.len(), commands), &[], end).map(drop)
             });
         }
         let scratch = checked.take_scratch()?;
@@ -204,7 +216,7 @@ impl QueueState {
             scratch.into_iter().for_each(|scratch| visit(scratch, Access::Read));
         };
         let dwords = before.len() + asked.0.programs.launch_dwords() + after.len();
-        let value = self.channel.described(activity, |channel| {
+        self.channel.described(activity, |channel| {
             let mut submission = channel.prepare(&mut uses, dwords, end)?;
             let mut body = submission.body();
             body.extend(before)?;
@@ -220,7 +232,7 @@ impl QueueState {
                     LastScratch::new((asked.0, asked.1), checked.scratch, scratch.cloned());
             }
         }
-        Ok(value)
+        Ok(())
     }
 
     pub(crate) fn replay(&mut self, recording: &mut Recording) -> Result<u64> {

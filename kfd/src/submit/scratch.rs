@@ -103,9 +103,14 @@ impl LastScratch {
     /// Comes before anything else that may use or replace the queue's scratch.
     #[inline]
     pub(super) fn release(&mut self, user: &User) {
-        if self.shape == Self::NONE.shape {
-            return;
+        // A workgroup has at least one wave.
+        if self.shape[1] != 0 {
+            self.mark_and_drop(user);
         }
+    }
+
+    #[cold]
+    fn mark_and_drop(&mut self, user: &User) {
         let Self { memory, used_until, .. } = core::mem::replace(self, Self::NONE);
         if let Some(memory) = memory.filter(|_| used_until != 0) {
             memory.allocation.uses.mark(user.gpu.os(), &user.timeline, used_until, Access::Read);

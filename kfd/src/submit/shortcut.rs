@@ -5,11 +5,11 @@ use kfd_elf_loader::ServiceBuffers;
 use zerocopy::IntoBytes;
 
 use super::channel::{Channel, End};
-use super::launch;
 use super::queue::QueueShared;
 use super::scratch::LastScratch;
 use super::uses::Uses;
 use crate::code::kernel::{CALLS_HOST, KernelState, USES_SCRATCH};
+use crate::code::packer::Packed;
 use crate::code::plan::{Plan, QueueArguments};
 use crate::driver::mapped::Mapped;
 use crate::engine::launch::{Launch, MAX_LAUNCH_DWORDS};
@@ -56,32 +56,31 @@ impl Shortcut {
         (self.arguments, self.key_mask) = (queue.arguments(services), !CALLS_HOST);
     }
 
-    #[inline(always)]
-    fn admits(&self, key: usize, kernel: &KernelState, plan: &Plan) -> bool {
-        let wanted = plan.plain_key & self.key_mask;
-        wanted == key || wanted == key | USES_SCRATCH && self.scratch.suits(kernel, plan)
-    }
-
-    /// Submits the launch and returns its value, or does nothing if it needs more. For such a
-    /// launch, [`CheckedLaunch`](launch::CheckedLaunch) would have nothing to check.
+    /// Submits the launch, or returns `false` if it needs more. For such a
+    /// launch, [`CheckedLaunch`](super::launch::CheckedLaunch) would have nothing to check.
     ///
     /// # Safety
     ///
-    /// `slot` has the kernel's `slot_bytes`, which nothing else uses. It holds the explicit
-    /// arguments, which add no LDS.
+    /// The slot has the kernel's `slot_bytes`, which nothing else uses.
     #[inline(always)]
     pub(super) unsafe fn launch(
         &mut self,
         channel: &mut Channel,
-        (kernel, plan, slot): (&KernelState, &Plan, Mapped),
+        (kernel, plan, Packed { slot, lds }): (&KernelState, &Plan, Packed),
         uses: &impl Uses,
         end: End,
-    ) -> Option<u64> {
+    ) -> bool {
         let (programs, arguments) = (&kernel.programs, GpuAddr::new(slot.addr()));
-        if !uses.are_checked(&channel.user) {
-            return None;
-        }
-        if channel.is_usual_pm4(MAX_LAUNCH_DWORDS, end) && self.admits(self.pm4_key, kernel, plan) {
+        let wanted = plan.plain_key & self.key_mask;
+        let admits =
+            |key| wanted == key || wanted == key | USES_SCRATCH && self.scratch.suits(kernel, plan);
+        if admits(self.pm4_key) {
+            if lds != 0
+                || !channel.is_usual_pm4(MAX_LAUNCH_DWORDS, end)
+                || !uses.are_checked(&channel.user)
+            {
+                return false;
+            }
             let value = channel.last() + 1;
             let mut submission = channel.prepare_usual(uses, MAX_LAUNCH_DWORDS, end);
             // SAFETY: no launch is longer than the longest.
@@ -90,20 +89,28 @@ impl Shortcut {
             // SAFETY: the caller's promise.
             unsafe { plan.write_hidden(kernel, slot, &self.arguments) };
             if kernel.has_bindings {
-                // SAFETY: as above.
+                // SAFETY: as above, and all arguments are now in the slot.
                 unsafe { self.bind(body, (kernel, plan, slot), value) };
             }
-            return Some(submission.commit());
+            submission.commit();
+            return true;
         }
-        if channel.is_usual_aql(end)
-            && self.admits(self.aql_key, kernel, plan)
-            && plan.grid.part.is_none()
+        if !admits(self.aql_key)
+            || lds != 0
+            || !channel.is_usual_aql(end)
+            || !uses.are_checked(&channel.user)
         {
-            // SAFETY: the caller's promise.
-            unsafe { plan.write_hidden(kernel, slot, &self.arguments) };
-            return Some(channel.dispatch(uses, &launch::dispatch(kernel, plan, arguments), end));
+            return false;
         }
-        None
+        let packet = match &plan.packet {
+            Some(packet) => packet,
+            None if plan.grid.part.is_none() => &plan.dispatch(kernel, arguments).packet(),
+            None => return false,
+        };
+        // SAFETY: the caller's promise.
+        unsafe { plan.write_hidden(kernel, slot, &self.arguments) };
+        channel.dispatch(uses, (packet, arguments), end);
+        true
     }
 
     /// Gives the PM4 launch `value` what firmware would give it on AQL.
@@ -125,7 +132,7 @@ impl Shortcut {
             launch.scratch = self.scratch.use_until(value);
         }
         if let Some(offset) = kernel.packet_offset {
-            let packet = launch::dispatch(kernel, plan, launch.arguments).unordered_packet();
+            let packet = plan.dispatch(kernel, launch.arguments).packet();
             // SAFETY: the caller's promise, and the slot has room for the packet there.
             unsafe { slot.add(offset).write(packet.as_bytes()) };
             launch.packet = GpuAddr::new(slot.add(offset).addr());

@@ -108,6 +108,54 @@ impl<R: Regions> Uses for R {
     }
 }
 
+/// Regions that count as checked only if the queue has its home slot in each, as it nearly always
+/// does. Then neither the check nor the mark searches.
+pub(crate) struct AtHome<R> {
+    regions: R,
+    slot: u8,
+}
+
+impl<R: Regions + Copy> AtHome<R> {
+    #[inline(always)]
+    pub(crate) fn new(regions: R, user: &User) -> Self {
+        Self { regions, slot: user.timeline.home_slot }
+    }
+}
+
+impl<R: Regions + Copy> Uses for AtHome<R> {
+    #[inline(always)]
+    fn are_checked(&self, user: &User) -> bool {
+        let (key, mut all) = (user.timeline.key(), true);
+        self.regions.each(
+            #[inline(always)]
+            |region, access| {
+                all = all
+                    && region.counted(access) == access
+                    && region.allocation.uses.is_owned_in(self.slot, key, access);
+            },
+        );
+        all
+    }
+
+    fn check(&mut self, user: &mut User) -> Result<()> {
+        self.regions.check(user)
+    }
+
+    #[inline(always)]
+    fn mark(&self, user: &User, value: u64, were_checked: bool) {
+        let regions = self.regions;
+        if were_checked {
+            regions.each(
+                #[inline(always)]
+                |region, access| region.allocation.uses.mark_owned_in(self.slot, value, access),
+            );
+        }
+        if !were_checked || user.timeline.take_revocation() {
+            user.mark(&move |visit| regions.each(visit), value);
+        }
+    }
+}
+
 impl User {
     #[cold]
     fn mark(&self, regions: AnyRegions<'_>, value: u64) {

@@ -13,6 +13,8 @@ const NOTHING_LOST: u64 = u64::MAX;
 
 pub(crate) struct Timeline {
     pub(crate) counter: Arc<Counter>,
+    /// The slot that it takes in a use record, unless another has that.
+    pub(crate) home_slot: u8,
     submitted: AtomicU64,
     /// The submission that has begun but has no fence in the ring yet; or 0.
     unflushed: AtomicU64,
@@ -31,6 +33,7 @@ impl Timeline {
     pub(crate) fn new(counter: Arc<Counter>, start: u64) -> Self {
         Self {
             counter,
+            home_slot: 0,
             submitted: AtomicU64::new(start),
             unflushed: AtomicU64::new(0),
             first_lost: AtomicU64::new(NOTHING_LOST),

@@ -9,6 +9,7 @@ use kfd_hal::Os;
 
 use super::counter::Counter;
 use super::timeline::{Point, Timeline};
+use super::uses::SLOTS;
 use crate::error::Result;
 use crate::lock::Mutex;
 use crate::rank::Rank;
@@ -16,6 +17,8 @@ use crate::rank::Rank;
 #[derive(Default)]
 struct State {
     live: Vec<Arc<Timeline>>,
+    /// The GPU and the home slot of each.
+    homes: Vec<(usize, u8)>,
     /// Free counters, each with the GPU that it is mapped on and the value at which it stands.
     idle: Vec<(usize, Arc<Counter>, u64)>,
 }
@@ -38,11 +41,17 @@ impl Timelines {
             let idle = &mut self.0.lock(os).idle;
             idle.iter().position(|&(on, ..)| on == gpu).map(|index| idle.swap_remove(index))
         };
-        let timeline = Arc::new(match free {
+        let mut timeline = match free {
             Some((_, counter, start)) => Timeline::new(counter, start),
             None => Timeline::new(Arc::new(make()?), 0),
-        });
-        self.0.lock(os).live.push(timeline.clone());
+        };
+        let mut state = self.0.lock(os);
+        // The queues of one GPU are those that share memory most.
+        let rivals = |&slot: &u8| state.homes.iter().filter(|&&home| home == (gpu, slot)).count();
+        timeline.home_slot = (0..SLOTS as u8).min_by_key(rivals).unwrap_or(0);
+        state.homes.push((gpu, timeline.home_slot));
+        let timeline = Arc::new(timeline);
+        state.live.push(timeline.clone());
         Ok(timeline)
     }
 
@@ -51,6 +60,9 @@ impl Timelines {
         timeline.retire();
         let mut state = self.0.lock(os);
         state.live.retain(|live| live.key() != timeline.key());
+        if let Some(index) = state.homes.iter().position(|&it| it == (gpu, timeline.home_slot)) {
+            state.homes.swap_remove(index);
+        }
         state.idle.push((gpu, timeline.counter.clone(), timeline.submitted()));
     }
 

@@ -23,7 +23,7 @@ use crate::lock::{Guard, Mutex};
 use crate::primitives::{AtomicU64, AtomicUsize, Os, fence};
 use crate::rank::Rank;
 
-const SLOTS: usize = 4;
+pub(super) const SLOTS: usize = 4;
 
 /// How a submission uses memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -190,6 +190,12 @@ impl UseRecord {
         self.owned[usize::from(access.writes())].iter().any(|it| it.load(Relaxed) == key)
     }
 
+    /// The same, but false unless the timeline has this slot. It spares the search.
+    #[inline(always)]
+    pub(crate) fn is_owned_in(&self, slot: u8, key: usize, access: Access) -> bool {
+        self.owned[usize::from(access.writes())][usize::from(slot) % SLOTS].load(Relaxed) == key
+    }
+
     /// Takes from every timeline but the one with key `except` what conflicts with a use.
     fn revoke(&self, rest: &Rest, except: usize, writes: bool) {
         let mut any = false;
@@ -247,10 +253,15 @@ impl UseRecord {
     /// [`Timeline::take_revocation`] then says so, [`Self::mark`] must follow.
     #[inline(always)]
     pub(crate) fn mark_owned(&self, key: usize, value: u64, access: Access) {
-        let [written, used] = &self.marks;
         // The timeline has a slot, so there is no need to look at the last.
         let slot = self.keys[..SLOTS - 1].iter().position(|it| it.load(Relaxed) == key);
-        let slot = slot.unwrap_or(SLOTS - 1);
+        self.mark_owned_in(slot.unwrap_or(SLOTS - 1) as u8, value, access);
+    }
+
+    /// The same after [`Self::is_owned_in`].
+    #[inline(always)]
+    pub(crate) fn mark_owned_in(&self, slot: u8, value: u64, access: Access) {
+        let ([written, used], slot) = (&self.marks, usize::from(slot) % SLOTS);
         used[slot].store(value, Release);
         if access.writes() {
             written[slot].store(value, Release);
@@ -368,7 +379,8 @@ impl UseRecord {
             return Some(slot);
         }
         rest.introduce(os, timeline);
-        let Some(slot) = rest.slots.iter().position(Option::is_none) else {
+        let mut choices = [timeline.home_slot.into()].into_iter().chain(0..SLOTS);
+        let Some(slot) = choices.find(|&slot| rest.slots[slot].is_none()) else {
             rest.locked(timeline);
             return None;
         };

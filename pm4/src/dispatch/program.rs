@@ -87,7 +87,8 @@ pub struct Program {
     preload_offset: u32,
     /// The least scratch of a wave; 0 if the kernel uses none.
     wave_scratch_bytes: u32,
-    wave_lanes: u32,
+    /// The logarithm of a wave's lanes.
+    wave_shift: u32,
     fixed_lds: u32,
     lds_unit_bytes: u32,
     limits: Limits,
@@ -171,7 +172,7 @@ impl Program {
             } else {
                 0
             },
-            wave_lanes,
+            wave_shift: wave_lanes.ilog2(),
             fixed_lds: descriptor.group_segment_fixed_size,
             lds_unit_bytes: gpu.lds_unit_bytes,
             limits: limits.clamped(gpu, descriptor),
@@ -227,7 +228,7 @@ impl Program {
     ) -> Result<ScratchNeed, DispatchError> {
         let lane_bytes = private_bytes.max(self.user_data.fixed_private_bytes).max(1);
         let lane_bytes = if self.uses_scratch() { lane_bytes } else { 0 };
-        ScratchNeed::new(self.target, shape, lane_bytes, self.wave_lanes, geometry.group_waves)
+        ScratchNeed::new(self.target, shape, lane_bytes, 1 << self.wave_shift, geometry.group_waves)
     }
 
     #[inline]
@@ -248,7 +249,7 @@ impl Program {
             end: [grid.end(0)?, grid.end(1)?, grid.end(2)?],
             lds_field: lds_units << PgmRsrc2::LDS_SIZE.low_bit(),
             lds_bytes,
-            group_waves: (threads + self.wave_lanes - 1) >> self.wave_lanes.trailing_zeros(),
+            group_waves: ((threads - 1) >> self.wave_shift) + 1,
         })
     }
 

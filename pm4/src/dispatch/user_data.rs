@@ -125,8 +125,9 @@ impl UserData {
         let (wanted, scratch) = (self.wanted, bindings.scratch);
         if wanted.enable_sgpr_private_segment_buffer() {
             // The layout's base is below 2^48, so its high dword is within `base_address_hi`.
-            let word1 = BufferWord1::from_bits(scratch.base.hi()).with_swizzle_enable(true);
-            push(&mut sgprs, [scratch.base.lo(), word1.into(), scratch.bytes, self.scratch_format]);
+            let word1 = scratch.base.hi()
+                | const { BufferWord1::new().with_swizzle_enable(true).into_bits() };
+            push(&mut sgprs, [scratch.base.lo(), word1, scratch.bytes, self.scratch_format]);
         }
         if wanted.enable_sgpr_dispatch_ptr() {
             push(&mut sgprs, pair(bindings.dispatch_packet.get()));

@@ -2,11 +2,12 @@
 
 use alloc::sync::Arc;
 
+use kfd_abi::GpuAddr;
 use kfd_abi::packet::Cursor;
 
 use super::stamps::write_stamp;
 use super::{Channel, End, Unusual};
-use crate::engine::aql::{Aql, Caches, Dispatch, Work, Writer};
+use crate::engine::aql::{Aql, Caches, Packet, Work, Writer};
 use crate::engine::aql_frame::AqlFrame;
 use crate::engine::command::MAX_STAMP_DWORDS;
 use crate::engine::launch::ScratchNeed;
@@ -26,22 +27,21 @@ impl Channel {
     }
 
     /// Submits a launch that [is usual](Self::is_usual_aql), has workgroups, and whose uses are
-    /// checked. Returns its value.
+    /// checked.
     #[inline(always)]
-    pub(crate) fn dispatch(&mut self, uses: &impl Uses, dispatch: &Dispatch, end: End) -> u64 {
+    pub(crate) fn dispatch(&mut self, uses: &impl Uses, launch: (&Packet, GpuAddr), end: End) {
         let is_stale = self.aql_caches.stale | (self.scope == Scope::System);
         let fence = (end == End::Fence).then_some(self.last as u32 + 1);
         let port = &mut self.port;
         // SAFETY: the space is two free slots, as an AQL ring only ever advances by whole ones.
         let written = unsafe {
             let slots = &mut *port.ring.space(AqlFrame::DWORDS).as_mut_ptr().cast();
-            port.aql_frame.write(slots, (dispatch, is_stale), fence)
+            port.aql_frame.write(slots, launch, is_stale, fence)
         };
         port.ring.advance(written);
         self.aql_caches = Caches::after_kernel(end == End::Open);
-        let value = self.count(uses, true, end);
+        self.count(uses, true, end);
         self.port.ring.publish_aql();
-        value
     }
 
     /// Submits commands that may stall on `signals`, and returns the submission's value. The port
