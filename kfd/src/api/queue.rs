@@ -272,7 +272,7 @@ impl ComputeQueue {
         grid: Grid,
         arguments: impl Arguments,
     ) -> Result<Fence> {
-        self.launch_grid::<true>(&kernel.state, grid, arguments).map(|()| self.last_fence())
+        self.launch_grid(&kernel.state, grid, arguments, End::Fence).map(|()| self.last_fence())
     }
 
     /// As [`launch`](Self::launch), with the grid already checked.
@@ -290,7 +290,8 @@ impl ComputeQueue {
         launch: &PreparedLaunch,
         arguments: impl Arguments,
     ) -> Result<Fence> {
-        self.launch_planned::<true>(&launch.kernel.state, &launch.plan, arguments)
+        self.state
+            .launch(&launch.kernel.state, &launch.plan, arguments, End::Fence)
             .map(|()| self.last_fence())
     }
 
@@ -301,28 +302,22 @@ impl ComputeQueue {
 
     /// Inline, so that the checks of constant dimensions fold away.
     #[inline(always)]
-    fn launch_grid<const FENCE: bool>(
+    fn launch_grid(
         &mut self,
         kernel: &KernelState,
         grid: Grid,
         arguments: impl Arguments,
+        end: End,
     ) -> Result<()> {
         match Plan::plain(kernel, grid) {
-            Some(ref plan) => self.launch_planned::<FENCE>(kernel, plan, arguments),
+            Some(plan) if kernel.has_bindings => {
+                self.state.launch_bound(kernel, &{ plan }, arguments, end)
+            }
+            Some(ref plan) => self.state.launch(kernel, plan, arguments, end),
             None => {
-                self.launch_planned::<FENCE>(kernel, &Plan::new(kernel, &{ grid }, 0)?, arguments)
+                self.state.launch_bound(kernel, &Plan::new(kernel, &{ grid }, 0)?, arguments, end)
             }
         }
-    }
-
-    #[inline(never)]
-    fn launch_planned<const FENCE: bool>(
-        &mut self,
-        kernel: &KernelState,
-        plan: &Plan,
-        arguments: impl Arguments,
-    ) -> Result<()> {
-        self.state.launch(kernel, plan, &arguments, if FENCE { End::Fence } else { End::Open })
     }
 
     /// As [`launch`](Self::launch), with no fence, so that the GPU writes no cache back after it.
@@ -361,7 +356,7 @@ impl ComputeQueue {
         grid: Grid,
         arguments: impl Arguments,
     ) -> Result<()> {
-        self.launch_grid::<false>(&kernel.state, grid, arguments)
+        self.launch_grid(&kernel.state, grid, arguments, End::Open)
     }
 
     /// Ends a run of [enqueued](Self::enqueue) launches, and returns the fence of all work so far,

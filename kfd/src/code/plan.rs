@@ -153,13 +153,18 @@ impl Plan {
         } else if !kernel.hidden.is_empty() {
             // SAFETY: as above.
             let all = unsafe { core::slice::from_raw_parts_mut(slot.as_ptr(), kernel.slot_bytes) };
-            self.write_scattered(kernel, all, &queue.services);
+            write_scattered(kernel, all, &{ self.hidden }, &queue.services);
         }
     }
+}
 
-    #[cold]
-    fn write_scattered(&self, kernel: &KernelState, slot: &mut [u8], services: &ServiceBuffers) {
-        let filled = kernel.hidden.fill_with(slot, &self.hidden, services);
-        debug_assert!(filled.is_ok(), "a slot holds all of its kernel's arguments");
-    }
+#[cold]
+fn write_scattered(
+    kernel: &KernelState,
+    slot: &mut [u8],
+    values: &HiddenValues,
+    services: &ServiceBuffers,
+) {
+    let filled = kernel.hidden.fill_with(slot, values, services);
+    debug_assert!(filled.is_ok(), "a slot holds all of its kernel's arguments");
 }

@@ -121,48 +121,79 @@ impl QueueState {
         Ok(Self { channel, shortcut, scratch_layout, shared })
     }
 
-    /// The path that the runtime is tuned for.
-    #[inline(always)]
+    /// The path that the runtime is tuned for. Inline, a plan that was just made stays in
+    /// registers, so for a kernel without bindings every call out of here takes a copy of it.
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn launch(
         &mut self,
         kernel: &KernelState,
         plan: &Plan,
-        arguments: &impl Arguments,
+        arguments: impl Arguments,
+        end: End,
+    ) -> Result<()> {
+        if kernel.has_bindings {
+            return self.launch_bound(kernel, plan, arguments, end);
+        }
+        self.launch_with::<false>(kernel, plan, arguments, end)
+    }
+
+    /// The same for any kernel. Bindings would crowd the registers of the commoner launch.
+    #[inline(never)]
+    pub(crate) fn launch_bound(
+        &mut self,
+        kernel: &KernelState,
+        plan: &Plan,
+        arguments: impl Arguments,
+        end: End,
+    ) -> Result<()> {
+        self.launch_with::<true>(kernel, plan, arguments, end)
+    }
+
+    #[inline(always)]
+    fn launch_with<const MAY_BIND: bool>(
+        &mut self,
+        kernel: &KernelState,
+        plan: &Plan,
+        arguments: impl Arguments,
         end: End,
     ) -> Result<()> {
         self.channel.ready()?;
         let slot = self.channel.take_slot(kernel.slot_bytes)?;
         // SAFETY: the slot has the kernel's `slot_bytes`, and is this launch's alone.
-        let packed = unsafe { pack(kernel, arguments, slot, &mut ()) }?;
+        let packed = unsafe { pack(kernel, &arguments, slot, &mut ()) }?;
         if kernel.is_watched {
-            Declaration::launch(kernel, plan, packed, arguments);
+            Declaration::launch(kernel, &{ *plan }, packed, &arguments);
         }
         let channel = &mut self.channel;
-        let uses = &AtHome::new(LaunchUses(kernel, arguments), &channel.user);
+        let uses = &AtHome::new(LaunchUses(kernel, &arguments), &channel.user);
         // SAFETY: as above.
-        if unsafe { self.shortcut.launch(channel, (kernel, plan, packed), uses, end) } {
+        if unsafe { self.shortcut.launch::<MAY_BIND>(channel, (kernel, plan, packed), uses, end) } {
             return Ok(());
         }
+        let (plan, arguments) = (&{ *plan }, &{ arguments });
         let uses = &move |visit: &mut dyn FnMut(&Region, Access)| {
             LaunchUses(kernel, arguments).each(visit)
         };
-        self.launch_any((kernel, plan, packed), uses, end)
+        self.launch_any(kernel, plan, packed, uses, end)
     }
 
     #[cold]
     #[inline(never)]
     fn launch_any(
         &mut self,
-        asked: (&KernelState, &Plan, Packed),
+        kernel: &KernelState,
+        plan: &Plan,
+        packed: Packed,
         mut uses: AnyRegions<'_>,
         end: End,
     ) -> Result<()> {
+        let asked = (kernel, plan, packed);
         // The queue may own all of the memory, though not in its home slot.
         // SAFETY: as in `launch`.
-        if unsafe { self.shortcut.launch(&mut self.channel, asked, &uses, end) } {
+        if unsafe { self.shortcut.launch::<true>(&mut self.channel, asked, &uses, end) } {
             return Ok(());
         }
-        let on_aql = self.shared.prefers_aql() && asked.1.grid.part.is_none();
+        let on_aql = self.shared.prefers_aql() && plan.grid.part.is_none();
         let mut checked = CheckedLaunch::new(&self.shared, asked, self.channel.last() + 1, on_aql)?;
         // SAFETY: as in `launch`.
         unsafe { checked.complete_slot() };
@@ -170,7 +201,7 @@ impl QueueState {
             return Err(launch::no_gws());
         }
         self.channel.use_aql(on_aql)?;
-        if asked.0.heap.is_some() && !self.shortcut.has_services() {
+        if kernel.heap.is_some() && !self.shortcut.has_services() {
             self.shortcut.set_services(&self.shared, checked.served.buffers);
             // The host has written the heap, which no launch names.
             self.channel.acquire_all();
@@ -182,20 +213,19 @@ impl QueueState {
         // A launch with a printf buffer goes between two sets of packets.
         let (mut before, mut after) = ([0; PATCH_DWORDS + 1], &[][..]);
         let (mut before, prints) = (Cursor::new(&mut before), checked.served.prints.clone());
-        if let Some((prints, formats)) = prints.as_ref().zip(asked.0.formats()) {
+        if let Some((prints, formats)) = prints.as_ref().zip(kernel.formats()) {
             prints.announce(formats, &mut |it| self.shared.encoder.command(&mut before, it))?;
             after = if on_aql { &prints.hand_over } else { &prints.call };
         }
         let before = before.written();
-        let activity = || Some(activities::launch(asked.0, &asked.1.grid));
+        let activity = || Some(activities::launch(kernel, &plan.grid));
         if checked.scratch_need.is_some() {
             self.shortcut.scratch.release(&self.channel.user);
         }
         if on_aql {
             if let Some(need) = checked.scratch_need {
                 self.channel.provide_scratch(need)?;
-                self.shortcut.scratch =
-                    LastScratch::new((asked.0, asked.1), ScratchLayout::NONE, None);
+                self.shortcut.scratch = LastScratch::new((kernel, plan), ScratchLayout::NONE, None);
             }
             let dispatch = checked.dispatch();
             let all = [Work::Pm4(before), Work::Dispatch(&dispatch), Work::Pm4(after)];
@@ -215,7 +245,7 @@ impl QueueState {
             uses(visit);
             scratch.into_iter().for_each(|scratch| visit(scratch, Access::Read));
         };
-        let dwords = before.len() + asked.0.programs.launch_dwords() + after.len();
+        let dwords = before.len() + kernel.programs.launch_dwords() + after.len();
         self.channel.described(activity, |channel| {
             let mut submission = channel.prepare(&mut uses, dwords, end)?;
             let mut body = submission.body();
@@ -229,7 +259,7 @@ impl QueueState {
             // The shortcut of a queue with AQL is not for this port.
             if !self.shared.has_aql() {
                 self.shortcut.scratch =
-                    LastScratch::new((asked.0, asked.1), checked.scratch, scratch.cloned());
+                    LastScratch::new((kernel, plan), checked.scratch, scratch.cloned());
             }
         }
         Ok(())

@@ -61,9 +61,10 @@ impl Shortcut {
     ///
     /// # Safety
     ///
-    /// The slot has the kernel's `slot_bytes`, which nothing else uses.
+    /// The slot has the kernel's `slot_bytes`, which nothing else uses. `MAY_BIND` is set if the
+    /// kernel has bindings.
     #[inline(always)]
-    pub(super) unsafe fn launch(
+    pub(super) unsafe fn launch<const MAY_BIND: bool>(
         &mut self,
         channel: &mut Channel,
         (kernel, plan, Packed { slot, lds }): (&KernelState, &Plan, Packed),
@@ -72,8 +73,10 @@ impl Shortcut {
     ) -> bool {
         let (programs, arguments) = (&kernel.programs, GpuAddr::new(slot.addr()));
         let wanted = plan.plain_key & self.key_mask;
-        let admits =
-            |key| wanted == key || wanted == key | USES_SCRATCH && self.scratch.suits(kernel, plan);
+        let admits = |key| {
+            wanted == key
+                || MAY_BIND && wanted == key | USES_SCRATCH && self.scratch.suits(kernel, plan)
+        };
         if admits(self.pm4_key) {
             if lds != 0
                 || !channel.is_usual_pm4(MAX_LAUNCH_DWORDS, end)
@@ -88,7 +91,7 @@ impl Shortcut {
             programs.write_dispatch(body, &plan.shape, arguments);
             // SAFETY: the caller's promise.
             unsafe { plan.write_hidden(kernel, slot, &self.arguments) };
-            if kernel.has_bindings {
+            if MAY_BIND && kernel.has_bindings {
                 // SAFETY: as above, and all arguments are now in the slot.
                 unsafe { self.bind(body, (kernel, plan, slot), value) };
             }
@@ -131,17 +134,34 @@ impl Shortcut {
         if kernel.programs.uses_scratch() {
             launch.scratch = self.scratch.use_until(value);
         }
-        if let Some(offset) = kernel.packet_offset {
-            let packet = plan.dispatch(kernel, launch.arguments).packet();
-            // SAFETY: the caller's promise, and the slot has room for the packet there.
-            unsafe { slot.add(offset).write(packet.as_bytes()) };
-            launch.packet = GpuAddr::new(slot.add(offset).addr());
+        if kernel.packet_offset.is_none() && kernel.programs.preload().is_empty() {
+            return launch.bind(body);
         }
-        let preload = kernel.programs.preload();
-        // SAFETY: the caller's promise. The slot is aligned, and covers the preloaded dwords.
-        launch.preload = unsafe {
-            core::slice::from_raw_parts(slot.add(4 * preload.start).as_ptr(), preload.len())
-        };
-        launch.bind(body);
+        // SAFETY: the caller's promise.
+        unsafe { bind_with_slot(launch, body, (kernel, plan, slot)) };
     }
+}
+
+/// Also gives `launch` its dispatch packet and its preloaded arguments.
+///
+/// # Safety
+///
+/// As [`Shortcut::bind`].
+#[inline(never)]
+unsafe fn bind_with_slot(
+    mut launch: Launch<'_>,
+    body: &mut [u32; MAX_LAUNCH_DWORDS],
+    (kernel, plan, slot): (&KernelState, &Plan, Mapped),
+) {
+    if let Some(offset) = kernel.packet_offset {
+        let packet = plan.dispatch(kernel, launch.arguments).packet();
+        // SAFETY: the caller's promise, and the slot has room for the packet there.
+        unsafe { slot.add(offset).write(packet.as_bytes()) };
+        launch.packet = GpuAddr::new(slot.add(offset).addr());
+    }
+    let preload = kernel.programs.preload();
+    // SAFETY: the caller's promise. The slot is aligned, and covers the preloaded dwords.
+    launch.preload =
+        unsafe { core::slice::from_raw_parts(slot.add(4 * preload.start).as_ptr(), preload.len()) };
+    launch.bind(body);
 }
