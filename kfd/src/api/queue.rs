@@ -10,10 +10,7 @@ use kfd_hal::{QueueId, QueueKind};
 
 use super::fence::FenceSource;
 use super::overlap::{Overlap, Overlaps};
-use crate::code::kernel::KernelState;
-use crate::code::plan::Plan;
 use crate::error::error;
-use crate::submit::channel::End;
 use crate::submit::queue::QueueState;
 use crate::submit::{commands, options};
 use crate::{
@@ -272,7 +269,7 @@ impl ComputeQueue {
         grid: Grid,
         arguments: impl Arguments,
     ) -> Result<Fence> {
-        self.launch_grid(&kernel.state, grid, arguments, End::Fence).map(|()| self.last_fence())
+        self.state.launch_grid::<true>(&kernel.state, grid, arguments).map(|()| self.last_fence())
     }
 
     /// As [`launch`](Self::launch), with the grid already checked.
@@ -291,33 +288,13 @@ impl ComputeQueue {
         arguments: impl Arguments,
     ) -> Result<Fence> {
         self.state
-            .launch(&launch.kernel.state, &launch.plan, arguments, End::Fence)
+            .launch_prepared(&launch.kernel.state, &launch.plan, arguments)
             .map(|()| self.last_fence())
     }
 
     #[inline(always)]
     fn last_fence(&self) -> Fence {
         self.fence_at(self.state.channel.last())
-    }
-
-    /// Inline, so that the checks of constant dimensions fold away.
-    #[inline(always)]
-    fn launch_grid(
-        &mut self,
-        kernel: &KernelState,
-        grid: Grid,
-        arguments: impl Arguments,
-        end: End,
-    ) -> Result<()> {
-        match Plan::plain(kernel, grid) {
-            Some(plan) if kernel.has_bindings => {
-                self.state.launch_bound(kernel, &{ plan }, arguments, end)
-            }
-            Some(ref plan) => self.state.launch(kernel, plan, arguments, end),
-            None => {
-                self.state.launch_bound(kernel, &Plan::new(kernel, &{ grid }, 0)?, arguments, end)
-            }
-        }
     }
 
     /// As [`launch`](Self::launch), with no fence, so that the GPU writes no cache back after it.
@@ -356,7 +333,7 @@ impl ComputeQueue {
         grid: Grid,
         arguments: impl Arguments,
     ) -> Result<()> {
-        self.launch_grid(&kernel.state, grid, arguments, End::Open)
+        self.state.launch_grid::<false>(&kernel.state, grid, arguments)
     }
 
     /// Ends a run of [enqueued](Self::enqueue) launches, and returns the fence of all work so far,

@@ -56,6 +56,8 @@ pub(crate) struct KernelState {
     pub(crate) takes_any_grid: bool,
     /// Its registers need more of a launch than the address of its arguments.
     pub(crate) has_bindings: bool,
+    /// It has no bindings and no hidden arguments but standard ones, and is not watched.
+    pub(crate) is_simple: bool,
     /// Bytes of scratch for each thread, without a dynamic stack.
     pub(crate) private_bytes: u32,
     pub(crate) wave_lanes: u32,
@@ -164,6 +166,7 @@ impl KernelState {
             || wants.uses_dynamic_stack()
             || programs.uses_scratch()
             || !programs.preload().is_empty();
+        let is_watched = gpu.connection().tool().is_some();
         let needs = if heap.is_some() { CALLS_HOST } else { 0 }
             | if programs.uses_scratch() { USES_SCRATCH } else { 0 };
         let private_bytes =
@@ -182,12 +185,15 @@ impl KernelState {
             plain_key: if is_plain { gpu.key() | needs } else { 0 },
             takes_any_grid: entry.required_block.is_none() && !wants.uses_dynamic_stack(),
             has_bindings,
+            is_simple: !has_bindings
+                && !is_watched
+                && (standard_hidden.is_some() || entry.hidden.is_empty()),
             private_bytes,
             wave_lanes: entry.descriptor.wave_lanes(),
             heap,
             image: source.launched(),
             descriptor_address,
-            is_watched: gpu.connection().tool().is_some(),
+            is_watched,
             source: source.clone(),
             index,
         })

@@ -137,9 +137,10 @@ impl Plan {
 
     /// # Safety
     ///
-    /// `slot` has the kernel's `slot_bytes`, which nothing else uses.
+    /// `slot` has the kernel's `slot_bytes`, which nothing else uses. `IS_SIMPLE` is set only for a
+    /// [simple](KernelState::is_simple) kernel.
     #[inline(always)]
-    pub(crate) unsafe fn write_hidden(
+    pub(crate) unsafe fn write_hidden<const IS_SIMPLE: bool>(
         &self,
         kernel: &KernelState,
         slot: Mapped,
@@ -150,21 +151,16 @@ impl Plan {
             // GPU reads it only after a later doorbell.
             let block = unsafe { &mut *slot.add(layout.start()).as_ptr() };
             layout.fill(block, &self.hidden, &queue.standard);
-        } else if !kernel.hidden.is_empty() {
+        } else if !IS_SIMPLE && !kernel.hidden.is_empty() {
             // SAFETY: as above.
             let all = unsafe { core::slice::from_raw_parts_mut(slot.as_ptr(), kernel.slot_bytes) };
-            write_scattered(kernel, all, &{ self.hidden }, &queue.services);
+            self.write_scattered(kernel, all, &queue.services);
         }
     }
-}
 
-#[cold]
-fn write_scattered(
-    kernel: &KernelState,
-    slot: &mut [u8],
-    values: &HiddenValues,
-    services: &ServiceBuffers,
-) {
-    let filled = kernel.hidden.fill_with(slot, values, services);
-    debug_assert!(filled.is_ok(), "a slot holds all of its kernel's arguments");
+    #[cold]
+    fn write_scattered(&self, kernel: &KernelState, slot: &mut [u8], services: &ServiceBuffers) {
+        let filled = kernel.hidden.fill_with(slot, &self.hidden, services);
+        debug_assert!(filled.is_ok(), "a slot holds all of its kernel's arguments");
+    }
 }

@@ -48,7 +48,7 @@ pub(super) unsafe fn plain<'a>(
     queue: &QueueArguments,
 ) -> Launch<'a> {
     // SAFETY: the caller's promise.
-    unsafe { plan.write_hidden(kernel, slot, queue) };
+    unsafe { plan.write_hidden::<false>(kernel, slot, queue) };
     Launch::plain(&kernel.programs, &plan.shape, GpuAddr::new(slot.addr()))
 }
 

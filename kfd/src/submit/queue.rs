@@ -20,6 +20,7 @@ use super::shortcut::Shortcut;
 use super::uses::{AnyRegions, AtHome, Regions};
 use crate::code::arguments::{Arguments, each_region};
 use crate::code::declare::Declaration;
+use crate::code::grid::Grid;
 use crate::code::kernel::KernelState;
 use crate::code::packer::{Packed, pack};
 use crate::code::plan::{Plan, QueueArguments};
@@ -121,56 +122,96 @@ impl QueueState {
         Ok(Self { channel, shortcut, scratch_layout, shared })
     }
 
-    /// The path that the runtime is tuned for. Inline, a plan that was just made stays in
-    /// registers, so for a kernel without bindings every call out of here takes a copy of it.
+    /// Inline, the checks of constant dimensions fold away, and the plan stays in registers.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(crate) fn launch(
+    pub(crate) fn launch_grid<const FENCE: bool>(
         &mut self,
         kernel: &KernelState,
-        plan: &Plan,
+        grid: Grid,
         arguments: impl Arguments,
-        end: End,
     ) -> Result<()> {
-        if kernel.has_bindings {
-            return self.launch_bound(kernel, plan, arguments, end);
-        }
-        self.launch_with::<false>(kernel, plan, arguments, end)
-    }
-
-    /// The same for any kernel. Bindings would crowd the registers of the commoner launch.
-    #[inline(never)]
-    pub(crate) fn launch_bound(
-        &mut self,
-        kernel: &KernelState,
-        plan: &Plan,
-        arguments: impl Arguments,
-        end: End,
-    ) -> Result<()> {
-        self.launch_with::<true>(kernel, plan, arguments, end)
-    }
-
-    #[inline(always)]
-    fn launch_with<const MAY_BIND: bool>(
-        &mut self,
-        kernel: &KernelState,
-        plan: &Plan,
-        arguments: impl Arguments,
-        end: End,
-    ) -> Result<()> {
-        self.channel.ready()?;
-        let slot = self.channel.take_slot(kernel.slot_bytes)?;
-        // SAFETY: the slot has the kernel's `slot_bytes`, and is this launch's alone.
-        let packed = unsafe { pack(kernel, &arguments, slot, &mut ()) }?;
-        if kernel.is_watched {
-            Declaration::launch(kernel, &{ *plan }, packed, &arguments);
-        }
-        let channel = &mut self.channel;
-        let uses = &AtHome::new(LaunchUses(kernel, &arguments), &channel.user);
-        // SAFETY: as above.
-        if unsafe { self.shortcut.launch::<MAY_BIND>(channel, (kernel, plan, packed), uses, end) } {
+        if let Some(plan) = &Plan::plain(kernel, grid)
+            && self.launch_simple(kernel, plan, &arguments, End::with_fence(FENCE))?
+        {
             return Ok(());
         }
-        let (plan, arguments) = (&{ *plan }, &{ arguments });
+        self.plan_and_launch::<FENCE>(kernel, &{ grid }, arguments)
+    }
+
+    #[inline(never)]
+    fn plan_and_launch<const FENCE: bool>(
+        &mut self,
+        kernel: &KernelState,
+        grid: &Grid,
+        arguments: impl Arguments,
+    ) -> Result<()> {
+        match Plan::plain(kernel, *grid) {
+            Some(ref plan) => self.launch::<FENCE>(kernel, plan, arguments),
+            None => self.launch::<FENCE>(kernel, &Plan::new(kernel, grid, 0)?, arguments),
+        }
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(crate) fn launch_prepared(
+        &mut self,
+        kernel: &KernelState,
+        plan: &Plan,
+        arguments: impl Arguments,
+    ) -> Result<()> {
+        if self.launch_simple(kernel, plan, &arguments, End::Fence)? {
+            return Ok(());
+        }
+        self.launch::<true>(kernel, plan, arguments)
+    }
+
+    /// The path that the runtime is tuned for: a [simple](KernelState::is_simple) kernel that can
+    /// take the shortcut. For any other launch, it returns `false`.
+    #[inline(always)]
+    fn launch_simple(
+        &mut self,
+        kernel: &KernelState,
+        plan: &Plan,
+        arguments: &impl Arguments,
+        end: End,
+    ) -> Result<bool> {
+        let Self { channel, shortcut, .. } = self;
+        if !kernel.is_simple {
+            return Ok(false);
+        }
+        channel.ready()?;
+        let slot = channel.take_slot(kernel.slot_bytes)?;
+        // SAFETY: the slot has the kernel's `slot_bytes`, and is this launch's alone.
+        let packed = unsafe { pack(kernel, arguments, slot, &mut ()) }?;
+        let uses = &AtHome::new(LaunchUses(kernel, arguments), &channel.user);
+        // SAFETY: as above, and the kernel is simple.
+        let is_done =
+            unsafe { shortcut.launch::<true>(channel, (kernel, plan, packed), uses, end) };
+        if !is_done {
+            channel.return_slot(slot);
+        }
+        Ok(is_done)
+    }
+
+    #[inline(never)]
+    fn launch<const FENCE: bool>(
+        &mut self,
+        kernel: &KernelState,
+        plan: &Plan,
+        arguments: impl Arguments,
+    ) -> Result<()> {
+        let (channel, arguments, end) = (&mut self.channel, &arguments, End::with_fence(FENCE));
+        channel.ready()?;
+        let slot = channel.take_slot(kernel.slot_bytes)?;
+        // SAFETY: the slot has the kernel's `slot_bytes`, and is this launch's alone.
+        let packed = unsafe { pack(kernel, arguments, slot, &mut ()) }?;
+        if kernel.is_watched {
+            Declaration::launch(kernel, plan, packed, arguments);
+        }
+        let uses = &AtHome::new(LaunchUses(kernel, arguments), &channel.user);
+        // SAFETY: as above.
+        if unsafe { self.shortcut.launch::<false>(channel, (kernel, plan, packed), uses, end) } {
+            return Ok(());
+        }
         let uses = &move |visit: &mut dyn FnMut(&Region, Access)| {
             LaunchUses(kernel, arguments).each(visit)
         };
@@ -190,7 +231,7 @@ impl QueueState {
         let asked = (kernel, plan, packed);
         // The queue may own all of the memory, though not in its home slot.
         // SAFETY: as in `launch`.
-        if unsafe { self.shortcut.launch::<true>(&mut self.channel, asked, &uses, end) } {
+        if unsafe { self.shortcut.launch::<false>(&mut self.channel, asked, &uses, end) } {
             return Ok(());
         }
         let on_aql = self.shared.prefers_aql() && plan.grid.part.is_none();

@@ -67,7 +67,7 @@ pub(super) struct LastScratch {
     /// All of a launch that its layout depends on.
     shape: [u32; 3],
     /// For PM4. An AQL port keeps its own.
-    layout: ScratchLayout,
+    pub(super) layout: ScratchLayout,
     memory: Option<Region>,
     /// The latest use, or 0. While the memory is held, it needs no mark.
     used_until: u64,
@@ -95,9 +95,8 @@ impl LastScratch {
     }
 
     #[inline(always)]
-    pub(super) fn use_until(&mut self, value: u64) -> &ScratchLayout {
+    pub(super) fn use_until(&mut self, value: u64) {
         self.used_until = value;
-        &self.layout
     }
 
     /// Comes before anything else that may use or replace the queue's scratch.

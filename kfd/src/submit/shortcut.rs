@@ -12,7 +12,7 @@ use crate::code::kernel::{CALLS_HOST, KernelState, USES_SCRATCH};
 use crate::code::packer::Packed;
 use crate::code::plan::{Plan, QueueArguments};
 use crate::driver::mapped::Mapped;
-use crate::engine::launch::{Launch, MAX_LAUNCH_DWORDS};
+use crate::engine::launch::{Launch, MAX_LAUNCH_DWORDS, ScratchLayout};
 
 /// A key that no plan has.
 const NEVER: usize = usize::MAX;
@@ -61,10 +61,10 @@ impl Shortcut {
     ///
     /// # Safety
     ///
-    /// The slot has the kernel's `slot_bytes`, which nothing else uses. `MAY_BIND` is set if the
-    /// kernel has bindings.
+    /// The slot has the kernel's `slot_bytes`, which nothing else uses. `IS_SIMPLE` is set only
+    /// for a [simple](KernelState::is_simple) kernel.
     #[inline(always)]
-    pub(super) unsafe fn launch<const MAY_BIND: bool>(
+    pub(super) unsafe fn launch<const IS_SIMPLE: bool>(
         &mut self,
         channel: &mut Channel,
         (kernel, plan, Packed { slot, lds }): (&KernelState, &Plan, Packed),
@@ -75,7 +75,7 @@ impl Shortcut {
         let wanted = plan.plain_key & self.key_mask;
         let admits = |key| {
             wanted == key
-                || MAY_BIND && wanted == key | USES_SCRATCH && self.scratch.suits(kernel, plan)
+                || !IS_SIMPLE && wanted == key | USES_SCRATCH && self.scratch.suits(kernel, plan)
         };
         if admits(self.pm4_key) {
             if lds != 0
@@ -90,8 +90,8 @@ impl Shortcut {
             let body = unsafe { submission.shorten(programs.launch_dwords()) };
             programs.write_dispatch(body, &plan.shape, arguments);
             // SAFETY: the caller's promise.
-            unsafe { plan.write_hidden(kernel, slot, &self.arguments) };
-            if MAY_BIND && kernel.has_bindings {
+            unsafe { plan.write_hidden::<IS_SIMPLE>(kernel, slot, &self.arguments) };
+            if !IS_SIMPLE && kernel.has_bindings {
                 // SAFETY: as above, and all arguments are now in the slot.
                 unsafe { self.bind(body, (kernel, plan, slot), value) };
             }
@@ -111,7 +111,7 @@ impl Shortcut {
             None => return false,
         };
         // SAFETY: the caller's promise.
-        unsafe { plan.write_hidden(kernel, slot, &self.arguments) };
+        unsafe { plan.write_hidden::<IS_SIMPLE>(kernel, slot, &self.arguments) };
         channel.dispatch(uses, (packet, arguments), end);
         true
     }
@@ -128,40 +128,61 @@ impl Shortcut {
         (kernel, plan, slot): (&KernelState, &Plan, Mapped),
         value: u64,
     ) {
-        let mut launch = Launch::plain(&kernel.programs, &plan.shape, GpuAddr::new(slot.addr()));
-        (launch.queue, launch.id) = (self.queue_struct, value);
-        launch.private_bytes = plan.private_size;
         if kernel.programs.uses_scratch() {
-            launch.scratch = self.scratch.use_until(value);
+            self.scratch.use_until(value);
         }
         if kernel.packet_offset.is_none() && kernel.programs.preload().is_empty() {
-            return launch.bind(body);
+            return self.bindings(kernel, plan, slot, value).bind(body);
         }
         // SAFETY: the caller's promise.
-        unsafe { bind_with_slot(launch, body, (kernel, plan, slot)) };
+        unsafe { self.bind_with_slot(body, kernel, plan, slot, value) };
     }
-}
 
-/// Also gives `launch` its dispatch packet and its preloaded arguments.
-///
-/// # Safety
-///
-/// As [`Shortcut::bind`].
-#[inline(never)]
-unsafe fn bind_with_slot(
-    mut launch: Launch<'_>,
-    body: &mut [u32; MAX_LAUNCH_DWORDS],
-    (kernel, plan, slot): (&KernelState, &Plan, Mapped),
-) {
-    if let Some(offset) = kernel.packet_offset {
-        let packet = plan.dispatch(kernel, launch.arguments).packet();
-        // SAFETY: the caller's promise, and the slot has room for the packet there.
-        unsafe { slot.add(offset).write(packet.as_bytes()) };
-        launch.packet = GpuAddr::new(slot.add(offset).addr());
+    /// Those that are not in the slot.
+    #[inline(always)]
+    fn bindings<'a>(
+        &'a self,
+        kernel: &'a KernelState,
+        plan: &'a Plan,
+        slot: Mapped,
+        id: u64,
+    ) -> Launch<'a> {
+        let uses_scratch = kernel.programs.uses_scratch();
+        Launch {
+            queue: self.queue_struct,
+            id,
+            scratch: if uses_scratch { &self.scratch.layout } else { &ScratchLayout::NONE },
+            private_bytes: plan.private_size,
+            ..Launch::plain(&kernel.programs, &plan.shape, GpuAddr::new(slot.addr()))
+        }
     }
-    let preload = kernel.programs.preload();
-    // SAFETY: the caller's promise. The slot is aligned, and covers the preloaded dwords.
-    launch.preload =
-        unsafe { core::slice::from_raw_parts(slot.add(4 * preload.start).as_ptr(), preload.len()) };
-    launch.bind(body);
+
+    /// Also gives a launch its dispatch packet and its preloaded arguments.
+    ///
+    /// # Safety
+    ///
+    /// As [`Self::bind`].
+    #[inline(never)]
+    unsafe fn bind_with_slot(
+        &self,
+        body: &mut [u32; MAX_LAUNCH_DWORDS],
+        kernel: &KernelState,
+        plan: &Plan,
+        slot: Mapped,
+        value: u64,
+    ) {
+        let mut launch = self.bindings(kernel, plan, slot, value);
+        if let Some(offset) = kernel.packet_offset {
+            let packet = plan.dispatch(kernel, launch.arguments).packet();
+            // SAFETY: the caller's promise, and the slot has room for the packet there.
+            unsafe { slot.add(offset).write(packet.as_bytes()) };
+            launch.packet = GpuAddr::new(slot.add(offset).addr());
+        }
+        let preload = kernel.programs.preload();
+        // SAFETY: the caller's promise. The slot is aligned, and covers the preloaded dwords.
+        launch.preload = unsafe {
+            core::slice::from_raw_parts(slot.add(4 * preload.start).as_ptr(), preload.len())
+        };
+        launch.bind(body);
+    }
 }

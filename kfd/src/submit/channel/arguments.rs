@@ -60,6 +60,12 @@ impl Channel {
         Ok(slot)
     }
 
+    /// Undoes the latest [`Self::take_slot`], whose slot no submission names.
+    #[inline]
+    pub(crate) fn return_slot(&mut self, slot: Mapped) {
+        self.arguments.next = slot;
+    }
+
     #[cold]
     fn next_chunk(&mut self, bytes: usize) -> Result<()> {
         let ArgumentRing { chunk, chunk_bytes, .. } = self.arguments;

@@ -26,6 +26,11 @@ pub(crate) enum End {
 }
 
 impl End {
+    #[inline]
+    pub(crate) const fn with_fence(fence: bool) -> Self {
+        if fence { Self::Fence } else { Self::Open }
+    }
+
     /// The state in which a submission that ends so follows another like it.
     #[inline(always)]
     pub(super) fn usual(self) -> Unusual {
