@@ -11,6 +11,7 @@ use crate::code::grid::Grid;
 use crate::code::image::Image;
 use crate::code::kernel::KernelState;
 use crate::code::plan::Plan;
+use crate::engine::aql::Packet;
 use crate::error::{Result, error};
 use crate::service;
 
@@ -94,7 +95,8 @@ impl Kernel {
     ///
     /// [`Geometry`](crate::ErrorKind::Geometry).
     pub fn prepare(&self, grid: Grid) -> Result<PreparedLaunch> {
-        Ok(PreparedLaunch { plan: Plan::prepare(&self.state, &grid)?, kernel: self.clone() })
+        let plan = Plan::new(&self.state, &grid, 0)?;
+        Ok(PreparedLaunch { packet: plan.packet(&self.state), plan, kernel: self.clone() })
     }
 }
 
@@ -110,6 +112,7 @@ impl fmt::Debug for Kernel {
 pub struct PreparedLaunch {
     pub(super) kernel: Kernel,
     pub(super) plan: Plan,
+    pub(super) packet: Option<Packet>,
 }
 
 impl fmt::Debug for PreparedLaunch {

@@ -288,7 +288,7 @@ impl ComputeQueue {
         arguments: impl Arguments,
     ) -> Result<Fence> {
         self.state
-            .launch_prepared(&launch.kernel.state, &launch.plan, arguments)
+            .launch_prepared(&launch.kernel.state, &launch.plan, launch.packet.as_ref(), arguments)
             .map(|()| self.last_fence())
     }
 

@@ -56,6 +56,8 @@ pub(crate) struct KernelState {
     pub(crate) takes_any_grid: bool,
     /// Its registers need more of a launch than the address of its arguments.
     pub(crate) has_bindings: bool,
+    /// Some of those lie in the slot: a dispatch packet, or preloaded arguments.
+    pub(crate) binds_slot: bool,
     /// It has no bindings and no hidden arguments but standard ones, and is not watched.
     pub(crate) is_simple: bool,
     /// Bytes of scratch for each thread, without a dynamic stack.
@@ -160,12 +162,12 @@ impl KernelState {
         let is_plain = !entry.has_printf_buffer()
             && (standard_hidden.is_some()
                 || per_queue.iter().all(|&kind| entry.hidden.offset_of(kind).is_none()));
-        let has_bindings = packet_offset.is_some()
+        let binds_slot = packet_offset.is_some() || !programs.preload().is_empty();
+        let has_bindings = binds_slot
             || wants.enable_sgpr_queue_ptr()
             || wants.enable_sgpr_dispatch_id()
             || wants.uses_dynamic_stack()
-            || programs.uses_scratch()
-            || !programs.preload().is_empty();
+            || programs.uses_scratch();
         let is_watched = gpu.connection().tool().is_some();
         let needs = if heap.is_some() { CALLS_HOST } else { 0 }
             | if programs.uses_scratch() { USES_SCRATCH } else { 0 };
@@ -185,6 +187,7 @@ impl KernelState {
             plain_key: if is_plain { gpu.key() | needs } else { 0 },
             takes_any_grid: entry.required_block.is_none() && !wants.uses_dynamic_stack(),
             has_bindings,
+            binds_slot,
             is_simple: !has_bindings
                 && !is_watched
                 && (standard_hidden.is_some() || entry.hidden.is_empty()),

@@ -32,8 +32,6 @@ pub(crate) struct Plan {
     /// Bytes of scratch for each thread.
     pub(crate) private_size: u32,
     pub(crate) grid: Grid,
-    /// Without its arguments. Only a [prepared](Self::prepare) plan of a whole grid has one.
-    pub(crate) packet: Option<Packet>,
 }
 
 impl Plan {
@@ -59,14 +57,13 @@ impl Plan {
         let [x, y, z] = grid.block.map(u64::from);
         let block_key = if grid.part.is_none() { x | y << 16 | z << 32 } else { 0 };
         let (plain_key, private_size) = (kernel.plain_key, kernel.private_bytes);
-        Self { shape, hidden, plain_key, block_key, private_size, grid, packet: None }
+        Self { shape, hidden, plain_key, block_key, private_size, grid }
     }
 
-    /// The plan for many launches.
-    pub(crate) fn prepare(kernel: &KernelState, grid: &Grid) -> Result<Self> {
-        let plan = Self::new(kernel, grid, 0)?;
-        let packet = grid.part.is_none().then(|| plan.dispatch(kernel, GpuAddr::NULL).packet());
-        Ok(Self { packet, ..plan })
+    /// The AQL packet of a whole grid, without its arguments.
+    #[inline(always)]
+    pub(crate) fn packet(&self, kernel: &KernelState) -> Option<Packet> {
+        self.grid.part.is_none().then(|| self.dispatch(kernel, GpuAddr::NULL).packet())
     }
 
     /// For AQL, which can only run the whole grid.

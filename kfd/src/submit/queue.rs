@@ -24,7 +24,7 @@ use crate::code::grid::Grid;
 use crate::code::kernel::KernelState;
 use crate::code::packer::{Packed, pack};
 use crate::code::plan::{Plan, QueueArguments};
-use crate::engine::aql::Work;
+use crate::engine::aql::{Packet, Work};
 use crate::engine::launch::ScratchLayout;
 use crate::engine::{Encoder, PATCH_DWORDS};
 use crate::error::{Result, error};
@@ -131,7 +131,7 @@ impl QueueState {
         arguments: impl Arguments,
     ) -> Result<()> {
         if let Some(plan) = &Plan::plain(kernel, grid)
-            && self.launch_simple(kernel, plan, &arguments, End::with_fence(FENCE))?
+            && self.launch_simple(kernel, plan, None, &arguments, End::with_fence(FENCE))?
         {
             return Ok(());
         }
@@ -156,9 +156,10 @@ impl QueueState {
         &mut self,
         kernel: &KernelState,
         plan: &Plan,
+        packet: Option<&Packet>,
         arguments: impl Arguments,
     ) -> Result<()> {
-        if self.launch_simple(kernel, plan, &arguments, End::Fence)? {
+        if self.launch_simple(kernel, plan, packet, &arguments, End::Fence)? {
             return Ok(());
         }
         self.launch::<true>(kernel, plan, arguments)
@@ -171,6 +172,7 @@ impl QueueState {
         &mut self,
         kernel: &KernelState,
         plan: &Plan,
+        packet: Option<&Packet>,
         arguments: &impl Arguments,
         end: End,
     ) -> Result<bool> {
@@ -185,7 +187,7 @@ impl QueueState {
         let uses = &AtHome::new(LaunchUses(kernel, arguments), &channel.user);
         // SAFETY: as above, and the kernel is simple.
         let is_done =
-            unsafe { shortcut.launch::<true>(channel, (kernel, plan, packed), uses, end) };
+            unsafe { shortcut.launch::<true>(channel, (kernel, plan, packed), packet, uses, end) };
         if !is_done {
             channel.return_slot(slot);
         }
@@ -209,7 +211,9 @@ impl QueueState {
         }
         let uses = &AtHome::new(LaunchUses(kernel, arguments), &channel.user);
         // SAFETY: as above.
-        if unsafe { self.shortcut.launch::<false>(channel, (kernel, plan, packed), uses, end) } {
+        if unsafe {
+            self.shortcut.launch::<false>(channel, (kernel, plan, packed), None, uses, end)
+        } {
             return Ok(());
         }
         let uses = &move |visit: &mut dyn FnMut(&Region, Access)| {
@@ -231,7 +235,7 @@ impl QueueState {
         let asked = (kernel, plan, packed);
         // The queue may own all of the memory, though not in its home slot.
         // SAFETY: as in `launch`.
-        if unsafe { self.shortcut.launch::<false>(&mut self.channel, asked, &uses, end) } {
+        if unsafe { self.shortcut.launch::<false>(&mut self.channel, asked, None, &uses, end) } {
             return Ok(());
         }
         let on_aql = self.shared.prefers_aql() && plan.grid.part.is_none();

@@ -12,6 +12,7 @@ use crate::code::kernel::{CALLS_HOST, KernelState, USES_SCRATCH};
 use crate::code::packer::Packed;
 use crate::code::plan::{Plan, QueueArguments};
 use crate::driver::mapped::Mapped;
+use crate::engine::aql::Packet;
 use crate::engine::launch::{Launch, MAX_LAUNCH_DWORDS, ScratchLayout};
 
 /// A key that no plan has.
@@ -58,6 +59,7 @@ impl Shortcut {
 
     /// Submits the launch, or returns `false` if it needs more. For such a
     /// launch, [`CheckedLaunch`](super::launch::CheckedLaunch) would have nothing to check.
+    /// `prepared` is the plan's [packet](Plan::packet), if that is at hand.
     ///
     /// # Safety
     ///
@@ -68,6 +70,7 @@ impl Shortcut {
         &mut self,
         channel: &mut Channel,
         (kernel, plan, Packed { slot, lds }): (&KernelState, &Plan, Packed),
+        prepared: Option<&Packet>,
         uses: &impl Uses,
         end: End,
     ) -> bool {
@@ -105,7 +108,7 @@ impl Shortcut {
         {
             return false;
         }
-        let packet = match &plan.packet {
+        let packet = match prepared {
             Some(packet) => packet,
             None if plan.grid.part.is_none() => &plan.dispatch(kernel, arguments).packet(),
             None => return false,
@@ -131,7 +134,7 @@ impl Shortcut {
         if kernel.programs.uses_scratch() {
             self.scratch.use_until(value);
         }
-        if kernel.packet_offset.is_none() && kernel.programs.preload().is_empty() {
+        if !kernel.binds_slot {
             return self.bindings(kernel, plan, slot, value).bind(body);
         }
         // SAFETY: the caller's promise.

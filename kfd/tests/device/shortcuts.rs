@@ -11,6 +11,7 @@ const PRELOADING: &[Target] = &[Target::GFX90A, Target::GFX942, Target::GFX950];
 pub(crate) const CASES: &[Case] = &[
     case!(a_later_launch_has_its_own_packet_and_hidden_arguments),
     case!(a_later_launch_has_its_own_preloaded_arguments).on(PRELOADING),
+    case!(unwatched_launches_run_in_order_however_they_are_made).machine(unchecked),
     case!(later_launches_share_scratch_only_while_it_suits_them),
 ];
 
@@ -53,6 +54,28 @@ fn a_later_launch_has_its_own_preloaded_arguments(rig: &Rig) -> Outcome {
         }
     }
     assert_eq!(out.to_vec()?, stepped(&[0], values));
+    Ok(())
+}
+
+/// With no memory tool, a simple kernel has a path of its own. More queues share the buffers than
+/// have a slot in their records, and each goes round its ring.
+fn unwatched_launches_run_in_order_however_they_are_made(rig: &Rig) -> Outcome {
+    let (kernels, data) = (rig.basics()?, rig.gpu.upload(&counting(100))?);
+    let mut queues = (0..5).map(|_| rig.small_queue::<Compute>()).collect::<Outcome<Vec<_>>>()?;
+    let (mut out, grid) = (data.slice(..)?, Grid::covering(100, 32));
+    let prepared = kernels.step.prepare(grid)?;
+    for add in 0..200u32 {
+        let (queue, arguments) = (&mut queues[add as usize / 40], (&mut out, &data, add, 100u32));
+        // SAFETY: it touches 100 words of each.
+        unsafe {
+            match add / 4 % 5 {
+                0 | 2 => queue.enqueue(&kernels.step, grid, arguments)?,
+                1 => drop(queue.launch(&kernels.step, grid, arguments)?),
+                _ => drop(queue.launch_prepared(&prepared, arguments)?),
+            }
+        }
+    }
+    assert_eq!(data.to_vec()?, stepped(&counting(100), 0..200));
     Ok(())
 }
 
