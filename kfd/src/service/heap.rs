@@ -95,7 +95,7 @@ impl Drop for DeviceHeap {
     /// Every queue that has used it has drained.
     fn drop(&mut self) {
         let (gpu, blocks) = (&self.state.allocation.owner, core::mem::take(self.blocks.get_mut()));
-        if gpu.connection().fork_word.is_ours() {
+        if super::ARE_BUILT && gpu.connection().fork_word.is_ours() {
             let all = blocks.live.into_values().chain(blocks.freed.into_values());
             all.for_each(|block| gpu.all.free(block, Vec::new()));
         }

@@ -130,7 +130,7 @@ impl Service for Prints {
 
 impl Drop for Prints {
     fn drop(&mut self) {
-        if self.gpu.connection().fork_word.is_ours() {
+        if super::ARE_BUILT && self.gpu.connection().fork_word.is_ours() {
             self.salvage();
         }
     }
