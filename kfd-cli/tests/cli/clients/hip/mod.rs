@@ -31,22 +31,23 @@ fn build_with(name: &str, variant: &str, targets: &[&str], flags: &[&str]) -> Pa
     program
 }
 
-fn on_amds_stack(program: &Path, target: &str) -> Command {
-    let mut command = Library::Amds.checking("all", &[target], 120);
-    command.arg(program);
-    command
+/// AMD's library has a race of its own in the set-up for `malloc`, which a test below shows.
+fn amds_checks(mallocs: bool) -> &'static str {
+    if mallocs { "memory,init,waits" } else { "all" }
 }
 
 /// Under AMD's library, and under ours.
-fn run(program: &Path, target: &str) -> [Ended; 2] {
-    [Library::Amds, Library::Ours].map(|it| it.run(it.checking("all", &[target], 120).arg(program)))
+fn run(program: &Path, target: &str, mallocs: bool) -> [Ended; 2] {
+    [(Library::Amds, amds_checks(mallocs)), (Library::Ours, "all")]
+        .map(|(it, checks)| it.run(it.checking(checks, &[target], 120).arg(program)))
 }
 
 fn passes_everywhere(name: &str, checks: usize, last: &str) {
     let program = build(name);
     for target in TARGETS {
         println!("{name} on {target}");
-        let [amds, ours] = run(&program, target).map(|ended| ended.expect(0, &[]));
+        let [amds, ours] =
+            run(&program, target, name == "kernels").map(|ended| ended.expect(0, &[]));
         assert!(!amds.stderr.contains("kfd sim:"), "{}", amds.stderr);
         let lines: Vec<_> = amds.stdout.lines().collect();
         assert_eq!((lines.len(), lines.last()), (checks, Some(&last)), "{lines:?}");
@@ -79,7 +80,9 @@ fn a_failed_assertion_ends_the_program_with_its_message() {
     for target in TARGETS {
         println!("on {target}");
         // AMD's library aborts, and ours returns an error.
-        for (ended, report) in run(&program, target).into_iter().zip(["0x1016", "hipErrorAssert"]) {
+        for (ended, report) in
+            run(&program, target, false).into_iter().zip(["0x1016", "hipErrorAssert"])
+        {
             let ended = ended.expect(139, &["assertion `threadIdx.x < limit' failed", report]);
             assert!(ended.stdout.lines().filter(|line| line.starts_with("ok")).eq(["ok 64"]));
         }
@@ -106,7 +109,17 @@ fn a_timeline_shows_what_the_queues_of_amds_runtime_did() {
 #[ignore = "needs HIP and clang 22"]
 fn a_race_is_reported_with_its_lines_under_either_runtime() {
     let program = build_with("race", "lines", &["gfx1100"], &["-g"]);
-    for ended in run(&program, "gfx1100") {
+    for ended in run(&program, "gfx1100", false) {
         ended.expect(139, &["hazard (race)", "race.hip:8:", "race.hip:6:"]);
     }
+}
+
+/// One wave fills in the heap's fields while others clear them. Later versions of
+/// `__ockl_dm_init_v1` have a fence and a barrier between the two.
+#[test]
+#[ignore = "needs HIP and clang 22"]
+fn the_race_in_the_heap_set_up_of_rocm_6_3_is_found() {
+    let program = build_with("kernels", "heap", &["gfx1030"], &[]);
+    let ended = Library::Amds.run(Library::Amds.checking("races", &["gfx1030"], 120).arg(program));
+    ended.expect(139, &["a write races with a write by another wave", "__amd_rocclr_initHeap"]);
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use super::{TARGETS, build_with, on_amds_stack};
+use super::{TARGETS, amds_checks, build_with};
 use crate::clients::hip_library::Library;
 use crate::sim::Ended;
 
@@ -36,8 +36,8 @@ fn compare(program: &Path, targets: &[&str], launches: &[Launch]) {
     for target in targets {
         for &launch @ (kernel, groups, threads, lines) in launches {
             println!("{kernel} on {target}");
-            let mut amds = on_amds_stack(program, target);
-            amds.args([kernel, &groups.to_string(), &threads.to_string()]).arg(&out);
+            let mut amds = Library::Amds.checking(amds_checks(kernel == "heap"), &[target], 120);
+            amds.arg(program).args([kernel, &groups.to_string(), &threads.to_string()]).arg(&out);
             let expected = results(Ended::of(&mut amds));
             assert_eq!(expected.0.len(), lines);
             assert!(lines != 0 || expected.1.iter().any(|&byte| byte != 0));
