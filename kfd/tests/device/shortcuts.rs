@@ -84,6 +84,8 @@ fn later_launches_share_scratch_only_while_it_suits_them(rig: &Rig) -> Outcome {
     let (kernels, mut queue) = (rig.basics()?, rig.queue::<Compute>()?);
     let launches = [16, 16, 16, 200, 200, 16, 16, 2000, 2000, 200, 200];
     let (all, go) = (rig.gpu.alloc::<u32>(launches.len() * 128)?, rig.context.signal(0)?);
+    // It has finished, so only the later launches keep the first scratch alive.
+    kernels.stack(&mut queue, 16, &mut all.slice(..128)?, 99)?.wait()?;
     queue.wait_signal(&go, Condition::Equal(1))?;
     for (seed, words) in launches.into_iter().enumerate() {
         let mut out = all.slice(seed * 128..(seed + 1) * 128)?;
