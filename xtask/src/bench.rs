@@ -2,6 +2,7 @@
 
 mod hip;
 mod run_command;
+mod simulator;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -20,6 +21,9 @@ pub(crate) struct Args {
     /// Only compare our HIP library with AMD's
     #[arg(long)]
     hip: bool,
+    /// Only compare the software GPU with native code
+    #[arg(long, conflicts_with = "hip")]
+    simulator: bool,
 }
 
 type Figures = Vec<(String, f64)>;
@@ -38,14 +42,19 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     ]))?;
     let bench = target.join("release/kfd-bench");
 
-    let mut figures = match hip::measure(&target.join("release/kfd")) {
-        Err(error) if error.is::<NotServed>() => {
-            eprintln!("SKIPPED the figures of HIP: {error}");
-            Vec::new()
+    let mut figures = Figures::new();
+    if !args.simulator {
+        match hip::measure(&target.join("release/kfd")) {
+            Err(error) if error.is::<NotServed>() => {
+                eprintln!("SKIPPED the figures of HIP: {error}")
+            }
+            hip => figures = hip?,
         }
-        figures => figures?,
-    };
+    }
     if !args.hip {
+        figures.extend(simulator::measure(&root, &bench)?);
+    }
+    if !args.hip && !args.simulator {
         figures.extend(parse(&output(&mut Command::new(&bench))?)?);
         figures.extend(
             instructions(&bench).context("cannot count instructions; is valgrind installed?")?,

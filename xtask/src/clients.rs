@@ -139,7 +139,7 @@ pub(crate) fn tinygrad() -> Result<Places> {
     Ok(vec![("KFD_TINYGRAD", folder)])
 }
 
-fn triton() -> Result<Places> {
+pub(crate) fn triton() -> Result<Places> {
     // The wheels hold code for one version of Python.
     let version = Command::new("python3")
         .args(["-c", "import sys; print(sys.implementation.cache_tag)"])

@@ -143,6 +143,10 @@ impl Registers {
         self.rsrc2 >> (7 + dimension) & 1 != 0
     }
 
+    fn wants_group_info(&self) -> bool {
+        self.rsrc2 & 1 << 10 != 0
+    }
+
     /// How many of the thread's ids are asked for.
     pub(crate) fn thread_id_count(&self) -> u32 {
         (bits(self.rsrc2, 11, 2) + 1).min(3)
@@ -317,7 +321,7 @@ impl Dispatch {
             (registers.wants_group_id(dimension) && self.chip.generation < Gfx12)
                 .then_some(id[dimension])
         };
-        let info = (registers.rsrc2 & 1 << 10 != 0).then_some(group_info);
+        let info = registers.wants_group_info().then_some(group_info);
         let offset = (registers.scratch_enabled() && !self.chip.architected_scratch)
             .then_some(scratch_offset);
         [group_id(0), group_id(1), group_id(2), info, offset].into_iter().flatten()
@@ -341,6 +345,12 @@ impl Dispatch {
         if waves.len() < count {
             waves.resize_with(count, Wave::default);
         }
+        let (mut sgprs, first_mode) = (self.first_sgprs, self.first_mode());
+        let system = self.registers.user_sgprs() as usize;
+        sgprs[system..]
+            .iter_mut()
+            .zip(self.system_sgprs(id, 0, 0))
+            .for_each(|(to, value)| *to = value);
         for (index, wave) in waves[..count].iter_mut().enumerate() {
             (wave.wave64, wave.index, wave.pc) =
                 (self.wave64, index as u32, self.registers.program & !3);
@@ -351,7 +361,8 @@ impl Dispatch {
             }
             let place = u64::from(slot) * u64::from(self.waves_per_group) + index as u64;
             wave.scratch_offset = place.wrapping_mul(self.scratch_bytes.into());
-            wave.set_mode(self.first_mode());
+            wave.set_mode(first_mode);
+            wave.sgprs[..sgprs.len()].copy_from_slice(&sgprs);
             self.set_sgprs(wave, id, count as u32);
             wave.threads = first_lanes((threads - index * lanes).min(lanes));
             wave.set_scalar(sgpr::EXEC, true, wave.threads);
@@ -375,12 +386,14 @@ impl Dispatch {
 
     fn set_sgprs(&self, wave: &mut Wave, id: [u32; 3], waves: u32) {
         let registers = &self.registers;
-        wave.sgprs[..usize::from(sgpr::EXEC)].copy_from_slice(&self.first_sgprs);
         wave.set_scc(false);
-        let system = &mut wave.sgprs[registers.user_sgprs() as usize..];
-        let info = u32::from(wave.index == 0) << 31 | wave.index << 20 | waves;
-        let values = self.system_sgprs(id, info, wave.scratch_offset as u32);
-        values.enumerate().for_each(|(register, value)| system[register] = value);
+        // Only the group's information and the scratch offset differ between its waves.
+        if registers.wants_group_info() || registers.scratch_enabled() {
+            let info = u32::from(wave.index == 0) << 31 | wave.index << 20 | waves;
+            let values = self.system_sgprs(id, info, wave.scratch_offset as u32);
+            let system = &mut wave.sgprs[registers.user_sgprs() as usize..];
+            values.enumerate().for_each(|(register, value)| system[register] = value);
+        }
         wave.scratch_base = u64::from(GARBAGE) * 0x1_0000_0001;
         if let Some(base) = registers.scratch_base.filter(|_| self.chip.architected_scratch) {
             wave.scratch_base = base.wrapping_add(wave.scratch_offset);

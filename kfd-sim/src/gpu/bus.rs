@@ -1,6 +1,6 @@
 //! The rest of the GPU, as a running workgroup sees it.
 
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::AcqRel;
 use std::sync::atomic::fence;
 
 use kfd_sim_isa::{
@@ -212,7 +212,8 @@ impl Bus for ShaderBus<'_> {
         let invalidate = |levels: &[Level]| {
             levels.iter().for_each(|&level| device.caches.invalidate(xccs, level))
         };
-        fence(SeqCst);
+        // Every store but those to scratch has been followed by a full fence.
+        fence(AcqRel);
         match control {
             CacheControl::InvalidateScalar => invalidate(&[Level::Scalar]),
             // A kernel's acquire at agent scope.

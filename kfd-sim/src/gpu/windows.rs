@@ -16,10 +16,17 @@ const RECENT_WINDOWS: usize = 8;
 /// Looking for one costs about as much as this many accesses without.
 const MISSES_PER_SEARCH: u32 = 8;
 
-#[derive(Default)]
 struct Open {
     addresses: Range<u64>,
+    /// Where the first of them is in the model's own memory, which the mapping keeps there.
+    start: *const u8,
     mapping: Option<Arc<Mapping>>,
+}
+
+impl Default for Open {
+    fn default() -> Self {
+        Self { addresses: 0..0, start: std::ptr::null(), mapping: None }
+    }
 }
 
 #[derive(Default)]
@@ -40,9 +47,10 @@ impl ShaderBus<'_> {
         len: u64,
     ) -> Option<Window<'_>> {
         let index = self.find_window(purpose, address, len)?;
-        let Open { addresses, mapping } = &self.windows.recent[purpose as usize][index];
-        let mapping = mapping.as_ref()?;
-        Some(mapping.memory.pages()?.window(address - mapping.start, addresses.end - address))
+        let Open { addresses, start, .. } = &self.windows.recent[purpose as usize][index];
+        let (before, rest) = (address - addresses.start, addresses.end - address);
+        // SAFETY: these bytes are in the open window, which lasts while `self` is borrowed.
+        Some(unsafe { Window::new(start.add(before as usize), rest as usize) })
     }
 
     /// Does a vector store, if there is a window for it.
@@ -63,7 +71,7 @@ impl ShaderBus<'_> {
         if now != self.windows.found_at {
             self.close_windows(now);
         }
-        let end = address.checked_add(len)?;
+        let end = address.checked_add(len.max(1))?;
         let holds = |open: &Open| open.addresses.start <= address && end <= open.addresses.end;
         let known = self.windows.recent[purpose as usize].iter().position(holds);
         known.or_else(|| self.open_window(purpose, address..end).map(|()| 0))
@@ -89,9 +97,11 @@ impl ShaderBus<'_> {
         if addresses.end < bytes.end {
             return None;
         }
+        let len = (addresses.end - addresses.start) as usize;
+        let start = mapping.memory.pages()?.pointer(addresses.start - mapping.start, len);
         let recent = &mut self.windows.recent[purpose as usize];
         recent.rotate_right(1);
-        recent[0] = Open { addresses, mapping: Some(mapping) };
+        recent[0] = Open { addresses, start, mapping: Some(mapping) };
         Some(())
     }
 }

@@ -507,6 +507,76 @@ fn end_write(
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+    use crate::hazards::Races;
+    use crate::memory::{Domain, Memory, Store};
+
+    #[test]
+    fn a_stretch_that_is_passed_over_ends_at_the_lines_that_are_not() {
+        let (start, lines, mut random) = (1 << 20, 4 * SLOTS as u64, fastrand::Rng::with_seed(1));
+        let memory =
+            Memory::Pages(Store::new().unwrap().allocate(lines * LINE, Domain::System).unwrap());
+        let (end, handle) = (start + lines * LINE, None);
+        let mapping = Mapping {
+            start,
+            end,
+            memory,
+            handle,
+            writable: true,
+            executable: false,
+            cached: true,
+            across_pcie: false,
+        };
+        let (caches, races, level) = (Caches::new(1), Races::default(), Level::Vector);
+        let (bytes, mut found) = (|line: u64| start + line * LINE..start + (line + 1) * LINE, 0);
+        // Some of these use up their fills, and each meets the lines of those before.
+        for reads in [40, 700, 300, 900] {
+            let work = races.begin(0, "a kernel".into());
+            let (id, xccs) = (work.began, Xccs::first(1));
+            let reader = Reader {
+                id,
+                xccs,
+                level,
+                may_miss_siblings: false,
+                work: Some(&work),
+                hdp_epoch: None,
+            };
+            for first in (0..reads / 10).map(|_| random.u64(..lines - 10)) {
+                assert_eq!(
+                    caches.read(&reader, &mapping, bytes(first).start..bytes(first + 9).end),
+                    None
+                );
+            }
+            for (purpose, _) in
+                [Purpose::VectorLoad, Purpose::Store].into_iter().cycle().zip(0..200)
+            {
+                let passes = |line: u64| match purpose {
+                    Purpose::Store => {
+                        let number = mapping.physical(bytes(line).start) / LINE;
+                        caches.slots.get().unwrap().of_line(number).tag.load(Relaxed) != number + 1
+                    }
+                    _ => caches.passes_over(&work, level, &mapping, bytes(line)),
+                };
+                let own = random.u64(..lines);
+                let reach = if random.bool() { lines } else { 30 };
+                let (low, high) = (own.saturating_sub(reach), (own + reach).min(lines - 1));
+                let expected = passes(own).then(|| {
+                    let first = (low..=own).rev().take_while(|&line| passes(line)).last().unwrap();
+                    bytes(first).start
+                        ..bytes((own..=high).take_while(|&line| passes(line)).last().unwrap()).end
+                });
+                let within = bytes(low).start..bytes(high).end;
+                found += usize::from(expected.is_some());
+                assert_eq!(
+                    caches.passed_over(&work, purpose, &mapping, bytes(own).start + 5, within),
+                    expected
+                );
+            }
+            races.end(&work);
+        }
+        assert!(found > 400);
+    }
+
     #[test]
     fn differing_bytes_are_those_that_a_plain_loop_finds() {
         let old = std::array::from_fn(|index| (index * 37) as u8);

@@ -90,3 +90,25 @@ impl Untouched {
         self.pages.iter().for_each(|bits| bits.store(0, Release));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_touched_bytes_around_an_offset_end_at_untouched_pages() {
+        let untouched = Untouched::new(300 * PAGE);
+        for pages in [0..1, 60..64, 65..200, 299..300] {
+            untouched.touch(pages.start * PAGE..pages.end * PAGE, true, |_, _| {});
+            for page in pages.clone() {
+                assert_eq!(
+                    untouched.touched_around(page * PAGE + 7),
+                    pages.start * PAGE..pages.end * PAGE
+                );
+            }
+        }
+        for page in [1, 59, 64, 200, 298] {
+            assert!(!untouched.touched_around(page * PAGE).contains(&(page * PAGE)));
+        }
+    }
+}

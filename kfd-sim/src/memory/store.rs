@@ -10,7 +10,6 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use kfd_hal::{Errno, Fd};
-use kfd_sim_isa::Window;
 use rustix::fs::{FallocateFlags, MemfdFlags};
 use rustix::mm::{Advice, MapFlags, ProtFlags};
 
@@ -167,8 +166,9 @@ unsafe impl Send for Pages {}
 unsafe impl Sync for Pages {}
 
 impl Pages {
+    /// Where a run is for as long as `self` lasts. It may still be waiting for its poison.
     #[inline]
-    fn pointer(&self, offset: u64, len: usize) -> *mut u8 {
+    pub(crate) fn pointer(&self, offset: u64, len: usize) -> *mut u8 {
         assert!(offset <= self.len && len as u64 <= self.len - offset, "access outside a buffer");
         self.window.as_ptr().wrapping_add(offset as usize)
     }
@@ -189,13 +189,6 @@ impl Pages {
     /// Bytes around `offset` that are not waiting for their poison.
     pub(crate) fn touched_around(&self, offset: u64) -> Range<u64> {
         self.untouched.get().map_or(0..self.len, |untouched| untouched.touched_around(offset))
-    }
-
-    /// For reading bytes that [`Self::touched_around`] has given.
-    #[inline]
-    pub(crate) fn window(&self, offset: u64, len: u64) -> Window<'_> {
-        // SAFETY: `pointer` checks that the run is within the mapping, which lasts as long as `self`.
-        unsafe { Window::new(self.pointer(offset, len as usize), len as usize) }
     }
 
     /// Writes bytes that [`Self::touched_around`] has given.

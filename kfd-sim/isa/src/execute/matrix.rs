@@ -9,7 +9,7 @@ use crate::instruction::{Element, Factor, Matrix, Place};
 use crate::semantics::float::{Float, Half, from_brain, to_brain};
 use crate::semantics::kernel::ROW;
 use crate::semantics::minifloat::scale_factor;
-use crate::simd::{wide, widen_halves};
+use crate::simd::wide;
 use crate::wave::{Wave, mode};
 
 /// The most elements in a factor or a result, over all blocks.
@@ -20,16 +20,16 @@ const ELEMENTS: usize = 2048;
 #[repr(C, align(64))]
 pub(super) struct Temporaries {
     /// A and B, each with the first element of every line, then the second, and so on.
-    factors: [[f64; ELEMENTS]; 2],
+    pub(super) factors: [[f64; ELEMENTS]; 2],
     /// Row after row.
-    results: [f64; ELEMENTS],
+    pub(super) results: [f64; ELEMENTS],
     /// For each element of a sparse A, the element of B's line that it meets.
     partners: [u8; ELEMENTS],
 }
 
 impl Temporaries {
     #[cold]
-    fn boxed() -> Box<Self> {
+    pub(super) fn boxed() -> Box<Self> {
         let zeros = [0.0; ELEMENTS];
         Box::new(Self { factors: [zeros; 2], results: zeros, partners: [0; ELEMENTS] })
     }
@@ -107,7 +107,7 @@ fn unpack(wave: &Wave, factor: &Factor, lines: usize, to: &mut [f64; ELEMENTS]) 
     }
 }
 
-#[inline(always)]
+#[inline(never)]
 fn find_partners(
     wave: &Wave,
     a: &Factor,
@@ -127,7 +127,7 @@ fn find_partners(
     }
 }
 
-#[inline(always)]
+#[inline(never)]
 fn addend<const N: usize>(wave: &Wave, matrix: &Matrix, line: usize) -> [f64; N] {
     let mut row = match matrix.addend {
         Place::Vector(first) => {
@@ -171,7 +171,7 @@ fn multiply<F: Float, const N: usize>(wave: &Wave, matrix: &Matrix, work: &mut T
     }
 }
 
-#[inline(always)]
+#[inline(never)]
 fn write<const N: usize>(wave: &mut Wave, matrix: &Matrix, line: usize, mut sums: [f64; N]) {
     let (lane, bit) = matrix.result_position(wave.wave64, line);
     if matrix.heeds_overflow_mode && wave.mode & mode::HALF_OVERFLOW != 0 {
@@ -219,7 +219,10 @@ fn square<const N: usize>(wave: &mut Wave, matrix: &Matrix, work: &mut Temporari
 }
 
 #[inline(always)]
-fn multiply_any(wave: &mut Wave, matrix: &Matrix, work: &mut Temporaries) {
+fn execute(wave: &mut Wave, matrix: &Matrix, work: &mut Temporaries) {
+    for index in 0..2 {
+        unpack(wave, &matrix.factors[index], matrix.lines(), &mut work.factors[index]);
+    }
     if let Some(indices) = matrix.sparsity {
         find_partners(wave, &matrix.factors[0], matrix.lines(), indices, &mut work.partners);
     }
@@ -230,103 +233,12 @@ fn multiply_any(wave: &mut Wave, matrix: &Matrix, work: &mut Temporaries) {
     }
 }
 
-/// As [`unpack`], for halves with no modifiers.
-#[inline(always)]
-unsafe fn unpack_halves(wave: &Wave, factor: &Factor, lines: usize, to: &mut [f64; ELEMENTS]) {
-    let (to, parts) = (to.as_chunks_mut::<16>().0, lines / 16);
-    for quarter in 0..parts * usize::from(factor.groups) {
-        let (group, part) = (quarter >> parts.ilog2(), quarter & (parts - 1));
-        let lanes = usize::from(factor.quarters[quarter]);
-        for dword in 0..factor.per_lane / 2 {
-            let row = wave.row(factor.register + u16::from(dword), lanes / 2);
-            for high in 0..2 {
-                let position = factor.position(group, usize::from(2 * dword + high));
-                let dwords = &row.0.as_chunks().0[lanes % 2];
-                // SAFETY: the caller vouches for the CPU's features.
-                to[position * parts + part] = unsafe { widen_halves(dwords, 16 * u32::from(high)) };
-            }
-        }
-    }
-}
-
-/// As [`multiply`] in doubles, for one dense block whose addend is in `results` already.
-/// Two rows of 16 columns at a time keep the host's multipliers busy.
-#[inline(always)]
-fn multiply_dense(size: usize, depth: usize, work: &mut Temporaries) {
-    let Temporaries { factors: [a, b], results, .. } = work;
-    let (a, b) = (&a[..depth * size], &b[..depth * size]);
-    for column in (0..size).step_by(16) {
-        for line in (0..size).step_by(2) {
-            let (upper, lower) = results[line * size + column..].split_at_mut(size);
-            let (upper, lower) = (&mut upper[..16], &mut lower[..16]);
-            let mut sums = [[0.0; 16]; 2];
-            sums[0].copy_from_slice(upper);
-            sums[1].copy_from_slice(lower);
-            for (a, b) in a.chunks_exact(size).zip(b.chunks_exact(size)) {
-                let (left, right) = (&a[line..][..2], &b[column..][..16]);
-                for at in 0..16 {
-                    sums[0][at] = left[0].mul_add(right[at], sums[0][at]);
-                    sums[1][at] = left[1].mul_add(right[at], sums[1][at]);
-                }
-            }
-            upper.copy_from_slice(&sums[0]);
-            lower.copy_from_slice(&sums[1]);
-        }
-    }
-}
-
-/// A dense block whose addend and result are singles, with no modifiers.
-#[inline(always)]
-fn dense<const N: usize>(wave: &mut Wave, matrix: &Matrix, work: &mut Temporaries) {
-    // For each line, its row among the accumulator's and its place in that row.
-    let mut places = [(0, 0); N];
-    for line in 0..N {
-        let (lane, bit) = matrix.result_position(wave.wave64, line);
-        places[line] = (bit / 32 * wave.halves() + lane / ROW, lane % ROW / N);
-    }
-    let results = &mut work.results.as_chunks_mut::<N>().0[..N];
-    if let Place::Vector(first) = matrix.addend {
-        let rows = &wave.rows[wave.row_index(first, 0)..];
-        for (sums, (row, part)) in results.iter_mut().zip(places) {
-            let singles = rows[row].0.as_chunks::<N>().0[part];
-            (0..N).for_each(|column| sums[column] = f32::from_bits(singles[column]).into());
-        }
-    } else {
-        results.fill([f32::from_bits(dword(wave, matrix.addend, 0, 0)).into(); N]);
-    }
-    multiply_dense(N, matrix.factors[0].depth(), work);
-    let first = wave.row_index(matrix.destination, 0);
-    for (sums, (row, part)) in work.results.as_chunks::<N>().0.iter().zip(places) {
-        let mut singles = [0; N];
-        (0..N).for_each(|column| singles[column] = (sums[column] as f32).to_bits());
-        wave.rows[first + row].0.as_chunks_mut().0[part] = singles;
-    }
-}
-
 wide! {
     /// # Safety
     ///
     /// [`Simd::detect`](crate::simd::Simd::detect) has said yes.
     unsafe fn execute_wide(wave: &mut Wave, matrix: &Matrix, work: &mut Temporaries) {
-        for (factor, to) in matrix.factors.iter().zip(&mut work.factors) {
-            if (factor.element, factor.negate) == (Element::Half, [false; 2]) && factor.scale.is_none() {
-                // SAFETY: the caller vouches for the CPU's features.
-                unsafe { unpack_halves(wave, factor, matrix.lines(), to) };
-            } else {
-                unpack(wave, factor, matrix.lines(), to);
-            }
-        }
-        let is_dense = matrix.blocks == 1
-            && matrix.sparsity.is_none()
-            && matrix.broadcast == (0, 0)
-            && matrix.factors[0].element != Element::Single
-            && matrix.accumulator == Element::Single
-            && !(matrix.absolute_addend || matrix.negate_addend || matrix.heeds_overflow_mode);
-        match matrix.size {
-            16 if is_dense => dense::<16>(wave, matrix, work),
-            32 if is_dense => dense::<32>(wave, matrix, work),
-            _ => multiply_any(wave, matrix, work),
-        }
+        execute(wave, matrix, work);
     }
 }
 
@@ -339,10 +251,7 @@ impl Unit<'_> {
             // SAFETY: `simd` is set only if the CPU has the features.
             unsafe { execute_wide(self.wave, matrix, work) }
         } else {
-            for (factor, to) in matrix.factors.iter().zip(&mut work.factors) {
-                unpack(self.wave, factor, matrix.lines(), to);
-            }
-            multiply_any(self.wave, matrix, work);
+            execute(self.wave, matrix, work);
         }
     }
 }

@@ -13,6 +13,7 @@ use crate::instruction::{Action, Instruction, LanePart, Memory, Space};
 use crate::observer::Segment;
 use crate::report::{Exception, Operation};
 use crate::semantics::kernel::{ROW, join};
+use crate::simd::wide;
 use crate::wave::{first_lanes, lanes_of};
 
 #[derive(Debug)]
@@ -111,6 +112,21 @@ impl Unit<'_> {
 
     /// Sends each lane to the memory that its address means.
     pub(super) fn route(&mut self, memory: &Memory, request: Request<'_>) -> Flow {
+        wide! {
+            unsafe fn route_wide(unit: &mut Unit<'_>, memory: &Memory, request: Request<'_>) -> Flow {
+                unit.route_inline(memory, request)
+            }
+        }
+        if self.simd.is_wide() {
+            // SAFETY: `simd` has said yes.
+            unsafe { route_wide(self, memory, request) }
+        } else {
+            self.route_inline(memory, request)
+        }
+    }
+
+    #[inline(always)]
+    fn route_inline(&mut self, memory: &Memory, request: Request<'_>) -> Flow {
         let (mut lds, mut spread) = (0, 0);
         match memory.space {
             Space::Global => {}

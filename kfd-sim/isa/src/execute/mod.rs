@@ -287,7 +287,9 @@ impl Unit<'_> {
         instructions: &'b [Instruction],
     ) -> Result<(), (&'b Instruction, Box<Interruption>)> {
         instructions.iter().try_for_each(|at| {
-            if !self.simd.is_wide() || !matches!(at.op, Op::Vector(_) | Op::Permuted(..)) {
+            if !self.simd.is_wide()
+                || !matches!(at.op, Op::Vector(_) | Op::Permuted(..) | Op::Matrix(_))
+            {
                 return self.execute(at).map_err(|interruption| (at, interruption));
             }
             let alone = std::slice::from_ref(at);

@@ -4,7 +4,7 @@ use zerocopy::IntoBytes;
 
 use super::address::{Descriptor, check_canonical};
 use super::{Flow, Unit, bus_failure};
-use crate::bus::{Access, Atomic, Path, Scope};
+use crate::bus::{Access, Atomic, Path};
 use crate::instruction::{Instruction, Scalar, ScalarAction, ScalarMemory};
 use crate::observer::{Segment, Verb};
 use crate::report::Operation;
@@ -29,40 +29,10 @@ impl Unit<'_> {
         (descriptor.base.wrapping_add(offset) & !alignment, room.min(memory.bytes.into()) as usize)
     }
 
-    /// Does an ordinary load of whole dwords, if the bus has a window for it.
-    #[inline(always)]
-    fn load_through_window(&mut self, memory: &ScalarMemory, address: u64, len: usize) -> bool {
-        let is_plain = matches!(memory.action, ScalarAction::Load { .. })
-            && memory.scope == Scope::ComputeUnit
-            && len == memory.bytes.into()
-            && len >= 4;
-        let window = is_plain.then(|| self.bus.window(Path::Scalar, address, len as u64));
-        let Some(window) = window.flatten().filter(|it| it.len() >= len) else { return false };
-        let registers = &mut self.wave.sgprs[memory.data.into()..];
-        // SAFETY: the window has `len` bytes.
-        unsafe {
-            match len {
-                4 => registers[0] = window.read(0),
-                8 => registers[..2].copy_from_slice(&window.read::<[u32; 2]>(0)),
-                16 => registers[..4].copy_from_slice(&window.read::<[u32; 4]>(0)),
-                _ => (0..len / 4).for_each(|index| registers[index] = window.read(4 * index)),
-            }
-        }
-        true
-    }
-
     #[inline(never)]
     pub(super) fn scalar_memory(&mut self, at: &Instruction, memory: &ScalarMemory) -> Flow {
         let (address, in_range) = self.scalar_address(memory);
         check_canonical(address, None)?;
-        if self.load_through_window(memory, address, in_range) {
-            return self.show_scalar(
-                at,
-                (Segment::Global, Verb::Load, memory.scope),
-                address,
-                in_range,
-            );
-        }
         let verb = match memory.action {
             ScalarAction::Load { .. } => Verb::Load,
             ScalarAction::Store => Verb::Store,

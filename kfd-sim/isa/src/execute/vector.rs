@@ -238,7 +238,7 @@ fn compute(
         clamp: op.clamp,
         saturate: wave.mode & mode::HALF_OVERFLOW != 0,
         immediate: op.kernel.immediate,
-        raised: 0,
+        ..Env::default()
     };
     lane_by_lane(op, &mut env, inputs, active, outputs);
     if env.saturate && op.kernel.result == Kind::Half {

@@ -1,6 +1,7 @@
 //! The steps from which compilers build correctly rounded division and argument reduction.
 
 use super::float::{Env, Float, Format, raised};
+use super::kernel::{Kernel, mostly_fast};
 
 /// The first 1,201 bits of 2/pi, which is as many as the hardware's table holds.
 const TWO_OVER_PI: [u64; 19] = [
@@ -104,6 +105,47 @@ pub(super) fn fix_up<F: Float>(env: &mut Env, quotient: F, denominator: F, numer
         env.scale(signed(format.infinity() - 1), 1)
     } else {
         signed(quotient.bits() & !format.sign())
+    }
+}
+
+/// Whether a single is so far from both ends of the range that dividing needs no care.
+#[inline(always)]
+fn is_moderate(value: f32) -> bool {
+    (value.to_bits() << 1).wrapping_sub((127 - 40) << 24) < 80 << 24
+}
+
+/// One of the three steps in single precision, where they seldom have anything to do.
+pub(super) fn of_singles(name: &str) -> Kernel {
+    match name {
+        "div_scale_f32" => mostly_fast(
+            #[inline(always)]
+            |e: &mut Env, value: f32, d: f32, n: f32| match e
+                .assumes(is_moderate(d) & is_moderate(n))
+            {
+                true => (value, false),
+                false => scale(e, value, d, n),
+            },
+        ),
+        "div_fmas_f32" => mostly_fast(
+            #[inline(always)]
+            |e: &mut Env, a: f32, b: f32, quotient: f32, scaled: bool| {
+                let scaled = !e.assumes(!scaled) && scaled;
+                if scaled {
+                    fused_and_unscaled(e, a, b, quotient, true)
+                } else {
+                    e.fma(a, b, quotient)
+                }
+            },
+        ),
+        _ => mostly_fast(
+            #[inline(always)]
+            |e: &mut Env, quotient: f32, d: f32, n: f32| match e
+                .assumes(is_moderate(d) & is_moderate(n) & quotient.is_finite())
+            {
+                true => quotient.copysign(f32::from_bits(d.to_bits() ^ n.to_bits())),
+                false => fix_up(e, quotient, d, n),
+            },
+        ),
     }
 }
 

@@ -281,9 +281,19 @@ pub(crate) struct Env {
     /// A predicate, truth table or the like, fixed when the instruction is decoded.
     pub(crate) immediate: u8,
     pub(crate) raised: u8,
+    /// The operation is in a loop over a row, and may leave rare cases to a call for the lane alone.
+    pub(crate) is_in_row: bool,
+    pub(crate) is_deferred: bool,
 }
 
 impl Env {
+    /// Whether to give the result for the usual case, which is dropped again unless `is_usual`.
+    #[inline(always)]
+    pub(crate) fn assumes(&mut self, is_usual: bool) -> bool {
+        self.is_deferred = !is_usual;
+        self.is_in_row
+    }
+
     #[inline(always)]
     pub(crate) fn add<F: Float>(&mut self, a: F, b: F) -> F {
         if self.exact {

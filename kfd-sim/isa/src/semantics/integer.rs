@@ -320,10 +320,15 @@ fn permuted_byte(high: u32, low: u32, selector: u32) -> u32 {
 
 fn bytewise(name: &str) -> Option<Kernel> {
     Some(match name {
-        "perm_b32" => fast(|a: u32, b: u32, selectors: u32| {
-            let byte = |shift: u32| permuted_byte(a, b, selectors >> shift) << shift;
-            byte(0) | byte(8) | byte(16) | byte(24)
-        }),
+        "perm_b32" => fast(
+            #[inline(always)]
+            |a: u32, b: u32, selectors: u32| {
+                permuted_byte(a, b, selectors)
+                    | permuted_byte(a, b, selectors >> 8) << 8
+                    | permuted_byte(a, b, selectors >> 16) << 16
+                    | permuted_byte(a, b, selectors >> 24) << 24
+            },
+        ),
         "lerp_u8" => slow(|a: u32, b: u32, c: u32| {
             let mean = |shift: u32| {
                 ((a >> shift & 255) + (b >> shift & 255) + (c >> shift & 1)) >> 1 << shift

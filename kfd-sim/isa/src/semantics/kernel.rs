@@ -4,7 +4,9 @@ use std::hint::select_unpredictable;
 use std::ptr::NonNull;
 
 use super::float::{Env, Format};
+use crate::instruction::sgpr;
 use crate::simd::{blend, top_bits, wide};
+use crate::wave::lanes_of;
 
 /// Lanes in a [`Row`]. A wave64 register is two rows.
 pub(crate) const ROW: usize = 32;
@@ -242,26 +244,51 @@ fn conjure<F>() -> &'static F {
     unsafe { NonNull::dangling().as_ref() }
 }
 
-fn one<F: LaneFn<Shape>, Shape>(env: &mut Env, sources: [u64; 4]) -> (u64, bool) {
+#[inline(always)]
+fn inline_one<F: LaneFn<Shape>, Shape>(env: &mut Env, sources: [u64; 4]) -> (u64, bool) {
     conjure::<F>().call(env, sources).split()
 }
 
+#[inline(never)]
+fn one<F: LaneFn<Shape>, Shape>(env: &mut Env, sources: [u64; 4]) -> (u64, bool) {
+    inline_one::<F, Shape>(env, sources)
+}
+
 wide! {
-    unsafe fn row<F: LaneFn<Shape>, Shape>(op: &RowOp, rows: *mut Row, sgprs: &mut [u32; 256]) {
+    unsafe fn row<F: LaneFn<Shape>, Shape, const DEFERS: bool>(
+        op: &RowOp,
+        rows: *mut Row,
+        sgprs: &mut [u32; 256],
+    ) {
         let (active, mask) = (sgprs[usize::from(op.exec)], sgprs[usize::from(op.mask)]);
         // Constant fields let the compiler drop the software floats, and vectorise the rest.
-        let mut env = Env { ieee: op.ieee, immediate: op.immediate, ..Env::default() };
-        let [mut low, mut high, mut flags] = [Row([0; ROW]); 3];
+        let plain = Env { ieee: op.ieee, immediate: op.immediate, ..Env::default() };
+        let [mut low, mut high, mut flags, mut deferred] = [Row([0; ROW]); 4];
         // SAFETY: the rows exist, and nothing is written until the last has been read.
         let rows_of = |[low, high]: [RowAt; 2]| unsafe { [&*low.source(rows), &*high.source(rows)] };
         let [a, b, c] = [rows_of(op.sources[0]), rows_of(op.sources[1]), rows_of(op.sources[2])];
+        macro_rules! compute {
+            ($lane:ident, $function:expr, $env:expr) => {
+                let bit = u64::from(mask & 1 << $lane != 0);
+                let third = match const { matches!(F::SOURCES, [_, _, Kind::Mask]) } {
+                    true => bit,
+                    false => join(c, $lane),
+                };
+                let (value, flag) = $function($env, [join(a, $lane), join(b, $lane), third, bit]);
+                (low.0[$lane], high.0[$lane]) = (value as u32, (value >> 32) as u32);
+                flags.0[$lane] = u32::from(flag).wrapping_neg();
+            };
+        }
         for lane in 0..ROW {
-            let bit = u64::from(mask & 1 << lane != 0);
-            let third = if const { matches!(F::SOURCES, [_, _, Kind::Mask]) } { bit } else { join(c, lane) };
-            let (value, flag) =
-                conjure::<F>().call(&mut env, [join(a, lane), join(b, lane), third, bit]).split();
-            (low.0[lane], high.0[lane]) = (value as u32, (value >> 32) as u32);
-            flags.0[lane] = u32::from(flag).wrapping_neg();
+            let mut env = Env { is_in_row: true, ..plain };
+            compute!(lane, inline_one::<F, Shape>, &mut env);
+            deferred.0[lane] = u32::from(env.is_deferred).wrapping_neg();
+        }
+        if DEFERS {
+            // SAFETY: the CPU has the features.
+            for lane in lanes_of((unsafe { top_bits(&deferred) } & active).into()) {
+                compute!(lane, one::<F, Shape>, &mut { plain });
+            }
         }
         // SAFETY: the CPU has the features, and the result's rows are the wave's.
         unsafe {
@@ -271,7 +298,7 @@ wide! {
             if const { F::Output::VALUE.is_64_bit() } {
                 blend(&mut *rows.byte_offset(op.result[1].0 as isize), active, &high);
             }
-            if const { F::Output::FLAG } {
+            if const { F::Output::FLAG } && op.flags_to != [sgpr::SINK; 2] {
                 let flags = top_bits(&flags) & active;
                 sgprs[usize::from(op.flags_to[0])] = flags;
                 sgprs[usize::from(op.flags_to[1])] = flags;
@@ -332,7 +359,12 @@ impl Kernel {
 
 /// An operation that is also compiled as a loop over a whole row.
 pub(crate) fn fast<F: LaneFn<Shape>, Shape>(closure: F) -> Kernel {
-    Kernel { row: Some(row::<F, Shape>), ..slow(closure) }
+    Kernel { row: Some(row::<F, Shape, false>), ..slow(closure) }
+}
+
+/// As [`fast`], for an operation that calls [`Env::assumes`].
+pub(crate) fn mostly_fast<F: LaneFn<Shape>, Shape>(closure: F) -> Kernel {
+    Kernel { row: Some(row::<F, Shape, true>), ..slow(closure) }
 }
 
 /// An operation that is called lane by lane: it is rare, or would not vectorise.

@@ -7,7 +7,7 @@ use std::f64::consts::TAU;
 
 use super::division;
 use super::float::{Env, Float, Format, Half, power_of_two, raised};
-use super::kernel::{Form, Kernel, fast, slow};
+use super::kernel::{Form, Kernel, fast, mostly_fast, slow};
 
 /// The lesser (or greater) number, with -0 below +0. A NaN loses to a number.
 #[inline(always)]
@@ -58,10 +58,10 @@ fn ordering<F: Float>(stem: &str) -> Option<Kernel> {
         "min" => fast(|e: &mut Env, a: F, b: F| pick::<F, false>(e, a, b)),
         "max" => fast(|e: &mut Env, a: F, b: F| pick::<F, true>(e, a, b)),
         "min3" => {
-            fast(|e: &mut Env, a: F, b: F, c: F| pick::<F, false>(e, pick::<F, false>(e, a, b), c))
+            slow(|e: &mut Env, a: F, b: F, c: F| pick::<F, false>(e, pick::<F, false>(e, a, b), c))
         }
         "max3" => {
-            fast(|e: &mut Env, a: F, b: F, c: F| pick::<F, true>(e, pick::<F, true>(e, a, b), c))
+            slow(|e: &mut Env, a: F, b: F, c: F| pick::<F, true>(e, pick::<F, true>(e, a, b), c))
         }
         "minmax" => {
             slow(|e: &mut Env, a: F, b: F, c: F| pick::<F, true>(e, pick::<F, false>(e, a, b), c))
@@ -82,6 +82,35 @@ fn ordering<F: Float>(stem: &str) -> Option<Kernel> {
         }
         _ => return None,
     })
+}
+
+/// As [`pick`], where neither is a NaN.
+#[inline(always)]
+fn pick_single<const MAX: bool>(a: f32, b: f32) -> f32 {
+    let key = |value: f32| value.to_bits() as i32 ^ ((value.to_bits() as i32 >> 31) & i32::MAX);
+    if (key(a) < key(b)) == MAX { b } else { a }
+}
+
+fn of_two<const MAX: bool>() -> Kernel {
+    mostly_fast(
+        #[inline(always)]
+        |e: &mut Env, a: f32, b: f32| match e.assumes(!(a.is_nan() | b.is_nan())) {
+            true => pick_single::<MAX>(a, b),
+            false => pick::<f32, MAX>(e, a, b),
+        },
+    )
+}
+
+fn of_three<const MAX: bool>() -> Kernel {
+    mostly_fast(
+        #[inline(always)]
+        |e: &mut Env, a: f32, b: f32, c: f32| match e
+            .assumes(!(a.is_nan() | b.is_nan() | c.is_nan()))
+        {
+            true => pick_single::<MAX>(pick_single::<MAX>(a, b), c),
+            false => pick::<f32, MAX>(e, pick::<f32, MAX>(e, a, b), c),
+        },
+    )
 }
 
 /// The unfused multiply-add, which flushes denormals in every mode.
@@ -124,11 +153,20 @@ pub(super) fn exp2_for_single(x: f64) -> f64 {
     const ROUNDER: f64 = ((3u64 << 51) + 1023) as f64;
     let near = x.clamp(-200.0, 200.0);
     let whole = near + ROUNDER;
-    let (rest, mut sum) = (near - (whole - ROUNDER), 0.0f64);
-    for power in (0..COEFFICIENTS.len()).rev() {
-        sum = sum.mul_add(rest, COEFFICIENTS[power]);
+    let (rest, mut even, mut odd) = (near - (whole - ROUNDER), 0.0f64, 0.0f64);
+    // Two short chains, and the first term last, where it rounds least.
+    for pair in (1..COEFFICIENTS.len() / 2).rev() {
+        even = even.mul_add(rest * rest, COEFFICIENTS[2 * pair]);
+        odd = odd.mul_add(rest * rest, COEFFICIENTS[2 * pair + 1]);
     }
+    let sum = odd.mul_add(rest, even).mul_add(rest, COEFFICIENTS[1]).mul_add(rest, 1.0);
     if x.is_nan() { x } else { sum * f64::from_bits(whole.to_bits() << 52) }
+}
+
+/// Rounds to a whole number. Only some of the host's ways to do that quiet a NaN.
+#[inline(always)]
+fn whole<F: Float>(a: F, round: impl Fn(f64) -> f64) -> F {
+    if a.is_nan() { a.quieted() } else { F::nearest(round(a.to_f64())) }
 }
 
 /// The sine of a number of turns, exact at every quarter.
@@ -173,10 +211,10 @@ pub(super) fn operation<F: Float>(stem: &str) -> Option<Kernel> {
         "mac" => unfused().in_form(Form::Accumulate),
         "madak" => unfused().in_form(Form::AddLiteral),
         "madmk" => unfused().in_form(Form::MultiplyLiteral),
-        "floor" => fast(|a: F| F::nearest(a.to_f64().floor())),
-        "ceil" => fast(|a: F| F::nearest(a.to_f64().ceil())),
-        "trunc" => fast(|a: F| F::nearest(a.to_f64().trunc())),
-        "rndne" => fast(|a: F| F::nearest(a.to_f64().round_ties_even())),
+        "floor" => fast(|a: F| whole(a, f64::floor)),
+        "ceil" => fast(|a: F| whole(a, f64::ceil)),
+        "trunc" => fast(|a: F| whole(a, f64::trunc)),
+        "rndne" => fast(|a: F| whole(a, f64::round_ties_even)),
         "fract" => slow(fraction::<F>),
         "ldexp" => slow(|e: &mut Env, a: F, power: i32| e.scale(a, power)),
         "frexp_mant" => slow(|a: F| F::nearest(split(a.to_f64()).0)),
@@ -248,15 +286,26 @@ pub(super) fn fixed_format(name: &str) -> Option<Kernel> {
             e.raise_if(a.flushed() == 0.0, raised::INTEGER_DIVIDE_BY_ZERO);
             a.flushed().recip().flushed()
         }),
-        "exp_f32" => fast(|e: &mut Env, a: f32| match e.exact {
-            true => transcendental(e, a, f64::exp2),
-            false => transcendental(e, a, exp2_for_single),
-        }),
+        "div_scale_f32" | "div_fmas_f32" | "div_fixup_f32" => division::of_singles(name),
+        "min_f32" | "min_num_f32" => of_two::<false>(),
+        "max_f32" | "max_num_f32" => of_two::<true>(),
+        "min3_f32" | "min3_num_f32" => of_three::<false>(),
+        "max3_f32" | "max3_num_f32" => of_three::<true>(),
+        "exp_f32" => fast(
+            #[inline(always)]
+            |e: &mut Env, a: f32| match e.exact {
+                true => transcendental(e, a, f64::exp2),
+                false => (exp2_for_single(a.flushed().into()) as f32).flushed(),
+            },
+        ),
         // A double holds any single times any of these powers.
-        "ldexp_f32" => fast(|e: &mut Env, a: f32, power: i32| match e.exact {
-            true => e.scale(a, power),
-            false => (f64::from(a) * power_of_two(power.clamp(-400, 400))) as f32,
-        }),
+        "ldexp_f32" => fast(
+            #[inline(always)]
+            |e: &mut Env, a: f32, power: i32| match e.exact {
+                true => e.scale(a, power),
+                false => (f64::from(a) * power_of_two(power.clamp(-400, 400))) as f32,
+            },
+        ),
         "ldexp_f16" => slow(|e: &mut Env, a: Half, power: i16| e.scale(a, power.into())),
         "frexp_exp_i16_f16" => slow(|a: Half| split(a.to_f64()).1 as i16),
         "trig_preop_f64" => slow(division::segment_of_two_over_pi),

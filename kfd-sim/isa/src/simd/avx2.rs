@@ -3,7 +3,6 @@
 
 use std::arch::x86_64::*;
 use std::mem::transmute;
-use std::ops::Range;
 
 use super::Near;
 use crate::bus::Window;
@@ -124,11 +123,9 @@ pub(crate) unsafe fn gather_near(from: Window<'_>, further: usize, near: &Near) 
 }
 
 #[inline(always)]
-pub(crate) fn prefetch(window: Window<'_>, bytes: Range<usize>) {
-    for offset in bytes.step_by(64) {
-        // SAFETY: every x86-64 has the instruction, and it accesses nothing.
-        unsafe { _mm_prefetch(window.start().wrapping_add(offset).cast(), _MM_HINT_T0) };
-    }
+pub(crate) fn prefetch(window: Window<'_>, offset: usize) {
+    // SAFETY: every x86-64 has the instruction, and it accesses nothing.
+    unsafe { _mm_prefetch(window.start().wrapping_add(offset).cast(), _MM_HINT_T0) };
 }
 
 /// A lane's `N` dwords, at the bottom of a vector.
@@ -165,4 +162,31 @@ pub(crate) unsafe fn gather<const N: usize>(from: Window<'_>, offsets: &Row) -> 
         rows[index] = row(four!(|at| columns[at][index]));
     }
     rows
+}
+
+#[inline(always)]
+pub(crate) unsafe fn add_to_all(values: &Row, addend: u32) -> Row {
+    let (values, addend) = (vectors(values), _mm256_set1_epi32(addend as i32));
+    row(four!(|at| _mm256_add_epi32(values[at], addend)))
+}
+
+#[inline(always)]
+pub(crate) unsafe fn is_progression(row: &Row, first: u32, step: u32) -> bool {
+    let (values, step) = (vectors(row), _mm256_set1_epi32(step as i32));
+    let steps = _mm256_mullo_epi32(step, _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+    let mut expected = _mm256_add_epi32(_mm256_set1_epi32(first as i32), steps);
+    let mut differences = _mm256_setzero_si256();
+    for eight in values {
+        differences = _mm256_or_si256(differences, _mm256_xor_si256(eight, expected));
+        expected = _mm256_add_epi32(expected, _mm256_slli_epi32(step, 3));
+    }
+    _mm256_testz_si256(differences, differences) != 0
+}
+
+#[inline(always)]
+pub(crate) unsafe fn exceeds_by(row: &Row, other: &Row, difference: u32) -> bool {
+    let (values, expected) = (vectors(row), vectors(&add_to_all(other, difference)));
+    let [a, b, c, d] = four!(|at| _mm256_xor_si256(values[at], expected[at]));
+    let wrong = _mm256_or_si256(_mm256_or_si256(a, b), _mm256_or_si256(c, d));
+    _mm256_testz_si256(wrong, wrong) != 0
 }

@@ -5,6 +5,8 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+#[cfg(target_arch = "x86_64")]
+pub(crate) mod avx512;
 #[cfg(any(test, not(target_arch = "x86_64")))]
 mod portable;
 #[cfg(test)]
@@ -55,14 +57,23 @@ impl Simd {
 }
 
 /// How many bytes [`gather_near`] reads from each start.
-pub(crate) const NEAR_BYTES: usize = 32;
+const NEAR_BYTES: usize = 32;
 
 /// Offsets where each eight lanes keep to eight consecutive dwords, as runs and broadcasts do.
-#[derive(Debug, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Near {
     /// The first offset of each eight lanes, and which dword from there on each lane wants.
     starts: [u32; 4],
     choices: Row,
+}
+
+impl Near {
+    /// The end of what [`gather_near`] reads.
+    #[inline(always)]
+    pub(crate) fn end(&self) -> usize {
+        let [a, b, c, d] = self.starts;
+        a.max(b).max(c.max(d)) as usize + NEAR_BYTES
+    }
 }
 
 /// Each lane's `T` at its offset, as a dword.

@@ -1,7 +1,5 @@
 //! Plain loops, which the compiler vectorises for hosts such as AArch64.
 
-use std::ops::Range;
-
 use super::Near;
 use crate::bus::Window;
 use crate::semantics::float::Half;
@@ -61,8 +59,7 @@ pub(crate) unsafe fn near(offsets: &Row, to: &mut Near) -> bool {
     any & !28 == 0
 }
 
-/// Each lane's dword, `further` bytes past its offset. The window must hold
-/// [`NEAR_BYTES`](super::NEAR_BYTES) from each of those.
+/// Each lane's dword, `further` bytes past its offset. The window must reach that far past [`Near::end`].
 #[inline(always)]
 pub(crate) unsafe fn gather_near(from: Window<'_>, further: usize, near: &Near) -> Row {
     let offset = |lane: usize| (near.starts[lane / 8] + 4 * near.choices.0[lane]) as usize;
@@ -70,6 +67,25 @@ pub(crate) unsafe fn gather_near(from: Window<'_>, further: usize, near: &Near) 
     Row(std::array::from_fn(|lane| unsafe { from.read(offset(lane) + further) }))
 }
 
-/// A hint that these bytes, which need not be in the window, are soon read.
+/// A hint that the byte at an offset, which need not be in the window, is soon read.
 #[cfg_attr(test, allow(dead_code))]
-pub(crate) fn prefetch(_: Window<'_>, _: Range<usize>) {}
+pub(crate) fn prefetch(_: Window<'_>, _: usize) {}
+
+#[inline(always)]
+pub(crate) unsafe fn add_to_all(row: &Row, addend: u32) -> Row {
+    Row(row.0.map(|value| value.wrapping_add(addend)))
+}
+
+/// Whether the lanes are `first`, `first + step` and so on, wrapping.
+#[inline(always)]
+pub(crate) unsafe fn is_progression(row: &Row, first: u32, step: u32) -> bool {
+    let expected = |lane: usize| first.wrapping_add(step.wrapping_mul(lane as u32));
+    (0..ROW).fold(0, |differences, lane| differences | row.0[lane] ^ expected(lane)) == 0
+}
+
+/// Whether each lane of `row` is `difference` more than that of `other`, wrapping.
+#[inline(always)]
+pub(crate) unsafe fn exceeds_by(row: &Row, other: &Row, difference: u32) -> bool {
+    (0..ROW).fold(0, |wrong, lane| wrong | row.0[lane] ^ other.0[lane].wrapping_add(difference))
+        == 0
+}

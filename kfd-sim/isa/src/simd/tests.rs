@@ -21,6 +21,7 @@ fn avx2_equals_plain_loops() {
             Row(std::array::from_fn(|lane| (first + lane as u32 % period * step).min(last)));
         offsets.0[random.usize(..32)] = if random.bool() { random.u32(..=last) } else { first };
         let (mut blended, active, shift) = (a, random.u32(..), random.u32(..2) * 16);
+        let regular = Row(std::array::from_fn(|lane| lane as u32 * step));
         let sixteen = b.0.first_chunk().unwrap();
         macro_rules! compare {
             ($($function:ident $(<$count:literal>)? ($($argument:expr),*);)*) => {$(assert_eq!(
@@ -33,6 +34,9 @@ fn avx2_equals_plain_loops() {
         unsafe {
             compare! {
                 top_bits(&a);
+                add_to_all(&a, active);
+                is_progression(&offsets, first, step);
+                exceeds_by(&offsets, &regular, first);
                 permute(&a, &b);
                 widen_halves(sixteen, shift);
                 gather<1>(window, &offsets);

@@ -1,13 +1,23 @@
 //! Choosing the steps for instructions.
+#![allow(
+    clippy::undocumented_unsafe_blocks,
+    reason = "each needs only the CPU's features: see `Call`"
+)]
 
-use super::memory::Transfer;
+use super::dense::Dense;
+use super::memory::{LdsLoads, Transfer, load_scalars};
 use super::shuffle::{Table, gather_by, shuffle};
-use super::spread::{SPREADS, measure};
-use super::{Commit, Preparation, Program, Step, general, prepare, write_result};
+use super::spread::{Measurement, SPREADS};
+use super::{
+    Branch, Broadcast, Commit, Failure, Outcome, Preparation, Program, Step, prepare, write_half,
+    write_result,
+};
+use crate::bus::Scope;
 use crate::execute::vector::flushed;
+use crate::execute::{Flow, Unit};
 use crate::instruction::{
-    Action, Condition, CrossLane, Dpp, Instruction, LanePart, Memory, Op, Place, Scalar, Source,
-    Space, VectorOp, sgpr,
+    Action, Condition, CrossLane, Dpp, Instruction, LanePart, Memory, Op, Place, Rest, Scalar,
+    ScalarAction, ScalarMemory, Slice, Source, Space, VectorOp, sgpr,
 };
 use crate::semantics::kernel::{Kind, RowAt, RowOp};
 use crate::wave::{SPARE_ROWS, Wave, mode};
@@ -19,20 +29,64 @@ struct Lowering<'w> {
     rows: usize,
     /// How many spare rows the instruction at hand has taken.
     spare: u16,
-    /// What each slot has the spread of, while that holds, and with which bias.
-    measured: [Option<(LanePart, u32)>; SPREADS],
+    /// What each slot has the spread of, while that holds.
+    measured: [Option<Measurement>; SPREADS],
     next_slot: usize,
+    /// Loads that more may join, and their slot.
+    lds_loads: (Vec<Transfer>, usize),
+    /// Those for the instruction at hand.
+    broadcasts: Vec<Broadcast>,
+    branch: Branch,
 }
 
 pub(super) fn lower(instructions: &[Instruction], wave: &Wave) -> Program {
-    let (steps, measured) = (Vec::new(), [None; SPREADS]);
-    let mut lowering = Lowering { wave, steps, rows: SPARE_ROWS, spare: 0, measured, next_slot: 0 };
+    let mut lowering = Lowering {
+        wave,
+        steps: Vec::new(),
+        rows: SPARE_ROWS,
+        spare: 0,
+        measured: [None; SPREADS],
+        // Blocks that run in turn should each find their own last spreads.
+        next_slot: instructions.first().map_or(0, |at| (at.pc / 4 % 61) as usize % SPREADS),
+        lds_loads: (Vec::new(), 0),
+        broadcasts: Vec::new(),
+        branch: Branch { tested: [sgpr::ZERO; 2], if_zero: false, target: 0 },
+    };
     for (index, at) in (0..).zip(instructions) {
         lowering.instruction(index, &at.op);
         lowering.forget_changed_spreads(&at.op);
     }
-    let Lowering { steps, rows, .. } = lowering;
-    Program { mode: wave.lowering_mode, rows, steps: steps.into(), others: Box::default() }
+    lowering.end_lds_loads();
+    let Lowering { steps, rows, branch, .. } = lowering;
+    Program { mode: wave.lowering_mode, rows, steps: steps.into(), branch, others: Box::default() }
+}
+
+fn call(run: impl Fn(&mut Unit<'_>, &[Instruction]) -> Outcome + Send + 'static) -> Step {
+    Step::Other(Box::new(run))
+}
+
+fn infallible(run: impl Fn(&mut Unit<'_>) + Send + 'static) -> Step {
+    call(move |unit, _| {
+        run(unit);
+        Ok(())
+    })
+}
+
+fn whole(index: u16, run: impl Fn(&mut Unit<'_>, &Instruction) -> Flow + Send + 'static) -> Step {
+    call(move |unit, all| run(unit, &all[usize::from(index)]).map_err(|stop| Failure(index, stop)))
+}
+
+fn scalar_access(index: u16, memory: ScalarMemory) -> Step {
+    let is_plain = matches!(memory.action, ScalarAction::Load { .. })
+        && (memory.buffer, memory.scope) == (false, Scope::ComputeUnit);
+    match if is_plain { memory.bytes } else { 0 } {
+        4 => whole(index, move |unit, at| load_scalars::<1>(unit, at, &memory)),
+        8 => whole(index, move |unit, at| load_scalars::<2>(unit, at, &memory)),
+        16 => whole(index, move |unit, at| load_scalars::<4>(unit, at, &memory)),
+        32 => whole(index, move |unit, at| load_scalars::<8>(unit, at, &memory)),
+        64 => whole(index, move |unit, at| load_scalars::<16>(unit, at, &memory)),
+        _ => whole(index, |unit, at| unit.execute(at)),
+    }
 }
 
 fn is_plain_transfer(memory: &Memory) -> bool {
@@ -50,13 +104,21 @@ fn mask_of(op: &VectorOp) -> Option<Option<Scalar>> {
 
 impl Lowering<'_> {
     fn instruction(&mut self, index: u16, op: &Op) {
+        if !matches!(op, Op::Memory(memory) if is_plain_transfer(memory)) {
+            self.end_lds_loads();
+        }
         let step = match *op {
             Op::Vector(ref ops) if self.suits(ops) => return self.vector(ops, None),
             Op::Permuted(ref ops, ref dpp) if self.suits(ops) => {
                 return self.vector(ops, Some(dpp));
             }
-            Op::Scalar(op) if op.wide || op.sources.iter().any(|it| it.wide) => Step::Scalar(op),
-            Op::Scalar(op) => Step::NarrowScalar(op),
+            Op::Scalar(op) if op.wide || op.sources.iter().any(|it| it.wide) => {
+                infallible(move |unit| {
+                    let result = unit.scalar(&op);
+                    unit.wave.set_scalar(op.destination, op.wide, result);
+                })
+            }
+            Op::Scalar(op) => Step::Scalar(op),
             Op::Branch { condition, target } => {
                 let mask = |first: u8| [first, first + u8::from(self.wave.wave64)];
                 let (tested, if_zero) = match condition {
@@ -65,28 +127,63 @@ impl Lowering<'_> {
                     Condition::VccZero(zero) => (mask(sgpr::VCC), zero),
                     Condition::ExecZero(zero) => (mask(sgpr::EXEC), zero),
                 };
-                Step::Branch { tested, if_zero, target }
+                self.branch = Branch { tested, if_zero, target };
+                return;
             }
             Op::Memory(ref memory) if is_plain_transfer(memory) => {
-                let (run, transfer) =
-                    Transfer::new(memory, self.slot_for(memory), self.wave.wave64);
-                Step::Transfer(index, run, transfer)
+                return self.transfer(index, memory);
             }
-            Op::CrossLane(CrossLane::Gather { .. }) => Step::Whole(index, shuffle),
-            _ => Step::Whole(index, general(op)),
+            Op::Matrix(ref matrix) => match Dense::new(matrix, self.wave) {
+                Some(dense) => infallible(move |unit| unsafe { dense.run(unit) }),
+                None => whole(index, |unit, at| unit.execute(at)),
+            },
+            Op::CrossLane(CrossLane::Gather { .. }) => {
+                whole(index, |unit, at| unsafe { shuffle(unit, at) })
+            }
+            Op::ScalarMemory(ref memory) => scalar_access(index, **memory),
+            Op::Cache(controls) => infallible(move |unit| {
+                controls.iter().for_each(|&control| unit.bus.cache_control(control))
+            }),
+            Op::Control(control) => whole(index, move |unit, at| unit.control(at, &control)),
+            _ => whole(index, |unit, at| unit.execute(at)),
         };
         self.steps.push(step);
     }
 
+    fn transfer(&mut self, index: u16, memory: &Memory) {
+        let slot = self.slot_for(memory);
+        let transfer = Transfer::new(index, memory, slot, self.wave.wave64);
+        if !LdsLoads::suit(memory) || slot != self.lds_loads.1 {
+            self.end_lds_loads();
+        }
+        if LdsLoads::suit(memory) {
+            self.lds_loads.0.push(transfer);
+            self.lds_loads.1 = slot;
+        } else if let Some(run) = transfer.for_dword_runs(self.wave.wave64) {
+            self.steps.push(call(move |unit, all| unsafe { run(&transfer, unit, all) }));
+        } else {
+            self.steps.push(call(move |unit, all| unsafe { transfer.run(unit, all) }));
+        }
+    }
+
+    fn end_lds_loads(&mut self) {
+        if !self.lds_loads.0.is_empty() {
+            let loads = LdsLoads::new(std::mem::take(&mut self.lds_loads.0));
+            self.steps.push(call(move |unit, all| unsafe { loads.run(unit, all) }));
+        }
+    }
+
     /// The slot with the spread of an access's lanes, after the step that this may add.
     fn slot_for(&mut self, memory: &Memory) -> usize {
-        // An address in LDS may be negative until the instruction's offset is added.
-        let (lanes, bias) = (memory.lanes, u32::from(memory.space == Space::Lds) << 31);
-        self.measured.iter().position(|it| *it == Some((lanes, bias))).unwrap_or_else(|| {
-            let slot = self.measured.iter().position(Option::is_none).unwrap_or(self.next_slot);
-            (self.measured[slot], self.next_slot) = (Some((lanes, bias)), (slot + 1) % SPREADS);
-            let run = if self.wave.wave64 { measure::<2> } else { measure::<1> };
-            self.steps.push(Step::Measure { run, slot, lanes, bias });
+        let (wanted, lanes) = (Measurement::of(memory), memory.lanes);
+        self.measured.iter().position(|it| *it == Some(wanted)).unwrap_or_else(|| {
+            let slot = self.next_slot;
+            (self.measured[slot], self.next_slot) = (Some(wanted), (slot + 1) % SPREADS);
+            let (run, bias) = wanted.how(self.wave.wave64);
+            self.end_lds_loads();
+            self.steps.push(infallible(move |unit| unsafe {
+                run(&mut unit.work.memory.spreads[slot % SPREADS], unit.wave, lanes, bias)
+            }));
             slot
         })
     }
@@ -113,7 +210,7 @@ impl Lowering<'_> {
             }
         };
         self.measured = self.measured.map(|slot| {
-            slot.filter(|&(lanes, _)| match lanes {
+            slot.filter(|it| match it.lanes {
                 LanePart::Offset(register) => !changes(register),
                 LanePart::Pointer(register) => !changes(register) && !changes(register + 1),
                 LanePart::None | LanePart::Consecutive => false,
@@ -142,9 +239,13 @@ impl Lowering<'_> {
     }
 
     fn needs_commit(&self, op: &VectorOp) -> bool {
+        op.part.is_some() || self.needs_finish(op)
+    }
+
+    fn needs_finish(&self, op: &VectorOp) -> bool {
         let result = op.kernel.result;
         let is_scaled = result.format().is_some() && (op.clamp || op.scale != 0);
-        op.part.is_some() || is_scaled || flushed(self.wave, result, 1).is_some()
+        is_scaled || flushed(self.wave, result, 1).is_some()
     }
 
     fn take_spare(&mut self) -> u16 {
@@ -168,7 +269,8 @@ impl Lowering<'_> {
         {
             let constant = RowAt::constant(scalar.constant as u32);
             *row = constant.filter(|_| scalar.register == sgpr::ZERO).unwrap_or_else(|| {
-                self.steps.push(Step::Broadcast { to, scalar });
+                let (register, constant) = (scalar.register, scalar.constant as u32);
+                self.broadcasts.push(Broadcast { to: to as u8, register, constant });
                 RowAt::in_wave(to.into())
             });
         }
@@ -187,7 +289,7 @@ impl Lowering<'_> {
                 _ => {
                     let to = self.take_spare();
                     let preparation = Preparation { to: to.into(), half, kind, source: *source };
-                    self.steps.push(Step::Prepare(prepare, Box::new(preparation)));
+                    self.steps.push(infallible(move |unit| unsafe { prepare(unit, &preparation) }));
                     pair(to)
                 }
             };
@@ -199,7 +301,8 @@ impl Lowering<'_> {
     fn vector(&mut self, ops: &[VectorOp], dpp: Option<&Dpp>) {
         self.spare = 0;
         let table = dpp.map(|dpp| Table::new(dpp, ops[0].kernel.sources[0]));
-        self.steps.extend(table.map(|table| Step::Dpp(gather_by, Box::new(table))));
+        self.steps
+            .extend(table.map(|table| infallible(move |unit| unsafe { gather_by(unit, &table) })));
         let exec = if dpp.is_some() { sgpr::DPP_LANES } else { sgpr::EXEC };
         let first = &ops[0];
         let is_read_later = |op: &VectorOp| {
@@ -222,7 +325,13 @@ impl Lowering<'_> {
                 } else if commits {
                     let from = self.take_spare();
                     let commit = Commit { from: from.into(), half, exec: of_half(exec), op: *op };
-                    committing.push(Step::Commit(write_result, Box::new(commit)));
+                    let run = match op.part {
+                        Some((Slice { bits: 16, .. }, Rest::Keep)) if !self.needs_finish(op) => {
+                            write_half
+                        }
+                        _ => write_result,
+                    };
+                    committing.push(infallible(move |unit| unsafe { run(unit.wave, &commit) }));
                     pair(from)
                 } else {
                     self.register(op.destination, kernel.result, half)
@@ -233,13 +342,19 @@ impl Lowering<'_> {
                     result,
                     exec: of_half(exec),
                     mask: of_half(mask_of(op).flatten().map_or(sgpr::ZERO, |mask| mask.register)),
-                    flags_to: [op.flags_to, also].map(of_half),
+                    flags_to: [op.flags_to, also]
+                        .map(|to| if to == sgpr::SINK { to } else { of_half(to) }),
                     ieee: self.wave.mode & mode::IEEE != 0,
                     immediate: kernel.immediate,
                 };
-                computing.extend(kernel.row.map(|run| Step::Rows(run, operands)));
+                computing.extend(kernel.row.map(|run| Step::Rows(run, operands, None)));
             }
         }
+        if let Some(Step::Rows(.., broadcast)) = computing.first_mut() {
+            *broadcast = self.broadcasts.pop();
+        }
+        let broadcast = |it: Broadcast| infallible(move |unit| it.run(unit.wave));
+        self.steps.extend(self.broadcasts.drain(..).map(broadcast));
         self.steps.append(&mut computing);
         self.steps.append(&mut committing);
     }

@@ -1,17 +1,20 @@
 //! Loads and stores whose lanes all fall in one stretch of LDS or of memory, checked as a whole.
 
+use std::cell::Cell;
+
 use zerocopy::IntoBytes;
 
 use super::spread::{SPREADS, Spread};
+use super::{Failure, Outcome};
 use crate::bus::{Access, Path, Scope, Window};
 use crate::execute::address::{Descriptor, is_canonical};
 use crate::execute::lane_data::{Data, pack, place, unpack};
 use crate::execute::memory::run_failure;
 use crate::execute::{Flow, Unit};
-use crate::instruction::{Action, Instruction, Memory, Space, sgpr};
+use crate::instruction::{Action, Instruction, Memory, ScalarMemory, Space, sgpr};
 use crate::semantics::kernel::{ROW, Row};
-use crate::simd::{NEAR_BYTES, blend, gather, gather_narrow, gather_near, prefetch, wide};
-use crate::wave::{Wave, lanes_of};
+use crate::simd::{blend, gather, gather_narrow, gather_near, prefetch, wide};
+use crate::wave::{SPARE_ROWS, Wave, first_lanes, lanes_of};
 
 /// How far ahead of a run to prefetch. The next waves tend to go on there.
 const PREFETCH_DISTANCE: usize = 1024;
@@ -25,16 +28,16 @@ type LoadFn = unsafe fn(&mut Wave, &Action, Window<'_>, &Spread);
 
 /// A load or store, whose lanes have been measured into a slot of the workspace.
 pub(super) struct Transfer {
+    index: u16,
     memory: Memory,
     slot: usize,
     load: LoadFn,
+    /// Where the last load of global memory went. The next tends to be as far on again.
+    last: Cell<u64>,
 }
 
-/// Returns false, having done nothing, if the access needs the general path.
-pub(super) type TransferFn = unsafe fn(&mut Unit<'_>, &Transfer, &Instruction) -> Flow<bool>;
-
 impl Transfer {
-    pub(super) fn new(memory: &Memory, slot: usize, wave64: bool) -> (TransferFn, Box<Self>) {
+    pub(super) fn new(index: u16, memory: &Memory, slot: usize, wave64: bool) -> Self {
         let load = match memory.bytes {
             4 if wave64 => load_dwords::<1, 2>,
             4 => load_dwords::<1, 1>,
@@ -47,12 +50,149 @@ impl Transfer {
             1 => load_narrow::<u8>,
             _ => load_narrow::<u16>,
         };
-        let run = match (memory.space, memory.action) {
-            (Space::Lds, Action::Load { .. }) => load_from_lds,
-            (Space::Lds, _) => store_to_lds,
-            _ => access_global,
+        Self { index, memory: *memory, slot, load, last: Cell::new(0) }
+    }
+
+    /// # Safety
+    ///
+    /// The CPU has the features.
+    #[inline(never)]
+    pub(super) unsafe fn run(&self, unit: &mut Unit<'_>, instructions: &[Instruction]) -> Outcome {
+        let at = &instructions[usize::from(self.index)];
+        // SAFETY: the caller's promise. Each does nothing, and says so, if it needs the general path.
+        let is_done = unsafe {
+            match (self.memory.space, self.memory.action) {
+                (Space::Lds, Action::Load { .. }) => Ok(load_from_lds(unit, self)),
+                (Space::Lds, _) => Ok(store_to_lds(unit, self)),
+                _ => access_global(unit, self, at),
+            }
         };
-        (run, Box::new(Self { memory: *memory, slot, load }))
+        let outcome = is_done.and_then(|is_done| if is_done { Ok(()) } else { unit.execute(at) });
+        outcome.map_err(|interruption| Failure(self.index, interruption))
+    }
+}
+
+type RunFn = unsafe fn(&Transfer, &mut Unit<'_>, &[Instruction]) -> Outcome;
+
+impl Transfer {
+    /// What to call in place of [`Self::run`], if this may load or store a whole register as it is.
+    pub(super) fn for_dword_runs(&self, wave64: bool) -> Option<RunFn> {
+        let Memory { space, bytes, scope, action, .. } = self.memory;
+        let suits =
+            matches!((space, bytes, scope), (Space::Global | Space::Flat, 4, Scope::ComputeUnit));
+        suits.then_some(match action {
+            Action::Load { .. } if wave64 => Self::load_run::<2>,
+            Action::Load { .. } => Self::load_run::<1>,
+            _ => Self::store_run,
+        })
+    }
+
+    #[inline(always)]
+    fn start_of_run(&self, unit: &Unit<'_>) -> Option<u64> {
+        let (memory, spread) = (&self.memory, &unit.work.memory.spreads[self.slot % SPREADS]);
+        let base = unit.wave.scalar(memory.base).wrapping_add_signed(memory.offset.into());
+        let address = base.wrapping_add(spread.low);
+        (spread.is_known && spread.step == 4 && address < (1 << 47) - 256).then_some(address)
+    }
+
+    wide! {
+        unsafe fn load_run<const HALVES: usize>(&self, unit: &mut Unit<'_>, all: &[Instruction]) -> Outcome {
+            let len = size_of::<[Row; HALVES]>();
+            if let (Some(address), Action::Load { to, .. }) = (self.start_of_run(unit), self.memory.action)
+                && let Some(window) = unit.bus.window(Path::Vector, address, len as u64)
+                && window.len() >= len
+            {
+                (0..len / 64).for_each(|line| prefetch(window, PREFETCH_DISTANCE + 64 * line));
+                let rows = &mut unit.wave.rows[SPARE_ROWS + usize::from(to) * HALVES..][..HALVES];
+                // SAFETY: the window is long enough.
+                rows.copy_from_slice(&unsafe { window.read::<[Row; HALVES]>(0) });
+                return Ok(());
+            }
+            // SAFETY: the caller vouches for the CPU's features.
+            unsafe { self.run(unit, all) }
+        }
+    }
+
+    unsafe fn store_run(&self, unit: &mut Unit<'_>, all: &[Instruction]) -> Outcome {
+        let (Some(address), Action::Store { from, .. }) =
+            (self.start_of_run(unit), self.memory.action)
+        else {
+            // SAFETY: the caller vouches for the CPU's features.
+            return unsafe { self.run(unit, all) };
+        };
+        let access = whole_wave(unit, &all[usize::from(self.index)], &self.memory);
+        let bytes = unit.wave.register_bytes(from);
+        let outcome = unit.bus.store(&access, address, bytes);
+        outcome.map_err(|error| {
+            Failure(self.index, run_failure(error, &access, address, bytes.len(), true))
+        })
+    }
+}
+
+#[inline(always)]
+fn whole_wave<'i>(unit: &Unit<'_>, at: &'i Instruction, memory: &Memory) -> Access<'i> {
+    Access {
+        path: Path::Vector,
+        scope: memory.scope,
+        origin: unit.origin(at),
+        first_lane: Some(0),
+        bytes_per_lane: memory.bytes,
+    }
+}
+
+/// Loads of whole dwords from LDS, one after another and through one register.
+pub(super) struct LdsLoads {
+    transfers: Vec<Transfer>,
+    /// The offset of every dword, and its register.
+    dwords: Vec<(u32, u16)>,
+    furthest: u32,
+}
+
+impl LdsLoads {
+    pub(super) fn suit(memory: &Memory) -> bool {
+        let is_load = matches!(memory.action, Action::Load { .. });
+        memory.space == Space::Lds && is_load && memory.bytes >= 4
+    }
+
+    pub(super) fn new(transfers: Vec<Transfer>) -> Self {
+        let mut dwords = Vec::new();
+        for Transfer { memory, .. } in &transfers {
+            for (offset, action) in
+                [(memory.offset, memory.action)].into_iter().chain(memory.second)
+            {
+                let Action::Load { to, .. } = action else { continue };
+                let dword = |index: u16| (offset as u32 + 4 * u32::from(index), to + index);
+                dwords.extend((0..memory.data_dwords()).map(dword));
+            }
+        }
+        let furthest = dwords.iter().map(|&(offset, _)| offset).max().unwrap_or(0);
+        Self { transfers, dwords, furthest }
+    }
+
+    wide! {
+        pub(super) unsafe fn run(&self, unit: &mut Unit<'_>, instructions: &[Instruction]) -> Outcome {
+            let (wave, lds) = (&mut *unit.wave, &unit.shared.lds[..]);
+            let spread = &unit.work.memory.spreads[self.transfers[0].slot % SPREADS];
+            let (low, furthest) = (spread.low as usize, self.furthest as usize);
+            let is_together = spread.is_known
+                && wave.exec() == first_lanes(wave.lanes())
+                && spread.near_end.is_some_and(|end| low + furthest + end <= lds.len())
+                && low + furthest + spread.span as usize + 4 <= unit.dispatch.usable_lds() as usize;
+            if !is_together {
+                // SAFETY: the caller vouches for the CPU's features.
+                return self.transfers.iter().try_for_each(|it| unsafe { it.run(unit, instructions) });
+            }
+            let (from, halves) = (Window::from(&lds[low..]), wave.halves());
+            for half in 0..halves {
+                let (near, first) = (spread.near[half], wave.row_index(0, half));
+                let rows = &mut wave.rows[first..];
+                for &(offset, to) in &self.dwords {
+                    // SAFETY: as above, and the furthest reads end within `lds`.
+                    rows[usize::from(to) * halves] = unsafe { gather_near(from, offset as usize, &near) };
+                }
+            }
+            Ok(())
+        }
     }
 }
 
@@ -70,14 +210,14 @@ wide! {
     ) {
         let Action::Load { to, .. } = *action else { return };
         let first = wave.row_index(to, 0);
-        let has_room = from.len() >= spread.span as usize + 4 * N + NEAR_BYTES;
+        let is_near = spread.near_end.is_some_and(|end| end + 4 * (N - 1) <= from.len());
         for half in 0..HALVES {
             let (active, rows) = (active(wave, half), &mut wave.rows[first..first + N * HALVES]);
             // SAFETY: the caller's promise. What reads more than the lanes' bytes has the room.
             unsafe {
                 if N == 1 && spread.step == 4 {
                     rows[half] = from.read(half * size_of::<Row>());
-                } else if spread.is_near && has_room {
+                } else if is_near {
                     for index in 0..N {
                         let values = gather_near(from, 4 * index, &spread.near[half]);
                         blend(&mut rows[index * HALVES + half], active, &values);
@@ -123,9 +263,9 @@ fn lds_starts(unit: &Unit<'_>, Transfer { memory, slot, .. }: &Transfer) -> Opti
     (spread.is_known && end <= unit.dispatch.usable_lds() as usize).then_some(starts)
 }
 
-unsafe fn load_from_lds(unit: &mut Unit<'_>, transfer: &Transfer, _: &Instruction) -> Flow<bool> {
-    let Some(starts) = lds_starts(unit, transfer) else { return Ok(false) };
-    let Transfer { memory, slot, load } = transfer;
+unsafe fn load_from_lds(unit: &mut Unit<'_>, transfer: &Transfer) -> bool {
+    let Some(starts) = lds_starts(unit, transfer) else { return false };
+    let Transfer { memory, slot, load, .. } = transfer;
     let spread = &unit.work.memory.spreads[slot % SPREADS];
     let lds = &unit.shared.lds[..];
     assert!(unit.dispatch.usable_lds() as usize <= lds.len());
@@ -136,7 +276,7 @@ unsafe fn load_from_lds(unit: &mut Unit<'_>, transfer: &Transfer, _: &Instructio
             load(unit.wave, action, lds[starts[1]..].into(), spread);
         }
     }
-    Ok(true)
+    true
 }
 
 /// What a store's lanes hold, one after another.
@@ -174,8 +314,8 @@ fn scatter<const N: usize>(lds: &mut [u8], offsets: &[Row; 2], lanes: u64, data:
     }
 }
 
-unsafe fn store_to_lds(unit: &mut Unit<'_>, transfer: &Transfer, _: &Instruction) -> Flow<bool> {
-    let Some(starts) = lds_starts(unit, transfer) else { return Ok(false) };
+unsafe fn store_to_lds(unit: &mut Unit<'_>, transfer: &Transfer) -> bool {
+    let Some(starts) = lds_starts(unit, transfer) else { return false };
     let (memory, work, exec) = (&transfer.memory, &mut unit.work.memory, unit.wave.exec());
     let Spread { step, offsets, .. } = &work.spreads[transfer.slot % SPREADS];
     let second = memory.second.as_ref().map(|(_, action)| action);
@@ -193,7 +333,7 @@ unsafe fn store_to_lds(unit: &mut Unit<'_>, transfer: &Transfer, _: &Instruction
             _ => scatter::<16>(lds, offsets, exec, data),
         }
     }
-    Ok(true)
+    true
 }
 
 /// The lowest lane's address, if the `len` bytes from there on are just memory.
@@ -216,7 +356,7 @@ fn lowest_address(unit: &Unit<'_>, memory: &Memory, low: u64, len: u64) -> Optio
 
 /// Loads through a window, or makes the one bus call that [`Unit::memory`] would.
 unsafe fn access_global(unit: &mut Unit<'_>, transfer: &Transfer, at: &Instruction) -> Flow<bool> {
-    let Transfer { memory, slot, load } = transfer;
+    let Transfer { memory, slot, load, .. } = transfer;
     let spread = &unit.work.memory.spreads[slot % SPREADS];
     let (len, is_run) =
         (u64::from(spread.span) + u64::from(memory.bytes), spread.step == memory.bytes.into());
@@ -229,7 +369,11 @@ unsafe fn access_global(unit: &mut Unit<'_>, transfer: &Transfer, at: &Instructi
         && window.len() as u64 >= len
     {
         if is_run {
-            prefetch(window, PREFETCH_DISTANCE..PREFETCH_DISTANCE + len as usize);
+            (0..len as usize).step_by(64).for_each(|at| prefetch(window, PREFETCH_DISTANCE + at));
+        } else {
+            let stride = address.wrapping_sub(transfer.last.replace(address)) as usize;
+            prefetch(window, stride);
+            prefetch(window, stride.wrapping_add(spread.span as usize));
         }
         // SAFETY: the caller vouches for the CPU's features, and the window is long enough.
         unsafe { load(unit.wave, &memory.action, window, spread) };
@@ -238,13 +382,7 @@ unsafe fn access_global(unit: &mut Unit<'_>, transfer: &Transfer, at: &Instructi
     if !is_run {
         return Ok(false);
     }
-    let access = Access {
-        path: Path::Vector,
-        scope: memory.scope,
-        origin: unit.origin(at),
-        first_lane: Some(0),
-        bytes_per_lane: memory.bytes,
-    };
+    let access = whole_wave(unit, at, memory);
     let (wave, data, len) = (&mut *unit.wave, &mut unit.work.memory.data, len as usize);
     let outcome = match memory.action {
         Action::Load { to, .. } if memory.bytes == 4 => {
@@ -258,4 +396,24 @@ unsafe fn access_global(unit: &mut Unit<'_>, transfer: &Transfer, at: &Instructi
             .store(&access, address, unsafe { stored(wave, &memory.action, memory.bytes, data) }),
     };
     outcome.map(|()| true).map_err(|error| run_failure(error, &access, address, len, is_store))
+}
+
+/// Loads `N` dwords through a pointer in SGPRs.
+#[inline(always)]
+pub(super) fn load_scalars<const N: usize>(
+    unit: &mut Unit<'_>,
+    at: &Instruction,
+    memory: &ScalarMemory,
+) -> Flow {
+    let offset = unit.wave.scalar(memory.register_offset).wrapping_add_signed(memory.offset.into());
+    let address = unit.wave.pair(memory.base).wrapping_add(offset) & !3;
+    match unit.bus.window(Path::Scalar, address, 4 * N as u64) {
+        Some(window) if window.len() >= 4 * N && is_canonical(address) => {
+            // SAFETY: the window is long enough.
+            let dwords = unsafe { window.read::<[u32; N]>(0) };
+            unit.wave.sgprs[memory.data.into()..][..N].copy_from_slice(&dwords);
+            Ok(())
+        }
+        _ => unit.scalar_memory(at, memory),
+    }
 }

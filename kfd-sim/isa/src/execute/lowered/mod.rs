@@ -3,54 +3,66 @@
 //! What has no such steps, or turns out not to suit them, goes to [`Unit::execute`]. That general
 //! path takes a lane at a time, and the tests compare this one with it.
 
+mod dense;
 mod lower;
 mod memory;
 mod shuffle;
 mod spread;
+#[cfg(test)]
+mod tests;
 
 use std::cell::OnceCell;
 
 pub(super) use spread::{SPREADS, Spread};
 
+use super::lane_data::place;
 use super::vector::{commit, fetch, finish};
-use super::{Flow, Interruption, Unit};
+use super::{Interruption, Unit};
 use crate::code::CodeCache;
-use crate::instruction::{Instruction, LanePart, Op, Scalar, ScalarOp, Source, VectorOp};
+use crate::instruction::{Instruction, Scalar, ScalarOp, Source, VectorOp};
 use crate::semantics::kernel::{Kind, ROW, Row, RowFn, RowOp};
 use crate::simd::{blend, wide};
 use crate::wave::{State, Wave};
 
-/// Rows are numbered as [`Wave::row_index`] does, and instructions by their place in the program's.
+/// Rows are numbered as [`Wave::row_index`] does.
 ///
-/// Larger steps are called through pointers, which keeps them out of the loop that runs the steps.
+/// An indirect branch costs as much as an addition of rows. With three kinds, a step takes only one.
 #[repr(u8)]
 enum Step {
-    Rows(RowFn, RowOp),
-    /// Fills a row with the low dword of a scalar.
-    Broadcast {
-        to: u16,
-        scalar: Scalar,
-    },
-    Prepare(unsafe fn(&mut Unit<'_>, &Preparation), Box<Preparation>),
-    Commit(unsafe fn(&mut Wave, &Commit), Box<Commit>),
-    Dpp(unsafe fn(&mut Unit<'_>, &shuffle::Table), Box<shuffle::Table>),
-    /// One whose operands are all single dwords, and any other.
-    NarrowScalar(ScalarOp),
+    Rows(RowFn, RowOp, Option<Broadcast>),
+    /// One whose operands are all single dwords.
     Scalar(ScalarOp),
-    /// Branches if two SGPRs are both zero, or if they are not.
-    Branch {
-        tested: [u8; 2],
-        if_zero: bool,
-        target: u64,
-    },
-    Measure {
-        run: spread::MeasureFn,
-        slot: usize,
-        lanes: LanePart,
-        bias: u32,
-    },
-    Transfer(u16, memory::TransferFn, Box<memory::Transfer>),
-    Whole(u16, unsafe fn(&mut Unit<'_>, &Instruction) -> Flow),
+    Other(Call),
+}
+
+/// It may run only on a CPU with the features, which is why nothing but `run_steps` calls one.
+type Call = Box<dyn Fn(&mut Unit<'_>, &[Instruction]) -> Outcome + Send>;
+
+/// An instruction's place among the program's, and why it did not complete.
+struct Failure(u16, Box<Interruption>);
+
+type Outcome = Result<(), Failure>;
+
+/// Fills a row with an SGPR or a constant. The one that is not meant is zero.
+#[derive(Clone, Copy)]
+struct Broadcast {
+    to: u8,
+    register: u8,
+    constant: u32,
+}
+
+impl Broadcast {
+    #[inline(always)]
+    fn run(self, wave: &mut Wave) {
+        wave.rows[usize::from(self.to)] = Row([wave.sgpr(self.register) | self.constant; ROW]);
+    }
+}
+
+/// Goes to `target` if two SGPRs are both zero, or if they are not.
+struct Branch {
+    tested: [u8; 2],
+    if_zero: bool,
+    target: u64,
 }
 
 /// Puts a source that has modifiers, or must be flushed, in the row `to` and perhaps the next.
@@ -75,6 +87,7 @@ pub(super) struct Program {
     /// How many of the wave's rows its steps reach.
     rows: usize,
     steps: Box<[Step]>,
+    branch: Branch,
     others: Box<Programs>,
 }
 
@@ -156,67 +169,30 @@ impl Unit<'_> {
         assert!(program.rows <= self.wave.rows.len(), "registers that were never reserved");
         for step in &program.steps {
             let wave = &mut *self.wave;
-            // SAFETY: the caller vouches for the CPU's features, and the wave has the program's rows.
-            unsafe {
-                match *step {
-                    Step::Rows(run, ref op) => run(op, wave.rows.as_mut_ptr(), &mut wave.sgprs),
-                    Step::Broadcast { to, scalar } => {
-                        let value = wave.sgpr(scalar.register) | scalar.constant as u32;
-                        wave.rows[usize::from(to)] = Row([value; ROW]);
+            match *step {
+                Step::Rows(run, ref op, broadcast) => {
+                    if let Some(broadcast) = broadcast {
+                        broadcast.run(wave);
                     }
-                    Step::Prepare(run, ref preparation) => run(self, preparation),
-                    Step::Commit(run, ref commit) => run(wave, commit),
-                    Step::Dpp(run, ref table) => run(self, table),
-                    Step::NarrowScalar(ScalarOp {
-                        apply, sources: [a, b], destination, ..
-                    }) => {
-                        let value = |it: Scalar| u64::from(wave.sgpr(it.register)) | it.constant;
-                        let old = wave.sgpr(destination).into();
-                        let (result, scc) = apply(value(a), value(b), old, wave.scc());
-                        wave.set_scc(scc);
-                        wave.sgprs[usize::from(destination)] = result as u32;
-                    }
-                    Step::Scalar(ref op) => {
-                        let result = self.scalar(op);
-                        self.wave.set_scalar(op.destination, op.wide, result);
-                    }
-                    Step::Branch { tested: [low, high], if_zero, target } => {
-                        if (wave.sgpr(low) | wave.sgpr(high) == 0) == if_zero {
-                            wave.pc = target;
-                        }
-                    }
-                    Step::Measure { run, slot, lanes, bias } => {
-                        run(&mut self.work.memory.spreads[slot % SPREADS], wave, lanes, bias)
-                    }
-                    Step::Transfer(index, run, ref transfer) => {
-                        let at = &instructions[usize::from(index)];
-                        if !run(self, transfer, at).map_err(|stop| (at, stop))? {
-                            self.execute(at).map_err(|stop| (at, stop))?;
-                        }
-                    }
-                    Step::Whole(index, run) => {
-                        let at = &instructions[usize::from(index)];
-                        run(self, at).map_err(|stop| (at, stop))?;
-                    }
+                    // SAFETY: the caller vouches for the CPU, and the wave has the program's rows.
+                    unsafe { run(op, wave.rows.as_mut_ptr(), &mut wave.sgprs) }
                 }
+                Step::Scalar(ScalarOp { apply, sources: [a, b], destination, .. }) => {
+                    let value = |it: Scalar| u64::from(wave.sgpr(it.register)) | it.constant;
+                    let old = wave.sgpr(destination).into();
+                    let (result, scc) = apply(value(a), value(b), old, wave.scc());
+                    wave.set_scc(scc);
+                    wave.sgprs[usize::from(destination)] = result as u32;
+                }
+                Step::Other(ref call) => call(self, instructions)
+                    .map_err(|Failure(index, stop)| (&instructions[usize::from(index)], stop))?,
             }
         }
+        let Branch { tested: [low, high], if_zero, target } = program.branch;
+        if (self.wave.sgpr(low) | self.wave.sgpr(high) == 0) == if_zero {
+            self.wave.pc = target;
+        }
         Ok(())
-    }
-}
-
-/// The general path, for the commonest instructions that take it without a look at all the others.
-fn general(op: &Op) -> fn(&mut Unit<'_>, &Instruction) -> Flow {
-    match op {
-        Op::ScalarMemory(_) => |unit, at| match &at.op {
-            Op::ScalarMemory(memory) => unit.scalar_memory(at, memory),
-            _ => unit.execute(at),
-        },
-        Op::Control(_) => |unit, at| match &at.op {
-            Op::Control(control) => unit.control(at, control),
-            _ => unit.execute(at),
-        },
-        _ => |unit, at| unit.execute(at),
     }
 }
 
@@ -229,6 +205,17 @@ wide! {
         if kind.is_64_bit() {
             unit.wave.rows[to + 1] = rows[1];
         }
+    }
+}
+
+wide! {
+    /// As [`write_result`], for 16 bits that go beside the others as they are.
+    unsafe fn write_half(wave: &mut Wave, &Commit { from, half, exec, ref op }: &Commit) {
+        let (mut row, active) = (wave.rows[from], wave.sgpr(exec));
+        let to = wave.row_mut(op.destination, half);
+        place(&mut row, to, 2, false, op.part.map(|(slice, _)| slice));
+        // SAFETY: the caller vouches for the CPU's features.
+        unsafe { blend(to, active, &row) };
     }
 }
 

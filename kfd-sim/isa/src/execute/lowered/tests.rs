@@ -1,0 +1,314 @@
+//! Random blocks, lowered and on the general path, must leave the same state.
+
+use fastrand::Rng;
+use zerocopy::IntoBytes;
+
+use super::dense::{self, Dense};
+use crate::bus::{Access, Atomic, Bus, BusError, CacheControl, Path, Window};
+use crate::chip::Chip;
+use crate::decode::decode;
+use crate::dispatch::{Dispatch, Registers};
+use crate::execute::{Programs, Shared, Unit, Workspace};
+use crate::instruction::{CrossLane, Footprint, Instruction, Op, Space, sgpr};
+use crate::report::{Hazard, Site};
+use crate::semantics::float::Format;
+use crate::semantics::kernel::{ROW, Row};
+use crate::semantics::tests::edgy;
+use crate::simd::Simd;
+use crate::wave::{SPARE_ROWS, Wave, mode};
+
+const BYTES: usize = 8192;
+
+/// Targets, and whether their waves have 32 lanes.
+const CDNA: (&str, bool) = ("gfx950", false);
+const RDNA_3: (&str, bool) = ("gfx1100", false);
+const RDNA_4: (&str, bool) = ("gfx1201", true);
+const ALL: [(&str, bool); 4] = [CDNA, ("gfx1030", true), RDNA_3, RDNA_4];
+
+/// Memory from address 0 on.
+#[derive(Clone, PartialEq)]
+struct Flat {
+    bytes: Vec<u8>,
+    hazards: Vec<Hazard>,
+}
+
+impl Flat {
+    fn at(&mut self, address: u64, len: usize) -> Result<&mut [u8], BusError> {
+        let bytes = self.bytes.get_mut(address as usize..).and_then(|rest| rest.get_mut(..len));
+        bytes.ok_or(BusError::Fault { address })
+    }
+}
+
+impl Bus for Flat {
+    fn fetch(&mut self, address: u64, bytes: &mut [u8]) -> Result<(), BusError> {
+        self.at(address, bytes.len()).map(|from| bytes.copy_from_slice(from))
+    }
+
+    fn load(&mut self, _: &Access<'_>, address: u64, bytes: &mut [u8]) -> Result<(), BusError> {
+        self.fetch(address, bytes)
+    }
+
+    fn window(&mut self, _: Path, address: u64, _: u64) -> Option<Window<'_>> {
+        self.bytes.get(address as usize..).filter(|_| !address.is_multiple_of(5)).map(Window::from)
+    }
+
+    fn store(&mut self, _: &Access<'_>, address: u64, bytes: &[u8]) -> Result<(), BusError> {
+        self.at(address, bytes.len()).map(|to| to.copy_from_slice(bytes))
+    }
+
+    fn atomic(&mut self, _: &Access<'_>, _: u64, _: &Atomic<'_>) -> Result<u64, BusError> {
+        Ok(7)
+    }
+
+    fn cache_control(&mut self, _: CacheControl) {}
+
+    fn interrupt(&mut self, _: u32, _: bool, _: &Site) {}
+
+    fn doorbell_id(&mut self) -> u32 {
+        0
+    }
+
+    fn clock(&mut self) -> u64 {
+        0
+    }
+
+    fn hazard(&mut self, hazard: &Hazard, _: &Site) -> Result<(), BusError> {
+        self.hazards.push(hazard.clone());
+        Ok(())
+    }
+}
+
+/// An instruction of one of the `formats`, mostly on the first few registers.
+fn instruction(
+    random: &mut Rng,
+    dispatch: &Dispatch,
+    formats: &[(u32, u32)],
+    is_wanted: fn(&Op) -> bool,
+) -> Instruction {
+    loop {
+        let (prefix, bits) = formats[random.usize(..formats.len())];
+        let mut field = |mask: u32| random.u32(..) & if random.u8(..4) == 0 { !0 } else { mask };
+        let (low, high, literal) =
+            (field(0xffff_0707), field(0x0707_0707) & field(0x0f07_0f07), field(!0));
+        let high = [high, high | 0x0402_0100, high | 0x007c_0000, high | 0x007f_0000];
+        let low = if random.u8(..8) == 0 { low & !0x1ff | random.u32(249..251) } else { low };
+        let words = [prefix | low & (u32::MAX >> bits), high[random.usize(..4)], literal, 0];
+        let at = decode(dispatch.chip, dispatch.wave64, 0, words);
+        if is_wanted(&at.op) && at.footprint.fits(dispatch.allocation) {
+            return at;
+        }
+    }
+}
+
+/// Offsets as kernels have them: consecutive, repeated, strided or scattered.
+fn addresses(random: &mut Rng, rows: &mut [Row]) {
+    let (first, period) = (random.u32(..1100) * 4, 1 << random.u32(1..12));
+    let step = [0, 1, 2, 4, 4, 4, 8, 12, 16, 36][random.usize(..10)];
+    let (kind, lanes) = (random.u8(..8), rows.iter_mut().flat_map(|row| &mut row.0));
+    for (lane, value) in (0..).zip(lanes) {
+        *value = match kind {
+            0..3 => 0,
+            3 => random.u32(..5000).wrapping_sub(20),
+            _ => first + lane % period * step,
+        };
+    }
+}
+
+fn wave(random: &mut Rng, wave64: bool, for_memory: bool) -> Wave {
+    let mut wave = Wave { wave64, ..Wave::default() };
+    wave.reserve(Footprint { vgprs: 64, ..Footprint::default() });
+    for rows in wave.rows[SPARE_ROWS..].chunks_mut(1 + usize::from(wave64)) {
+        if for_memory {
+            addresses(random, rows);
+        } else {
+            rows.iter_mut().for_each(|row| *row = Row([(); ROW].map(|()| edgy(random) as u32)));
+        }
+    }
+    for (index, register) in wave.sgprs[..sgpr::EXEC.into()].iter_mut().enumerate() {
+        // Four in a row are also a pointer, and a descriptor of a raw buffer.
+        let small = [random.u32(..64) * 4, 0, random.u32(..9000), 3 << 28][index % 4];
+        *register = if for_memory { small } else { edgy(random) as u32 };
+    }
+    let exec = [u64::MAX, u64::MAX, random.u64(..), 1 << random.u32(..64)][random.usize(..4)];
+    wave.set_scalar(sgpr::EXEC, true, exec);
+    let denormals = if random.bool() { 15 } else { random.u32(..16) };
+    wave.set_mode(
+        denormals << mode::DENORMALS_SHIFT | random.u32(..) & (mode::IEEE | mode::DX10_CLAMP),
+    );
+    wave
+}
+
+/// The host picks a NaN's sign and payload, and may pick otherwise in a vector.
+fn may_both_be_nans(a: u32, b: u32) -> bool {
+    let are_nans = |exponent: u32| a & b & exponent == exponent;
+    let same_halves = |shift: u32| (a ^ b) >> shift & 0xffff == 0 || are_nans(0x7e00 << shift);
+    are_nans(0x7fc0_0000) || same_halves(0) && same_halves(16)
+}
+
+/// Returns how many blocks ran to their end.
+fn compare(
+    targets: &[(&str, bool)],
+    blocks: usize,
+    length: usize,
+    formats: &[(u32, u32)],
+    is_wanted: fn(&Op) -> bool,
+) -> usize {
+    assert!(Simd::detect().is_wide(), "this test needs AVX2");
+    let (mut random, mut completed) = (Rng::with_seed(1), 0);
+    let mut memory = Flat { bytes: vec![0; BYTES], hazards: Vec::new() };
+    random.fill(&mut memory.bytes);
+    for &(target, wave32) in targets {
+        let rsrc1 = 0x3c0 | if wave32 || target == "gfx950" { 7 } else { 15 };
+        let registers = Registers {
+            rsrc1,
+            rsrc2: 8 << 15,
+            rsrc3: Some(15),
+            block: [1; 3],
+            wave32,
+            ..Registers::default()
+        };
+        let dispatch = Dispatch::new(Chip::by_name(target).unwrap(), &registers).unwrap();
+        let mut work = Workspace::default();
+        for _ in 0..blocks {
+            let block: Vec<_> = (0..length)
+                .map(|_| instruction(&mut random, &dispatch, formats, is_wanted))
+                .collect();
+            let seed = random.u64(..);
+            // The second run meets the spreads that the first has left.
+            let [first, fast, general] = [Simd::detect(), Simd::detect(), Simd::OFF].map(|simd| {
+                let mut wave = wave(&mut Rng::with_seed(seed), !wave32, length > 1);
+                let lds = memory.bytes.iter().cycle().take(dispatch.lds_bytes as usize).copied();
+                let (mut bus, mut shared) =
+                    (memory.clone(), Shared { lds: lds.collect(), ..Shared::default() });
+                let (programs, shared_now, work) = (Programs::default(), &mut shared, &mut work);
+                let mut unit = Unit {
+                    wave: &mut wave,
+                    shared: shared_now,
+                    dispatch: &dispatch,
+                    bus: &mut bus,
+                    work,
+                    simd,
+                    invalidate_code: false,
+                };
+                let outcome = match simd.is_wide() {
+                    // SAFETY: the CPU has the features.
+                    true => unsafe { unit.run_lowered(programs.get(&block, unit.wave), &block) },
+                    false => unit.straight(&block),
+                };
+                (outcome.err().map(|(at, _)| std::ptr::from_ref(at)), wave, bus, shared.lds)
+            });
+            let context = || format!("{target}, MODE {:#x}: {block:?}", fast.1.mode);
+            assert!(
+                (fast.0, &fast.2, &fast.3) == (general.0, &general.2, &general.3),
+                "{}",
+                context()
+            );
+            assert_eq!(fast.1.sgprs[..128], general.1.sgprs[..128], "{}", context());
+            let registers = |wave: &Wave| wave.rows[SPARE_ROWS..].as_bytes().to_vec();
+            assert!(
+                (&first.2, &first.3) == (&fast.2, &fast.3)
+                    && registers(&first.1) == registers(&fast.1),
+                "{}",
+                context()
+            );
+            assert_eq!(fast.1.scc(), general.1.scc(), "{}", context());
+            let floats = match &block[0].op {
+                Op::Vector(ops) | Op::Permuted(ops, _) => {
+                    ops.iter().filter_map(|op| op.kernel.result.format()).max_by_key(|it| it.sign())
+                }
+                Op::Matrix(_) => Some(Format::Single),
+                _ => None,
+            };
+            let (ours, theirs) = (&fast.1.rows[SPARE_ROWS..], &general.1.rows[SPARE_ROWS..]);
+            if ours.as_bytes() != theirs.as_bytes() {
+                let halves = fast.1.halves();
+                for at in 0..ours.len() * ROW {
+                    let value = |rows: &[Row], at: usize| {
+                        rows.get(at / ROW).map_or(0, |row| row.0[at % ROW])
+                    };
+                    let (a, b) = (value(ours, at), value(theirs, at));
+                    let is_double_nan =
+                        |at| value(ours, at) & value(theirs, at) & 0x7ff8_0000 == 0x7ff8_0000;
+                    let is_open = floats.is_some_and(|format| match format.sign() >> 32 {
+                        0 => may_both_be_nans(a, b),
+                        _ => is_double_nan(at) || is_double_nan(at + halves * ROW),
+                    });
+                    assert!(
+                        a == b || is_open,
+                        "{a:#x}, not {b:#x}, in dword {at} on {}",
+                        context()
+                    );
+                }
+            }
+            completed += usize::from(fast.0.is_none());
+        }
+    }
+    completed
+}
+
+#[test]
+fn lane_operations_equal_the_general_path() {
+    let formats = [
+        (0, 1),
+        (0x7c << 24, 6),
+        (0xd << 28, 5),
+        (0xd38 << 20, 9),
+        (0xc8 << 24, 5),
+        (0xd8 << 24, 6),
+    ];
+    let is_wanted = |op: &Op| {
+        match op {
+            // A part of a NaN cannot be told for one.
+            Op::Vector(ops) | Op::Permuted(ops, _) => match ops[0].part {
+                Some((slice, _)) if ops[0].has_floats => {
+                    slice.bits == 16 && ops[0].kernel.result.is_16_bit()
+                }
+                _ => true,
+            },
+            _ => matches!(op, Op::CrossLane(CrossLane::Gather { .. })),
+        }
+    };
+    assert_eq!(compare(&ALL, 5000, 1, &formats, is_wanted), 20_000);
+}
+
+#[test]
+fn accesses_equal_the_general_path() {
+    let formats = [
+        (0xd8 << 24, 6),
+        (0xdc << 24, 6),
+        (0xe0 << 24, 6),
+        (0xee << 24, 8),
+        (0xc4 << 24, 8),
+        (0, 1),
+        (0xbe << 24, 8),
+        (0xc00 << 20, 11),
+        (0xf4 << 24, 10),
+    ];
+    let is_wanted = |op: &Op| match op {
+        Op::Memory(memory) => memory.space != Space::Scratch,
+        Op::Vector(ops) => !ops[0].has_floats && ops[0].destination < 4,
+        Op::ScalarMemory(_) => true,
+        Op::Scalar(op) => op.destination < 4 || op.destination == sgpr::EXEC,
+        _ => false,
+    };
+    let completed = compare(&ALL, 3000, 3, &formats, is_wanted);
+    assert!(completed > 500, "only {completed} blocks ran to their end");
+}
+
+#[test]
+fn dense_products_equal_the_general_path_with_and_without_avx512() {
+    let is_wanted = |op: &Op| matches!(op, Op::Matrix(it) if Dense::new(it, &Wave { wave64: true, ..Wave::default() }).is_some());
+    for allowed in [false, true] {
+        dense::MAY_USE_AVX512.set(allowed);
+        assert_eq!(
+            compare(
+                &[CDNA, RDNA_3, RDNA_4],
+                60,
+                1,
+                &[(0xd38 << 20, 9), (0xcc40 << 16, 14)],
+                is_wanted
+            ),
+            180
+        );
+    }
+}
