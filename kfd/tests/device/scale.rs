@@ -55,6 +55,10 @@ fn resident_bytes() -> Outcome<usize> {
 
 fn after_100_000_launches_memory_stays_flat_up_to_a_million(rig: &Rig) -> Outcome {
     let queues = four_queues(rig)?;
+    // The memory check holds back 16 MiB of freed buffers, and that must be full first.
+    for _ in 0..100_000 {
+        rig.gpu.upload_in(&[0u32; 2], Memory::gtt())?;
+    }
     launch_from_eight_threads(rig, &queues, 100_000)?;
     let warm = resident_bytes()?;
     launch_from_eight_threads(rig, &queues, 900_000)?;
