@@ -1,5 +1,5 @@
 # For FetchContent and add_subdirectory: has Cargo build the C library, as kfd-capi::shared and
-# kfd-capi::static. See docs/c.md.
+# kfd-capi::static. See docs/guide/c-library.md.
 cmake_minimum_required(VERSION 3.20)
 project(kfd-capi LANGUAGES C)
 

@@ -1,4 +1,4 @@
-//! Writes the generated Rust from AMD's and LLVM's own files. See docs/codegen.md.
+//! Writes the generated Rust from AMD's and LLVM's own files. See docs/internals/codegen.md.
 
 mod abi;
 mod context;

@@ -1,4 +1,4 @@
-// What lets one C source run on the GPU and on the host. differential/src/layout.rs mirrors it.
+// What lets one C source run on the GPU and on the host. checks/differential/src/layout.rs mirrors it.
 #pragma once
 
 typedef __UINT8_TYPE__ u8;

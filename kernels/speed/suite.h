@@ -1,4 +1,4 @@
-// The sizes of the benchmark's problems, which bench/src/simulator/problems.rs has too.
+// The sizes of the benchmark's problems, which checks/bench/src/simulator/problems.rs has too.
 #define ELEMENTS (1 << 22)
 #define N 512
 #define TILE 16

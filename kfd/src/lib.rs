@@ -82,13 +82,13 @@ pub use crate::sync::services::Polled;
 
 /// Runs the guide's examples.
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/runtime.md")]
+#[doc = include_str!("../../docs/guide/runtime.md")]
 struct Guide;
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/services.md")]
+#[doc = include_str!("../../docs/guide/services.md")]
 struct Services;
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/timeline.md")]
+#[doc = include_str!("../../docs/guide/timeline.md")]
 struct Timelines;

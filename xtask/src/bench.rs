@@ -71,7 +71,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         println!("{{\n{}\n}}", members.join(",\n"));
     } else {
         println!(
-            "Host costs and software GPU speeds; no hardware was measured. See docs/performance.md.\n"
+            "Host costs and software GPU speeds; no hardware was measured. See docs/reference/performance.md.\n"
         );
         figures.iter().for_each(|(key, value)| println!("{key:<48}{value:>12}"));
     }
@@ -102,7 +102,8 @@ fn parse(lines: &str) -> Result<Figures> {
 /// The runtime, without its default features, in a stripped static program with no `std` and no libc.
 fn static_saxpy_bytes(root: &Path, target: &Path) -> Result<f64> {
     const NAME: &str = "kfd-freestanding-saxpy";
-    const SHRINK: &str = "--icf=all,-O2,--no-eh-frame-hdr,--build-id=none,-T,freestanding/small.ld";
+    const SHRINK: &str =
+        "--icf=all,-O2,--no-eh-frame-hdr,--build-id=none,-T,checks/freestanding/small.ld";
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(root).args([
         "rustc",

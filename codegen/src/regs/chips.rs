@@ -16,7 +16,7 @@ const MESA_BASES: &str = "src/amd/registers/parse_kernel_headers.py";
 /// The GC version of a target is in `kgd2kfd_probe` (`amdkfd/kfd_device.c`). For other blocks, it
 /// is the header named after the block's version, or else the one that amdgpu's code for that
 /// version includes. `amdgpu_discovery_set_ip_blocks` lists the versions of GFX9 and gfx1013,
-/// and `Documentation/gpu/amdgpu/*-asic-info-table.csv` those of MP. See docs/registers.md.
+/// and `Documentation/gpu/amdgpu/*-asic-info-table.csv` those of MP. See docs/reference/registers.md.
 const CHIPS: &str = "
     900            vega10           -       9_0       1_0   4_0   4_0   9_0    9_0    6_1    4_0   4_0
     902,909        vega10           -       9_1       1_0   4_0   4_0   10_0   10_0   7_0    4_1   -

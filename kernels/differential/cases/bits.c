@@ -15,7 +15,7 @@ CASE(bit_counts) {
     PUT(__builtin_ffs(i)), PUT(__builtin_clrsb(i)), PUT(__builtin_parityl(a));
     PUT(__builtin_bswap16(i)), PUT(__builtin_bswap32(i));
 #if defined(__GFX11__) && !defined(__OPTIMIZE__)
-    // Clang 22 miscompiles __builtin_bswap64 here; see docs/testing.md.
+    // Clang 22 miscompiles __builtin_bswap64 here; see docs/internals/testing.md.
     PUT(__builtin_bswap32(a >> 32) | (u64)__builtin_bswap32(a) << 32);
 #else
     PUT(__builtin_bswap64(a));

@@ -220,7 +220,7 @@ fn selftest_and_bench_never_fall_back_to_the_software_gpu() {
 
 #[test]
 fn the_manual_lists_every_check() {
-    let manual = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/selftest.md");
+    let manual = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/reference/selftest.md");
     let manual = std::fs::read_to_string(manual).unwrap();
     for line in text(&kfd("selftest --list").output().unwrap().stdout).lines() {
         assert!(manual.contains(&format!("`{}`", line.split(' ').next().unwrap())), "{line}");

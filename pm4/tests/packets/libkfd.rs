@@ -2,7 +2,7 @@
 //!
 //! `KFD_VECTORS` names a folder with its output, one case a line, in `packets.jsonl` and
 //! `dispatch.jsonl`. Each [`Difference`] changes libkfd's output into what we mean to write; the two
-//! must then be equal. docs/packets.md gives the reasons.
+//! must then be equal. docs/reference/packets.md gives the reasons.
 
 mod dispatch;
 mod pm4;

@@ -9,7 +9,7 @@ use anyhow::Result;
 use super::run_command::median_cost;
 use super::{Figures, callgrind_total, output};
 
-const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../bench/costs.hip");
+const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../checks/bench/costs.hip");
 /// Few enough for either library's ring, since the GPU takes none of them meanwhile.
 const LAUNCHES: u32 = 500;
 

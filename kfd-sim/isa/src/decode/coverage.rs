@@ -127,11 +127,13 @@ fn tables() -> String {
 
 #[test]
 fn the_manual_gives_the_true_counts() {
-    let page =
-        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/instructions.md"))
-            .unwrap();
+    let page = std::fs::read_to_string(concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/../../docs/reference/instructions.md"
+    ))
+    .unwrap();
     let tables = tables();
-    assert!(page.contains(&tables), "docs/instructions.md should say:\n\n{tables}");
+    assert!(page.contains(&tables), "docs/reference/instructions.md should say:\n\n{tables}");
 }
 
 #[test]
