@@ -90,58 +90,39 @@ impl<E: Engine> Batch<E> {
         commands::fill(&mut self.recording, to.region(), value.as_bytes())
     }
 
-    /// Stores `data`, which the batch carries, from element `index` on. It is for a few values.
-    ///
-    /// # Errors
-    ///
-    /// Unless the bytes start and end on multiples of four, inside the buffer.
+    /// See [`Queue::write`](crate::Queue::write).
     pub fn write<T: Element>(
         &mut self,
         to: &mut impl Storage<T>,
         index: usize,
         data: &[T],
     ) -> Result<()> {
-        let to = to.region().slice(index..index.saturating_add(data.len()), size_of::<T>())?;
-        commands::write(&mut self.recording, &to, data.as_bytes())
+        commands::write(&mut self.recording, (to.region(), index), data.as_bytes(), size_of::<T>())
     }
 
-    /// Changes element `index` atomically.
-    ///
-    /// # Errors
-    ///
-    /// On host memory without [`Device::has_host_atomics`](crate::Device::has_host_atomics).
+    /// See [`Queue::atomic`](crate::Queue::atomic).
     pub fn atomic(
         &mut self,
         on: &mut impl Storage<u64>,
         index: usize,
         atomic: Atomic,
     ) -> Result<()> {
-        commands::atomic(
-            &mut self.recording,
-            &on.region().element(index, size_of::<u64>())?,
-            atomic,
-        )
+        commands::atomic(&mut self.recording, on.region(), index, atomic)
     }
 
-    /// Holds later commands back until element `index` meets `condition`. What another queue or the
-    /// host is to change meanwhile belongs in a [`SharedBuffer`](crate::SharedBuffer).
+    /// See [`Queue::poll`](crate::Queue::poll).
     pub fn poll(
         &mut self,
         on: &impl Storage<u32>,
         index: usize,
         condition: Condition,
     ) -> Result<()> {
-        commands::poll(
-            &mut self.recording,
-            &on.region().element(index, size_of::<u32>())?,
-            condition,
-        )
+        commands::poll(&mut self.recording, on.region(), index, condition)
     }
 
-    /// Stores the GPU's clock in element `index` once the earlier commands have finished.
-    /// [`Device::info`](crate::Device::info) has its rate.
+    /// See [`Queue::timestamp`](crate::Queue::timestamp).
     pub fn timestamp(&mut self, to: &mut impl Storage<u64>, index: usize) -> Result<()> {
-        commands::timestamp(&mut self.recording, &to.region().element(index, size_of::<u64>())?)
+        commands::timestamp(&mut self.recording, to.region(), index)
     }
 
     /// See [`Queue::signal`](crate::Queue::signal).

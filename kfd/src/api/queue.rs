@@ -7,6 +7,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
 use kfd_hal::{QueueId, QueueKind};
+use zerocopy::IntoBytes;
 
 use super::fence::FenceSource;
 use super::overlap::{Overlap, Overlaps};
@@ -14,8 +15,8 @@ use crate::error::error;
 use crate::submit::queue::QueueState;
 use crate::submit::{commands, options};
 use crate::{
-    Arguments, Batch, Condition, Device, Element, ErrorKind, Fence, Grid, Kernel, PreparedLaunch,
-    QueueOptions, Result, Signal, SignalUpdate, Storage,
+    Arguments, Atomic, Batch, Condition, Device, Element, ErrorKind, Fence, Grid, Kernel,
+    PreparedLaunch, QueueOptions, Result, Signal, SignalUpdate, Storage,
 };
 
 pub trait Sealed {
@@ -195,6 +196,61 @@ impl<E: Engine> Queue<E> {
             .map(|()| self.fence())
     }
 
+    /// Stores `data`, which travels in the packets, from element `index` on. It is for a few values:
+    /// each KiB takes a submission.
+    ///
+    /// # Errors
+    ///
+    /// Also unless the bytes start and end on multiples of four, inside the buffer.
+    pub fn write<T: Element>(
+        &mut self,
+        to: &mut impl Storage<T>,
+        index: usize,
+        data: &[T],
+    ) -> Result<Fence> {
+        let channel = &mut self.state.channel;
+        commands::write(channel, (to.region(), index), data.as_bytes(), size_of::<T>())
+            .map(|()| self.fence())
+    }
+
+    /// Changes element `index` atomically.
+    ///
+    /// # Errors
+    ///
+    /// Also on host memory without [`Device::has_host_atomics`], and on a copy engine for all but
+    /// [`Atomic::Add`].
+    pub fn atomic(
+        &mut self,
+        on: &mut impl Storage<u64>,
+        index: usize,
+        atomic: Atomic,
+    ) -> Result<Fence> {
+        commands::atomic(&mut self.state.channel, on.region(), index, atomic).map(|()| self.fence())
+    }
+
+    /// Holds all later work back until element `index` meets `condition`. What another queue or the
+    /// host is to change meanwhile belongs in a [`SharedBuffer`](crate::SharedBuffer): their writes
+    /// to any other buffer would wait for the poll.
+    ///
+    /// # Errors
+    ///
+    /// Also if the condition's value needs more than 32 bits.
+    pub fn poll(
+        &mut self,
+        on: &impl Storage<u32>,
+        index: usize,
+        condition: Condition,
+    ) -> Result<Fence> {
+        commands::poll(&mut self.state.channel, on.region(), index, condition)
+            .map(|()| self.fence())
+    }
+
+    /// Stores the GPU's clock in element `index` once all earlier work has finished.
+    /// [`Device::info`] has its rate.
+    pub fn timestamp(&mut self, to: &mut impl Storage<u64>, index: usize) -> Result<Fence> {
+        commands::timestamp(&mut self.state.channel, to.region(), index).map(|()| self.fence())
+    }
+
     /// Changes a signal and wakes its waiters, once all earlier work has finished.
     pub fn signal(&mut self, signal: &Signal, update: SignalUpdate) -> Result<Fence> {
         commands::signal(&mut self.state.channel, &signal.state, update).map(|()| self.fence())
@@ -208,12 +264,6 @@ impl<E: Engine> Queue<E> {
     pub fn wait_signal(&mut self, signal: &Signal, condition: Condition) -> Result<Fence> {
         commands::wait_signal(&mut self.state.channel, &signal.state, condition)
             .map(|()| self.fence())
-    }
-
-    /// See [`Batch::timestamp`].
-    pub fn timestamp(&mut self, to: &mut impl Storage<u64>, index: usize) -> Result<Fence> {
-        let word = to.region().element(index, size_of::<u64>())?;
-        commands::timestamp(&mut self.state.channel, &word).map(|()| self.fence())
     }
 
     /// An empty batch for this queue.

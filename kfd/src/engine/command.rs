@@ -134,7 +134,7 @@ pub enum SignalUpdate {
     Add(i64),
 }
 
-/// What [`Batch::atomic`](crate::Batch::atomic) does to a 64-bit word. Comparisons are unsigned.
+/// What [`Queue::atomic`](crate::Queue::atomic) does to a 64-bit word. Comparisons are unsigned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Atomic {

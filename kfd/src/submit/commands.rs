@@ -191,26 +191,35 @@ pub(crate) fn fill_dwords(sink: &mut dyn Sink, to: &Region, element: &[u8]) -> R
     })
 }
 
-/// `data` is as long as `to`.
-pub(crate) fn write(sink: &mut dyn Sink, to: &Region, data: &[u8]) -> Result<()> {
+/// Stores `data`, which is elements of `size` bytes, from element `index` on.
+pub(crate) fn write(
+    sink: &mut dyn Sink,
+    (to, index): (&Region, usize),
+    data: &[u8],
+    size: usize,
+) -> Result<()> {
+    let to = to.slice(index..index.saturating_add(data.len() / size), size)?.cast(4, 4)?;
     let mut dwords = [0u32; MAX_WRITE_DWORDS];
-    in_pieces(&to.cast(4, 4)?, size_of_val(&dwords), &mut |offset, piece| {
+    in_pieces(&to, size_of_val(&dwords), &mut |offset, piece| {
         let dwords = &mut dwords[..piece.bytes / 4];
         dwords.as_mut_bytes().copy_from_slice(&data[offset..][..piece.bytes]);
         sink.push(Command::Write(piece.address, dwords), &[(piece, Access::Overwrite)])
     })
 }
 
-pub(crate) fn atomic(sink: &mut dyn Sink, word: &Region, atomic: Atomic) -> Result<()> {
+pub(crate) fn atomic(sink: &mut dyn Sink, on: &Region, index: usize, atomic: Atomic) -> Result<()> {
+    let word = &on.element(index, size_of::<u64>())?;
     check_atomics(sink, word)?;
     sink.push(Command::Atomic(word.address, atomic), &[(word, Access::Write)])
 }
 
-pub(crate) fn poll(sink: &mut dyn Sink, word: &Region, condition: Condition) -> Result<()> {
-    sink.push(Command::Poll(word.address, condition), &[(word, Access::Read)])
+pub(crate) fn poll(sink: &mut dyn Sink, on: &Region, index: usize, until: Condition) -> Result<()> {
+    let word = &on.element(index, size_of::<u32>())?;
+    sink.push(Command::Poll(word.address, until), &[(word, Access::Read)])
 }
 
-pub(crate) fn timestamp(sink: &mut dyn Sink, word: &Region) -> Result<()> {
+pub(crate) fn timestamp(sink: &mut dyn Sink, to: &Region, index: usize) -> Result<()> {
+    let word = &to.element(index, size_of::<u64>())?;
     sink.push(Command::Timestamp(word.address), &[(word, Access::Overwrite)])
 }
 

@@ -26,6 +26,11 @@ pub(crate) const CASES: &[Case] = &[
     case!(a_poll_waits_for_the_host::<Sdma>),
     case!(a_timestamp_follows_the_work_before_it::<Compute>),
     case!(a_timestamp_follows_the_work_before_it::<Sdma>),
+    case!(a_queue_writes_and_adds_in_every_kind_of_memory::<Compute>),
+    case!(a_queue_writes_and_adds_in_every_kind_of_memory::<Sdma>),
+    case!(a_queues_commands_and_kernels_see_each_others_writes),
+    case!(a_queues_commands_hold_other_queues_back::<Compute>),
+    case!(a_queues_commands_hold_other_queues_back::<Sdma>),
     case!(slices_that_only_touch_do_not_overlap).once(),
     case!(wrong_operands_are_named).once(),
     case!(raw_pm4_packets_run),
@@ -198,6 +203,64 @@ fn a_timestamp_follows_the_work_before_it<E: AnyEngine>(rig: &Rig) -> Outcome {
     Ok(())
 }
 
+fn a_queue_writes_and_adds_in_every_kind_of_memory<E: AnyEngine>(rig: &Rig) -> Outcome {
+    let mut queue = rig.small_queue::<E>()?;
+    for memory in [Memory::vram(), Memory::gtt(), Memory::pinned()] {
+        let mut out = rig.gpu.zeroed_in::<u32>(602, memory)?;
+        queue.write(&mut out, 1, &counting(600))?;
+        queue.write(&mut out, 0, &[u32::MAX, 6])?;
+        match can_add(rig, memory) {
+            true => queue.atomic(&mut out.cast()?, 0, Atomic::Add(4))?,
+            false => queue.write(&mut out, 0, &[3, 7])?,
+        };
+        assert_eq!(out.to_vec()?, [&[3, 7], &counting(600)[1..], &[0]].concat());
+    }
+    Ok(())
+}
+
+/// Each command ends a run, whose results are still in L2.
+fn a_queues_commands_and_kernels_see_each_others_writes(rig: &Rig) -> Outcome {
+    let (kernels, mut queue) = (rig.basics()?, rig.queue::<Compute>()?);
+    let mut data = rig.gpu.upload(&[1u32; 4])?;
+    kernels.bump(&mut Enqueue(&mut queue), &data, 1)?;
+    queue.write(&mut data, 1, &[10])?;
+    kernels.bump(&mut Enqueue(&mut queue), &data, 0)?;
+    queue.atomic(&mut data.cast()?, 1, Atomic::Xor(1 << 32))?;
+    kernels.bump(&mut Enqueue(&mut queue), &data, 2)?;
+    queue.poll(&data, 0, Condition::Equal(38))?.wait_timeout(PATIENCE)?;
+    assert_eq!(data.to_vec()?, [38, 92, 38, 41]);
+    Ok(())
+}
+
+fn a_queues_commands_hold_other_queues_back<E: AnyEngine>(rig: &Rig) -> Outcome {
+    let (mut queue, go) = (rig.queue::<E>()?, rig.gpu.shared::<u32>(2)?);
+    let [written, added, stamped, polled] = [(); 4].map(|()| rig.gpu.upload(&[5u64]));
+    let (mut written, mut added, mut stamped) = (written?, added?, stamped?);
+    let mut polled = polled?.cast::<u32>()?;
+    let mut others = [rig.queue::<Compute>()?, rig.queue()?, rig.queue()?, rig.queue()?];
+    let copies = rig.gpu.shared::<u64>(3)?;
+
+    queue.poll(&go, 1, Condition::Greater(1 << 31))?;
+    queue.write(&mut written, 0, &[7])?;
+    queue.atomic(&mut added, 0, Atomic::Add(1 << 40))?;
+    queue.timestamp(&mut stamped, 0)?;
+    queue.poll(&polled, 0, Condition::Equal(5))?;
+    let mut fences = vec![others[3].write(&mut polled, 0, &[0])?];
+    for (index, from) in [written, added, stamped].iter().enumerate() {
+        fences.push(others[index].copy(&mut copies.slice(index..=index)?, from)?);
+    }
+    for fence in &fences {
+        assert_refused!(fence.wait_timeout(BRIEF), Timeout);
+    }
+    let released = rig.gpu.clocks()?.gpu_ticks;
+    go.atomics()?[1].store(u32::MAX, Release);
+    fences.iter().try_for_each(|fence| fence.wait_timeout(PATIENCE))?;
+    let [written, added, stamp] = [0, 1, 2].map(|it| copies.atomics().unwrap()[it].load(Acquire));
+    assert_eq!([written, added], [7, (1 << 40) + 5]);
+    assert!((released..=rig.gpu.clocks()?.gpu_ticks).contains(&stamp));
+    Ok(())
+}
+
 fn slices_that_only_touch_do_not_overlap(rig: &Rig) -> Outcome {
     let (mut queue, data) = (rig.queue::<Compute>()?, rig.gpu.upload(&[1u32, 2, 3, 4])?);
     queue.copy(&mut data.slice(0..1)?, &data.slice(1..2)?)?;
@@ -220,6 +283,11 @@ fn wrong_operands_are_named(rig: &Rig) -> Outcome {
     assert_refused!(batch.poll(&words, 8, Condition::Equal(0)), OutOfBounds);
     assert_refused!(batch.when(&words, 8, |_| Ok(())), OutOfBounds);
     assert_refused!(batch.timestamp(&mut words.cast()?, 4), OutOfBounds);
+    assert_refused!(queue.poll(&words, 0, Condition::Equal(1 << 32)), Invalid, "32 bits");
+    assert_refused!(queue.write(&mut words, 7, &[0; 2]), OutOfBounds);
+    assert_refused!(queue.write(&mut fixed, 0, &[0]), Invalid, "read-only");
+    assert_refused!(queue.atomic(&mut words.cast()?, 4, Atomic::Add(1)), OutOfBounds);
+    assert_eq!(queue.depth()?, 0);
     // SAFETY: it is refused, so nothing runs.
     assert_refused!(unsafe { batch.raw(&[0; 16_001]) }, Invalid, "16001 dwords");
     assert_eq!(batch.dwords(), 0);
@@ -227,8 +295,9 @@ fn wrong_operands_are_named(rig: &Rig) -> Outcome {
     queue.fill(&mut words, 2)?;
     assert_eq!(words.to_vec()?, [2; 8]);
 
-    let mut batch = rig.queue::<Sdma>()?.batch();
-    assert_refused!(batch.atomic(&mut words.cast()?, 0, Atomic::Or(1)), Unsupported, "only atomic");
+    let (mut copier, mut words) = (rig.queue::<Sdma>()?, words.cast()?);
+    assert_refused!(copier.atomic(&mut words, 0, Atomic::Or(1)), Unsupported, "only atomic");
+    assert_refused!(copier.batch().atomic(&mut words, 0, Atomic::Or(1)), Unsupported);
     Ok(())
 }
 

@@ -30,9 +30,8 @@ impl Recording {
         if stamps.chunks.len() == index / CHUNK_STAMPS {
             stamps.chunks.push(new_stamps(&self.queue.gpu, CHUNK_STAMPS)?);
         }
-        let word =
-            stamps.chunks[index / CHUNK_STAMPS].element(index % CHUNK_STAMPS, STAMP_BYTES)?;
-        commands::timestamp(self, &word)
+        let chunk = stamps.chunks[index / CHUNK_STAMPS].clone();
+        commands::timestamp(self, &chunk, index % CHUNK_STAMPS)
     }
 
     pub(super) fn note(&mut self, activity: impl FnOnce() -> Activity) {
@@ -65,7 +64,7 @@ impl BatchStamps {
     fn collect(&self, channel: &mut Channel) -> Result<()> {
         let count = self.activities.len();
         let all = new_stamps(&channel.user.gpu, count + 1)?;
-        commands::timestamp(channel, &all.element(count, STAMP_BYTES)?)?;
+        commands::timestamp(channel, &all, count)?;
         for (chunk, first) in self.chunks.iter().zip((0..count).step_by(CHUNK_STAMPS)) {
             let used = chunk.slice(..CHUNK_STAMPS.min(count - first), STAMP_BYTES)?;
             let to = all.slice(first..count.min(first + CHUNK_STAMPS), STAMP_BYTES)?;
