@@ -242,9 +242,12 @@ impl Queue {
             Turn { port, queue: self, ring, place: None, error: None, done: Statistics::default() };
         let mut has_moved = false;
         let outcome = (|| {
-            let pending = turn.ring.pending();
+            let (pending, rung) = (turn.ring.pending(), turn.ring.last_rung);
             if polls {
                 turn.ring.poll(&mut turn.port)?;
+            }
+            if turn.ring.last_rung != rung {
+                turn.trace(&format_args!("doorbell {}", turn.ring.last_rung));
             }
             if turn.ring.pending() != pending {
                 turn.advance_horizon();

@@ -23,7 +23,7 @@ pub(super) struct Ring {
     read_pointer: u64,
     write_pointer: u64,
     /// The doorbell's value when it was last looked at.
-    last_rung: u64,
+    pub(super) last_rung: u64,
     /// The next dword to read, and the end of what was submitted.
     pub(super) position: u64,
     end: u64,

@@ -331,6 +331,7 @@ fn the_trace_shows_decoded_ioctls_and_packets() {
     for part in [
         "AMDKFD_IOC_CREATE_QUEUE",
         "ring_size: 4000",
+        "queue 0: doorbell ",
         "queue 0: RELEASE_MEM",
         "queue 1: FENCE",
         "interrupt for event 1",
