@@ -79,16 +79,3 @@ pub use crate::submit::batch::launches::LaunchId;
 pub use crate::submit::options::QueueOptions;
 pub use crate::submit::pitched::Rows;
 pub use crate::sync::services::Polled;
-
-/// Runs the guide's examples.
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/guide/runtime.md")]
-struct Guide;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/guide/services.md")]
-struct Services;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/guide/timeline.md")]
-struct Timelines;

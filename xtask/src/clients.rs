@@ -29,7 +29,6 @@ enum Client {
     Rocminfo,
     Hip,
     Rocr,
-    Guide,
     DeviceSuite,
     // These run only when named. They need gigabytes, and take hours in full.
     Rocrand,
@@ -57,13 +56,12 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
-    let all: [(_, _, Fetch); 11] = [
+    let all: [(_, _, Fetch); 10] = [
         (Client::Tinygrad, "tinygrad", || Ok([tinygrad()?, vec![rocm()?]].concat())),
         (Client::Triton, "triton", triton),
         (Client::Rocminfo, "rocminfo", rocminfo),
         (Client::Hip, "hip", hip),
         (Client::Rocr, "rocr", || Ok(vec![rocm()?])),
-        (Client::Guide, "guide", hip_sources),
         (Client::DeviceSuite, "device_suite", device_suite),
         (Client::Rocrand, "rocm_libraries::rocrand", rocm_libraries::rocrand),
         (Client::Rocprim, "rocm_libraries::rocprim", rocm_libraries::rocprim),
@@ -107,7 +105,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
 }
 
 /// Naming the workspace keeps the features, and so the build, of `cargo test --workspace`.
-fn cargo_test(binary: &str) -> Command {
+pub(crate) fn cargo_test(binary: &str) -> Command {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
     cargo.args(["test", "--workspace", "--test", binary]);
     cargo
@@ -189,7 +187,7 @@ pub(crate) fn hip() -> Result<Places> {
 }
 
 /// conda-forge has neither HIP's headers nor device libraries that clang 22 can link.
-fn hip_sources() -> Result<Places> {
+pub(crate) fn hip_sources() -> Result<Places> {
     static DOWNLOAD: Mutex<()> = Mutex::new(());
     let _alone = DOWNLOAD.lock();
     let bitcode = "usr/lib/llvm-21/lib/clang/21/amdgcn/bitcode";
@@ -205,7 +203,7 @@ fn device_suite() -> Result<Places> {
 }
 
 /// Runs a build, and returns the program `name` of it.
-fn built(cargo: &mut Command, name: &str) -> Result<PathBuf> {
+pub(crate) fn built(cargo: &mut Command, name: &str) -> Result<PathBuf> {
     let built =
         cargo.arg("--message-format=json-render-diagnostics").stderr(Stdio::inherit()).output()?;
     ensure!(built.status.success(), "{name} does not build");

@@ -25,7 +25,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     print_folder(prepare(args.libm))
 }
 
-fn prepare(libm: bool) -> Result<PathBuf> {
+pub(crate) fn prepare(libm: bool) -> Result<PathBuf> {
     let download = Package::source("trixie", "llvm-toolchain-22").download()?;
     let source = download.unpack(&["libc", "runtimes", "cmake", "llvm/cmake", "llvm/utils"])?;
     let name = format!("libc{}-{}", if libm { "-libm" } else { "" }, download.version);

@@ -7,11 +7,13 @@ mod codegen;
 mod differential;
 mod fuzz;
 mod gcc;
+mod hip;
 mod install;
 mod kernels;
 mod kmd;
 mod layers;
 mod libc;
+mod manual;
 mod qemu;
 mod release_check;
 mod toolchain;
@@ -42,10 +44,14 @@ enum Task {
     Kmd,
     /// Checks that no module of the runtime imports from a layer above it.
     Layers,
+    /// Runs the commands in the manual, and compares their output with what it shows.
+    Manual(manual::Args),
     /// Builds LLVM's libc for the GPU into the cache, and prints its folder.
     Libc(libc::Args),
     /// Unpacks Debian 13's GCC 14 for amdgcn into the cache, and prints the folder of its commands.
     Gcc,
+    /// Unpacks HIP's headers and device libraries into the cache, and prints the folder for clang's `--rocm-path`.
+    Hip,
     /// Unpacks Debian's QEMU into the cache, and prints the folder of its commands.
     Qemu,
     /// Installs the C library, the command, the preload library, completions and man pages.
@@ -65,8 +71,10 @@ fn main() -> anyhow::Result<()> {
         Task::Kernels(args) => kernels::run(&args),
         Task::Kmd => kmd::run(),
         Task::Layers => layers::run(),
+        Task::Manual(args) => manual::run(&args),
         Task::Libc(args) => libc::run(&args),
         Task::Gcc => gcc::run(),
+        Task::Hip => hip::run(),
         Task::Qemu => qemu::run(),
         Task::Install(args) => install::run(&args),
         Task::ReleaseCheck(args) => release_check::run(&args),

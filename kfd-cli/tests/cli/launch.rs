@@ -222,40 +222,6 @@ fn a_grid_that_runs_nothing_or_reads_as_one_number_is_refused() {
 
 /// The README's own compiler command builds a kernel, and the host's compiler the same C.
 #[test]
-#[ignore = "needs clang-22, lld-22 and cc"]
-fn a_kernel_compiled_as_the_readme_says_equals_the_same_c_on_the_host() {
-    const SOURCE: &str = r#"
-        static double walk(unsigned long long n) {
-          double length = 0;
-          for (; n != 1; n = n % 2 ? 3 * n + 1 : n / 2) length += 1.0 / (double)(n % 1009 + 1);
-          return length;
-        }
-        #ifdef __AMDGPU__
-        #include <gpuintrin.h>
-        __gpu_kernel void collatz(double *out, unsigned long long first) {
-          unsigned i = __gpu_block_id_x() * __gpu_num_threads_x() + __gpu_thread_id_x();
-          out[i] = walk(first + i);
-        }
-        #else
-        #include <stdio.h>
-        int main(void) {
-          FILE *file = fopen("host", "wb");
-          for (int i = 0; i < 1000; i++) fwrite(&(double){walk(5000000000ull + i)}, 8, 1, file);
-          return fclose(file);
-        }
-        #endif
-    "#;
-    let folder = Folder::new();
-    folder.write("kernel.c", SOURCE.as_bytes());
-    let readme = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../README.md")).unwrap();
-    let compile = readme.lines().find(|line| line.starts_with("clang-22 ")).unwrap();
-    let script = format!("{compile} && cc -O2 kernel.c -o oracle && ./oracle");
-    folder.run(Command::new("sh").args(["-c", &script])).succeeds();
-    folder.kfd("launch kernel.hsaco collatz --strict --grid 10 --block 100 out:gpu:8000 u64:5000000000").succeeds();
-    assert!(folder.read("gpu") == folder.read("host"));
-}
-
-#[test]
 fn a_kernels_text_is_printed_and_a_full_disk_is_a_failure() {
     let folder = Folder::new();
     folder.write("say", include_bytes!("../../../kfd/tests/generated/services.hsaco"));

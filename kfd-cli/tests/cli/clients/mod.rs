@@ -1,7 +1,6 @@
 //! Other people's programs on the software GPU. `cargo xtask clients` fetches them and runs these.
 
 mod device_suite;
-mod guide;
 mod hip;
 mod hip_library;
 mod rocm_libraries;

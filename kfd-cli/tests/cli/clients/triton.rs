@@ -2,7 +2,6 @@
 
 use std::path::Path;
 use std::process::Command;
-use std::{env, fs};
 
 use super::named_by;
 use crate::sim::Ended;
@@ -13,17 +12,12 @@ const LAUNCH_FLAGS: &str = "--strict --check all";
 const KFD: &str = env!("CARGO_BIN_EXE_kfd");
 const SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/clients/numerics");
 
-fn with_packages(program: &str) -> Command {
-    let mut command = Command::new(program);
-    command.env("PYTHONPATH", named_by("KFD_TRITON")).env("PYTHONDONTWRITEBYTECODE", "1");
-    // Compiled kernels would go in the user's home.
-    command.env("TRITON_CACHE_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("triton"));
-    command
-}
-
 /// The scripts fail at the first difference.
 fn passes(script: &str, arguments: &str) {
-    let mut python = with_packages("python3");
+    let mut python = Command::new("python3");
+    python.env("PYTHONPATH", named_by("KFD_TRITON")).env("PYTHONDONTWRITEBYTECODE", "1");
+    // Compiled kernels would go in the user's home.
+    python.env("TRITON_CACHE_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("triton"));
     python.arg(Path::new(SCRIPTS).join(script)).args(arguments.split_whitespace());
     python.env("KFD_LAUNCH", format!("'{KFD}' launch {LAUNCH_FLAGS}"));
     let summary = Ended::of(&mut python).expect(0, &[]).stdout;
@@ -61,23 +55,4 @@ mod thorough {
     tests! {
         all_kernels_equal_numpy "against_numpy.py" { gfx90a, gfx942, gfx950, gfx1100, gfx1151, gfx1201, }
     }
-}
-
-#[test]
-#[ignore = "needs Triton and NumPy"]
-fn the_guides_example_prints_what_it_says() {
-    let page = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/guide/triton.md");
-    let (page, folder) = (fs::read_to_string(page).unwrap(), tempfile::tempdir().unwrap());
-    let block = |start: &str| {
-        let (_, rest) = page.split_once(start).unwrap_or_else(|| panic!("no block starts {start}"));
-        rest.split_once("```").unwrap().0
-    };
-    fs::write(folder.path().join("softmax.py"), block("```python\n")).unwrap();
-    let path = env::var_os("PATH").unwrap();
-    let path =
-        Path::new(KFD).parent().map(Path::to_owned).into_iter().chain(env::split_paths(&path));
-    let mut shell = with_packages("sh");
-    shell.args(["-ec", block("```sh\n")]).env("PATH", env::join_paths(path).unwrap());
-    let ended = Ended::of(shell.env_remove("KFD_DEVICE").current_dir(&folder)).expect(0, &[]);
-    assert_eq!(ended.stdout, block("```text\n"));
 }
