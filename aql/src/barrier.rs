@@ -1,6 +1,7 @@
 //! Packets that hold their queue until signals have the right values.
 
-use kfd_abi::packet::{Describe, EncodeError, Fields, ToLayout, Value};
+use kfd_abi::__private::ToLayout;
+use kfd_abi::packet::{Describe, EncodeError, Fields, Value};
 use kfd_abi::{GpuAddr, Target};
 
 use crate::Header;

@@ -1,6 +1,7 @@
 //! The packet that launches a kernel.
 
-use kfd_abi::packet::{Describe, EncodeError, Field, Fields, ToLayout};
+use kfd_abi::__private::ToLayout;
+use kfd_abi::packet::{Describe, EncodeError, Field, Fields};
 use kfd_abi::{GpuAddr, KernelDescriptor, Target};
 
 use crate::Header;

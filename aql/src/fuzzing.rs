@@ -3,7 +3,7 @@
 use std::vec::Vec;
 
 use arbitrary::{Arbitrary, Result, Unstructured};
-use kfd_abi::packet::fuzzing::{self, Fit, align};
+use kfd_abi::__private::fuzzing::{self, Fit, align};
 use kfd_abi::{ArbitraryFor, GpuAddr, Target};
 
 use crate::layout::HSA_SIGNAL_CONDITION_GTE;

@@ -1,8 +1,7 @@
 //! Any AQL packet, and decoding.
 
-use kfd_abi::packet::{
-    Decode, DecodeError, Describe, EncodeError, Fields, ToLayout, Value, read_layout,
-};
+use kfd_abi::__private::{ToLayout, read_layout};
+use kfd_abi::packet::{Decode, DecodeError, Describe, EncodeError, Fields, Value};
 use kfd_abi::{GpuAddr, Target};
 use zerocopy::transmute;
 

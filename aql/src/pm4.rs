@@ -3,7 +3,8 @@
 //! No header holds its layout or its two numbers. They are those of `amd_aql_pm4_ib`, in ROCr's
 //! `AqlQueue::ExecutePM4`.
 
-use kfd_abi::packet::{Decode, Describe, EncodeError, Fields, ToLayout};
+use kfd_abi::__private::ToLayout;
+use kfd_abi::packet::{Decode, Describe, EncodeError, Fields};
 use kfd_abi::{GpuAddr, Target};
 use kfd_pm4::IndirectBuffer;
 use kfd_pm4::layout::indirect_buffer;

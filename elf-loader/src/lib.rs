@@ -24,7 +24,6 @@ mod kernel;
 pub mod limits;
 mod metadata;
 mod name;
-mod near;
 mod relocation;
 mod segments;
 mod select;
@@ -41,8 +40,6 @@ pub use isa::{DeviceIsa, Feature, TargetId, TargetSet};
 pub use kernel::{Kernel, Kernels};
 pub use metadata::{Argument, ArgumentKind, Arguments, HiddenKind, KernelKind, Metadata};
 pub use name::{Name, ShortName};
-#[doc(hidden)] // It words the errors of `kfd`.
-pub use near::NotFound;
 pub use relocation::Relocation;
 pub use select::{Selected, select, select_first};
 pub use symbols::Symbol;

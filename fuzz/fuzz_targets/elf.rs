@@ -4,7 +4,7 @@
 
 use kfd_abi::GpuAddr;
 use kfd_abi::elf::{R_AMDGPU_ABS64, R_AMDGPU_NONE, R_AMDGPU_RELATIVE64};
-use kfd_elf_loader::{CodeObject, NotFound};
+use kfd_elf_loader::CodeObject;
 use object::LittleEndian as Le;
 use object::elf::{FileHeader64, PT_LOAD};
 use object::read::elf::{FileHeader, ProgramHeader};
@@ -50,7 +50,6 @@ fn check_symbols(object: &CodeObject<'_>) {
     for function in object.functions().filter(|function| function.size > 0).take(4) {
         assert_eq!(object.function_at(function.offset).unwrap().offset, function.offset);
     }
-    assert_clear(&NotFound::kernel("saxpi", object.kernel_names()));
 }
 
 /// Returns whether the object loaded.

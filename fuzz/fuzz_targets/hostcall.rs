@@ -1,9 +1,9 @@
 //! A hostile GPU program against the host-call server. The device and the properties are
-//! `kfd_hostcall::fuzz`, which needs the crate's private layouts.
+//! `kfd_hostcall::__private::drive`, which needs the crate's private layouts.
 
 #![no_main]
 
-use kfd_hostcall::fuzz::drive as run;
+use kfd_hostcall::__private::drive as run;
 
 kfd_fuzz::target!(run, seeds);
 

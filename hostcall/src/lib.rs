@@ -9,8 +9,7 @@ extern crate std;
 mod error;
 pub mod fs;
 #[cfg(any(feature = "fuzz", test))]
-#[doc(hidden)] // For the fuzz target in this repository.
-pub mod fuzz;
+mod fuzz;
 pub mod gcc;
 mod host;
 mod memory;
@@ -23,3 +22,10 @@ mod strings;
 pub use error::Error;
 pub use host::{Exit, Host, MAX_OPEN_FILES, Status};
 pub use strings::string_array;
+
+/// For the fuzz target in this repository. Any release may change it.
+#[cfg(any(feature = "fuzz", test))]
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::fuzz::drive;
+}

@@ -3,32 +3,23 @@
 mod any;
 mod cursor;
 mod describe;
-mod encode;
-mod error;
+pub(crate) mod encode;
+pub(crate) mod error;
 mod field;
 #[cfg(feature = "arbitrary")]
-#[doc(hidden)] // For `kfd-pm4` and `kfd-sdma`.
-pub mod fuzzing;
+pub(crate) mod fuzzing;
 #[path = "generated/packet.rs"]
 mod generated;
-mod span;
-mod stream;
+pub(crate) mod span;
+pub(crate) mod stream;
 
 pub use cursor::Cursor;
 pub use describe::{Describe, Fields, Value};
 pub use encode::Encode;
 pub use error::{DecodeError, EncodeError, Full, StreamError};
-pub use field::{Dword, Field};
+pub use field::{Dword, Field, Names};
 pub use generated::{AtomicOp, Compare, GcrControl};
 pub use stream::{Decode, Decoded, Decoder};
-
-#[doc(hidden)] // For the packets of `kfd-pm4` and `kfd-sdma`.
-pub use {
-    encode::ToLayout,
-    field::Names,
-    span::{Source, Span},
-    stream::read_layout,
-};
 
 impl Compare {
     /// Whether `value`, already masked, satisfies this comparison with `reference`; `None` for the
@@ -69,16 +60,4 @@ impl AtomicOp {
         }
         Ok(())
     }
-}
-
-/// Passes `id` on if a GPU can signal that event: it has a slot in the event page, and is not 0,
-/// which the driver keeps for itself and drops interrupts for.
-#[doc(hidden)] // For `kfd-pm4` and `kfd-sdma`.
-pub const fn check_event_id(id: u32) -> Result<u32, EncodeError> {
-    EncodeError::within(
-        "a signal event's id",
-        id as u64,
-        1,
-        crate::ioctl::KFD_SIGNAL_EVENT_LIMIT - 1,
-    )
 }

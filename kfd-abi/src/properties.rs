@@ -77,7 +77,7 @@ pub struct Properties {
     pub sdma: Sdma,
     /// Which second-level trap handler fits.
     #[doc(hidden)] // It names the handlers that `kfd` embeds.
-    pub trap_handler: TrapHandler,
+    pub trap_handler: rows::TrapHandler,
 }
 
 /// Where `COMPUTE_PGM_RSRC3` is.
@@ -238,24 +238,4 @@ pub enum SdmaVersion {
     V6,
     /// 7.0: GFX12.
     V7,
-}
-
-/// Processors that can share a trap handler: the driver's first-level handlers
-/// (`amdkfd/cwsr_trap_handler_gfx*.asm`) hand over the same state on them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-#[doc(hidden)] // It names the handlers that `kfd` embeds.
-pub enum TrapHandler {
-    /// GFX9 up to gfx90c, with gfx90a.
-    Gfx9,
-    /// gfx942 and gfx950.
-    Gfx942,
-    /// GFX10.1.
-    Gfx10,
-    /// GFX10.3.
-    Gfx10_3,
-    /// GFX11.
-    Gfx11,
-    /// GFX12.0.
-    Gfx12,
 }

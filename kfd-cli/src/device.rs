@@ -7,7 +7,7 @@ use anyhow::{Context as _, Result, anyhow, bail};
 use kfd::{CodeLocation, Context, ContextOptions, Device, Target};
 use kfd_elf_loader::{CodeObject, Feature, TargetId, for_each_object, select, select_first};
 use kfd_hal::{Errno, Kfd, Linux, OpenError, Os};
-use kfd_sim::session::parse_hazard;
+use kfd_sim::__private::session::parse_hazard;
 use kfd_sim::{Cause, Class, Report, Sim, SourceLine};
 
 use crate::checking::Checking;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use kfd::{Device, Recorder, Span, SpanKind, Timeline};
-use kfd_sim::session::Session;
+use kfd_sim::__private::session::Session;
 
 use crate::replacement::Replacement;
 

@@ -7,7 +7,6 @@ extern crate std;
 
 mod accelerators;
 mod driver;
-mod errno;
 mod fence;
 mod files;
 mod ioctl;
@@ -28,15 +27,11 @@ pub use driver::events::{
 pub use driver::memory::{Allocation, DmabufInfo, MemoryFlags, MemoryHandle, PartialMapError};
 pub use driver::queues::{Doorbell, QueueId, QueueKind, QueueSetup, Ring};
 pub use driver::{ClockCounters, GpuId, Kfd, MemoryPolicy, Version};
-pub use errno::Errno;
 pub use fence::{FenceError, wait_for_fence};
-#[doc(hidden)] // For `kfd` and the command.
-pub use files::read_file;
 pub use ioctl::IoctlError;
+pub use kfd_abi::Errno;
 #[cfg(target_os = "linux")]
 pub use linux::Linux;
-#[doc(hidden)] // For the library that `kfd sim` preloads.
-pub use memory_tool::ToolTable;
 pub use memory_tool::{ArgumentUse, MemoryTool, Note};
 pub use open::OpenError;
 pub use os::{Advice, Backing, Fd, OpenMode, Os, Ownership, Placement, Protection, Readiness};
@@ -48,3 +43,10 @@ pub use topology::gpu::Gpu;
 pub use topology::records::{Cache, Link, MemoryBank, NodeProperties, ParseError};
 pub use topology::wave_save::WaveSaveArea;
 pub use topology::{Cpu, SkippedNode, Topology};
+
+/// For the runtime, the command and the library that it preloads. Any release may change it.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::files::read_file;
+    pub use crate::memory_tool::ToolTable;
+}

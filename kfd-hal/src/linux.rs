@@ -221,7 +221,8 @@ unsafe impl Os for Linux {
     fn env_var(&self, name: &str) -> Option<String> {
         /// Linux gives arguments and environment 6 MiB at most.
         const MAX_ENVIRONMENT_BYTES: usize = 8 << 20;
-        let all = crate::read_file(self, "/proc/self/environ", MAX_ENVIRONMENT_BYTES).ok()?;
+        let all =
+            crate::files::read_file(self, "/proc/self/environ", MAX_ENVIRONMENT_BYTES).ok()?;
         all.split(|&byte| byte == 0)
             .find_map(|entry| entry.strip_prefix(name.as_bytes())?.strip_prefix(b"="))
             .map(|value| String::from_utf8_lossy(value).into_owned())
@@ -229,7 +230,7 @@ unsafe impl Os for Linux {
 
     #[cfg(all(feature = "use-libc", target_env = "gnu", not(target_feature = "crt-static")))]
     fn memory_tool(&self) -> Option<&dyn crate::MemoryTool> {
-        crate::ToolTable::find()
+        crate::memory_tool::ToolTable::find()
     }
 
     fn state(&self) -> &StateSlot {

@@ -4,7 +4,8 @@ use alloc::borrow::ToOwned;
 use alloc::format;
 use alloc::string::String;
 
-use crate::{Gpu, Os, read_file};
+use crate::files::read_file;
+use crate::{Gpu, Os};
 
 /// libdrm's list: lines of a hex device id, a hex revision and a name, with commas between.
 const LIST_PATH: &str = "/usr/share/libdrm/amdgpu.ids";

@@ -10,6 +10,7 @@ use kfd_hal::Errno;
 use crate::driver::LAST_ADDRESS;
 use crate::memory::PAGE;
 use crate::node::Node;
+use crate::options::{Driver, GpuOptions};
 use crate::session::Host;
 use crate::{Cause, Check, Report, Sim};
 
@@ -53,98 +54,6 @@ pub enum Error {
     /// The host refused the memory file or a mapping of it.
     #[error("the software GPU cannot set up its memory: {0}; check the limits that ulimit shows")]
     Host(Errno),
-}
-
-/// The Linux release whose driver is modelled.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
-pub enum Driver {
-    /// Interface 1.14. It hardly checks a queue's buffers, so wrong ones are hazards.
-    Linux6_7,
-    /// Interface 1.17, as first released: save areas must be of the exact size, which sysfs omits.
-    Linux6_12,
-    /// The newest that is modelled: Linux 7.3, interface 1.23.
-    #[default]
-    Latest,
-}
-
-/// One GPU of a machine. It starts as a typical product of its target.
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct GpuOptions {
-    pub(crate) target: Target,
-    pub(crate) vram: Option<u64>,
-    pub(crate) small_bar: bool,
-    pub(crate) apu: Option<bool>,
-    pub(crate) svm: bool,
-    pub(crate) pcie_atomics: bool,
-    pub(crate) hidden: bool,
-    pub(crate) hive: Option<u32>,
-    pub(crate) xccs: Option<u32>,
-}
-
-impl GpuOptions {
-    /// A GPU that runs code for `target`. A generic target stands for its first member.
-    pub fn new(target: Target) -> Self {
-        let member = target.members().first().filter(|_| target.is_generic());
-        Self {
-            target: member.copied().unwrap_or(target),
-            vram: None,
-            small_bar: false,
-            apu: None,
-            svm: true,
-            pcie_atomics: true,
-            hidden: false,
-            hive: None,
-            xccs: None,
-        }
-    }
-
-    /// Sets the size of VRAM in bytes. Only touched pages cost host memory.
-    pub fn vram_bytes(self, bytes: u64) -> Self {
-        Self { vram: Some(bytes), ..self }
-    }
-
-    /// With a small BAR, neither the host nor a PCIe peer can reach VRAM. The default is a large one.
-    pub fn small_bar(self, small_bar: bool) -> Self {
-        Self { small_bar, ..self }
-    }
-
-    /// On an APU, "VRAM" is system memory. The default depends on the target.
-    pub fn apu(self, apu: bool) -> Self {
-        Self { apu: Some(apu), ..self }
-    }
-
-    /// Whether the GPU supports shared virtual memory, as it does by default.
-    pub fn svm(self, svm: bool) -> Self {
-        Self { svm, ..self }
-    }
-
-    /// Whether PCIe carries the GPU's atomics to host memory, as it does by default.
-    pub fn pcie_atomics(self, pcie_atomics: bool) -> Self {
-        Self { pcie_atomics, ..self }
-    }
-
-    /// Hides the GPU as a device cgroup does: it is listed, but reading or opening it gives `EPERM`.
-    pub fn hidden(self, hidden: bool) -> Self {
-        Self { hidden, ..self }
-    }
-
-    /// Links the GPU by XGMI to every other GPU that is given the same `hive`.
-    pub fn xgmi_hive(self, hive: u32) -> Self {
-        Self { hive: Some(hive), ..self }
-    }
-
-    /// Sets the number of chiplets of a gfx942 or gfx950. The default is 8.
-    pub fn xccs(self, xccs: u32) -> Self {
-        Self { xccs: Some(xccs), ..self }
-    }
-}
-
-impl From<Target> for GpuOptions {
-    fn from(target: Target) -> Self {
-        Self::new(target)
-    }
 }
 
 type Sink<T> = Option<Arc<dyn Fn(&T) + Send + Sync>>;

@@ -10,17 +10,26 @@ mod inject;
 mod machine;
 mod memory;
 mod node;
+mod options;
 mod os;
 mod reports;
-#[doc(hidden)] // For `kfd sim` and its preloaded library.
-pub mod session;
+mod session;
 mod sim;
 mod sync;
 mod sysfs;
 mod tool;
 
-pub use builder::{Builder, Driver, Error, GpuOptions};
+pub use builder::{Builder, Error};
 pub use checks::{Check, Counts, KernelProfile, Limit, Occupancy, Profile};
 pub use inject::{Call, Calls};
+pub use options::{Driver, GpuOptions};
 pub use reports::{Cause, Class, Report, SourceLine, Statistics};
 pub use sim::{Census, Sim};
+
+/// For `kfd sim` and its preloaded library. Any release may change it.
+#[doc(hidden)]
+pub mod __private {
+    pub mod session {
+        pub use crate::session::*;
+    }
+}

@@ -1,7 +1,8 @@
 //! Any PM4 packet, and decoding.
 
+use kfd_abi::__private::read_layout;
 use kfd_abi::Target;
-use kfd_abi::packet::{Decode, DecodeError, Dword, Fields, Value, read_layout};
+use kfd_abi::packet::{Decode, DecodeError, Dword, Fields, Value};
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::layout::{self, Header};

@@ -3,7 +3,8 @@
 //! Dispatches overlap, and later packets do not wait for them. The types here are checked and
 //! encoded once, so that writing one is a copy with a value patched in.
 
-use kfd_abi::packet::{Compare, Cursor, Encode, EncodeError, Full, Source, Span, ToLayout};
+use kfd_abi::__private::{Source, Span, ToLayout};
+use kfd_abi::packet::{Compare, Cursor, Encode, EncodeError, Full};
 use kfd_abi::{GpuAddr, Target};
 use zerocopy::transmute;
 
@@ -150,7 +151,7 @@ impl WakeUp {
     ) -> Result<Self, EncodeError> {
         let mut packet = ReleaseMem::new(event, DataSel::SEND_64_BIT_DATA, slot, 0);
         packet.control.set_int_sel(IntSel::SEND_INTERRUPT_AFTER_WRITE_CONFIRM);
-        packet.context = kfd_abi::packet::check_event_id(event_id)?;
+        packet.context = kfd_abi::__private::check_event_id(event_id)?;
         packet.data = event_id.into();
         Ok(Self(transmute!(packet.layout(target)?)))
     }

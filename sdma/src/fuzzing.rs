@@ -3,7 +3,7 @@
 use std::vec::Vec;
 
 use arbitrary::{Arbitrary, Result, Unstructured};
-use kfd_abi::packet::fuzzing::{self, Fit, align, fit_atomic, not_empty};
+use kfd_abi::__private::fuzzing::{self, Fit, align, fit_atomic, not_empty};
 use kfd_abi::properties::SdmaVersion;
 use kfd_abi::{ArbitraryFor, GpuAddr, Properties, Target};
 

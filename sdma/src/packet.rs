@@ -2,8 +2,9 @@
 
 use core::mem::offset_of;
 
+use kfd_abi::__private::read_layout;
 use kfd_abi::Target;
-use kfd_abi::packet::{Decode, DecodeError, Dword, Fields, read_layout};
+use kfd_abi::packet::{Decode, DecodeError, Dword, Fields};
 
 use crate::layout::*;
 use crate::packets::*;

@@ -4,9 +4,8 @@
 //! [`release`], a [`Fence`] or an atomic, a [`WakeUp`], and [`padding_dwords`] of padding. No packet
 //! may lie across the end of the ring.
 
-use kfd_abi::packet::{
-    Compare, Cursor, Encode, EncodeError, Full, GcrControl, Source, Span, ToLayout, check_event_id,
-};
+use kfd_abi::__private::{Source, Span, ToLayout, check_event_id};
+use kfd_abi::packet::{Compare, Cursor, Encode, EncodeError, Full, GcrControl};
 use kfd_abi::properties::SdmaVersion;
 use kfd_abi::{GpuAddr, Target};
 use zerocopy::transmute;

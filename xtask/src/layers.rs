@@ -1,139 +1,130 @@
-//! `cargo xtask layers`: no module of the runtime imports from a layer above it.
+//! `cargo xtask layers`: no crate has a cycle between its top-level modules, and the runtime's
+//! import only from those declared before them.
 
+mod imports;
+
+use std::collections::{BTreeMap, VecDeque};
 use std::fs;
-use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
-/// Crates that only one layer may name, apart from the root's re-exports.
+use self::imports::Module;
+use crate::workspace::Workspace;
+
+/// Crates that only one layer of the runtime may name, apart from the root's re-exports.
 const CONFINED: [(&str, &str); 3] =
     [("kfd_aql", "engine"), ("kfd_pm4", "engine"), ("kfd_sdma", "engine")];
 
 pub(crate) fn run() -> Result<()> {
-    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("../kfd/src");
-    let root = fs::read_to_string(source.join("lib.rs"))?;
-    let layers: Vec<_> =
-        root.lines().filter_map(|line| line.strip_prefix("mod ")?.strip_suffix(';')).collect();
     let (mut problems, mut checked) = (Vec::new(), 0);
-    for file in rust_files(&source)? {
-        let path = file.strip_prefix(&source)?.with_extension("");
-        let module: Vec<_> =
-            path.iter().filter_map(|part| part.to_str()).filter(|part| *part != "mod").collect();
-        if module != ["lib"] {
-            let found = check(&layers, &module, &fs::read_to_string(&file)?)?;
-            problems
-                .extend(found.into_iter().map(|it| format!("kfd/src/{}.rs {it}", path.display())));
-            checked += 1;
+    for package in Workspace::read()?.packages {
+        let roots =
+            ["src/lib.rs", "src/main.rs"].map(|it| package.manifest_path.with_file_name(it));
+        for root in roots.iter().filter(|root| root.exists()) {
+            let modules = imports::modules(root, &|file| fs::read_to_string(file))?;
+            let mut found = cycles(&modules);
+            if package.name == "kfd" {
+                found.extend(broken_layers(&modules));
+            }
+            problems.extend(found.into_iter().map(|it| format!("{}: {it}", package.name)));
+            checked += modules.len();
         }
     }
-    ensure!(problems.is_empty(), "the order of layers is {layers:?}, but\n{}", problems.join("\n"));
-    println!("{checked} files in {} layers import only downward", layers.len());
+    ensure!(problems.is_empty(), "{}", problems.join("\n"));
+    println!("{checked} top-level modules import only downward");
     Ok(())
 }
 
-fn rust_files(folder: &Path) -> Result<Vec<PathBuf>> {
-    let mut files = Vec::new();
-    for entry in fs::read_dir(folder)? {
-        let path = entry?.path();
-        if path.is_dir() {
-            files.extend(rust_files(&path)?);
-        } else if path.extension().is_some_and(|extension| extension == "rs") {
-            files.push(path);
+/// The shortest cycle, if any, from each module through those declared after it.
+fn cycles(modules: &[Module]) -> Vec<String> {
+    let hidden = modules.iter().filter(|module| module.globs_the_root());
+    let hidden = hidden.map(|module| format!("{} imports crate::*", module.name));
+    hidden.chain((0..modules.len()).filter_map(|at| cycle_from_first(&modules[at..]))).collect()
+}
+
+fn cycle_from_first(modules: &[Module]) -> Option<String> {
+    let first = &modules[0];
+    let mut unseen: BTreeMap<_, _> = modules.iter().map(|module| (&module.name, module)).collect();
+    let mut paths = VecDeque::from([(first, first.name.clone())]);
+    while let Some((module, path)) = paths.pop_front() {
+        for (next, name) in &module.imports {
+            let path = format!(
+                "{path} -> {next}{}",
+                if name == next { String::new() } else { format!(" ({name})") }
+            );
+            if *next == first.name {
+                return Some(path);
+            }
+            paths.extend(unseen.remove(next).map(|next| (next, path)));
         }
     }
-    Ok(files)
+    None
 }
 
-/// What is wrong with `text`, the source of `module`.
-fn check(layers: &[&str], module: &[&str], text: &str) -> Result<Vec<String>> {
-    let rank = |name: &str| layers.iter().position(|layer| *layer == name);
-    let Some(own) = rank(module[0]) else { return Ok(vec!["is in no layer".into()]) };
-    let tokens = text.parse().map_err(|error| anyhow::anyhow!("{}: {error}", module.join("::")))?;
-    let mut names = Names::default();
-    names.collect(tokens, module.len());
-    // What the root re-exports counts as the top layer's.
-    let upward = names.from_root.iter().filter(|name| rank(name).unwrap_or(layers.len() - 1) > own);
-    let confined = CONFINED
-        .iter()
-        .filter(|(name, layer)| *layer != module[0] && names.all.iter().any(|it| it == name));
-    let upward = upward.map(|name| format!("imports crate::{name}"));
-    Ok(upward
-        .chain(confined.map(|(name, layer)| format!("names {name}, which is for {layer}")))
-        .collect())
-}
-
-#[derive(Default)]
-struct Names {
-    all: Vec<String>,
-    /// Those that a path reaches in the crate's root.
-    from_root: Vec<String>,
-}
-
-impl Names {
-    /// `depth` is the number of `super`s that lead to the root.
-    fn collect(&mut self, tokens: TokenStream, depth: usize) {
-        let tokens: Vec<_> = tokens.into_iter().collect();
-        let is = |at: usize, text: &str| tokens.get(at).is_some_and(|it| it.to_string() == text);
-        let mut supers = 0;
-        for (at, token) in tokens.iter().enumerate() {
-            match token {
-                TokenTree::Group(group) => {
-                    let is_module = at >= 2 && is(at - 2, "mod");
-                    self.collect(group.stream(), depth + usize::from(is_module));
-                }
-                TokenTree::Ident(name) => {
-                    self.all.push(name.to_string());
-                    supers = if name == "super" { supers + 1 } else { 0 };
-                    if (name == "crate" || supers == depth) && is(at + 1, ":") {
-                        self.note_from_root(&tokens[at + 3]);
-                    }
-                }
-                _ => {}
+fn broken_layers(layers: &[Module]) -> Vec<String> {
+    let mut problems = Vec::new();
+    for (rank, Module { name, imports, identifiers, .. }) in layers.iter().enumerate() {
+        for above in layers[rank..].iter().filter_map(|layer| imports.get(&layer.name)) {
+            problems.push(format!("{name} imports crate::{above}"));
+        }
+        for (other, layer) in CONFINED {
+            if layer != name && identifiers.contains(other) {
+                problems.push(format!("{name} names {other}, which is for {layer}"));
             }
         }
     }
-
-    fn note_from_root(&mut self, next: &TokenTree) {
-        match next {
-            TokenTree::Group(list) if list.delimiter() == Delimiter::Brace => {
-                let list: Vec<_> = list.stream().into_iter().collect();
-                let paths = list.split(|it| it.to_string() == ",").filter_map(<[_]>::first);
-                self.from_root.extend(paths.map(ToString::to_string));
-            }
-            name => self.from_root.push(name.to_string()),
-        }
-    }
+    problems
 }
 
 #[cfg(test)]
 mod tests {
-    fn problems(module: &[&str], text: &str) -> Vec<String> {
-        super::check(&["error", "sync", "engine", "api"], module, text).unwrap()
+    use std::io::ErrorKind;
+    use std::path::Path;
+
+    use super::*;
+
+    /// A crate whose module `sync::uses` holds `text`, and whose higher layers use `sync`.
+    fn with(text: &str) -> Vec<Module> {
+        let root =
+            "mod error; mod sync; mod engine { use crate::sync; pub struct Encoder; } mod api;
+            pub use {api::{Gpu as Device}, engine::*};";
+        let files = [
+            ("lib.rs", root),
+            ("error.rs", ""),
+            ("sync/mod.rs", "#[path = \"elsewhere.rs\"] mod uses;"),
+            ("sync/elsewhere.rs", text),
+            ("api.rs", "use super::engine;"),
+        ];
+        let read = |path: &Path| {
+            let file = files.iter().find(|(name, _)| Path::new(name) == path);
+            Ok(file.ok_or(ErrorKind::NotFound)?.1.into())
+        };
+        imports::modules(Path::new("lib.rs"), &read).unwrap()
     }
 
     #[test]
     fn every_way_of_naming_a_higher_layer_is_found() {
-        for (text, name) in [
-            ("use crate::api::Device;", "api"),
-            ("use crate::{error::Error, engine::{self, Encoder}};", "engine"),
-            ("fn f() { crate::Device::open(); }", "Device"),
-            ("use crate::*;", "*"),
-            ("use super::super::engine::Encoder;", "engine"),
-            ("mod tests { use super::super::super::api; }", "api"),
+        for (text, name, cycle) in [
+            ("use crate::api::Gpu;", "api", "sync -> api -> engine -> sync"),
+            ("use crate::{error::E, engine::{self, E}};", "engine", "sync -> engine -> sync"),
+            ("fn f() { m!(crate::Device); }", "Device", "sync -> api (Device) -> engine -> sync"),
+            ("use crate::Encoder;", "Encoder", "sync -> engine (Encoder) -> sync"),
+            ("mod a { use super::super::super::engine; }", "engine", "sync -> engine -> sync"),
         ] {
-            assert_eq!(problems(&["sync", "uses"], text), [format!("imports crate::{name}")]);
+            assert_eq!(broken_layers(&with(text)), [format!("sync imports crate::{name}")]);
+            assert_eq!(cycles(&with(text)), [cycle]);
         }
-        assert_eq!(problems(&["api"], "use kfd_pm4::Nop;"), ["names kfd_pm4, which is for engine"]);
-        assert_eq!(problems(&["stray"], ""), ["is in no layer"]);
+        assert_eq!(cycles(&with("use crate::*;")), ["sync imports crate::*"]);
+        let named = broken_layers(&with("use kfd_pm4::Nop;"));
+        assert_eq!(named, ["sync names kfd_pm4, which is for engine"]);
     }
 
     #[test]
-    fn lower_layers_siblings_and_comments_pass() {
-        let text =
-            "/// See [`crate::Device`].\npub(crate) use crate::error::Error; use super::waits;
-            mod tests { use super::super::waits::Waits; }";
-        assert_eq!(problems(&["sync", "uses"], text), [""; 0]);
-        assert_eq!(problems(&["api", "queue"], "use crate::{Device, engine};"), [""; 0]);
+    fn lower_layers_siblings_comments_and_tests_pass() {
+        let modules = with(
+            "/// See [`crate::Device`].\npub(crate) use crate::error::Error; use super::api;
+            #[cfg(test)] mod tests { use crate::api; }",
+        );
+        assert_eq!([cycles(&modules), broken_layers(&modules)].concat(), [""; 0]);
     }
 }

@@ -42,7 +42,7 @@ enum Task {
     Kernels(kernels::Args),
     /// Holds kfd-kmd against Debian's firmware files and tinygrad's AM driver.
     Kmd,
-    /// Checks that no module of the runtime imports from a layer above it.
+    /// Checks that no crate's top-level modules form a cycle, and that the runtime keeps its layers.
     Layers,
     /// Runs the commands in the manual, and compares their output with what it shows.
     Manual(manual::Args),

@@ -1,4 +1,4 @@
-//! The kernel's interface: ioctls, sysfs constants and mmap offsets.
+//! The kernel's interface: ioctls, error numbers, sysfs constants and mmap offsets.
 
 use std::fmt::Write;
 
@@ -23,6 +23,7 @@ pub(super) fn generate(cx: &mut Context) -> Result<()> {
     let (drm, amdgpu) = (uapi("drm/drm.h")?, uapi("drm/amdgpu_drm.h")?);
     let drm_mode = uapi("drm/drm_mode.h")?;
     let sync_file = uapi("linux/sync_file.h")?;
+    let errnos = [uapi("asm-generic/errno-base.h")?, uapi("asm-generic/errno.h")?];
 
     let wanted = ["kfd_.*", "KFD_.*", "AMDKFD_.*", "NUM_OF_SUPPORTED_GPUS"];
     let bindings = headers.parse("kfd.h", "#include <linux/kfd_ioctl.h>", &wanted)?;
@@ -65,6 +66,14 @@ pub(super) fn generate(cx: &mut Context) -> Result<()> {
     };
     let code = bindings.to_module("The flags and types in KFD's topology files.", type_of)?;
     cx.emit_rust(&output("sysfs"), [&sysfs], &code)?;
+
+    // Every architecture with a KFD has the generic numbers.
+    let bindings = headers.parse("numbers.h", "#include <asm-generic/errno.h>", &["E.*"])?;
+    let mut code = "impl super::Errno {\n".to_owned();
+    for (name, number) in &bindings.constants {
+        writeln!(code, "/// Number {number}.\npub const {name}: Self = Self({number});")?;
+    }
+    cx.emit_rust(&output("errno"), &errnos, &(code + "}"))?;
 
     // This header compiles only inside the kernel, so take just the lines that matter.
     let private = cx.read(&LINUX, "drivers/gpu/drm/amd/amdkfd/kfd_priv.h")?;

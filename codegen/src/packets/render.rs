@@ -128,7 +128,7 @@ pub(super) fn dword(Dword { type_name, doc, fields }: &Dword) -> String {
         #[cfg(feature = \"arbitrary\")]
         impl arbitrary::Arbitrary<'_> for {type_name} {{
             fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {{
-                packet::fuzzing::dword(u)
+                kfd_abi::__private::fuzzing::dword(u)
             }}
         }}\n",
         table.join(", ")

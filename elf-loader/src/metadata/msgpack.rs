@@ -1,4 +1,5 @@
 //! A MessagePack cursor that borrows its strings and skips any nesting without recursion.
+//! The `rmp` crate would link `alloc`, which this one must do without.
 
 use crate::Error;
 

@@ -6,7 +6,7 @@ use std::fmt::{self, Write};
 
 use kfd_abi::Target;
 use kfd_elf_loader::ArgumentValue::{Address, Bytes};
-use kfd_elf_loader::{CodeObject, DeviceIsa, HiddenValues, NotFound, select_first};
+use kfd_elf_loader::{CodeObject, DeviceIsa, HiddenValues, select_first};
 
 use crate::files::*;
 
@@ -75,9 +75,9 @@ fn everything_but_unpacking_works_under_an_allocator_that_always_fails() {
     recurse.write_arguments(&mut kernarg, &[Address(BASE), Bytes(&[1]), Bytes(&[2; 8])]).unwrap();
     recurse.hidden_layout().fill(&mut kernarg, &HiddenValues::new([5, 1, 1], [1, 1, 1])).unwrap();
     let wrong_gpu = select_first(&file, &DeviceIsa::new(Target::GFX1100)).unwrap_err();
-    write!(messages, "{wrong_gpu}{}", NotFound::kernel("recurs", object.kernel_names())).unwrap();
+    write!(messages, "{wrong_gpu}").unwrap();
     FAILS.set(false);
 
-    assert!(allocation_failed && image == expected_image && messages.0 > 100);
+    assert!(allocation_failed && image == expected_image && messages.0 > 50);
     assert_eq!((kernels, kernarg[8], kernarg[24]), (4, 1, 5));
 }

@@ -1,7 +1,7 @@
 //! Images, symbols and kernels. Expected values are those in the sources in kernels/loader.
 
 use kfd_abi::GpuAddr;
-use kfd_elf_loader::{CodeObject, Error, KernelKind, Name, NotFound};
+use kfd_elf_loader::{CodeObject, Error, KernelKind, Name};
 
 use crate::files::*;
 
@@ -232,20 +232,4 @@ fn a_wild_entry_point_is_refused() {
         let file = patched(GFX1030, field, &entry.to_le_bytes());
         assert_mentions(&refusal(&file, kfd_abi::Target::GFX1030), &["`saxpy`", problem]);
     }
-}
-
-#[test]
-fn a_miss_suggests_near_names_or_lists_what_there_is() {
-    let miss = |file, name| {
-        NotFound::kernel(name, CodeObject::parse(file).unwrap().kernel_names()).to_string()
-    };
-    assert_eq!(miss(MIXED, "SAXYP.kd"), "no kernel is named `SAXYP`; did you mean `saxpy`?");
-    assert_mentions(
-        &miss(HIP, "demo::scale<float>"),
-        &["mean `_ZN4demo5scaleIfEEvPT_` or `_ZN4demo5scaleIlEEvPT_`?"],
-    );
-    assert_mentions(&miss(BARE, "gemm"), &["the file has `by_hand`, `unexported`"]);
-    assert_mentions(&miss(POINTERS_V5, "gemm"), &[" and more"]);
-    assert_mentions(&miss(BARE, "\x1b[2J"), &[r"`\u{1b}[2J`"]);
-    assert_eq!(NotFound::global("x", []).to_string(), "no global is named `x`; the file has none");
 }

@@ -12,7 +12,6 @@
 //! # Ok::<(), Errno>(())
 //! ```
 
-mod errno;
 #[cfg(feature = "std")]
 mod host;
 mod mem;
@@ -21,11 +20,11 @@ mod tree;
 use alloc::boxed::Box;
 use core::time::Duration;
 
-pub use errno::Errno;
 #[cfg(feature = "std")]
 pub use host::HostFs;
 #[cfg(feature = "std")]
 pub(crate) use host::standard_streams;
+pub use kfd_abi::Errno;
 pub use mem::MemFs;
 
 /// A tree of files. Each method is the POSIX call of the same name, and paths are raw bytes.

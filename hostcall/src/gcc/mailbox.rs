@@ -55,7 +55,7 @@ impl<'m> Mailbox<'m> {
         let result = match self.perform(host) {
             Ok(value) => value,
             Err(Errno::EAGAIN) => return false,
-            Err(errno) => u64::from(errno.to_newlib()).wrapping_neg(),
+            Err(errno) => (-i64::from(super::errno::to_newlib(errno))).cast_unsigned(),
         };
         memory::write_u64(&self.words[RESULT..], result);
         self.answered = request;

@@ -15,6 +15,7 @@
 //! # Ok::<(), Error>(())
 //! ```
 
+mod errno;
 pub(crate) mod mailbox;
 pub(crate) mod output;
 

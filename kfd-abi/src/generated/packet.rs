@@ -355,6 +355,6 @@ impl packet::Dword for GcrControl {
 #[cfg(feature = "arbitrary")]
 impl arbitrary::Arbitrary<'_> for GcrControl {
     fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-        packet::fuzzing::dword(u)
+        kfd_abi::__private::fuzzing::dword(u)
     }
 }

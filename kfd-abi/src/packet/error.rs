@@ -207,3 +207,14 @@ pub struct StreamError {
     /// What is wrong with it.
     pub cause: DecodeError,
 }
+
+/// Passes `id` on if a GPU can signal that event: it has a slot in the event page, and is not 0,
+/// which the driver keeps for itself and drops interrupts for.
+pub const fn check_event_id(id: u32) -> Result<u32, EncodeError> {
+    EncodeError::within(
+        "a signal event's id",
+        id as u64,
+        1,
+        crate::ioctl::KFD_SIGNAL_EVENT_LIMIT - 1,
+    )
+}

@@ -132,7 +132,7 @@ macro_rules! fit_packets {
 
             impl<'u $(: $life, $life)?> $crate::ArbitraryFor<'u> for $kind $(<$life>)? {
                 fn arbitrary_for(target: $crate::Target, u: &mut Unstructured<'u>) -> Result<Self> {
-                    $crate::packet::fuzzing::fitted(target, u)
+                    $crate::__private::fuzzing::fitted(target, u)
                 }
             }
         )*

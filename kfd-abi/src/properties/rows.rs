@@ -1,8 +1,8 @@
 //! The rows of the table. Each says only how it differs from an earlier one.
 
 use super::{
-    Generation, Pm4, Properties, Rsrc3, Scratch, ScratchBase, Sdma, SdmaVersion, TrapHandler,
-    Vgprs, WaveSave, WavesPer,
+    Generation, Pm4, Properties, Rsrc3, Scratch, ScratchBase, Sdma, SdmaVersion, Vgprs, WaveSave,
+    WavesPer,
 };
 
 pub(crate) const GFX906: Properties = Properties {
@@ -174,3 +174,22 @@ pub(crate) const GFX1200: Properties = Properties {
     trap_handler: TrapHandler::Gfx12,
     ..GFX1100
 };
+
+/// Processors that can share a trap handler: the driver's first-level handlers
+/// (`amdkfd/cwsr_trap_handler_gfx*.asm`) hand over the same state on them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum TrapHandler {
+    /// GFX9 up to gfx90c, with gfx90a.
+    Gfx9,
+    /// gfx942 and gfx950.
+    Gfx942,
+    /// GFX10.1.
+    Gfx10,
+    /// GFX10.3.
+    Gfx10_3,
+    /// GFX11.
+    Gfx11,
+    /// GFX12.0.
+    Gfx12,
+}

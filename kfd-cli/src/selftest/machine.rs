@@ -65,7 +65,7 @@ fn read(os: &dyn Os, index: usize, hardware: bool) -> Result<Machine> {
     })?;
 
     let line = |path: &str| {
-        let bytes = kfd_hal::read_file(os, path, PAGE).ok()?;
+        let bytes = kfd_hal::__private::read_file(os, path, PAGE).ok()?;
         Some(escaped(String::from_utf8_lossy(&bytes).trim()))
     };
     // What the software GPU does not model would be read from the host.

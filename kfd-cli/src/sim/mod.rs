@@ -12,7 +12,8 @@ use std::time::Duration;
 use std::{env, fmt};
 
 use anyhow::{Context, Result};
-use kfd_sim::session::{self, Mark, Session, Settings, parse_driver, parse_gpu, parse_hazard};
+use kfd_sim::__private::session::{self, Mark, Session, Settings, parse_hazard};
+use kfd_sim::{Driver, GpuOptions};
 
 use crate::checking::Checking;
 use crate::number;
@@ -37,7 +38,7 @@ pub(crate) struct Args {
     /// A GPU of the machine; may repeat. Options: small-bar, apu, no-svm, no-atomics, vram=BYTES,
     /// hive=N, xccs=N.
     #[arg(long = "gpu", value_name = "TARGET[,OPTION]...", default_value = "gfx1100")]
-    #[arg(value_parser = |text: &str| parse_gpu(text).map(|_| text.to_owned()))]
+    #[arg(value_parser = |text: &str| text.parse::<GpuOptions>().map(|_| text.to_owned()))]
     gpus: Vec<String>,
     /// Stops at the first hazard, which is otherwise only reported.
     #[arg(long)]
@@ -51,7 +52,7 @@ pub(crate) struct Args {
     trace: bool,
     /// The Linux release whose driver is modelled: 6.7, 6.12 or latest.
     #[arg(long, value_name = "RELEASE", default_value = "latest")]
-    #[arg(value_parser = |text: &str| parse_driver(text).map(|_| text.to_owned()))]
+    #[arg(value_parser = |text: &str| text.parse::<Driver>().map(|_| text.to_owned()))]
     driver: String,
     /// How many threads run workgroups, at most 256 [default: one for each core].
     #[arg(long, value_name = "N", value_parser = number::parse::<u16>)]
@@ -115,13 +116,16 @@ pub(crate) fn launch(args: &Args, signals: &Signals, variables: &[(&str, OsStrin
         driver: args.driver.clone(),
         allowed: args.allow.clone(),
         threads: args.threads.unwrap_or(0).into(),
-        checks: args.checking.checks.clone(),
+        checks: args.checking.checks.iter().map(ToString::to_string).collect(),
         stats: args.checking.stats,
         strict: args.strict || !args.checking.checks.is_empty(),
         trace: args.trace,
     };
     let findings = args.checking.begin()?;
-    session.prepare(&settings).context("cannot set up the machine")?;
+    let json = serde_json::to_vec(&settings)?;
+    let prepared =
+        session.prepare(&settings).and_then(|()| std::fs::write(session.settings_file(), json));
+    prepared.context("cannot set up the machine")?;
     let recording = args.timeline.record_session(&session)?;
     let library = library::spell(library, folder.path())?;
 

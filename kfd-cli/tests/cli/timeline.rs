@@ -84,8 +84,8 @@ fn any_name_stays_text_and_spans_that_overlap_get_tracks_of_their_own() {
 #[test]
 fn the_software_gpu_notes_a_wait_as_it_begins_and_as_it_ends() -> anyhow::Result<()> {
     use kfd::{Condition, Context, Target};
+    use kfd_sim::__private::session::Session;
     use kfd_sim::Sim;
-    use kfd_sim::session::Session;
     for target in [Target::GFX1100, Target::GFX942] {
         let folder = tempfile::tempdir()?;
         let session = Session(folder.path().into());

@@ -123,5 +123,5 @@ fn ownership_and_environment_agree_with_std() {
 
 #[test]
 fn an_endless_file_is_refused() {
-    assert_eq!(read_file(&Linux, "/dev/zero", 10_000), Err(Errno::EFBIG));
+    assert_eq!(kfd_hal::__private::read_file(&Linux, "/dev/zero", 10_000), Err(Errno::EFBIG));
 }

@@ -27,7 +27,6 @@ mod unset;
 mod wave;
 mod workgroup;
 
-#[doc(hidden)] // For `kfd-sim`, and the tests and fuzz targets of this repository.
 pub use {
     bus::{Access, Atomic, Bus, BusError, CacheControl, Path, Scope, WaveSync, Window},
     check::taint::Provenance,

@@ -11,7 +11,8 @@ use kfd_abi::ioctl::{
     AMDKFD_IOC_ALLOC_MEMORY_OF_GPU, AMDKFD_IOC_AVAILABLE_MEMORY, AMDKFD_IOC_EXPORT_DMABUF,
 };
 use kfd_hal::{Backing, Errno, Fd, Os, Placement, Protection};
-use kfd_sim::{Sim, session};
+use kfd_sim::__private::session;
+use kfd_sim::Sim;
 
 use crate::hook::{errno, hooks, set_errno};
 use crate::inside::Inside;

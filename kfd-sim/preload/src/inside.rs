@@ -6,7 +6,7 @@ use std::ffi::c_int;
 use std::mem::zeroed;
 use std::ptr::{null, null_mut};
 
-use kfd_sim::session::Host;
+use kfd_sim::__private::session::Host;
 use libc::sigset_t;
 
 thread_local! {

@@ -12,7 +12,7 @@ use std::time::Duration;
 use std::{fmt, io, process, thread};
 
 use kfd_hal::{OpenMode, Os, StateSlot};
-use kfd_sim::session::{self, DeviceNumber, Mark, Session};
+use kfd_sim::__private::session::{self, DeviceNumber, Mark, Session, Settings};
 use kfd_sim::{Cause, Class, Report, Sim};
 
 use crate::hook::errno;
@@ -90,7 +90,10 @@ impl Model {
 }
 
 fn build(session: &Session) -> io::Result<Arc<Sim>> {
-    let settings = session.settings()?;
+    let json = std::fs::read(session.settings_file()).map_err(|error| {
+        io::Error::other(format!("{error}; are the command and its library of one version?"))
+    })?;
+    let settings: Settings = serde_json::from_slice(&json)?;
     let mut builder = inside::HOST.serve(session.with_timeline(settings.builder()?));
     if settings.trace {
         builder = builder.trace(|line| say(format_args!("{line}")));

@@ -4,7 +4,7 @@ use std::ffi::{CStr, OsStr, c_char};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::OnceLock;
 
-use kfd_sim::session::{self, Session};
+use kfd_sim::__private::session::{self, Session};
 
 use crate::hook::{Outcome, at_load, fail};
 

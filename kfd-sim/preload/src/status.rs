@@ -3,7 +3,7 @@
 use std::ffi::{c_char, c_int, c_uint};
 use std::mem::MaybeUninit;
 
-use kfd_sim::session::DeviceNumber;
+use kfd_sim::__private::session::DeviceNumber;
 
 use crate::hook::{errno, hooks, set_errno};
 use crate::paths::redirect;

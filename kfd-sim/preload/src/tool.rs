@@ -1,7 +1,8 @@
 //! The model as the memory tool of a program that uses our own runtime.
 
 use kfd_abi::GpuAddr;
-use kfd_hal::{GpuId, MemoryTool, Note, ToolTable};
+use kfd_hal::__private::ToolTable;
+use kfd_hal::{GpuId, MemoryTool, Note};
 
 use crate::inside::Inside;
 use crate::model;

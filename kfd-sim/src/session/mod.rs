@@ -13,7 +13,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 pub use files::{DeviceNumber, FILES, is_shown};
-pub use settings::{Settings, parse_driver, parse_gpu, parse_hazard};
+pub use settings::{Settings, parse_hazard};
 pub use timeline::Activity;
 
 use crate::{Builder, Sim, driver};
@@ -21,7 +21,8 @@ use crate::{Builder, Sim, driver};
 /// The environment variable that names the folder.
 pub const VARIABLE: &std::ffi::CStr = c"KFD_SIM_SESSION";
 
-const SETTINGS: &str = "settings";
+/// Its name keeps a library from reading what a command of another version wrote.
+const SETTINGS: &str = concat!("settings-", env!("CARGO_PKG_VERSION"), ".json");
 const REFUSALS: &str = "refusals";
 const FINDINGS: &str = "findings";
 
@@ -56,16 +57,15 @@ impl Mark {
 pub struct Session(pub PathBuf);
 
 impl Session {
-    /// Fills the empty folder.
+    /// Writes the machine's files in the empty folder.
     pub fn prepare(&self, settings: &Settings) -> io::Result<()> {
         let sim = settings.builder()?.build().map_err(io::Error::other)?;
-        fs::write(self.0.join(SETTINGS), settings.to_text())?;
         files::write(&sim, &self.0.join(FILES))
     }
 
-    /// The settings that the folder was prepared with.
-    pub fn settings(&self) -> io::Result<Settings> {
-        Settings::from_text(&fs::read_to_string(self.0.join(SETTINGS))?)
+    /// Where the command puts the [`Settings`], as JSON.
+    pub fn settings_file(&self) -> PathBuf {
+        self.0.join(SETTINGS)
     }
 
     /// Leaves a mark. A process that has changed its user cannot, and then only prints its report.

@@ -1,7 +1,5 @@
 //! The stream of the example that has no operating system, alone in a bare ring.
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
 use std::ptr::with_exposed_provenance_mut;
 
 use kfd_abi::{GpuAddr, Target};
@@ -12,26 +10,6 @@ use crate::client::{Buffer, Client, PUBLIC_VRAM, UNCACHED, peek, until};
 
 const WINDOW_BYTES: usize = 64 << 10;
 const SCRATCH_BYTES: u64 = 1 << 20;
-
-thread_local! {
-    static ALLOCATIONS: Cell<u64> = const { Cell::new(0) };
-}
-
-struct Counting;
-
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
-#[global_allocator]
-static HEAP: Counting = Counting;
 
 #[test]
 fn a_stream_built_with_no_os_and_no_allocation_finds_the_medians_through_scratch() {
@@ -59,9 +37,11 @@ fn a_stream_built_with_no_os_and_no_allocation_finds_the_medians_through_scratch
         let start = with_exposed_provenance_mut(shared.address as usize);
         let bytes = unsafe { std::slice::from_raw_parts_mut(start, WINDOW_BYTES) };
         let window = Window { bytes, address: GpuAddr::new(shared.address) };
-        let (mut stream, before) = ([0; 128], ALLOCATIONS.get());
-        let job = prepare(&gpu, window, &runs, &mut stream).unwrap();
-        assert_eq!(ALLOCATIONS.get(), before);
+        let mut stream = [0; 128];
+        let (mut job, room) = (None, &mut stream);
+        let heap = allocation_counter::measure(|| job = Some(prepare(&gpu, window, &runs, room)));
+        let job = job.unwrap().unwrap();
+        assert_eq!(heap.count_total, 0);
 
         client.compute().submit(job.stream);
         until("the fence is written", || {

@@ -6,9 +6,10 @@ use core::fmt;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Acquire, Release};
 
-use kfd_elf_loader::{CodeObject, KernelKind, Name, NotFound};
+use kfd_elf_loader::{CodeObject, KernelKind, Name};
 
 use crate::code::image::Image;
+use crate::code::near::NotFound;
 use crate::error::error;
 use crate::{
     ArgumentList, Buffer, CodeLocation, ComputeQueue, Device, Element, Error, ErrorKind, GpuAddr,
@@ -135,7 +136,8 @@ impl Executable {
                 .find(|(image, index)| *image.kernels[*index].name == *name.as_bytes())
         };
         let Some((image, index)) = find(name).or_else(|| find(name.strip_suffix(".kd")?)) else {
-            return Err(self.not_found(NotFound::kernel(name, self.kernel_names())));
+            let name = name.strip_suffix(".kd").unwrap_or(name);
+            return Err(self.not_found(NotFound::new("kernel", name, &mut self.kernel_names())));
         };
         if !self.is_ready.load(Acquire) {
             return Err(error!(
@@ -161,7 +163,7 @@ impl Executable {
                 return Buffer::<u8>::new(&self.device, image.global(global)?).cast();
             }
         }
-        Err(self.not_found(NotFound::global(name, self.global_names())))
+        Err(self.not_found(NotFound::new("global", name, &mut self.global_names())))
     }
 
     /// Names the function that holds the instruction at `pc`, if this code has one there.

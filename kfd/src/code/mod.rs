@@ -13,6 +13,7 @@ pub(crate) mod grid;
 pub(crate) mod image;
 pub(crate) mod kernel;
 pub(crate) mod list;
+pub(crate) mod near;
 mod occupancy;
 pub(crate) mod packer;
 pub(crate) mod plan;

@@ -93,8 +93,11 @@ impl Gpu {
             return Ok(());
         }
         // Without wave saving ours would be the first-level handler, and get no data address.
-        let switch =
-            kfd_hal::read_file(connection.os(), "/sys/module/amdgpu/parameters/cwsr_enable", 16);
+        let switch = kfd_hal::__private::read_file(
+            connection.os(),
+            "/sys/module/amdgpu/parameters/cwsr_enable",
+            16,
+        );
         if switch.is_ok_and(|text| text.starts_with(b"0")) {
             state.trap_table = Some(None);
             return Ok(());

@@ -2,8 +2,8 @@
 //!
 //! The source is `kernels/trap/handler.S`.
 
+use kfd_abi::__private::TrapHandler;
 use kfd_abi::Target;
-use kfd_abi::properties::TrapHandler;
 
 /// Bytes to map, executable, for a handler at their start. The GPU prefetches past its end.
 pub(crate) const CODE_BYTES: usize = 4096;

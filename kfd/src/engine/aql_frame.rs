@@ -5,9 +5,10 @@ use core::mem::offset_of;
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Release;
 
+use kfd_abi::__private::ToLayout;
 use kfd_abi::GpuAddr;
 use kfd_abi::hsa::hsa_amd_packet_header_t;
-use kfd_abi::packet::{Cursor, ToLayout};
+use kfd_abi::packet::Cursor;
 use kfd_aql::{Header, PACKET_DWORDS, Pm4Buffer, Scope};
 use kfd_pm4::layout::{indirect_buffer, release_mem, wait_reg_mem};
 use kfd_pm4::sequence::Fence;

@@ -232,7 +232,7 @@ impl packet::Dword for Header {
 #[cfg(feature = "arbitrary")]
 impl arbitrary::Arbitrary<'_> for Header {
     fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-        packet::fuzzing::dword(u)
+        kfd_abi::__private::fuzzing::dword(u)
     }
 }
 /// How an access uses the L2. GFX12 reads the same bits as a temporal hint.
@@ -590,7 +590,7 @@ pub mod set_sh_reg {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Control {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
 
@@ -658,7 +658,7 @@ pub mod set_uconfig_reg {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Control {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
 
@@ -801,7 +801,7 @@ pub mod acquire_mem {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for CoherControl {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
 
@@ -1174,7 +1174,7 @@ pub mod release_mem {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for EventGfx9 {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
     /// The `event` dword from GFX10.
@@ -1291,7 +1291,7 @@ pub mod release_mem {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for EventGfx10 {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
     /// The `control` dword of RELEASE_MEM.
@@ -1355,7 +1355,7 @@ pub mod release_mem {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Control {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
 
@@ -1528,7 +1528,7 @@ pub mod event_write {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Control {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
 
@@ -1752,7 +1752,7 @@ pub mod write_data {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Control {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
 
@@ -2113,7 +2113,7 @@ pub mod copy_data {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Control {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
 
@@ -2419,7 +2419,7 @@ pub mod dma_data {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Control {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
     /// The `command` dword of DMA_DATA.
@@ -2480,7 +2480,7 @@ pub mod dma_data {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Command {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
 
@@ -2665,7 +2665,7 @@ pub mod wait_reg_mem {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Control {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
     /// The `poll` dword of WAIT_REG_MEM.
@@ -2707,7 +2707,7 @@ pub mod wait_reg_mem {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Poll {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
 
@@ -2886,7 +2886,7 @@ pub mod atomic_mem {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Control {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
 
@@ -2967,7 +2967,7 @@ pub mod cond_exec {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Control {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
     /// The `count` dword of COND_EXEC.
@@ -3009,7 +3009,7 @@ pub mod cond_exec {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Count {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
 
@@ -3157,7 +3157,7 @@ pub mod cond_write {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Control {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
 
@@ -3283,7 +3283,7 @@ pub mod indirect_buffer {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Control {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
 
@@ -3466,7 +3466,7 @@ pub mod invalidate_tlbs {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Control {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
 
@@ -3549,7 +3549,7 @@ pub mod pred_exec {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Control {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
 
@@ -3677,7 +3677,7 @@ pub mod set_resources {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Control {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
     /// The `oac` dword of SET_RESOURCES.
@@ -3716,7 +3716,7 @@ pub mod set_resources {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Oac {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
     /// The `gds` dword of SET_RESOURCES.
@@ -3770,7 +3770,7 @@ pub mod set_resources {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Gds {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
 
@@ -4088,7 +4088,7 @@ pub mod map_queues {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Control {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
     /// The `doorbell` dword of MAP_QUEUES.
@@ -4133,7 +4133,7 @@ pub mod map_queues {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Doorbell {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
 
@@ -4381,7 +4381,7 @@ pub mod unmap_queues {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Control {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
     /// The `queue` dword of UNMAP_QUEUES.
@@ -4423,7 +4423,7 @@ pub mod unmap_queues {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Queue {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
 
@@ -4620,7 +4620,7 @@ pub mod query_status {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Control {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
     /// The `queue` dword of QUERY_STATUS.
@@ -4666,7 +4666,7 @@ pub mod query_status {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Queue {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
 
@@ -4772,7 +4772,7 @@ pub mod run_list {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Control {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
 

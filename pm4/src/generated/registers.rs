@@ -162,7 +162,7 @@ impl packet::Dword for DispatchInitiator {
 #[cfg(feature = "arbitrary")]
 impl arbitrary::Arbitrary<'_> for DispatchInitiator {
     fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-        packet::fuzzing::dword(u)
+        kfd_abi::__private::fuzzing::dword(u)
     }
 }
 /// `COMPUTE_NUM_THREAD_X`, with the fields that GC 11.0.0 gives it.
@@ -213,7 +213,7 @@ impl packet::Dword for NumThread {
 #[cfg(feature = "arbitrary")]
 impl arbitrary::Arbitrary<'_> for NumThread {
     fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-        packet::fuzzing::dword(u)
+        kfd_abi::__private::fuzzing::dword(u)
     }
 }
 /// `COMPUTE_PGM_HI`, with the fields that GC 11.0.0 gives it.
@@ -252,7 +252,7 @@ impl packet::Dword for PgmHi {
 #[cfg(feature = "arbitrary")]
 impl arbitrary::Arbitrary<'_> for PgmHi {
     fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-        packet::fuzzing::dword(u)
+        kfd_abi::__private::fuzzing::dword(u)
     }
 }
 /// `COMPUTE_DISPATCH_SCRATCH_BASE_HI`, with the fields that GC 11.0.0 gives it.
@@ -291,7 +291,7 @@ impl packet::Dword for ScratchBaseHi {
 #[cfg(feature = "arbitrary")]
 impl arbitrary::Arbitrary<'_> for ScratchBaseHi {
     fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-        packet::fuzzing::dword(u)
+        kfd_abi::__private::fuzzing::dword(u)
     }
 }
 /// `COMPUTE_PGM_RSRC1`, with the fields that GC 11.0.0 gives it.
@@ -402,7 +402,7 @@ impl packet::Dword for PgmRsrc1 {
 #[cfg(feature = "arbitrary")]
 impl arbitrary::Arbitrary<'_> for PgmRsrc1 {
     fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-        packet::fuzzing::dword(u)
+        kfd_abi::__private::fuzzing::dword(u)
     }
 }
 /// `COMPUTE_PGM_RSRC2`, with the fields that GC 11.0.0 gives it.
@@ -517,7 +517,7 @@ impl packet::Dword for PgmRsrc2 {
 #[cfg(feature = "arbitrary")]
 impl arbitrary::Arbitrary<'_> for PgmRsrc2 {
     fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-        packet::fuzzing::dword(u)
+        kfd_abi::__private::fuzzing::dword(u)
     }
 }
 /// `COMPUTE_PGM_RSRC3`, with the fields that GC 9.4.3 gives it.
@@ -571,7 +571,7 @@ impl packet::Dword for PgmRsrc3Gfx90a {
 #[cfg(feature = "arbitrary")]
 impl arbitrary::Arbitrary<'_> for PgmRsrc3Gfx90a {
     fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-        packet::fuzzing::dword(u)
+        kfd_abi::__private::fuzzing::dword(u)
     }
 }
 /// `COMPUTE_PGM_RSRC3`, with the fields that GC 11.0.0 gives it.
@@ -635,7 +635,7 @@ impl packet::Dword for PgmRsrc3Gfx11 {
 #[cfg(feature = "arbitrary")]
 impl arbitrary::Arbitrary<'_> for PgmRsrc3Gfx11 {
     fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-        packet::fuzzing::dword(u)
+        kfd_abi::__private::fuzzing::dword(u)
     }
 }
 /// `COMPUTE_PGM_RSRC3`, with the fields that GC 12.0.0 gives it.
@@ -698,7 +698,7 @@ impl packet::Dword for PgmRsrc3Gfx12 {
 #[cfg(feature = "arbitrary")]
 impl arbitrary::Arbitrary<'_> for PgmRsrc3Gfx12 {
     fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-        packet::fuzzing::dword(u)
+        kfd_abi::__private::fuzzing::dword(u)
     }
 }
 /// `COMPUTE_RESOURCE_LIMITS`, with the fields that GC 11.0.0 gives it.
@@ -789,7 +789,7 @@ impl packet::Dword for ResourceLimits {
 #[cfg(feature = "arbitrary")]
 impl arbitrary::Arbitrary<'_> for ResourceLimits {
     fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-        packet::fuzzing::dword(u)
+        kfd_abi::__private::fuzzing::dword(u)
     }
 }
 /// `COMPUTE_TMPRING_SIZE`, with the fields that GC 12.0.0 gives it.
@@ -841,7 +841,7 @@ impl packet::Dword for TmpringSize {
 #[cfg(feature = "arbitrary")]
 impl arbitrary::Arbitrary<'_> for TmpringSize {
     fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-        packet::fuzzing::dword(u)
+        kfd_abi::__private::fuzzing::dword(u)
     }
 }
 /// `SQ_BUF_RSRC_WORD1`, with the fields that GC 9.0 gives it.
@@ -900,7 +900,7 @@ impl packet::Dword for BufferWord1 {
 #[cfg(feature = "arbitrary")]
 impl arbitrary::Arbitrary<'_> for BufferWord1 {
     fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-        packet::fuzzing::dword(u)
+        kfd_abi::__private::fuzzing::dword(u)
     }
 }
 /// `SQ_BUF_RSRC_WORD3`, with the fields that GC 9.0 gives it.
@@ -1053,7 +1053,7 @@ impl packet::Dword for BufferWord3Gfx9 {
 #[cfg(feature = "arbitrary")]
 impl arbitrary::Arbitrary<'_> for BufferWord3Gfx9 {
     fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-        packet::fuzzing::dword(u)
+        kfd_abi::__private::fuzzing::dword(u)
     }
 }
 /// `SQ_BUF_RSRC_WORD3` on GFX10.
@@ -1200,7 +1200,7 @@ impl packet::Dword for BufferWord3Gfx10 {
 #[cfg(feature = "arbitrary")]
 impl arbitrary::Arbitrary<'_> for BufferWord3Gfx10 {
     fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-        packet::fuzzing::dword(u)
+        kfd_abi::__private::fuzzing::dword(u)
     }
 }
 /// A buffer's `dst_sel`.

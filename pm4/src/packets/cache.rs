@@ -2,7 +2,8 @@
 
 use core::mem::offset_of;
 
-use kfd_abi::packet::{DecodeError, Describe, EncodeError, Fields, GcrControl, ToLayout};
+use kfd_abi::__private::ToLayout;
+use kfd_abi::packet::{DecodeError, Describe, EncodeError, Fields, GcrControl};
 use kfd_abi::{GpuAddr, Target};
 
 use super::{Operand, join, split};
@@ -51,7 +52,7 @@ pub struct AcquireMem {
     /// The start of the range, a multiple of 256.
     pub base: GpuAddr,
     /// Its length, a multiple of 256.
-    #[cfg_attr(feature = "arbitrary", arbitrary(with = kfd_abi::packet::fuzzing::aligned_number))]
+    #[cfg_attr(feature = "arbitrary", arbitrary(with = kfd_abi::__private::fuzzing::aligned_number))]
     pub bytes: u64,
     /// How often the command processor asks whether the caches are done.
     pub poll_interval: u16,
@@ -240,7 +241,7 @@ pub struct ReleaseMem {
     /// Where, aligned to the size of the value.
     pub address: GpuAddr,
     /// The value.
-    #[cfg_attr(feature = "arbitrary", arbitrary(with = kfd_abi::packet::fuzzing::number))]
+    #[cfg_attr(feature = "arbitrary", arbitrary(with = kfd_abi::__private::fuzzing::number))]
     pub data: u64,
     /// Tells the driver which event an interrupt is for.
     pub context: u32,

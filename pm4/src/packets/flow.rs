@@ -1,7 +1,8 @@
 //! Packets that steer the command processor through a stream.
 
+use kfd_abi::__private::ToLayout;
 use kfd_abi::packet::DecodeError;
-use kfd_abi::packet::{Describe, EncodeError, Fields, ToLayout, Value};
+use kfd_abi::packet::{Describe, EncodeError, Fields, Value};
 use kfd_abi::{GpuAddr, Target};
 
 use super::Operand;
@@ -14,7 +15,7 @@ use crate::packet::{Raw, is_conditional_branch, opcode_name};
 #[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct Nop<'a> {
     /// Dwords that are not executed: none to 16,383.
-    #[cfg_attr(feature = "arbitrary", arbitrary(with = kfd_abi::packet::fuzzing::payload))]
+    #[cfg_attr(feature = "arbitrary", arbitrary(with = kfd_abi::__private::fuzzing::payload))]
     pub body: &'a [u32],
 }
 
@@ -59,7 +60,7 @@ impl<'a> arbitrary::Arbitrary<'a> for Other<'a> {
             matches!(crate::Packet::parse(Target::GFX900, &probe), Ok(crate::Packet::Other(_)))
         };
         let opcode = (u.arbitrary()?..=u8::MAX).find(is_other).unwrap_or(u8::MAX);
-        Ok(Self { opcode, body: kfd_abi::packet::fuzzing::payload(u)? })
+        Ok(Self { opcode, body: kfd_abi::__private::fuzzing::payload(u)? })
     }
 }
 

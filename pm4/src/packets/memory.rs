@@ -1,6 +1,7 @@
 //! Packets with which the command processor itself changes memory. None waits for kernels.
 
-use kfd_abi::packet::{AtomicOp, DecodeError, Describe, EncodeError, Fields, ToLayout, Value};
+use kfd_abi::__private::ToLayout;
+use kfd_abi::packet::{AtomicOp, DecodeError, Describe, EncodeError, Fields, Value};
 use kfd_abi::{GpuAddr, Target};
 
 use super::{Operand, join, not_empty, split};
@@ -18,7 +19,7 @@ pub struct WriteData<'a> {
     /// The first dword written, or a register's dword address.
     pub address: GpuAddr,
     /// The values: from one to [`MAX_DATA_DWORDS`](Self::MAX_DATA_DWORDS).
-    #[cfg_attr(feature = "arbitrary", arbitrary(with = kfd_abi::packet::fuzzing::payload))]
+    #[cfg_attr(feature = "arbitrary", arbitrary(with = kfd_abi::__private::fuzzing::payload))]
     pub data: &'a [u32],
 }
 
@@ -95,7 +96,7 @@ pub struct CopyData {
     /// What the two sides are, and the size.
     pub control: copy_data::Control,
     /// An address, a register's dword address or the value itself, as `src_sel` says.
-    #[cfg_attr(feature = "arbitrary", arbitrary(with = kfd_abi::packet::fuzzing::aligned_number))]
+    #[cfg_attr(feature = "arbitrary", arbitrary(with = kfd_abi::__private::fuzzing::aligned_number))]
     pub src: u64,
     /// An address or a register's dword address, as `dst_sel` says.
     pub dst: GpuAddr,
@@ -182,7 +183,7 @@ pub struct DmaData {
     /// What the two sides are.
     pub control: dma_data::Control,
     /// An address, or the dword to fill with, as `src_sel` says.
-    #[cfg_attr(feature = "arbitrary", arbitrary(with = kfd_abi::packet::fuzzing::number))]
+    #[cfg_attr(feature = "arbitrary", arbitrary(with = kfd_abi::__private::fuzzing::number))]
     pub src: u64,
     /// The first byte written.
     pub dst: GpuAddr,
@@ -268,13 +269,13 @@ pub struct AtomicMem {
     /// The value to change, aligned to its size.
     pub address: GpuAddr,
     /// The operand.
-    #[cfg_attr(feature = "arbitrary", arbitrary(with = kfd_abi::packet::fuzzing::number))]
+    #[cfg_attr(feature = "arbitrary", arbitrary(with = kfd_abi::__private::fuzzing::number))]
     pub src: u64,
     /// What a compare-and-swap expects.
-    #[cfg_attr(feature = "arbitrary", arbitrary(with = kfd_abi::packet::fuzzing::number))]
+    #[cfg_attr(feature = "arbitrary", arbitrary(with = kfd_abi::__private::fuzzing::number))]
     pub compare: u64,
     /// Clocks between tries, when the command loops.
-    #[cfg_attr(feature = "arbitrary", arbitrary(with = kfd_abi::packet::fuzzing::number))]
+    #[cfg_attr(feature = "arbitrary", arbitrary(with = kfd_abi::__private::fuzzing::number))]
     pub loop_interval: u32,
 }
 

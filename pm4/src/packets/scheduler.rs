@@ -2,7 +2,8 @@
 //! queue (HIQ). A process's queue may not use them. The constructors give the forms that Linux's
 //! `gfx11_kiq_*` functions write.
 
-use kfd_abi::packet::{DecodeError, Describe, Dword, EncodeError, Field, Fields, ToLayout, Value};
+use kfd_abi::__private::ToLayout;
+use kfd_abi::packet::{DecodeError, Describe, Dword, EncodeError, Field, Fields, Value};
 use kfd_abi::{GpuAddr, Target};
 
 use super::{Operand, join, split};

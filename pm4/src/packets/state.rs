@@ -1,7 +1,8 @@
 //! Packets that set registers and start kernels.
 
+use kfd_abi::__private::ToLayout;
 use kfd_abi::Target;
-use kfd_abi::packet::{DecodeError, Describe, EncodeError, Fields, ToLayout, Value};
+use kfd_abi::packet::{DecodeError, Describe, EncodeError, Fields, Value};
 
 use super::not_empty;
 use crate::header::header_of;
@@ -20,7 +21,7 @@ macro_rules! set_registers {
             #[cfg_attr(feature = "arbitrary", arbitrary(with = $packet::arbitrary_control))]
             pub control: $module::Control,
             /// The values of that register and the following ones: at least one.
-            #[cfg_attr(feature = "arbitrary", arbitrary(with = kfd_abi::packet::fuzzing::payload))]
+            #[cfg_attr(feature = "arbitrary", arbitrary(with = kfd_abi::__private::fuzzing::payload))]
             pub values: &'a [u32],
         }
 
@@ -53,7 +54,7 @@ macro_rules! set_registers {
 
             #[cfg(feature = "arbitrary")]
             pub(crate) fn keep_in_reach(&mut self) {
-                kfd_abi::packet::fuzzing::not_empty(&mut self.values);
+                kfd_abi::__private::fuzzing::not_empty(&mut self.values);
                 let room = ($end - self.register()) as usize;
                 self.values = &self.values[..self.values.len().min(room)];
             }

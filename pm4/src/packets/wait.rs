@@ -1,6 +1,7 @@
 //! Packets that compare a value in memory or in a register.
 
-use kfd_abi::packet::{Compare, DecodeError, Describe, EncodeError, Fields, ToLayout, Value};
+use kfd_abi::__private::ToLayout;
+use kfd_abi::packet::{Compare, DecodeError, Describe, EncodeError, Fields, Value};
 use kfd_abi::{GpuAddr, Target};
 
 use super::{Operand, join, split};
@@ -31,10 +32,10 @@ pub struct WaitRegMem {
     /// `reference` to that one, and polls the one in the high dword.
     pub address: GpuAddr,
     /// What it is compared with.
-    #[cfg_attr(feature = "arbitrary", arbitrary(with = kfd_abi::packet::fuzzing::number))]
+    #[cfg_attr(feature = "arbitrary", arbitrary(with = kfd_abi::__private::fuzzing::number))]
     pub reference: u64,
     /// The bits of the value that count.
-    #[cfg_attr(feature = "arbitrary", arbitrary(with = kfd_abi::packet::fuzzing::number))]
+    #[cfg_attr(feature = "arbitrary", arbitrary(with = kfd_abi::__private::fuzzing::number))]
     pub mask: u64,
     /// How often it is read.
     pub poll: Poll,

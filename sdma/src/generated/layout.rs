@@ -77,7 +77,7 @@ impl packet::Dword for Opcode {
 #[cfg(feature = "arbitrary")]
 impl arbitrary::Arbitrary<'_> for Opcode {
     fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-        packet::fuzzing::dword(u)
+        kfd_abi::__private::fuzzing::dword(u)
     }
 }
 /// NOP.
@@ -166,7 +166,7 @@ pub mod copy_linear {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Header {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
     /// The `parameter` dword of COPY_LINEAR.
@@ -251,7 +251,7 @@ pub mod copy_linear {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Parameter {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
 
@@ -379,7 +379,7 @@ pub mod copy_linear_subwin {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Header {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
 
@@ -471,7 +471,7 @@ pub mod write_untiled {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Header {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
     /// The `parameter` dword of WRITE_UNTILED.
@@ -538,7 +538,7 @@ pub mod write_untiled {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Parameter {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
 
@@ -649,7 +649,7 @@ pub mod constant_fill {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Header {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
 
@@ -763,7 +763,7 @@ pub mod fence {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Header {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
 
@@ -887,7 +887,7 @@ pub mod poll_regmem {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Header {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
     /// The `poll` dword of POLL_REGMEM.
@@ -939,7 +939,7 @@ pub mod poll_regmem {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Poll {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
 
@@ -1038,7 +1038,7 @@ pub mod atomic {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Header {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
 
@@ -1132,7 +1132,7 @@ pub mod timestamp_get_global {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Header {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
 
@@ -1202,7 +1202,7 @@ pub mod gcr_req {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Payload1 {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
     /// The `payload2` dword of GCR_REQ.
@@ -1253,7 +1253,7 @@ pub mod gcr_req {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Payload2 {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
     /// The `payload3` dword of GCR_REQ.
@@ -1306,7 +1306,7 @@ pub mod gcr_req {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Payload3 {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
     /// The `payload4` dword of GCR_REQ.
@@ -1360,7 +1360,7 @@ pub mod gcr_req {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Payload4 {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
 
@@ -1439,7 +1439,7 @@ pub mod indirect {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Header {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
     /// The `size` dword of INDIRECT.
@@ -1478,7 +1478,7 @@ pub mod indirect {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Size {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
 
@@ -1561,7 +1561,7 @@ pub mod cond_exe {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Header {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
     /// The `count` dword of COND_EXE.
@@ -1600,7 +1600,7 @@ pub mod cond_exe {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Count {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
 
@@ -1678,7 +1678,7 @@ pub mod srbm_write {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Header {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
 
@@ -1757,7 +1757,7 @@ pub mod write_incr {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Header {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
 
@@ -1858,7 +1858,7 @@ pub mod vm_invalidation {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for Header {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
     /// The `range_hi` dword of VM_INVALIDATION.
@@ -1910,7 +1910,7 @@ pub mod vm_invalidation {
     #[cfg(feature = "arbitrary")]
     impl arbitrary::Arbitrary<'_> for RangeHi {
         fn arbitrary(u: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
-            packet::fuzzing::dword(u)
+            kfd_abi::__private::fuzzing::dword(u)
         }
     }
 

@@ -1,6 +1,7 @@
 //! Packets that move no data.
 
-use kfd_abi::packet::{Describe, EncodeError, Fields, GcrControl, ToLayout, read_layout};
+use kfd_abi::__private::{ToLayout, read_layout};
+use kfd_abi::packet::{Describe, EncodeError, Fields, GcrControl};
 use kfd_abi::properties::SdmaVersion;
 use kfd_abi::{GpuAddr, Target};
 
@@ -13,7 +14,7 @@ use crate::layout::{Opcode, nop};
 #[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct Nop<'a> {
     /// Dwords that are not executed: none to 16,383.
-    #[cfg_attr(feature = "arbitrary", arbitrary(with = kfd_abi::packet::fuzzing::payload))]
+    #[cfg_attr(feature = "arbitrary", arbitrary(with = kfd_abi::__private::fuzzing::payload))]
     pub body: &'a [u32],
 }
 

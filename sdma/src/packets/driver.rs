@@ -1,7 +1,8 @@
 //! The packets of a driver's own rings. The constructors give the forms that Linux's `sdma_v*.c`
 //! write.
 
-use kfd_abi::packet::{Describe, EncodeError, Fields, ToLayout, Value, read_layout};
+use kfd_abi::__private::{ToLayout, read_layout};
+use kfd_abi::packet::{Describe, EncodeError, Fields, Value};
 use kfd_abi::properties::SdmaVersion;
 use kfd_abi::{GpuAddr, Target};
 
@@ -201,7 +202,7 @@ pub struct PtePde {
     /// What each later entry adds to it.
     pub increment: u64,
     /// How many there are: from 1 to 2^19.
-    #[cfg_attr(feature = "arbitrary", arbitrary(with = kfd_abi::packet::fuzzing::number))]
+    #[cfg_attr(feature = "arbitrary", arbitrary(with = kfd_abi::__private::fuzzing::number))]
     pub entries: u32,
 }
 

@@ -1,7 +1,8 @@
 //! The packets of which only the name and the length are known.
 
+use kfd_abi::__private::ToLayout;
 use kfd_abi::Target;
-use kfd_abi::packet::{Describe, EncodeError, Fields, ToLayout, Value};
+use kfd_abi::packet::{Describe, EncodeError, Fields, Value};
 
 use crate::shape::Shape;
 

@@ -1,8 +1,7 @@
 //! Packets that tell others how far the engine is, or wait for them.
 
-use kfd_abi::packet::{
-    AtomicOp, Compare, Describe, EncodeError, Fields, ToLayout, Value, read_layout,
-};
+use kfd_abi::__private::{ToLayout, read_layout};
+use kfd_abi::packet::{AtomicOp, Compare, Describe, EncodeError, Fields, Value};
 use kfd_abi::properties::SdmaVersion;
 use kfd_abi::{GpuAddr, Target};
 
@@ -71,7 +70,7 @@ impl Describe for Fence {
 #[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct Trap {
     /// Tells the driver which event the interrupt is for: 28 bits.
-    #[cfg_attr(feature = "arbitrary", arbitrary(with = kfd_abi::packet::fuzzing::number))]
+    #[cfg_attr(feature = "arbitrary", arbitrary(with = kfd_abi::__private::fuzzing::number))]
     pub context: u32,
 }
 
@@ -180,13 +179,13 @@ pub struct Atomic {
     /// The value to change, aligned to its size.
     pub address: GpuAddr,
     /// The operand.
-    #[cfg_attr(feature = "arbitrary", arbitrary(with = kfd_abi::packet::fuzzing::number))]
+    #[cfg_attr(feature = "arbitrary", arbitrary(with = kfd_abi::__private::fuzzing::number))]
     pub src: u64,
     /// What a compare-and-swap expects.
-    #[cfg_attr(feature = "arbitrary", arbitrary(with = kfd_abi::packet::fuzzing::number))]
+    #[cfg_attr(feature = "arbitrary", arbitrary(with = kfd_abi::__private::fuzzing::number))]
     pub compare: u64,
     /// Clocks between tries.
-    #[cfg_attr(feature = "arbitrary", arbitrary(with = kfd_abi::packet::fuzzing::number))]
+    #[cfg_attr(feature = "arbitrary", arbitrary(with = kfd_abi::__private::fuzzing::number))]
     pub loop_interval: u32,
 }
 

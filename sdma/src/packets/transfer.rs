@@ -1,6 +1,7 @@
 //! Packets that move data. Each stores its length less one unit.
 
-use kfd_abi::packet::{Describe, EncodeError, Fields, ToLayout, Value, read_layout};
+use kfd_abi::__private::{ToLayout, read_layout};
+use kfd_abi::packet::{Describe, EncodeError, Fields, Value};
 use kfd_abi::properties::SdmaVersion;
 use kfd_abi::{GpuAddr, Target};
 
@@ -22,7 +23,7 @@ pub struct CopyLinear {
     /// The first byte written.
     pub dst: GpuAddr,
     /// The length: from 1 to 2^22, or to 2^30 where the target allows.
-    #[cfg_attr(feature = "arbitrary", arbitrary(with = kfd_abi::packet::fuzzing::number))]
+    #[cfg_attr(feature = "arbitrary", arbitrary(with = kfd_abi::__private::fuzzing::number))]
     pub bytes: u32,
     /// An eighth dword, which SDMA 7 has exactly when `flags.cpv` is set.
     pub compression: Option<u32>,
@@ -105,7 +106,7 @@ pub struct WriteLinear<'a> {
     #[cfg_attr(feature = "arbitrary", arbitrary(with = |u: &mut arbitrary::Unstructured| u.arbitrary().map(without_count)))]
     pub parameter: write_untiled::Parameter,
     /// The values: from one to 2^20.
-    #[cfg_attr(feature = "arbitrary", arbitrary(with = kfd_abi::packet::fuzzing::payload))]
+    #[cfg_attr(feature = "arbitrary", arbitrary(with = kfd_abi::__private::fuzzing::payload))]
     pub data: &'a [u32],
 }
 
@@ -181,7 +182,7 @@ pub struct ConstantFill {
     ///
     /// It is stored less one pattern, as AMD's runtime does. Others store it less one byte, which
     /// decodes to the same length, but is said to overrun on GFX12.
-    #[cfg_attr(feature = "arbitrary", arbitrary(with = |u: &mut arbitrary::Unstructured| kfd_abi::packet::fuzzing::aligned_number(u).map(|bytes| bytes as u32)))]
+    #[cfg_attr(feature = "arbitrary", arbitrary(with = |u: &mut arbitrary::Unstructured| kfd_abi::__private::fuzzing::aligned_number(u).map(|bytes| bytes as u32)))]
     pub bytes: u32,
 }
 
