@@ -5,8 +5,9 @@ use kfd_abi::packet::{Describe, EncodeError, Fields, Value};
 use kfd_abi::{GpuAddr, Target};
 
 use crate::Header;
+use crate::header::vendor_header;
 use crate::layout::*;
-use crate::packet::{check_signal, handle, vendor_header};
+use crate::signal::{check_signal, handle};
 
 /// BARRIER_AND or BARRIER_OR: waits until all, or any, of up to five signals are 0. With no signal,
 /// BARRIER_AND is just its header's order and fences.

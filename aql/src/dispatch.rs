@@ -6,7 +6,7 @@ use kfd_abi::{GpuAddr, KernelDescriptor, Target};
 
 use crate::Header;
 use crate::layout::*;
-use crate::packet::{check_signal, handle};
+use crate::signal::{check_signal, handle};
 
 const DIMENSIONS: Field = Field::new(
     "dimensions",

@@ -7,8 +7,11 @@ use kfd_abi::__private::fuzzing::{self, Fit, align};
 use kfd_abi::{ArbitraryFor, GpuAddr, Target};
 
 use crate::layout::HSA_SIGNAL_CONDITION_GTE;
-use crate::packet::SIGNAL_ALIGNMENT;
-use crate::*;
+use crate::signal::SIGNAL_ALIGNMENT;
+use crate::{
+    Barrier, BarrierValue, Dispatch, Header, INVALID_HEADER, Other, PACKET_DWORDS, Packet,
+    Pm4Buffer, Scope,
+};
 
 /// Whole packets that are valid for one GPU. Their addresses and values are arbitrary.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -120,3 +120,9 @@ impl Header {
         fields.add(ACQUIRE.name(), self.acquire.value()).add(RELEASE.name(), self.release.value());
     }
 }
+
+#[inline]
+pub(crate) const fn vendor_header(header: Header, format: u32) -> hsa_amd_packet_header_t {
+    let header = header.bits(HSA_PACKET_TYPE_VENDOR_SPECIFIC);
+    hsa_amd_packet_header_t { header, AmdFormat: format as u8, reserved: 0 }
+}

@@ -14,6 +14,7 @@ mod header;
 mod packet;
 mod pm4;
 pub mod queue;
+mod signal;
 
 pub use barrier::{Barrier, BarrierValue, Condition};
 pub use dispatch::Dispatch;

@@ -19,13 +19,11 @@ pub const PACKET_DWORDS: usize = PACKET_BYTES / 4;
 /// it back after each packet.
 pub const INVALID_HEADER: u32 = HSA_PACKET_TYPE_INVALID << HSA_PACKET_HEADER_TYPE;
 
-pub(crate) const SIGNAL_ALIGNMENT: u32 = align_of::<amd_signal_t>() as u32;
-
 kfd_abi::any_packet! {
     /// Any AQL packet.
     ///
     /// ```
-    /// # use kfd_abi::Target;
+    /// # use kfd_abi::{GpuAddr, Target};
     /// # use kfd_aql::{Decode, Packet};
     /// let mut slot = [0; 16];
     /// slot[0] = 0x1503;
@@ -142,20 +140,4 @@ impl Describe for Other<'_> {
             fields.add("body", Value::Data(&self.dwords[1..]));
         }
     }
-}
-
-#[inline]
-pub(crate) const fn handle(signal: GpuAddr) -> hsa_signal_t {
-    hsa_signal_t { handle: signal.get() }
-}
-
-#[inline]
-pub(crate) fn check_signal(signal: GpuAddr) -> Result<(), EncodeError> {
-    EncodeError::aligned("a signal's address", signal.get(), SIGNAL_ALIGNMENT).map(drop)
-}
-
-#[inline]
-pub(crate) const fn vendor_header(header: Header, format: u32) -> hsa_amd_packet_header_t {
-    let header = header.bits(HSA_PACKET_TYPE_VENDOR_SPECIFIC);
-    hsa_amd_packet_header_t { header, AmdFormat: format as u8, reserved: 0 }
 }

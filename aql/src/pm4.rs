@@ -11,8 +11,9 @@ use kfd_pm4::layout::indirect_buffer;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::Header;
+use crate::header::vendor_header;
 use crate::layout::{hsa_amd_packet_header_t, hsa_signal_t};
-use crate::packet::{check_signal, handle, vendor_header};
+use crate::signal::{check_signal, handle};
 
 pub(crate) const FORMAT: u32 = 1;
 

@@ -23,7 +23,7 @@ use kfd_abi::{GpuAddr, Target};
 use kfd_pm4::scratch::ScratchLayout;
 
 use crate::layout::*;
-use crate::packet::{check_signal, handle};
+use crate::signal::{check_signal, handle};
 
 /// Where `amd_queue_t` counts the packets that producers have claimed: CREATE_QUEUE's write pointer.
 pub const WRITE_INDEX_OFFSET: usize = offset_of!(amd_queue_t, write_dispatch_id);

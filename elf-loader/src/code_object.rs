@@ -2,13 +2,15 @@
 
 use core::fmt;
 
+pub(crate) mod relocation;
+
 use kfd_abi::GpuAddr;
 use object::LittleEndian as Le;
 use object::elf::{self, Dyn64, DynamicTag};
 
+use self::relocation::RawRelocation;
 use crate::bytes::{range, table, whole_records};
 use crate::header::{self, Section};
-use crate::relocation::RawRelocation;
 use crate::segments::Segments;
 use crate::symbols::{self, DESCRIPTOR_SUFFIX, HashTable, Key, RawSymbol, SymbolTable};
 use crate::{Error, Name, Symbol, TargetId};

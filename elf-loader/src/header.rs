@@ -5,14 +5,13 @@ use object::LittleEndian as Le;
 use object::elf::{self, FileHeader64, ProgramHeader64, SectionHeader64};
 
 use crate::bytes::{range, record, table};
-use crate::container::Format;
+use crate::format::Format;
 use crate::{Error, Name, TargetId};
 
 pub(crate) type Header = FileHeader64<Le>;
 pub(crate) type Section = SectionHeader64<Le>;
 pub(crate) type Segment = ProgramHeader64<Le>;
 
-pub(crate) const ELF_MAGIC: [u8; 4] = elf::ELFMAG;
 const BITCODE_MAGIC: [u8; 4] = *b"BC\xc0\xde";
 const WRAPPED_BITCODE_MAGIC: [u8; 4] = 0x0b17_c0de_u32.to_le_bytes();
 const SPIRV_MAGIC: [u8; 4] = 0x0723_0203_u32.to_le_bytes();
@@ -24,7 +23,7 @@ pub(crate) fn any_elf(bytes: &[u8]) -> Result<&Header, Error> {
         None if !Format::could_start_with(bytes) => {
             return Err(Error::UnknownFormat { start: Name::new(bytes).into() });
         }
-        None | Some(ELF_MAGIC) => {}
+        None | Some(elf::ELFMAG) => {}
         Some(BITCODE_MAGIC | WRAPPED_BITCODE_MAGIC) => return Err(Error::Bitcode),
         Some(SPIRV_MAGIC) => return Err(Error::SpirV),
         Some(start) => return Err(Error::UnknownFormat { start: Name::new(&start).into() }),

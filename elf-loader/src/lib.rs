@@ -15,8 +15,10 @@ mod arguments;
 mod builder;
 mod bytes;
 mod code_object;
+mod compatibility;
 mod container;
 mod error;
+mod format;
 mod header;
 mod hidden;
 mod isa;
@@ -24,22 +26,23 @@ mod kernel;
 pub mod limits;
 mod metadata;
 mod name;
-mod relocation;
 mod segments;
 mod select;
 mod symbols;
 
-pub use arguments::{ArgumentError, ArgumentValue, Slot};
 #[cfg(feature = "arbitrary")]
 pub use builder::ObjectBuilder;
 pub use code_object::CodeObject;
+pub use code_object::relocation::Relocation;
 pub use container::{Container, Found, for_each_object, stated_size};
 pub use error::Error;
 pub use hidden::{HiddenConstants, HiddenLayout, HiddenValues, ServiceBuffers, StandardLayout};
 pub use isa::{DeviceIsa, Feature, TargetId, TargetSet};
 pub use kernel::{Kernel, Kernels};
-pub use metadata::{Argument, ArgumentKind, Arguments, HiddenKind, KernelKind, Metadata};
+pub use metadata::{
+    Argument, ArgumentError, ArgumentKind, ArgumentValue, Arguments, HiddenKind, KernelKind,
+    Metadata, Slot,
+};
 pub use name::{Name, ShortName};
-pub use relocation::Relocation;
 pub use select::{Selected, select, select_first};
 pub use symbols::Symbol;

@@ -4,8 +4,8 @@
 use alloc::vec::Vec;
 use core::ops::Deref;
 
+use crate::compatibility::Distance;
 use crate::container::walk;
-use crate::isa::Distance;
 use crate::{DeviceIsa, Error, Found, TargetSet, header};
 
 /// The bytes of a chosen code object: part of its file, unless they had to be unpacked.

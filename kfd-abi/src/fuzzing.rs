@@ -1,6 +1,6 @@
 //! Arbitrary values that a chosen GPU accepts.
 
-use arbitrary::{Arbitrary, Result, Unstructured};
+use arbitrary::{Arbitrary, Error, Result, Unstructured};
 
 use crate::descriptor::{CodeProperties, KernargPreload, Rsrc1, Rsrc2, Rsrc3};
 use crate::properties::{self, ScratchBase};
@@ -34,6 +34,11 @@ impl<'a, T: ArbitraryFor<'a>> Arbitrary<'a> for OnTarget<T> {
     }
 }
 
+/// The properties of a supported target.
+pub fn properties(target: Target) -> Result<&'static Properties> {
+    target.properties().map_err(|_| Error::IncorrectFormat)
+}
+
 /// Any 64 bytes.
 impl Arbitrary<'_> for KernelDescriptor {
     fn arbitrary(u: &mut Unstructured<'_>) -> Result<Self> {
@@ -44,7 +49,7 @@ impl Arbitrary<'_> for KernelDescriptor {
 /// One that a compiler could have made. Its entry point is a multiple of 256 bytes further on.
 impl ArbitraryFor<'_> for KernelDescriptor {
     fn arbitrary_for(target: Target, u: &mut Unstructured<'_>) -> Result<Self> {
-        let gpu = crate::packet::fuzzing::properties(target)?;
+        let gpu = properties(target)?;
         let (wanted, user_sgprs) = code_properties(gpu, u)?;
         let kernarg_dwords = u.int_in_range(0..=256_u32)?;
         let is_gfx90a = gpu.rsrc3 == properties::Rsrc3::Gfx90a;

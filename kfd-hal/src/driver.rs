@@ -7,23 +7,12 @@ use core::fmt;
 use kfd_abi::ioctl::{self as sys, kfd_process_device_apertures};
 use kfd_abi::{GpuAddr, Ioctl};
 
-use crate::{Fd, IoctlError, OpenError, Os, RenderNode, ioctl, open};
+use crate::{Fd, GpuId, IoctlError, OpenError, Os, RenderNode, ioctl, open};
 
 pub(crate) mod events;
 pub(crate) mod memory;
 pub(crate) mod queues;
 pub(crate) mod svm;
-
-/// The driver's name for a GPU: a hash, not an index.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[repr(transparent)]
-pub struct GpuId(pub u32);
-
-impl fmt::Display for GpuId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
 
 /// The version of the driver's interface.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -86,7 +75,7 @@ pub struct Kfd<'os> {
 
 impl<'os> Kfd<'os> {
     /// The device node.
-    pub const PATH: &'static str = "/dev/kfd";
+    pub const PATH: &'static str = open::KFD_NODE;
 
     /// Opens the driver. The first open fixes the set of GPUs that this process sees.
     ///

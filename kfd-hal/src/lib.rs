@@ -9,6 +9,7 @@ mod accelerators;
 mod driver;
 mod fence;
 mod files;
+mod gpu_id;
 mod ioctl;
 #[cfg(target_os = "linux")]
 mod linux;
@@ -26,8 +27,9 @@ pub use driver::events::{
 };
 pub use driver::memory::{Allocation, DmabufInfo, MemoryFlags, MemoryHandle, PartialMapError};
 pub use driver::queues::{Doorbell, QueueId, QueueKind, QueueSetup, Ring};
-pub use driver::{ClockCounters, GpuId, Kfd, MemoryPolicy, Version};
+pub use driver::{ClockCounters, Kfd, MemoryPolicy, Version};
 pub use fence::{FenceError, wait_for_fence};
+pub use gpu_id::GpuId;
 pub use ioctl::IoctlError;
 pub use kfd_abi::Errno;
 #[cfg(target_os = "linux")]

@@ -4,8 +4,10 @@ use alloc::boxed::Box;
 use alloc::string::String;
 use core::fmt;
 
-use crate::{Errno, Fd, Kfd, OpenMode, Os, Ownership, Topology, files};
+use crate::{Errno, Fd, OpenMode, Os, Ownership, files};
 
+pub(crate) const KFD_NODE: &str = "/dev/kfd";
+pub(crate) const TOPOLOGY_ROOT: &str = "/sys/devices/virtual/kfd/kfd/topology";
 const MAX_GROUP_FILE_BYTES: usize = 1 << 20;
 /// The group that a user namespace shows in place of one that it does not map.
 const UNMAPPED_GID: u32 = 65534;
@@ -31,7 +33,7 @@ pub(crate) fn device(os: &dyn Os, path: &str) -> Result<Fd, OpenError> {
             path: path.into(),
             errno,
             driver_in_sysfs: errno == Errno::ENOENT
-                && os.read_dir(Topology::ROOT, &mut |_| {}).is_ok(),
+                && os.read_dir(TOPOLOGY_ROOT, &mut |_| {}).is_ok(),
             ownership,
             group_name: ownership.and_then(|owner| group_name(os, owner.gid)),
         }))
@@ -101,7 +103,7 @@ impl fmt::Display for OpenError {
                 "the amdgpu driver is not loaded; it needs an AMD GPU and a kernel with \
                  CONFIG_HSA_AMD (try `sudo modprobe amdgpu`, and see dmesg)"
             }
-            Errno::EPERM if path == Kfd::PATH && cfg!(target_pointer_width = "32") => {
+            Errno::EPERM if path == KFD_NODE && cfg!(target_pointer_width = "32") => {
                 "the driver serves only 64-bit programs"
             }
             Errno::EPERM => {

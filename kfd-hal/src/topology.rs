@@ -70,7 +70,7 @@ pub struct SkippedNode {
 
 impl Topology {
     /// Where the driver publishes it.
-    pub const ROOT: &str = "/sys/devices/virtual/kfd/kfd/topology";
+    pub const ROOT: &str = crate::open::TOPOLOGY_ROOT;
 
     /// Reads the machine's topology. It opens no device.
     pub fn read(os: &dyn Os) -> Result<Self, TopologyError> {

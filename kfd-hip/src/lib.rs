@@ -48,12 +48,6 @@ mod boundary;
 
 mod api;
 
-// Each function's contract is that of HIP's header, which is all that its body needs.
-#[allow(clippy::missing_safety_doc, clippy::undocumented_unsafe_blocks, missing_docs)]
-#[allow(non_snake_case, unused_unsafe, unused_variables)]
-#[path = "generated/exports.rs"]
-mod exports;
-
+pub use crate::api::exports::*;
 pub use crate::error::behave_as_hip_7;
-pub use crate::exports::*;
 pub use crate::runtime::{context, start_with};

@@ -1,114 +1,19 @@
 //! Describing a machine.
 
-use std::fmt;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use kfd_abi::Target;
-use kfd_hal::Errno;
 
-use crate::driver::LAST_ADDRESS;
+use crate::config::{Config, Options};
+use crate::error::{Error, MAX_GPUS};
 use crate::memory::PAGE;
 use crate::node::Node;
-use crate::options::{Driver, GpuOptions};
-use crate::session::Host;
-use crate::{Cause, Check, Report, Sim};
-
-/// The most GPUs in a machine, as in the driver.
-const MAX_GPUS: usize = 64;
+use crate::options::{Check, Driver, GpuOptions};
+use crate::{Cause, Report, Sim};
 
 /// The most threads that run workgroups.
 const MAX_THREADS: usize = 256;
-
-/// Why a machine cannot be built or changed.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    /// The target is outside GFX9 to GFX12.0.
-    #[error("the software GPU does not model {0}; choose a target from gfx900 to gfx1201")]
-    UnsupportedTarget(Target),
-    /// The chip cannot have that many XCCs.
-    #[error("{target} cannot have {xccs} XCCs; gfx942 and gfx950 have 1 to 8, and the others 1")]
-    #[non_exhaustive]
-    XccCount {
-        /// The chip.
-        target: Target,
-        /// The count asked for.
-        xccs: u32,
-    },
-    /// More GPUs than the driver supports.
-    #[error("a machine has at most {MAX_GPUS} GPUs, not {0}")]
-    TooManyGpus(usize),
-    /// A GPU's index is out of range.
-    #[error("there is no GPU {index}; the machine has {count}")]
-    #[non_exhaustive]
-    NoSuchGpu {
-        /// The index given.
-        index: usize,
-        /// How many there are.
-        count: usize,
-    },
-    /// The host's pages are not of 4 KiB.
-    #[error("the software GPU needs a host with 4 KiB pages, not {0} bytes")]
-    PageSize(usize),
-    /// The host refused the memory file or a mapping of it.
-    #[error("the software GPU cannot set up its memory: {0}; check the limits that ulimit shows")]
-    Host(Errno),
-}
-
-type Sink<T> = Option<Arc<dyn Fn(&T) + Send + Sync>>;
-
-/// What is set for the machine as a whole.
-#[derive(Clone, Default)]
-pub(crate) struct Options {
-    pub(crate) driver: Driver,
-    pub(crate) lacks_svm: bool,
-    address_limit: Option<u64>,
-    pub(crate) strict: bool,
-    pub(crate) allowed: Vec<Cause>,
-    /// The bits of the checks that were turned on, and of those turned off.
-    checked: u8,
-    unchecked: u8,
-    pub(crate) profiles: bool,
-    pub(crate) threads: usize,
-    pub(crate) trace: Sink<str>,
-    pub(crate) timeline: Sink<str>,
-    pub(crate) on_report: Sink<Report>,
-    pub(crate) host: Option<Host>,
-}
-
-impl Options {
-    /// Whether `check` is on. For [`Check::All`], whether any is.
-    #[inline]
-    pub(crate) fn checks(&self, check: Check) -> bool {
-        let by_default = if self.strict { Check::Memory.bits() } else { 0 };
-        (self.checked | by_default) & !self.unchecked & check.bits() != 0
-    }
-
-    /// The first address that a GPU cannot use.
-    pub(crate) fn address_end(&self) -> u64 {
-        let last = self.address_limit.unwrap_or(LAST_ADDRESS).min(LAST_ADDRESS);
-        ((last + 1) / PAGE).max(1) * PAGE
-    }
-}
-
-impl fmt::Debug for Options {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Options")
-            .field("driver", &self.driver)
-            .field("strict", &self.strict)
-            .field("allowed", &self.allowed)
-            .field("threads", &self.threads)
-            .finish_non_exhaustive()
-    }
-}
-
-/// The checked description of a machine, which a forked child shares.
-#[derive(Debug)]
-pub(crate) struct Config {
-    pub(crate) nodes: Vec<Arc<Node>>,
-    pub(crate) options: Options,
-}
 
 /// Describes a machine. It starts with no GPU, the latest driver, and hazards merely reported.
 #[derive(Clone, Debug, Default)]
@@ -116,6 +21,22 @@ pub(crate) struct Config {
 pub struct Builder {
     gpus: Vec<GpuOptions>,
     pub(crate) options: Options,
+}
+
+impl Sim {
+    /// A machine with one typical GPU of `target`, in strict mode.
+    ///
+    /// # Errors
+    ///
+    /// As [`Builder::build`].
+    pub fn new(target: Target) -> Result<Arc<Self>, Error> {
+        Self::builder().gpu(target).strict(true).build()
+    }
+
+    /// Starts to describe any other machine.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
 }
 
 impl Builder {

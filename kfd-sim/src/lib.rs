@@ -3,11 +3,11 @@
 mod builder;
 mod checks;
 mod chips;
+mod config;
 mod driver;
+mod error;
 mod gpu;
 mod hazards;
-mod inject;
-mod machine;
 mod memory;
 mod node;
 mod options;
@@ -19,12 +19,14 @@ mod sync;
 mod sysfs;
 mod tool;
 
-pub use builder::{Builder, Error};
-pub use checks::{Check, Counts, KernelProfile, Limit, Occupancy, Profile};
-pub use inject::{Call, Calls};
-pub use options::{Driver, GpuOptions};
+pub use builder::Builder;
+pub use checks::{Counts, KernelProfile, Limit, Occupancy, Profile};
+pub use driver::inject::{Call, Calls};
+pub use driver::machine::Census;
+pub use error::Error;
+pub use options::{Check, Driver, GpuOptions};
 pub use reports::{Cause, Class, Report, SourceLine, Statistics};
-pub use sim::{Census, Sim};
+pub use sim::Sim;
 
 /// For `kfd sim` and its preloaded library. Any release may change it.
 #[doc(hidden)]

@@ -1,5 +1,6 @@
-//! What a machine is made of: its driver and its GPUs.
+//! What a machine is made of: its driver, its GPUs and its checks.
 
+use std::fmt;
 use std::str::FromStr;
 
 use kfd_abi::Target;
@@ -28,6 +29,56 @@ impl FromStr for Driver {
             "latest" => Ok(Self::Latest),
             _ => Err(format!("no driver {text:?} is modelled; choose 6.7, 6.12 or latest")),
         }
+    }
+}
+
+/// A kind of bug that the software GPU looks for in kernels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Check {
+    /// Accesses outside a buffer, LDS or the stack, after a free, or writes through `&buffer`.
+    Memory,
+    /// Uses of bytes that were never written.
+    Init,
+    /// Conflicting accesses that nothing orders.
+    Races,
+    /// Uses of a register before the wait for its load.
+    Waits,
+    /// All of those.
+    All,
+}
+
+impl Check {
+    const NAMES: [(&str, Self); 5] = [
+        ("memory", Self::Memory),
+        ("init", Self::Init),
+        ("races", Self::Races),
+        ("waits", Self::Waits),
+        ("all", Self::All),
+    ];
+
+    pub(crate) fn bits(self) -> u8 {
+        if self == Self::All { (1 << Self::All as u8) - 1 } else { 1 << self as u8 }
+    }
+}
+
+impl fmt::Display for Check {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(Self::NAMES[*self as usize].0)
+    }
+}
+
+impl FromStr for Check {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let found = Self::NAMES.iter().find(|(name, _)| name.eq_ignore_ascii_case(text.trim()));
+        found.map(|&(_, check)| check).ok_or_else(|| {
+            format!(
+                "there is no check {text:?}; there are {}",
+                Self::NAMES.map(|it| it.0).join(", ")
+            )
+        })
     }
 }
 

@@ -11,8 +11,8 @@ use kfd_hal::{
     Readiness, StateSlot,
 };
 
+use crate::driver::machine::Machine;
 use crate::driver::{self, File};
-use crate::machine::Machine;
 use crate::sysfs::{self, Entry};
 use crate::{Call, Sim};
 

@@ -5,15 +5,14 @@ use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use kfd_abi::Target;
 use kfd_hal::{Errno, Fd, StateSlot};
 use rustix::process::{Pid, getpid};
 
-use crate::builder::{Config, Options};
+use crate::config::{Config, Options};
+use crate::driver::machine::Machine;
 use crate::gpu::Device;
-use crate::machine::Machine;
 use crate::sync::lock;
-use crate::{Builder, Calls, Cause, Error, Profile, Report, Statistics};
+use crate::{Calls, Cause, Census, Error, Profile, Report, Statistics};
 
 /// A machine with a KFD driver and AMD GPUs, as one process sees it.
 ///
@@ -47,45 +46,7 @@ impl Drop for Tenant {
     }
 }
 
-/// The driver objects that are alive. Compare two to find a leak.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Census {
-    /// Buffer objects, allocated or imported.
-    pub buffers: usize,
-    /// Mappings of buffer objects on GPUs.
-    pub gpu_mappings: usize,
-    /// Queues.
-    pub queues: usize,
-    /// The queues among them that have global wave sync (`ALLOC_QUEUE_GWS`).
-    pub gws_queues: usize,
-    /// Events.
-    pub events: usize,
-    /// Ranges mapped through `Os::mmap`, anonymous ones included.
-    pub cpu_mappings: usize,
-    /// Open descriptors of the machine's devices, files and dma-bufs.
-    pub descriptors: usize,
-    /// Bytes of VRAM allocated, on all GPUs.
-    pub vram_bytes: u64,
-    /// Bytes of GTT allocated.
-    pub gtt_bytes: u64,
-}
-
 impl Sim {
-    /// A machine with one typical GPU of `target`, in strict mode.
-    ///
-    /// # Errors
-    ///
-    /// As [`Builder::build`].
-    pub fn new(target: Target) -> Result<Arc<Self>, Error> {
-        Self::builder().gpu(target).strict(true).build()
-    }
-
-    /// Starts to describe any other machine.
-    pub fn builder() -> Builder {
-        Builder::default()
-    }
-
     pub(crate) fn start(config: Config) -> Result<Arc<Self>, Error> {
         let sim =
             Self { client: StateSlot::new(), tenant: StateSlot::new(), config: config.into() };

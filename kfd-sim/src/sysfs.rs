@@ -7,7 +7,7 @@ use kfd_abi::sysfs::*;
 use kfd_hal::Errno;
 
 use crate::Driver;
-use crate::builder::Config;
+use crate::config::Config;
 use crate::node::{Node, SYSTEM_MEMORY};
 
 pub(crate) const ROOTS: &[&str] = &[

@@ -1,4 +1,4 @@
-//! Arbitrary packets, streams and launches that are valid for a chosen GPU.
+//! Arbitrary packets and streams that are valid for a chosen GPU.
 
 use std::vec::Vec;
 
@@ -6,9 +6,11 @@ use arbitrary::{Arbitrary, Result, Unstructured};
 use kfd_abi::__private::fuzzing::{self, Fit, align, fit_atomic, not_empty};
 use kfd_abi::{ArbitraryFor, GpuAddr, Properties, Target};
 
-use crate::dispatch::LaunchShape;
-use crate::layout::{acquire_mem, atomic_mem, copy_data, dma_data, release_mem, wait_reg_mem};
-use crate::*;
+use crate::layout::{
+    Header, acquire_mem, atomic_mem, copy_data, dma_data, release_mem, wait_reg_mem,
+};
+use crate::packets::*;
+use crate::{Decode, Packet};
 
 /// Whole packets that are valid for one GPU. Their addresses and values are arbitrary.
 ///
@@ -39,30 +41,16 @@ impl ArbitraryFor<'_> for Stream {
     }
 }
 
-/// Within the limits of every GPU. [`Program::arbitrary_shape`](crate::dispatch::Program::arbitrary_shape)
-/// also keeps to those of a kernel.
-impl Arbitrary<'_> for LaunchShape {
-    fn arbitrary(u: &mut Unstructured<'_>) -> Result<Self> {
-        // LDS comes in units that need not divide 64 KiB.
-        shape_within(dispatch::Limits { lds_bytes: 60 << 10, ..Default::default() }, u)
+/// Never with the opcode of a packet that has a type, as which it would decode.
+impl<'a> Arbitrary<'a> for Other<'a> {
+    fn arbitrary(u: &mut Unstructured<'a>) -> Result<Self> {
+        let is_other = |opcode: &u8| {
+            let probe = [u32::from(*opcode) << Header::IT_OPCODE.low_bit()];
+            matches!(Packet::parse(Target::GFX900, &probe), Ok(Packet::Other(_)))
+        };
+        let opcode = (u.arbitrary()?..=u8::MAX).find(is_other).unwrap_or(u8::MAX);
+        Ok(Self { opcode, body: fuzzing::payload(u)? })
     }
-}
-
-pub(crate) fn shape_within(
-    limits: dispatch::Limits,
-    u: &mut Unstructured<'_>,
-) -> Result<LaunchShape> {
-    let (mut shape, mut threads) = (LaunchShape::new([1; 3], [1; 3]), limits.block_threads.max(1));
-    // The first dimension drawn gets most of the threads.
-    let first = u.choose_index(3)?;
-    for axis in (first..first + 3).map(|axis| axis % 3) {
-        shape.block[axis] = u.int_in_range(1..=threads)?;
-        threads /= shape.block[axis];
-        let most = u32::MAX / shape.block[axis];
-        shape.groups[axis] = fuzzing::number::<u32>(u)? % most + 1;
-        shape.start[axis] = fuzzing::number::<u32>(u)? % (most - shape.groups[axis] + 1);
-    }
-    Ok(shape.with_dynamic_lds(fuzzing::number::<u32>(u)? % (limits.lds_bytes + 1)))
 }
 
 kfd_abi::fit_packets! {

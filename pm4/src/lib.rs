@@ -6,7 +6,9 @@
 #[cfg(feature = "arbitrary")]
 extern crate std;
 
+mod address;
 pub mod dispatch;
+mod error;
 #[cfg(feature = "arbitrary")]
 mod fuzzing;
 mod header;
@@ -15,6 +17,7 @@ mod header;
 pub mod layout;
 mod packet;
 mod packets;
+mod raw;
 /// The dword addresses and fields of the compute registers, generated from AMD's headers.
 #[path = "generated/registers.rs"]
 pub mod registers;

@@ -7,7 +7,8 @@ use kfd_abi::packet::EncodeError;
 use kfd_abi::properties::{Properties, Scratch, WavesPer};
 use kfd_abi::{Generation, GpuAddr, Target};
 
-use crate::dispatch::{DispatchError, shifted_address};
+use crate::address::shifted_address;
+use crate::error::DispatchError;
 use crate::registers::{self, BufferWord1, BufferWord3Gfx9, BufferWord3Gfx10, TmpringSize};
 
 /// A wave's offset into scratch, and a buffer descriptor's size, have 32 bits.

@@ -1,12 +1,16 @@
 //! The registers of one target.
 
+pub(crate) mod name;
+#[path = "generated/tables.rs"]
+mod tables;
+
 use core::fmt;
 
 use kfd_abi::{Target, UnsupportedTarget};
 
-use crate::name::{on_gfx9, without_prefix};
+use self::name::{on_gfx9, without_prefix};
+use self::tables::{MAPS, SEGMENTS};
 use crate::packed::{Index, Part, RegisterEntry, Set};
-use crate::tables::{MAPS, SEGMENTS};
 use crate::{Block, Register};
 
 /// The registers of one target. Making one costs nothing, and each lookup is a binary search.

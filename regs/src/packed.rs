@@ -15,8 +15,8 @@ use core::cmp::Ordering;
 use core::ops::Range;
 
 use crate::Block;
-use crate::name::{PREFIXES, compare};
 
+pub(crate) const PREFIXES: [&str; 3] = ["mm", "reg", "ix"];
 const NO_SEGMENT: u8 = 0xf;
 const TOP_BIT: u8 = 0x80;
 
@@ -188,4 +188,23 @@ const fn span(record: &[u8], at: usize) -> Range<usize> {
 
 const fn slice<'a, T>(items: &'a [T], range: &Range<usize>) -> &'a [T] {
     items.split_at(range.end).0.split_at(range.start).1
+}
+
+/// The order of two names in upper case.
+pub(crate) const fn compare(a: &str, b: &str) -> Ordering {
+    let (mut a, mut b) = (a.as_bytes(), b.as_bytes());
+    loop {
+        match (a, b) {
+            ([x, a_rest @ ..], [y, b_rest @ ..]) => {
+                let (x, y) = (x.to_ascii_uppercase(), y.to_ascii_uppercase());
+                if x != y {
+                    return if x < y { Ordering::Less } else { Ordering::Greater };
+                }
+                (a, b) = (a_rest, b_rest);
+            }
+            ([], []) => return Ordering::Equal,
+            ([], _) => return Ordering::Less,
+            (_, []) => return Ordering::Greater,
+        }
+    }
 }

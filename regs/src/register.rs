@@ -3,8 +3,7 @@
 use core::fmt;
 
 use crate::Block;
-use crate::name::compare;
-use crate::packed::{FieldEntry, RegisterEntry};
+use crate::packed::{FieldEntry, RegisterEntry, compare};
 
 /// A register of one target. It displays as AMD's header spells it, with its prefix.
 #[derive(Clone, Copy, PartialEq, Eq)]

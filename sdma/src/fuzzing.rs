@@ -7,10 +7,10 @@ use kfd_abi::__private::fuzzing::{self, Fit, align, fit_atomic, not_empty};
 use kfd_abi::properties::SdmaVersion;
 use kfd_abi::{ArbitraryFor, GpuAddr, Properties, Target};
 
+use crate::Packet;
 use crate::layout::{atomic, constant_fill, gcr_req, trap, write_incr};
-use crate::packets::{FILL_SIZE_DWORD, IB_ALIGNMENT, with_opcode};
+use crate::packets::*;
 use crate::shape::{Extent, Shape};
-use crate::*;
 
 /// Whole packets that are valid for one GPU. Their addresses and values are arbitrary.
 #[derive(Clone, Debug, PartialEq, Eq)]

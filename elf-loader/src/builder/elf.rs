@@ -211,7 +211,7 @@ fn lay_out<'a>(
         out.write(&section.bytes);
     }
     out.write_align_dynamic();
-    let rela_bytes = size_of::<crate::relocation::RawRelocation>() as u64;
+    let rela_bytes = size_of::<crate::code_object::relocation::RawRelocation>() as u64;
     let entries: [_; DYNAMIC_ENTRIES] = [
         (elf::DT_SYMTAB, dynsym),
         (elf::DT_SYMENT, size_of::<crate::symbols::RawSymbol>() as u64),

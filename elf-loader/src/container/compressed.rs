@@ -4,9 +4,8 @@ use super::offload::Fields;
 use super::{Place, Walker};
 use crate::Error;
 use crate::bytes::{at_most, range};
+use crate::format::COMPRESSED_MAGIC;
 use crate::limits;
-
-pub(super) const MAGIC: [u8; 4] = *b"CCOB";
 
 #[derive(Clone, Copy)]
 pub(super) enum Method {
@@ -30,7 +29,7 @@ impl<'a> Compressed<'a> {
         const WHAT: &str = "a compressed bundle";
         let unsupported =
             |what, number| Error::UnsupportedContainer { what, number: number as u32 };
-        let mut header = Fields::new(bytes, MAGIC.len() as u64, WHAT);
+        let mut header = Fields::new(bytes, COMPRESSED_MAGIC.len() as u64, WHAT);
         let (version, method) = (header.integer(2)?, header.integer(2)?);
         let (total_size, unpacked_size) = match version {
             1 => (None, header.integer(4)?),
@@ -80,7 +79,7 @@ impl Walker<'_> {
     ) -> Result<usize, Error> {
         let (unpacked, stream_size) =
             super::unpack::unpack(compressed.method, compressed.stream, compressed.unpacked_size)?;
-        if unpacked.starts_with(super::offload::BUNDLE_MAGIC) {
+        if unpacked.starts_with(crate::format::BUNDLE_MAGIC) {
             self.bundle(&unpacked, place)?;
         } else {
             self.entry(&unpacked, place)?;

@@ -4,9 +4,10 @@ use kfd_abi::elf as amdgpu;
 use object::{LittleEndian as Le, elf};
 
 use super::compressed::Compressed;
-use super::offload::{BUNDLE_MAGIC, OffloadBinary, is_host_entry};
-use super::{Format, Place, Walker, kpack};
+use super::offload::{OffloadBinary, is_host_entry};
+use super::{Place, Walker, kpack};
 use crate::bytes::{Budget, range, string};
+use crate::format::{BUNDLE_MAGIC, Format};
 use crate::header::{self, Header, Section};
 use crate::{Error, Name};
 

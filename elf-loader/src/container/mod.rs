@@ -14,6 +14,7 @@ use kfd_abi::{Target, elf};
 
 pub use self::size::stated_size;
 use crate::bytes::{Budget, at_most};
+use crate::format::Format;
 use crate::{CodeObject, Error, Name, header, limits};
 
 /// What most closely wraps a code object.
@@ -132,38 +133,6 @@ pub(crate) fn walk(file: &[u8], visitor: &mut Visitor<'_>) -> Result<(), Error> 
         }
     }
     if walker.objects == 0 { Err(nothing_found) } else { Ok(()) }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Format {
-    Elf,
-    Bundle,
-    CompressedBundle,
-    OffloadBinary,
-}
-
-impl Format {
-    /// The first four bytes of each.
-    const MAGIC: [([u8; 4], Self); 4] = [
-        (header::ELF_MAGIC, Self::Elf),
-        (*offload::BUNDLE_MAGIC.first_chunk().unwrap(), Self::Bundle),
-        (compressed::MAGIC, Self::CompressedBundle),
-        (offload::BINARY_MAGIC, Self::OffloadBinary),
-    ];
-
-    /// Whether a file of under four bytes may be one of these, cut off.
-    pub(crate) fn could_start_with(bytes: &[u8]) -> bool {
-        Self::MAGIC.iter().any(|(magic, _)| magic.starts_with(bytes))
-    }
-
-    fn of(bytes: &[u8]) -> Option<Self> {
-        let start = bytes.first_chunk()?;
-        let (_, format) = Self::MAGIC.into_iter().find(|(magic, _)| magic == start)?;
-        // A file cut off inside the long magic is still a bundle.
-        let is_whole_magic =
-            bytes.iter().zip(offload::BUNDLE_MAGIC).all(|(byte, magic)| byte == magic);
-        (format != Self::Bundle || is_whole_magic).then_some(format)
-    }
 }
 
 /// What is known about some bytes from the containers around them.

@@ -2,10 +2,8 @@
 
 use super::{Place, Walker};
 use crate::bytes::{Budget, at_most, integer, range, string};
+use crate::format::{BINARY_MAGIC, BUNDLE_MAGIC};
 use crate::{Error, Name, limits};
-
-pub(super) const BUNDLE_MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
-pub(super) const BINARY_MAGIC: [u8; 4] = [0x10, 0xff, 0x10, 0xad];
 
 /// Reads consecutive little-endian fields.
 pub(super) struct Fields<'a> {

@@ -1,9 +1,10 @@
 //! The size of a file that is known only by where it starts.
 
+use super::Walker;
 use super::compressed::Compressed;
 use super::offload::OffloadBinary;
-use super::{Format, Walker};
 use crate::Error;
+use crate::format::Format;
 
 /// The size of the code object, bundle or offload binary that `start` begins, as its own tables
 /// give it. HIP hands code over by a bare pointer.

@@ -3,6 +3,7 @@
 mod argument;
 pub(crate) mod msgpack;
 mod notes;
+mod slot;
 
 use kfd_abi::elf as amdgpu;
 use object::LittleEndian as Le;
@@ -13,6 +14,7 @@ pub(crate) use argument::HIDDEN_KINDS;
 pub use argument::{Argument, ArgumentKind, Arguments, HiddenKind};
 use msgpack::{Fault, Reader};
 use notes::Notes;
+pub use slot::{ArgumentError, ArgumentValue, Slot};
 
 use crate::bytes::at_most;
 use crate::segments::Segments;

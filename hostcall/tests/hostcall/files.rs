@@ -119,11 +119,12 @@ fn memory_confined_and_pass_through_files_give_the_same_results_and_errnos() {
                 subjects.each_mut().map(|it| it.step(seed * 1000 + step));
             assert_eq!(confined, host, "confined, seed {seed}, step {step}");
             assert_eq!(memory, host, "in memory, seed {seed}, step {step}");
-            seen.extend(host.1.err().map(|errno| format!("{errno:?}")));
+            seen.extend(host.1.err().map(Errno::raw));
         }
     }
-    let expected = "EBADF EBUSY EEXIST EINVAL EISDIR ENAMETOOLONG ENOENT ENOTDIR ENOTEMPTY";
-    assert_eq!(Vec::from_iter(seen).join(" "), expected, "the walk is too tame");
+    use libc::{EBADF, EBUSY, EEXIST, EINVAL, EISDIR, ENAMETOOLONG, ENOENT, ENOTDIR, ENOTEMPTY};
+    let expected = [EBADF, EBUSY, EEXIST, EINVAL, EISDIR, ENAMETOOLONG, ENOENT, ENOTDIR, ENOTEMPTY];
+    assert_eq!(seen, expected.into(), "the walk is too tame");
 }
 
 #[test]

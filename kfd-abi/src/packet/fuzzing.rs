@@ -6,6 +6,7 @@ use alloc::vec::Vec;
 use arbitrary::{Arbitrary, Error, Result, Unstructured};
 
 use super::{AtomicOp, Cursor, Dword, Encode, EncodeError};
+pub use crate::fuzzing::properties;
 use crate::{ArbitraryFor, GpuAddr, Properties, Target};
 
 /// The longest payload that [`payload`] makes.
@@ -67,11 +68,6 @@ pub fn align(address: &mut GpuAddr, alignment: u32) {
 pub fn fit_atomic(op: AtomicOp, address: &mut GpuAddr, operands: [&mut u64; 2]) {
     align(address, op.bytes());
     operands.into_iter().for_each(|operand| *operand &= u64::MAX >> (64 - 8 * op.bytes()));
-}
-
-/// The properties of a supported target.
-pub fn properties(target: Target) -> Result<&'static Properties> {
-    target.properties().map_err(|_| Error::IncorrectFormat)
 }
 
 /// A packet whose values can be brought within what a GPU takes.

@@ -58,7 +58,7 @@ pub(crate) fn hipGetProcAddress(
         "hipGetDeviceProperties" if version >= 600 => "hipGetDevicePropertiesR0600",
         name => name,
     });
-    let found = found.and_then(crate::exports::address_of);
+    let found = found.and_then(super::exports::address_of);
     status.set_if_wanted(match found {
         Some(_) => HIP_GET_PROC_ADDRESS_SUCCESS,
         None => HIP_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND,

@@ -24,6 +24,12 @@ pub(crate) mod pool;
 pub(crate) mod register;
 pub(crate) mod stream;
 
+// Each function's contract is that of HIP's header, which is all that its body needs.
+#[allow(clippy::missing_safety_doc, clippy::undocumented_unsafe_blocks, missing_docs)]
+#[allow(unused_unsafe, unused_variables)]
+#[path = "../generated/exports.rs"]
+pub(crate) mod exports;
+
 /// What they all use.
 mod prelude {
     pub(super) use std::ffi::{CStr, c_char, c_int, c_uint, c_void};

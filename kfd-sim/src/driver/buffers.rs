@@ -9,9 +9,9 @@ use kfd_abi::mmap::{KFD_MMAP_GPU_ID_SHIFT, KFD_MMAP_TYPE_MMIO};
 use kfd_hal::Errno;
 
 use super::files::FileId;
+use super::machine::Machine;
 use super::{File, Outcome, Process, device_by_id, not_modelled, refuse, require};
 use crate::gpu::Device;
-use crate::machine::Machine;
 use crate::memory::{Charge, Domain, Mapping, Memory, PAGE, errno, user};
 use crate::node::{Node, SYSTEM_MEMORY};
 use crate::sync::{lock, write};

@@ -12,9 +12,9 @@ use rangemap::RangeMap;
 
 use super::buffers::Allocation;
 use super::files::FileId;
+use super::machine::Machine;
 use super::{File, Outcome, device_by_id, is_inherited, refuse, require, svm};
 use crate::Driver;
-use crate::machine::Machine;
 use crate::memory::{Domain, PAGE, Pages};
 use crate::sync::lock;
 

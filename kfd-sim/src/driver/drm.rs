@@ -6,11 +6,12 @@ use kfd_hal::Errno;
 use zerocopy::IntoBytes;
 
 use super::ioctl::Call;
-use super::setup::{FIRST_ADDRESS, LAST_ADDRESS};
+use super::machine::Machine;
+use super::setup::FIRST_ADDRESS;
 use super::{Outcome, not_modelled, require};
 use crate::Driver;
+use crate::config::LAST_ADDRESS;
 use crate::gpu::Device;
-use crate::machine::Machine;
 use crate::memory::{PAGE, Quota, user};
 use crate::node::{CLOCK_KHZ, GTT_LIMIT, Node};
 use crate::sysfs::{ENGINE_MHZ, MEMORY_BUS_BITS, MEMORY_MHZ};

@@ -9,9 +9,9 @@ use kfd_abi::mmap::KFD_MMAP_TYPE_EVENTS;
 use kfd_hal::Errno;
 use zerocopy::IntoBytes;
 
+use super::machine::Machine;
 use super::{Numbered, Outcome, refuse, require};
 use crate::Driver;
-use crate::machine::Machine;
 use crate::memory::{Domain, Pages, user};
 use crate::sync::lock;
 

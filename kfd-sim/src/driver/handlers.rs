@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use kfd_abi::ioctl::{kfd_context_save_area_header, kfd_memory_exception_failure};
 
 use super::{CpuMappings, Events, Svm};
-use crate::builder::Config;
+use crate::config::Config;
 use crate::gpu::{Host, Queue};
 use crate::memory::{Mapping, user};
 use crate::node::Node;

@@ -8,16 +8,16 @@ use kfd_abi::{Ioctl, Request};
 use kfd_hal::Errno;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use super::machine::Machine;
 use super::{Outcome, buffers, events, not_modelled, queues, refuse, setup, svm};
 use crate::Driver;
-use crate::machine::Machine;
 use crate::memory::user;
 
 /// The direction bits of a request number: the kernel reads, and the kernel writes.
 const COPIES_IN: u32 = 1 << 30;
 const COPIES_OUT: u32 = 1 << 31;
 
-pub(crate) fn ioctl_name(request: u32) -> String {
+pub(super) fn ioctl_name(request: u32) -> String {
     let name = kfd_abi::ioctl::name(request).or_else(|| super::drm::name(request));
     name.map_or_else(|| format!("ioctl {request:#x}"), str::to_owned)
 }

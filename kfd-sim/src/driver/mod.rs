@@ -8,7 +8,9 @@ mod drm;
 mod events;
 mod files;
 mod handlers;
+pub(crate) mod inject;
 mod ioctl;
+pub(crate) mod machine;
 mod queue_buffers;
 mod queues;
 mod sdma_slots;
@@ -20,16 +22,15 @@ pub(crate) use drm::drm_ioctl;
 pub(crate) use events::Events;
 pub(crate) use files::{File, Files, is_inherited};
 pub(crate) use handlers::Handlers;
-pub(crate) use ioctl::{ioctl_name, kfd_ioctl};
-pub(crate) use setup::LAST_ADDRESS;
+pub(crate) use ioctl::kfd_ioctl;
 pub(crate) use svm::Svm;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use kfd_hal::Errno;
 
+use self::machine::Machine;
 use crate::gpu::Device;
-use crate::machine::Machine;
 use crate::{Cause, Report};
 
 /// Why a call fails. The real driver returns only the number.

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use kfd_abi::ioctl::kfd_ioctl_create_queue_args;
 use kfd_hal::Errno;
 
+use super::machine::Machine;
 use super::{Outcome, Process, refuse, require};
 use crate::Driver;
 use crate::gpu::Device;
-use crate::machine::Machine;
 use crate::memory::{Domain, Mapping, PAGE};
 
 const EOP_BYTES: u64 = 4096;

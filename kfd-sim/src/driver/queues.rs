@@ -7,12 +7,12 @@ use kfd_abi::ioctl::*;
 use kfd_abi::mmap::{KFD_MMAP_GPU_ID_SHIFT, KFD_MMAP_TYPE_DOORBELL};
 use kfd_hal::Errno;
 
+use super::machine::Machine;
 use super::queue_buffers::{self, Held};
 use super::sdma_slots::{self, Slot};
-use super::setup::LAST_ADDRESS;
 use super::{Outcome, Process, refuse, require};
+use crate::config::LAST_ADDRESS;
 use crate::gpu::{Device, Queue, QueueKind, QueueSetup};
-use crate::machine::Machine;
 use crate::memory::user;
 use crate::sync::lock;
 use crate::{Cause, Driver, Report};

@@ -7,17 +7,14 @@ use kfd_hal::Errno;
 use kfd_sim_isa::TrapHandler;
 use rustix::time::{ClockId, clock_gettime};
 
+use super::machine::Machine;
 use super::{File, Outcome, device_by_id, refuse, require};
 use crate::Driver;
-use crate::machine::Machine;
 use crate::memory::user;
 use crate::sync::lock;
 
 /// The lowest GPU address that a process may use.
 pub(super) const FIRST_ADDRESS: u64 = 0x1_0000;
-
-/// The highest address of the lower half, on the host and on a GPU.
-pub(crate) const LAST_ADDRESS: u64 = (1 << 47) - 1;
 
 pub(super) fn version(machine: &Machine, args: &mut kfd_ioctl_get_version_args) -> Outcome {
     args.major_version = KFD_IOCTL_MAJOR_VERSION;

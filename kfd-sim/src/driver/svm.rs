@@ -10,9 +10,9 @@ use kfd_abi::ioctl::*;
 use kfd_hal::Errno;
 use rangemap::RangeMap;
 
+use super::machine::Machine;
 use super::{Handlers, Outcome, device_by_id, refuse, require};
 use crate::hazards::Caches;
-use crate::machine::Machine;
 use crate::memory::{Mapping, Memory, PAGE, user};
 use crate::node::Node;
 use crate::sync::{lock, read, write};

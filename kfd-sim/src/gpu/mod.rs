@@ -35,8 +35,8 @@ use std::time::Instant;
 use kfd_abi::ioctl::kfd_memory_exception_failure;
 use kfd_hal::Errno;
 
-use crate::builder::{Config, Options};
 use crate::checks::Checker;
+use crate::config::{Config, Options};
 use crate::memory::{Mapping, PAGE, Store};
 use crate::node::{CLOCK_KHZ, Node};
 use crate::reports::Reports;

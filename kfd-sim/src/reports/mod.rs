@@ -17,21 +17,24 @@ pub(crate) use text::signed_offset;
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
-use crate::builder::Config;
 use journal::Journal;
 use source::Sources;
 
+pub(crate) type Sink<T> = Option<Arc<dyn Fn(&T) + Send + Sync>>;
+
 pub(crate) struct Reports {
-    config: Arc<Config>,
+    trace: Sink<str>,
+    on_report: Sink<Report>,
     pub(crate) journal: Journal,
     pub(crate) sources: Sources,
     pub(crate) statistics: Mutex<Statistics>,
 }
 
 impl Reports {
-    pub(crate) fn new(config: Arc<Config>) -> Arc<Self> {
+    pub(crate) fn new(trace: Sink<str>, on_report: Sink<Report>) -> Arc<Self> {
         Arc::new(Self {
-            config,
+            trace,
+            on_report,
             journal: Journal::default(),
             sources: Sources::default(),
             statistics: Mutex::default(),
@@ -39,11 +42,11 @@ impl Reports {
     }
 
     pub(crate) fn is_tracing(&self) -> bool {
-        self.config.options.trace.is_some()
+        self.trace.is_some()
     }
 
     pub(crate) fn trace(&self, line: fmt::Arguments<'_>) {
-        if let Some(sink) = &self.config.options.trace {
+        if let Some(sink) = &self.trace {
             sink(&line.to_string());
         }
     }
@@ -57,7 +60,7 @@ impl Reports {
             lines(report);
             report.other.as_deref_mut().map(lines);
         });
-        if let Some((report, sink)) = new.zip(self.config.options.on_report.as_ref()) {
+        if let Some((report, sink)) = new.zip(self.on_report.as_ref()) {
             sink(&report);
         }
     }

@@ -16,6 +16,7 @@ pub use files::{DeviceNumber, FILES, is_shown};
 pub use settings::{Settings, parse_hazard};
 pub use timeline::Activity;
 
+pub use crate::config::Host;
 use crate::{Builder, Sim, driver};
 
 /// The environment variable that names the folder.
@@ -103,15 +104,6 @@ impl Session {
     pub fn has(&self, mark: Mark) -> bool {
         self.0.join(format!("{mark:?}")).exists()
     }
-}
-
-/// What the preloaded library does for the machine.
-#[derive(Clone, Copy, Debug)]
-pub struct Host {
-    /// Each of the machine's threads calls this first.
-    pub on_thread_start: fn(),
-    /// Whether a POSIX signal awaits the calling thread, which then ends a wait with `EINTR`.
-    pub is_signal_pending: fn() -> bool,
 }
 
 impl Host {

@@ -8,7 +8,8 @@ use kfd_abi::properties::Rsrc3;
 use kfd_abi::{GpuAddr, KernelDescriptor, Target};
 
 use super::user_data::{MAX_USER_SGPRS, UserData};
-use super::{Bindings, DispatchError, Geometry, LaunchShape, Limits, shifted_address};
+use super::{Bindings, DispatchError, Geometry, LaunchShape, Limits};
+use crate::address::shifted_address;
 use crate::header::header;
 use crate::layout::{Header, dispatch_direct, nop, set_sh_reg};
 use crate::registers::*;
@@ -260,7 +261,7 @@ impl Program {
         u: &mut arbitrary::Unstructured<'_>,
     ) -> arbitrary::Result<LaunchShape> {
         let lds_bytes = self.limits.lds_bytes - self.fixed_lds;
-        crate::fuzzing::shape_within(Limits { lds_bytes, ..self.limits }, u)
+        super::fuzzing::shape_within(Limits { lds_bytes, ..self.limits }, u)
     }
 
     /// The length of the setup.

@@ -11,7 +11,7 @@ use crate::header::{header, header_of};
 use crate::layout::acquire_mem::{self, CoherControl};
 use crate::layout::release_mem::{self, DataSel, EventGfx9, EventGfx10, EventIndex, IntSel};
 use crate::layout::{CachePolicy, EventType, event_write};
-use crate::packet::Raw;
+use crate::raw::Raw;
 
 // No table names these. They are from the comments in Linux's `amdgpu/nvd.h` and `soc15d.h`, and
 // from `gfx_v11_0_emit_mem_sync`.

@@ -8,7 +8,7 @@ use kfd_abi::{GpuAddr, Target};
 use super::Operand;
 use crate::header::header_of;
 use crate::layout::{Header, cond_exec, indirect_buffer, nop, pred_exec};
-use crate::packet::{Raw, is_conditional_branch, opcode_name};
+use crate::raw::{Raw, is_conditional_branch, opcode_name};
 
 /// NOP: skips its body. [`pad`](crate::sequence::pad) fills any length.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,20 +48,6 @@ pub struct Other<'a> {
     pub opcode: u8,
     /// The dwords after the header: at least one.
     pub body: &'a [u32],
-}
-
-/// Never with the opcode of a packet that has a type, as which it would decode.
-#[cfg(feature = "arbitrary")]
-impl<'a> arbitrary::Arbitrary<'a> for Other<'a> {
-    fn arbitrary(u: &mut arbitrary::Unstructured<'a>) -> arbitrary::Result<Self> {
-        use kfd_abi::packet::Decode;
-        let is_other = |opcode: &u8| {
-            let probe = [u32::from(*opcode) << Header::IT_OPCODE.low_bit()];
-            matches!(crate::Packet::parse(Target::GFX900, &probe), Ok(crate::Packet::Other(_)))
-        };
-        let opcode = (u.arbitrary()?..=u8::MAX).find(is_other).unwrap_or(u8::MAX);
-        Ok(Self { opcode, body: kfd_abi::__private::fuzzing::payload(u)? })
-    }
 }
 
 impl ToLayout for Other<'_> {

@@ -7,7 +7,7 @@ use kfd_abi::{GpuAddr, Target};
 use super::{Operand, join, not_empty, split};
 use crate::header::header_of;
 use crate::layout::{CachePolicy, atomic_mem, copy_data, dma_data, write_data};
-use crate::packet::Raw;
+use crate::raw::Raw;
 
 /// WRITE_DATA: stores dwords that the packet carries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

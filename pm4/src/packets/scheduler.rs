@@ -11,7 +11,7 @@ use crate::header::header_of;
 use crate::layout::{
     Header, invalidate_tlbs, map_queues, query_status, run_list, set_resources, unmap_queues,
 };
-use crate::packet::Raw;
+use crate::raw::Raw;
 
 const DWORD: Operand = Operand::Memory(4);
 

@@ -7,7 +7,7 @@ use kfd_abi::packet::{DecodeError, Describe, EncodeError, Fields, Value};
 use super::not_empty;
 use crate::header::header_of;
 use crate::layout::{dispatch_direct, set_sh_reg, set_uconfig_reg};
-use crate::packet::Raw;
+use crate::raw::Raw;
 use crate::registers::DispatchInitiator;
 
 macro_rules! set_registers {

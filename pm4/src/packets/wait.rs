@@ -9,7 +9,7 @@ use crate::header::{header, header_of};
 use crate::layout::cond_write::{self, PollSpace, WriteSpace};
 use crate::layout::wait_reg_mem::{self, Control, MemSpace, Operation, Poll};
 use crate::layout::wait_reg_mem64;
-use crate::packet::Raw;
+use crate::raw::Raw;
 
 /// As in Linux's `gfx_v11_0_ring_emit_pipeline_sync`.
 const POLL_INTERVAL: u32 = 4;

@@ -30,7 +30,8 @@ pub(super) fn modules(root: &Path, read: Read<'_>) -> Result<Vec<Module>> {
     let (mut modules, mut exports) = (Vec::new(), Vec::new());
     for item in parse(root, read)? {
         match item {
-            Item::Mod(declared) if !is_test(&declared) => {
+            // `__private` is a second root: it only exports.
+            Item::Mod(declared) if !is_test(&declared) && declared.ident != "__private" => {
                 let mut module = Module { name: declared.ident.to_string(), ..Module::default() };
                 module.enter(declared, folder, folder, 1, read)?;
                 modules.push(module);

@@ -135,7 +135,7 @@ impl Injector {
         let mut plan = lock(&self.0);
         plan.calls.by_kind[Call::Ioctl as usize] += 1;
         *plan.calls.ioctls.entry(identity(request)).or_default() += 1;
-        plan.nth_failure(|| crate::driver::ioctl_name(request))?;
+        plan.nth_failure(|| super::ioctl::ioctl_name(request))?;
         if let Some((times @ 1.., errno)) = plan.failing_ioctls.get_mut(&identity(request)) {
             *times -= 1;
             return Err(*errno);

@@ -4,16 +4,39 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use kfd_hal::Errno;
 
-use crate::Census;
-use crate::builder::{Config, Options};
-use crate::driver::{Files, Handlers, Process};
+use super::inject::Injector;
+use super::{Files, Handlers, Process};
+use crate::config::{Config, Options};
 use crate::gpu::{Device, Gpus};
-use crate::inject::Injector;
 use crate::memory::{Quota, Store};
 use crate::node::GTT_LIMIT;
 use crate::reports::Reports;
 use crate::sync::lock;
 use crate::sysfs::Tree;
+
+/// The driver objects that are alive. Compare two to find a leak.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Census {
+    /// Buffer objects, allocated or imported.
+    pub buffers: usize,
+    /// Mappings of buffer objects on GPUs.
+    pub gpu_mappings: usize,
+    /// Queues.
+    pub queues: usize,
+    /// The queues among them that have global wave sync (`ALLOC_QUEUE_GWS`).
+    pub gws_queues: usize,
+    /// Events.
+    pub events: usize,
+    /// Ranges mapped through `Os::mmap`, anonymous ones included.
+    pub cpu_mappings: usize,
+    /// Open descriptors of the machine's devices, files and dma-bufs.
+    pub descriptors: usize,
+    /// Bytes of VRAM allocated, on all GPUs.
+    pub vram_bytes: u64,
+    /// Bytes of GTT allocated.
+    pub gtt_bytes: u64,
+}
 
 /// The driver works on all of it. The GPUs' threads have only `gpus`, and through it `host` and
 /// `reports`.
@@ -33,7 +56,8 @@ pub(crate) struct Machine {
 
 impl Machine {
     pub(crate) fn new(config: Arc<Config>) -> Result<Arc<Self>, Errno> {
-        let (store, reports) = (Store::new()?, Reports::new(config.clone()));
+        let store = Store::new()?;
+        let reports = Reports::new(config.options.trace.clone(), config.options.on_report.clone());
         let host = Handlers::new(config.clone(), reports.clone());
         Ok(Arc::new(Self {
             gpus: Gpus::new(config.clone(), &store, host.clone(), reports.clone())?,

@@ -1,11 +1,8 @@
 //! The spellings of a register's name.
 
-use core::cmp::Ordering;
-
+use super::tables::FIRST_WORDS;
 use crate::Block;
-use crate::tables::FIRST_WORDS;
-
-pub(crate) const PREFIXES: [&str; 3] = ["mm", "reg", "ix"];
+use crate::packed::{PREFIXES, compare};
 
 /// How the names start that both hubs have. From GFX10, `GC` or `MM` stands before them.
 const HUB_NAMES: [&str; 3] = ["VM_", "MC_VM_", "UTCL2_"];
@@ -36,25 +33,6 @@ pub(crate) const fn on_gfx9(name: &str) -> Option<(Block, &str)> {
         _ => return None,
     };
     if strip_any(rest, &HUB_NAMES).is_some() { Some((block, rest)) } else { None }
-}
-
-/// The order of two names in upper case.
-pub(crate) const fn compare(a: &str, b: &str) -> Ordering {
-    let (mut a, mut b) = (a.as_bytes(), b.as_bytes());
-    loop {
-        match (a, b) {
-            ([x, a_rest @ ..], [y, b_rest @ ..]) => {
-                let (x, y) = (x.to_ascii_uppercase(), y.to_ascii_uppercase());
-                if x != y {
-                    return if x < y { Ordering::Less } else { Ordering::Greater };
-                }
-                (a, b) = (a_rest, b_rest);
-            }
-            ([], []) => return Ordering::Equal,
-            ([], _) => return Ordering::Less,
-            (_, []) => return Ordering::Greater,
-        }
-    }
 }
 
 const fn has_own_first_word(name: &str) -> bool {
