@@ -1,5 +1,5 @@
 //! The C side of `kfd-hip`: HIP's types, an entry point for each of AMD's symbols, their versions,
-//! and the manual's table.
+//! and the manual's list of them.
 
 mod declarations;
 mod entry_points;
@@ -39,7 +39,7 @@ pub(crate) fn generate(cx: &mut Context) -> Result<()> {
     // From HIP 7 on, these are in a library of their own, which ours must not hide.
     let in_7 = exports.iter().filter(|export| !export.name.starts_with("hiprtc"));
     cx.emit_bytes("kfd-hip/generated/hip7.map", version_script(in_7)?.into())?;
-    cx.emit_bytes("docs/reference/hip-functions.md", table(&exports, &served)?.into())
+    cx.emit_bytes("docs/reference/hip-functions.md", page(&exports, &served).into())
 }
 
 fn exports(library: &[u8]) -> Result<Vec<Export>> {
@@ -72,19 +72,24 @@ fn version_script<'a>(exports: impl Iterator<Item = &'a Export>) -> Result<Strin
     Ok(script)
 }
 
-fn table(exports: &[Export], served: &Served) -> Result<String> {
-    let mut rows = String::new();
-    for Export { name, version } in exports {
-        let state = if served.find(name).is_some() { "served" } else { "**missing**" };
-        writeln!(rows, "| `{name}` | {version} | {state} |")?;
-    }
-    let (all, count) = (exports.len(), rows.matches("| served |").count());
-    Ok(format!(
+fn page(exports: &[Export], served: &Served) -> String {
+    let (present, missing): (Vec<_>, Vec<_>) =
+        exports.iter().partition(|export| served.find(&export.name).is_some());
+    let list = |exports: &[&Export]| {
+        let names: Vec<_> = exports.iter().map(|export| format!("`{}`", export.name)).collect();
+        names.chunks(4).map(|line| line.join(", ")).collect::<Vec<_>>().join(",\n")
+    };
+    format!(
         "<!-- {NOTE} -->\n# HIP's functions\n\n\
-         AMD's HIP 6.4 exports {all} functions. Ours serves {count}, and {} are missing.\n\
-         A missing function links, returns `hipErrorNotSupported`, and says its name once on \
-         standard error.\n\n\
-         | Function | Symbol version | Is |\n| --- | --- | --- |\n{rows}",
-        all - count
-    ))
+         AMD's HIP 6.4 exports {} functions. Ours implements {}, and {} are [missing](#missing).\n\
+         [`hip6.map`](../../kfd-hip/generated/hip6.map) has their symbol versions.\n\n\
+         ## Implemented\n\n{}\n\n## Missing\n\n\
+         Each of these links, returns `hipErrorNotSupported`, and says its name once on standard \
+         error.\n\n{}\n",
+        exports.len(),
+        present.len(),
+        missing.len(),
+        list(&present),
+        list(&missing),
+    )
 }
