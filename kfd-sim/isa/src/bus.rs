@@ -86,7 +86,7 @@ pub trait Bus {
     /// [`BusError::Refused`] stops the workgroup, as a strict machine wants.
     fn hazard(&mut self, hazard: &Hazard, site: &Site) -> Result<(), BusError>;
 
-    /// Who watches a workgroup that runs an instruction at a time. The default is nobody.
+    /// Who watches a workgroup that is checked or counted. The default is nobody.
     fn observer(&mut self) -> Option<&mut dyn Observer> {
         None
     }

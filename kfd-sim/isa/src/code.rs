@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use zerocopy::IntoBytes;
 
 use crate::bus::{Bus, BusError};
-use crate::check::Step;
+use crate::check::Plan;
 use crate::chip::Chip;
 use crate::decode::decode;
 use crate::dispatch::Dispatch;
@@ -34,13 +34,13 @@ pub(crate) struct Block {
     words: Vec<u32>,
     /// When `words` were last known to be what memory holds.
     compared_at: u64,
-    steps: OnceCell<Box<[Step]>>,
+    plan: OnceCell<Plan>,
 }
 
 impl Block {
     /// All its instructions as the checks want them. `decode` makes them from an address and words.
-    pub(crate) fn steps(&self, decode: impl FnOnce(u64, &[u32]) -> Box<[Step]>) -> &[Step] {
-        self.steps.get_or_init(|| decode(self.start & !1, &self.words))
+    pub(crate) fn plan(&self, decode: impl FnOnce(u64, &[u32]) -> Plan) -> &Plan {
+        self.plan.get_or_init(|| decode(self.start & !1, &self.words))
     }
 }
 
@@ -222,6 +222,6 @@ fn decode_block(
         programs: Programs::default(),
         words,
         compared_at: now,
-        steps: OnceCell::new(),
+        plan: OnceCell::new(),
     })
 }

@@ -29,7 +29,7 @@ mod workgroup;
 
 pub use {
     bus::{Access, Atomic, Bus, BusError, CacheControl, Path, Scope, WaveSync, Window},
-    check::taint::Provenance,
+    check::{Piece, Sweep, taint::Provenance},
     chip::Chip,
     code::CodeCache,
     dispatch::{Dispatch, DispatchError, Registers, TrapHandler},

@@ -1,12 +1,13 @@
 //! What a checker or profiler is shown of a running workgroup.
 
 use crate::bus::{BusError, Scope};
+use crate::check::Sweep;
 use crate::report::{Origin, Site};
 
 /// The size of a [`Line`].
 pub const LINE_BYTES: u64 = 64;
 
-/// What is checked while a dispatch runs. Any of the first four makes it run an instruction at a time.
+/// What is checked while a dispatch runs. Any of the first four takes a look at every instruction.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Checks {
     /// A register must not be used before the wait for its load.
@@ -144,9 +145,13 @@ impl Lanes<'_> {
 /// A step in ordering a wave's accesses against those of others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Synchronisation {
-    /// The wave signals its workgroup's barrier, or ends.
+    /// The wave signals its workgroup's barrier.
     Arrive,
-    /// It has got past that barrier.
+    /// It makes no more accesses until it has got past that barrier.
+    Wait,
+    /// It ends, which counts as a signal.
+    End,
+    /// It has got past the barrier.
     Pass,
     /// It signals the global wave sync.
     ArriveGlobally,
@@ -171,7 +176,8 @@ pub enum Blank {
 
 /// Watches the workgroup that runs on a [`Bus`](crate::Bus).
 pub trait Observer {
-    /// An instruction is about to run. `lanes` is EXEC.
+    /// An instruction is about to run by itself. `lanes` is EXEC. Without [`Checks::counts`], this
+    /// comes only for those that may make an [`access`](Self::access).
     fn instruction(&mut self, pc: u64, mnemonic: &'static str, lanes: u64);
 
     /// A load has been done, or a write is about to be. Returns whether a load met [`Blank`] bytes.
@@ -180,6 +186,11 @@ pub trait Observer {
     ///
     /// [`BusError::Refused`] stops the workgroup.
     fn access(&mut self, lanes: &Lanes<'_>) -> Result<bool, BusError>;
+
+    /// A wave is about to make these accesses: loads, or a store, of the dwords `stored` if it is to
+    /// global memory. Returns whether they are in bounds and have been filed, with nothing to report
+    /// and no [`Blank`] byte. If not, each comes again as an [`access`](Self::access).
+    fn admit(&mut self, wave: u32, sweeps: &[Sweep], stored: &[u32]) -> bool;
 
     /// A wave orders its accesses.
     fn synchronise(&mut self, wave: u32, step: Synchronisation);

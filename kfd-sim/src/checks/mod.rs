@@ -1,7 +1,7 @@
 //! Finding a kernel's own bugs, and counting what it does.
 //!
 //! Unlike the hazard checks, these do not sample. `memory` runs on the bus, beside every access.
-//! The others are observers, for which the interpreter runs an instruction at a time.
+//! The others are observers, to which the interpreter shows each access.
 
 mod allocations;
 mod bounds;

@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use kfd_sim_isa::{LINE_BYTES, Lanes, Line, Segment};
+use kfd_sim_isa::{LINE_BYTES, Segment};
 use rustc_hash::FxHashMap;
 use zerocopy::IntoBytes;
 
@@ -40,21 +40,25 @@ pub(crate) struct Unwritten {
 
 impl Unwritten {
     /// The unwritten bytes of the line at `address`.
+    #[inline]
     pub(crate) fn in_line(&self, mapping: &Mapping, address: u64) -> u64 {
-        let mut dwords = [0u32; DWORDS];
-        if mapping.memory.pages().is_none() || mapping.read(address, dwords.as_mut_bytes()).is_err()
-        {
-            return 0;
+        let Some(pages) = mapping.memory.pages() else { return 0 };
+        let read = || pages.dwords::<DWORDS>(address - mapping.start);
+        // With no early exit, this vectorises.
+        let has_poison = read().iter().fold(false, |any, &dword| any | (dword == POISON));
+        if has_poison || self.has_any.load(Relaxed) {
+            self.among(read(), mapping.physical(address))
+        } else {
+            0
         }
-        let mut poisoned = 0;
-        if dwords.contains(&POISON) {
-            poisoned =
-                (0..DWORDS).filter(|&it| dwords[it] == POISON).map(|it| 15 << (4 * it)).sum();
-        }
-        let exception = self
-            .has_any
-            .load(Relaxed)
-            .then(|| lock(&self.exceptions).get(&mapping.physical(address)).copied());
+    }
+
+    #[inline(never)]
+    fn among(&self, dwords: [u32; DWORDS], physical: u64) -> u64 {
+        let poisoned =
+            (0..DWORDS).filter(|&it| dwords[it] == POISON).map(|it| 15 << (4 * it)).sum();
+        let exception =
+            self.has_any.load(Relaxed).then(|| lock(&self.exceptions).get(&physical).copied());
         let Some(Exception { dwords: listed, unwritten }) = exception.flatten() else {
             return poisoned;
         };
@@ -74,17 +78,14 @@ impl Unwritten {
     }
 
     /// Hears of a store that is about to be made.
-    pub(crate) fn store(&self, mapping: &Mapping, line: Line) {
-        let partial = whole_dwords(line.bytes) & whole_dwords(!line.bytes);
+    #[inline]
+    pub(crate) fn store(&self, mapping: &Mapping, line: u64, bytes: u64) {
+        let partial = whole_dwords(bytes) & whole_dwords(!bytes);
         if partial != 0 {
-            let unwritten = self.in_line(mapping, line.address);
+            let unwritten = self.in_line(mapping, line);
             let affected = partial & whole_dwords(unwritten);
             if affected != 0 {
-                self.list(
-                    mapping.physical(line.address),
-                    affected,
-                    unwritten & affected & !line.bytes,
-                );
+                self.list(mapping.physical(line), affected, unwritten & affected & !bytes);
             }
         }
     }
@@ -122,6 +123,7 @@ pub(crate) struct Written {
 }
 
 impl Written {
+    #[inline]
     pub(crate) fn unwritten(&self, segment: Segment, line: u64) -> u64 {
         let written = match segment {
             Segment::Lds => self.lds.get((line / LINE_BYTES) as usize),
@@ -130,14 +132,15 @@ impl Written {
         !written.copied().unwrap_or(0)
     }
 
-    pub(crate) fn store(&mut self, lanes: &Lanes<'_>) {
-        self.lds.resize(lanes.lds.len() / LINE_BYTES as usize, 0);
-        for line in lanes.lines {
-            let written = match lanes.segment {
-                Segment::Lds => self.lds.get_mut((line.address / LINE_BYTES) as usize),
-                _ => Some(self.scratch.entry(line.address).or_default()),
-            };
-            written.into_iter().for_each(|written| *written |= line.bytes);
+    /// A line of LDS must be within the workgroup's allocation.
+    #[inline]
+    pub(crate) fn store(&mut self, segment: Segment, line: u64, bytes: u64) {
+        let index = (line / LINE_BYTES) as usize;
+        if segment == Segment::Lds {
+            self.lds.resize(self.lds.len().max(index + 1), 0);
+            self.lds[index] |= bytes;
+        } else {
+            *self.scratch.entry(line).or_default() |= bytes;
         }
     }
 }

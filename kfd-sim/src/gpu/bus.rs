@@ -170,7 +170,7 @@ impl Bus for ShaderBus<'_> {
             Route::Vector => self.port.read_inline(Route::Vector, address, bytes),
             route => self.port.read(route, address, bytes),
         };
-        if self.group.races.is_some() {
+        if self.group.races.is_some() && !self.group.is_admitted {
             let offset = |report: &Report| report.address.unwrap_or(address).wrapping_sub(address);
             let hazards = self.port.hazards().drain(..);
             self.after_races.extend(hazards.map(|report| (access.site(offset(&report)), report)));

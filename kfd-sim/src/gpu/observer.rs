@@ -3,14 +3,15 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use kfd_sim_isa::{
-    Blank, BusError, LINE_BYTES, Lanes, Observer, Provenance, Segment, Synchronisation, Use, Verb,
+    Blank, BusError, LINE_BYTES, Lanes, Observer, Provenance, Segment, Sweep, Synchronisation, Use,
+    Verb,
 };
 
 use super::bus::ShaderBus;
 use super::port::{Port, Route};
 use crate::checks::Written;
 use crate::checks::races::{self, Finding, Located};
-use crate::memory::Domain;
+use crate::memory::{Domain, POISON};
 use crate::{Cause, Check, Report};
 
 /// What the checks keep for one workgroup.
@@ -21,6 +22,8 @@ pub(super) struct GroupChecks {
     pub(super) is_followed: bool,
     /// The load at hand reaches out of its buffer.
     pub(super) has_overhung: bool,
+    /// The loads at hand are known to race with nothing.
+    pub(super) is_admitted: bool,
     pub(super) written: Written,
     pub(super) races: Option<Box<races::Group>>,
 }
@@ -74,14 +77,17 @@ impl ShaderBus<'_> {
         }
         let unwritten = &self.port.gpus.checker.unwritten;
         if lanes.segment != Segment::Global {
-            self.group.written.store(lanes);
+            let end = if lanes.segment == Segment::Lds { lanes.lds.len() as u64 } else { u64::MAX };
+            for line in lanes.lines.iter().filter(|it| it.address < end) {
+                self.group.written.store(lanes.segment, line.address, line.bytes);
+            }
             return Ok(false);
         }
         for &line in lanes.lines {
             self.port
                 .mapping(line.address, "a write to")
                 .into_iter()
-                .for_each(|it| unwritten.store(it, line));
+                .for_each(|it| unwritten.store(it, line.address, line.bytes));
         }
         let stored = lanes
             .stored
@@ -122,6 +128,39 @@ impl ShaderBus<'_> {
         self.raise(self.blank_used(Use::Atomic, &from).at_site(&lanes.site(address)))
     }
 
+    fn admit_to_lds(&mut self, wave: u32, sweep: &Sweep, has_init: bool) -> bool {
+        let written = &mut self.group.written;
+        for (line, bytes, _) in sweep.lines().filter(|_| has_init) {
+            if sweep.writes() {
+                written.store(Segment::Lds, line, bytes);
+            } else if written.unwritten(Segment::Lds, line) & bytes != 0 {
+                return false;
+            }
+        }
+        self.group.races.as_mut().is_none_or(|group| group.admit_to_lds(wave, sweep))
+    }
+
+    fn admit_globally(&mut self, wave: u32, sweep: &Sweep, has_init: bool) -> bool {
+        let (extent, writes, checker) = (sweep.extent(), sweep.writes(), &self.port.gpus.checker);
+        if self.trespass(extent.clone(), writes).is_some() {
+            return false;
+        }
+        let mapping = self.port.mapping(extent.start, "an access to").ok();
+        let Some(mapping) = mapping.filter(|it| extent.end <= it.end && (it.writable || !writes))
+        else {
+            return false;
+        };
+        for (line, bytes, _) in sweep.lines().filter(|_| has_init) {
+            if writes {
+                checker.unwritten.store(mapping, line, bytes);
+            } else if checker.unwritten.in_line(mapping, line) & bytes != 0 {
+                return false;
+            }
+        }
+        let races = self.group.races.as_mut();
+        races.is_none_or(|group| checker.races.admit((group, wave), sweep, &mut self.port))
+    }
+
     fn check_races(&mut self, lanes: &Lanes<'_>) -> Result<(), BusError> {
         let Some(group) = &mut self.group.races else { return Ok(()) };
         match self.port.gpus.checker.races.access(group, lanes, &mut self.port) {
@@ -149,7 +188,24 @@ pub(super) fn race_limit() -> Box<Report> {
 
 impl Observer for ShaderBus<'_> {
     fn instruction(&mut self, pc: u64, mnemonic: &'static str, lanes: u64) {
-        self.tally.instruction(pc, mnemonic, lanes, 32 << u8::from(self.launch.is_wave64()));
+        self.group.is_admitted = false;
+        if self.port.gpus.options().profiles {
+            self.tally.instruction(pc, mnemonic, lanes, 32 << u8::from(self.launch.is_wave64()));
+        }
+    }
+
+    fn admit(&mut self, wave: u32, sweeps: &[Sweep], stored: &[u32]) -> bool {
+        let has_init = self.port.gpus.options().checks(Check::Init);
+        let is_admitted = !(has_init && stored.contains(&POISON))
+            && sweeps.iter().all(|sweep| match sweep.segment() {
+                Segment::Lds => self.admit_to_lds(wave, sweep, has_init),
+                _ => self.admit_globally(wave, sweep, has_init),
+            });
+        if let Some(group) = self.group.races.as_mut().filter(|_| is_admitted) {
+            group.conclude(wave, sweeps);
+        }
+        self.group.is_admitted = is_admitted;
+        is_admitted
     }
 
     fn access(&mut self, lanes: &Lanes<'_>) -> Result<bool, BusError> {

@@ -222,6 +222,14 @@ impl Pages {
         unsafe { shared::read(self.pointer(offset, bytes.len()), bytes) }
     }
 
+    /// As [`Self::read`], in the host's widest loads.
+    #[inline]
+    pub(crate) fn dwords<const N: usize>(&self, offset: u64) -> [u32; N] {
+        self.touch(offset, 4 * N as u64, false);
+        // SAFETY: `pointer` checks that the run is within the window, and any bits are dwords.
+        unsafe { self.pointer(offset, 4 * N).cast::<[u32; N]>().read_unaligned() }
+    }
+
     #[inline]
     pub(crate) fn write(&self, offset: u64, bytes: &[u8]) {
         self.touch(offset, bytes.len() as u64, true);

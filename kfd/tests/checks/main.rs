@@ -3,6 +3,7 @@
 mod buffers;
 mod bugs;
 mod counts;
+mod fast_path;
 mod idioms;
 
 use std::sync::Arc;

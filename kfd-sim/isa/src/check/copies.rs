@@ -86,9 +86,19 @@ impl Copies {
                 }
             }
         }
-        self.recent.truncate(STORES - 1);
-        self.recent.push_front(store);
+        self.remember(store.addresses, store.defined);
         overdue
+    }
+
+    pub(crate) fn has_suspects(&self) -> bool {
+        !self.suspects.is_empty()
+    }
+
+    /// All that [`Self::store`] does while there are no suspects, and no lane is blank.
+    #[inline(always)]
+    pub(crate) fn remember(&mut self, addresses: [u64; 64], defined: u64) {
+        self.recent.truncate(STORES - 1);
+        self.recent.push_front(Store { addresses, defined });
     }
 
     /// The wave ends, so nothing more can excuse these.

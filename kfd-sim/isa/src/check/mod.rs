@@ -1,18 +1,23 @@
-//! Checks of a kernel's own logic, for which a workgroup runs an instruction at a time.
+//! Checks of a kernel's own logic, which look at each instruction or [`Batch`] before it runs.
 //!
 //! They rest on two things that hold for every instruction: the decoder lists the registers that it
-//! names, and its accesses take the general path of `execute`. So none has a table of opcodes.
+//! names, and the general path of `execute` shows its accesses. So none has a table of opcodes.
 
+mod batch;
 mod copies;
 mod polling;
 mod step;
+mod sweep;
 pub(crate) mod taint;
 pub(crate) mod waits;
 
 use std::collections::HashMap;
 
+pub(crate) use batch::{Batch, Kind, Plan};
 pub(crate) use copies::{Copies, Suspect};
 pub(crate) use step::{FIRST_SGPR, Span, Step, steps};
+pub(crate) use sweep::Base;
+pub use sweep::{Piece, Sweep};
 
 use crate::observer::{Line, Segment, Synchronisation, Verb};
 use taint::{Provenance, Taint};

@@ -38,6 +38,26 @@ impl Span {
     }
 }
 
+/// A bit for each register.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct RegisterSet([u64; 16]);
+
+impl RegisterSet {
+    pub(crate) fn extend(&mut self, spans: impl IntoIterator<Item = Span>) {
+        for register in spans.into_iter().flat_map(Span::registers) {
+            self.0[usize::from(register / 64 % 16)] |= 1 << (register % 64);
+        }
+    }
+
+    /// No operand has more than 64 registers.
+    #[inline(always)]
+    pub(crate) fn overlaps(&self, span: Span) -> bool {
+        let word = |next: u16| u128::from(self.0[usize::from((span.first / 64 + next) % 16)]);
+        let from_first = ((word(0) | word(1) << 64) >> (span.first % 64)) as u64;
+        from_first.trailing_zeros() < span.count.into()
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Step {
     pub(crate) instruction: Instruction,
@@ -51,6 +71,15 @@ pub(crate) struct Step {
     pub(crate) synchronises: [Option<Synchronisation>; 2],
     pub(crate) polls: bool,
     pub(crate) exchanges: bool,
+}
+
+impl Step {
+    /// Its operands, but for the one that it loads. Another load may have that result too: it lands
+    /// later, or nobody wants either.
+    pub(crate) fn used(&self) -> impl Iterator<Item = Span> {
+        let mut result = self.counting.and_then(|counting| counting.result);
+        self.named.iter().copied().filter(move |span| result.take_if(|it| it == span).is_none())
+    }
 }
 
 /// Decodes `words`, which are whole instructions that start at `pc`.
@@ -97,7 +126,7 @@ fn synchronisation(chip: &Chip, at: &Instruction) -> [Option<Synchronisation>; 2
             return [signal.then_some(Arrive), wait.then_some(Pass)];
         }
         (_, "ds_gws_barrier") => return [Some(ArriveGlobally), Some(PassGlobally)],
-        (Op::Control(Control::End), _) => Arrive,
+        (Op::Control(Control::End), _) => End,
         (_, "buffer_wbinvl1" | "buffer_wbinvl1_vol" | "buffer_gl1_inv") => Invalidate,
         (_, "buffer_inv" | "global_inv" | "global_wbinv") if reaches_device => Invalidate,
         (_, "buffer_wbl2") if reaches_device => WriteBack,

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::step::{FIRST_SGPR, Span};
+use super::step::{FIRST_SGPR, RegisterSet, Span};
 use crate::observer::{Blank, Segment};
 use crate::wave::{Wave, lanes_of};
 
@@ -55,6 +55,11 @@ impl Taint {
     pub(crate) fn touches(&self, spans: &[Span]) -> bool {
         !self.0.is_empty()
             && spans.iter().flat_map(|span| span.registers()).any(|it| self.0.contains_key(&it))
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_among(&self, registers: &RegisterSet) -> bool {
+        !self.0.is_empty() && self.0.keys().any(|&it| registers.overlaps(Span::vector(it, 1)))
     }
 
     pub(crate) fn bits(&self, register: u16, lane: usize) -> u32 {

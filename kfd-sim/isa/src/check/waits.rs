@@ -3,7 +3,7 @@
 //! A counter's instructions return in order, except scalar ones. So a wait for at most N covers an
 //! instruction exactly when N of its kind have followed it, and a scalar one only when N is 0.
 
-use super::step::{FIRST_SGPR, Span, Step};
+use super::step::{FIRST_SGPR, RegisterSet, Span, Step};
 use crate::chip::Chip;
 use crate::chip::Generation::{Gfx9, Gfx10, Gfx11, Gfx12};
 use crate::instruction::{Action, Control, CrossLane, Instruction, Op, ScalarAction};
@@ -39,6 +39,19 @@ impl Counter {
 pub(crate) struct Wait([u32; 4]);
 
 impl Wait {
+    pub(super) const NONE: Self = Self([u32::MAX; 4]);
+
+    /// Both, with nothing counted between them.
+    pub(super) fn and(self, other: Self) -> Self {
+        Self(std::array::from_fn(|counter| self.0[counter].min(other.0[counter])))
+    }
+
+    /// Whether it covers an instruction that `later` ones of its kind have followed.
+    #[inline(always)]
+    fn covers(&self, counter: Counter, later: u32) -> bool {
+        self.0[counter as usize] <= if counter == Counter::Scalar { 0 } else { later }
+    }
+
     /// The fields are those of LLVM's `AMDGPUBaseInfo.cpp`.
     pub(super) fn of(chip: &Chip, at: &Instruction) -> Option<Self> {
         const ANY: u32 = u32::MAX;
@@ -68,7 +81,9 @@ pub(crate) struct Counting {
     /// It counts as an LDS instruction too.
     is_flat: bool,
     /// The operand that it fills later.
-    result: Option<Span>,
+    pub(super) result: Option<Span>,
+    /// That is half a register, whose other half is free to use.
+    is_half: bool,
 }
 
 /// The first register that an instruction with a counter fills.
@@ -116,7 +131,7 @@ impl Counting {
             }
             _ => return None,
         };
-        Some(Self { counter, is_flat: family == "flat", result })
+        Some(Self { counter, is_flat: family == "flat", result, is_half: at.name.contains("d16") })
     }
 }
 
@@ -129,8 +144,15 @@ pub(crate) struct Outstanding {
     /// How many its counter had counted with it.
     ticket: u32,
     lanes: u64,
-    /// It fills half a register, whose other half is free to use.
     is_half: bool,
+}
+
+impl Outstanding {
+    /// How many its counter has counted since.
+    #[inline(always)]
+    fn later(&self, issued: &[u32; 4]) -> u32 {
+        issued[self.counter as usize].wrapping_sub(self.ticket)
+    }
 }
 
 /// One wave's.
@@ -138,8 +160,6 @@ pub(crate) struct Outstanding {
 pub(crate) struct Counters {
     issued: [u32; 4],
     outstanding: Vec<Outstanding>,
-    /// A bit for each register among their results.
-    awaited: [u64; 16],
     /// For the first two counters, the ticket of the last write to global memory, until it is done.
     last_write: [Option<u32>; 2],
 }
@@ -147,20 +167,11 @@ pub(crate) struct Counters {
 impl Counters {
     pub(crate) fn clear(&mut self) {
         self.outstanding.clear();
-        (self.awaited, self.last_write) = Default::default();
-    }
-
-    fn mark(awaited: &mut [u64; 16], span: Span) {
-        span.registers().for_each(|it| awaited[usize::from(it / 64 % 16)] |= 1 << (it % 64));
-    }
-
-    fn keep(&mut self, is_kept: impl Fn(&Outstanding) -> bool) {
-        self.outstanding.retain(is_kept);
-        self.awaited = Default::default();
-        self.outstanding.iter().for_each(|load| Self::mark(&mut self.awaited, load.result));
+        self.last_write = [None; 2];
     }
 
     /// Counts an instruction that has run in `lanes`. `reached` tells where its lanes went.
+    #[inline(always)]
     pub(crate) fn issue(
         &mut self,
         step: &Step,
@@ -168,7 +179,7 @@ impl Counters {
         reached: impl Fn(Segment) -> bool,
         wrote_globally: bool,
     ) {
-        let Some(Counting { counter, is_flat, result }) = step.counting else { return };
+        let Some(Counting { counter, is_flat, result, is_half }) = step.counting else { return };
         for each in [Some(counter), is_flat.then_some(Counter::Lds)].into_iter().flatten() {
             let ticket = self.issued[each as usize].wrapping_add(1);
             self.issued[each as usize] = ticket;
@@ -180,8 +191,7 @@ impl Counters {
                 _ => !is_flat || reached(Segment::Global) || reached(Segment::Scratch),
             };
             if let Some(result) = result.filter(|_| returns_there) {
-                let Instruction { pc, name, .. } = step.instruction;
-                let is_half = name.contains("d16");
+                let pc = step.instruction.pc;
                 self.outstanding.push(Outstanding {
                     result,
                     counter: each,
@@ -190,66 +200,51 @@ impl Counters {
                     lanes,
                     is_half,
                 });
-                Self::mark(&mut self.awaited, result);
             }
         }
         if self.outstanding.len() > 4 * MOST_OUTSTANDING as usize {
-            let issued = self.issued;
-            self.keep(|it| issued[it.counter as usize].wrapping_sub(it.ticket) < MOST_OUTSTANDING);
+            self.outstanding.retain(|load| load.later(&self.issued) < MOST_OUTSTANDING);
         }
     }
 
     /// Returns whether the last outstanding write to global memory is now done.
-    pub(crate) fn wait(&mut self, Wait(most): Wait) -> bool {
-        let issued = self.issued;
-        let is_done = |counter: usize, ticket: u32| {
-            let later = if counter == Counter::Scalar as usize {
-                0
-            } else {
-                issued[counter].wrapping_sub(ticket)
-            };
-            later >= most[counter]
-        };
-        if !self.outstanding.is_empty() {
-            self.keep(|load| !is_done(load.counter as usize, load.ticket));
-        }
+    #[inline]
+    pub(crate) fn wait(&mut self, wait: Wait) -> bool {
+        self.outstanding.retain(|load| !wait.covers(load.counter, load.later(&self.issued)));
         let had_writes = self.last_write != [None; 2];
-        for (counter, last) in self.last_write.iter_mut().enumerate() {
-            last.take_if(|ticket| is_done(counter, *ticket));
+        for (counter, last) in [Counter::Load, Counter::Store].into_iter().zip(&mut self.last_write)
+        {
+            last.take_if(|it| {
+                wait.covers(counter, self.issued[counter as usize].wrapping_sub(*it))
+            });
         }
         had_writes && self.last_write == [None; 2]
     }
 
-    /// A load whose result `step` would use in `lanes`, with the register. It is then forgotten.
-    #[inline]
-    pub(crate) fn early_use(&mut self, step: &Step, lanes: u64) -> Option<(Outstanding, u16)> {
-        let is_awaited = |it: u16| self.awaited[usize::from(it / 64 % 16)] >> (it % 64) & 1 != 0;
-        if self.outstanding.is_empty()
-            || !step.named.iter().any(|span| span.registers().any(is_awaited))
-        {
-            return None;
-        }
-        self.find_use(step, lanes)
+    /// Whether [`Self::early_use`] could find anything in a batch with these stages.
+    #[inline(always)]
+    pub(crate) fn may_be_early(&self, stages: &[(Wait, RegisterSet)]) -> bool {
+        self.outstanding.iter().any(|load| {
+            let later = load.later(&self.issued);
+            (stages.iter().take_while(|(wait, _)| !wait.covers(load.counter, later)))
+                .any(|(_, used)| used.overlaps(load.result))
+        })
     }
 
-    fn find_use(&mut self, step: &Step, lanes: u64) -> Option<(Outstanding, u16)> {
-        // Another load may have the same result: it lands later, or nobody wants either.
-        let mut own_result = step.counting.and_then(|counting| counting.result);
+    /// A load whose result `step` would use in `lanes`, with the register. It is then forgotten.
+    pub(crate) fn early_use(&mut self, step: &Step, lanes: u64) -> Option<(Outstanding, u16)> {
         let name = step.instruction.name;
         let is_narrow = || ["16", "b8", "byte", "short"].iter().any(|size| name.contains(size));
-        let mut used =
-            step.named.iter().filter(|&span| own_result.take_if(|it| it == span).is_none());
-        let found = used.find_map(|&span| {
+        let found = step.used().find_map(|span| {
             let load = self.outstanding.iter().find(|load| {
-                let later = self.issued[load.counter as usize].wrapping_sub(load.ticket);
                 load.result.overlaps(span)
                     && (load.counter == Counter::Scalar
-                        || load.lanes & lanes != 0 && later < MOST_OUTSTANDING)
+                        || load.lanes & lanes != 0 && load.later(&self.issued) < MOST_OUTSTANDING)
                     && !(load.is_half && is_narrow())
             })?;
             Some((*load, span.first.max(load.result.first)))
         })?;
-        self.keep(|load| load.result != found.0.result);
+        self.outstanding.retain(|load| load.result != found.0.result);
         Some(found)
     }
 }

@@ -3,6 +3,7 @@
 //! [`Unit::execute`] does any instruction. [`lowered`] does the common ones faster.
 
 mod address;
+mod batches;
 mod blanks;
 mod control;
 mod conversion;
@@ -48,7 +49,7 @@ pub(crate) struct Shared {
     at_barrier: u32,
     lds: Vec<u8>,
     reported: HashSet<(u64, Discriminant<Hazard>)>,
-    /// While there is one, the waves run an instruction at a time.
+    /// While there is one, the waves run by [`Unit::step_through`].
     pub(crate) checker: Option<Box<Checker>>,
     pub(crate) spare_checker: Option<Box<Checker>>,
     tracer: Tracer,

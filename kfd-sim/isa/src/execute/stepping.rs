@@ -1,4 +1,4 @@
-//! Running a block an instruction at a time, for the checks and the observer.
+//! Running a block for the checks and the observer: by batches, or an instruction at a time.
 
 use zerocopy::IntoBytes;
 
@@ -6,7 +6,7 @@ use super::memory::Request;
 use super::{Flow, Interruption, Unit, bus_failure};
 use crate::assembly::Registers;
 use crate::bus::{Path, Scope};
-use crate::check::{Checker, Span, Step, Touch, WaveChecks, steps};
+use crate::check::{Checker, Kind, Plan, Span, Step, Touch, WaveChecks, steps};
 use crate::code::Block;
 use crate::instruction::{Action, Instruction, Op};
 use crate::observer::{Lanes, Segment, Synchronisation, Verb, find_lines};
@@ -22,20 +22,35 @@ impl Unit<'_> {
     ) -> Result<(), (&'b Instruction, Box<Interruption>)> {
         let Some(mut checker) = self.shared.checker.take() else { return Ok(()) };
         let decoding = (self.dispatch.chip, self.dispatch.wave64);
-        let steps = block.steps(|pc, words| steps(decoding, pc, words, self.bus.observer()));
+        let plan =
+            block.plan(|pc, words| Plan::new(steps(decoding, pc, words, self.bus.observer())));
         let resumed = checker.waves[self.wave.index as usize].on_resuming.take();
         self.synchronise(resumed);
         let inspects = unset.is_some() || !block.footprint.fits(self.dispatch.allocation);
-        let outcome = steps.iter().try_for_each(|step| {
-            let at = &step.instruction;
-            let inspected = if inspects { self.inspect(at, unset.as_deref_mut()) } else { Ok(()) };
-            inspected.and_then(|()| self.step(step, &mut checker)).map_err(|stop| (at, stop))
+        // Only a block's last instruction can change the answer.
+        let is_batched = !inspects && self.may_run_batches();
+        let outcome = plan.batches.iter().try_for_each(|batch| {
+            let steps = &plan.steps[batch.steps.clone()];
+            if is_batched && batch.kind != Kind::Other {
+                let own = (steps, &block.instructions[batch.instructions.clone()]);
+                // SAFETY: `may_run_batches` has said yes.
+                if unsafe { self.run_batch(batch, own, &mut checker) }? {
+                    return Ok(());
+                }
+            }
+            steps.iter().try_for_each(|step| {
+                let at = &step.instruction;
+                let inspected =
+                    if inspects { self.inspect(at, unset.as_deref_mut()) } else { Ok(()) };
+                inspected.and_then(|()| self.step(step, &mut checker)).map_err(|stop| (at, stop))
+            })
         });
         self.shared.checker = Some(checker);
         outcome
     }
 
-    fn synchronise(&mut self, step: Option<Synchronisation>) {
+    #[inline]
+    pub(super) fn synchronise(&mut self, step: Option<Synchronisation>) {
         if let Some(step) = step.filter(|_| self.dispatch.checks.ordering)
             && let Some(observer) = self.bus.observer()
         {
@@ -48,7 +63,7 @@ impl Unit<'_> {
         if self.wave.trap.in_handler {
             return self.perform(at);
         }
-        if checks.counts
+        if (checks.counts || step.counting.is_some())
             && let Some(observer) = self.bus.observer()
         {
             observer.instruction(at.pc, at.name, lanes);
@@ -64,6 +79,8 @@ impl Unit<'_> {
         if step.synchronises != [None; 2] {
             self.synchronise(step.synchronises[0]);
             wave.on_resuming = step.synchronises[1];
+            let waits = wave.on_resuming == Some(Synchronisation::Pass);
+            self.synchronise(waits.then_some(Synchronisation::Wait));
         }
         if step.counting.is_none() {
             return self.perform_following(step, checker);

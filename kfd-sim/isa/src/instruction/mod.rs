@@ -105,7 +105,7 @@ impl Footprint {
 }
 
 /// A scalar register or pair, or a constant. The one that is not meant is zero.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Scalar {
     pub(crate) constant: u64,
     pub(crate) register: u8,

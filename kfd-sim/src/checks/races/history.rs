@@ -8,6 +8,7 @@ use kfd_sim_isa::Line;
 use smallvec::SmallVec;
 
 use super::knowledge::Moment;
+use super::order::Judge;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -56,6 +57,22 @@ pub(super) struct Record {
 }
 
 impl Record {
+    /// One of no bytes yet.
+    pub(super) fn new(group: u32, Moment { time, phase, wave }: Moment, kind: Kind) -> Self {
+        Self {
+            bytes: 0,
+            group,
+            pc: 0,
+            time,
+            phase,
+            wave,
+            kind,
+            width: 0,
+            first_lane: None,
+            is_common: false,
+        }
+    }
+
     pub(super) fn moment(&self) -> Moment {
         Moment { time: self.time, phase: self.phase, wave: self.wave }
     }
@@ -86,28 +103,34 @@ impl Record {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct History(pub(super) SmallVec<[Record; 2]>);
-
-/// The circumstances of a new access.
-pub(super) trait Judge {
-    fn marks_atomic_stores(&self) -> bool;
-    /// Whether `earlier` is known to come before everything that is still to run.
-    fn is_retired(&self, earlier: &Record) -> bool;
-    fn precedes(&self, earlier: &Record) -> bool;
-    /// The bytes that the access stores and that hold those values already.
-    fn unchanged(&mut self) -> u64;
-}
+pub(super) struct History(pub(super) SmallVec<[Record; 1]>);
 
 impl History {
-    /// Files `new`. Returns an access that it races with, and a byte of both.
     #[inline]
-    pub(super) fn add(&mut self, mut new: Record, judge: &mut impl Judge) -> Option<(Record, u32)> {
-        let marks = judge.marks_atomic_stores();
+    pub(super) fn heap_bytes(&self) -> usize {
+        if self.0.spilled() { self.0.capacity() * size_of::<Record>() } else { 0 }
+    }
+
+    /// Files `new`. Returns an access that it races with, and a byte of both.
+    ///
+    /// `unchanged` gives the bytes that it stores and that hold those values already.
+    #[inline]
+    pub(super) fn add(
+        &mut self,
+        mut new: Record,
+        judge: &Judge<'_>,
+        unchanged: impl FnOnce() -> u64,
+    ) -> Option<(Record, u32)> {
+        if self.0.is_empty() {
+            self.0.push(new);
+            return None;
+        }
+        let (marks, oldest) = (judge.marks_atomic_stores, judge.oldest_group());
         // The bytes with a plain write that comes before, and those with one that does not.
         let (mut settled, mut contested, mut has_conflicts) = (0, 0, false);
         for old in &mut self.0 {
             let common = old.bytes & new.bytes;
-            if judge.is_retired(old) {
+            if old.group < oldest {
                 old.bytes = 0;
             } else if common == 0 || old.kind != new.kind && !new.conflicts(old, marks) {
             } else if judge.precedes(old) {
@@ -121,8 +144,9 @@ impl History {
                     if matches!(old.kind, Kind::Write | Kind::AtomicWrite) { common } else { 0 };
             }
         }
-        let race =
-            has_conflicts.then(|| self.find_race(&new, (settled, contested), judge)).flatten();
+        let race = has_conflicts
+            .then(|| self.find_race(&new, (settled, contested), judge, unchanged))
+            .flatten();
 
         // The bytes that have one of this kind, two, and two of different workgroups.
         let (mut once, mut twice, mut is_from_elsewhere) = (0, 0, true);
@@ -156,11 +180,12 @@ impl History {
         &self,
         new: &Record,
         (settled, contested): (u64, u64),
-        judge: &mut impl Judge,
+        judge: &Judge<'_>,
+        unchanged: impl FnOnce() -> u64,
     ) -> Option<(Record, u32)> {
         let is_store = matches!(new.kind, Kind::Write | Kind::AtomicWrite);
         // Waves may store one value together, and then each may rely on its own store.
-        let shared = if is_store && contested != 0 { contested & judge.unchanged() } else { 0 };
+        let shared = if is_store && contested != 0 { contested & unchanged() } else { 0 };
         self.0.iter().find_map(|old| {
             let excused = match old.kind {
                 Kind::Write if !is_store => {
@@ -173,7 +198,7 @@ impl History {
                 _ => shared,
             };
             let bytes = old.bytes & new.bytes & !excused;
-            (bytes != 0 && new.conflicts(old, judge.marks_atomic_stores()) && !judge.precedes(old))
+            (bytes != 0 && new.conflicts(old, judge.marks_atomic_stores) && !judge.precedes(old))
                 .then(|| (*old, bytes.trailing_zeros()))
         })
     }

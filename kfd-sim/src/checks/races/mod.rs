@@ -7,6 +7,9 @@ mod group;
 mod history;
 mod knowledge;
 mod launches;
+mod order;
+mod shadow;
+mod sweeps;
 
 use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
@@ -18,22 +21,18 @@ use rustc_hash::FxHashMap;
 pub(crate) use group::Group;
 pub(crate) use launches::{Identity, QueueOrder};
 
-use crate::memory::PAGE;
 use crate::sync::lock;
-use history::{History, Judge, Kind, Record};
-use knowledge::{Acquired, Moment, Place};
-use launches::{Entry, Launches};
+use history::{Kind, Record};
+use knowledge::{Acquired, Place};
+use launches::Entry;
+use order::{Judge, Order};
+use shadow::Pages;
 
 /// The most that is kept between two moments at which the GPUs are idle.
 pub(crate) const MAX_BYTES: usize = 4 << 30;
 
-/// What a release or a place is counted as.
-const ENTRY_BYTES: usize = 96;
-
 /// Stands for the resources of the global wave sync.
 const WAVE_SYNC: Place = u64::MAX;
-
-type Page = [History; (PAGE / LINE_BYTES) as usize];
 
 /// What the detector asks of the memory behind an access to global memory.
 pub(crate) trait Memory {
@@ -75,17 +74,9 @@ pub(crate) enum Finding {
 }
 
 #[derive(Debug, Default)]
-struct Order {
-    launches: Launches,
-    places: FxHashMap<Place, Acquired>,
-    bytes: usize,
-}
-
-#[derive(Debug, Default)]
 struct State {
     order: Order,
-    /// By physical page.
-    pages: FxHashMap<u64, Box<Page>>,
+    pages: Pages,
 }
 
 #[derive(Debug, Default)]
@@ -94,78 +85,25 @@ pub(crate) struct Detector {
     clock: AtomicU64,
 }
 
-/// One access to one line.
-struct Case<'a, M> {
-    order: &'a Order,
-    group: (u32, &'a std::ops::Range<u32>, &'a group::Wave),
-    lanes: &'a Lanes<'a>,
-    line: Line,
-    physical: u64,
-    needs_invalidation: bool,
-    memory: &'a mut M,
-}
-
-impl<M: Memory> Judge for Case<'_, M> {
-    #[inline]
-    fn marks_atomic_stores(&self) -> bool {
-        self.memory.marks_atomic_stores()
+/// The bytes of `line` that a store writes, and that hold those values already.
+fn unchanged(lanes: &Lanes<'_>, line: Line, memory: &mut impl Memory) -> u64 {
+    let mut old = [0; LINE_BYTES as usize];
+    match lanes.lds.get(line.address as usize..).and_then(<[u8]>::first_chunk) {
+        Some(bytes) if lanes.segment == Segment::Lds => old = *bytes,
+        _ => memory.read(line.address, &mut old),
     }
-
-    #[inline]
-    fn is_retired(&self, earlier: &Record) -> bool {
-        earlier.group < self.order.launches.oldest_group()
-    }
-
-    #[inline]
-    fn precedes(&self, earlier: &Record) -> bool {
-        let (number, siblings, wave) = self.group;
-        if earlier.group == number {
-            earlier.wave == wave.now.wave
-                || earlier.time < wave.view.clock[usize::from(earlier.wave)]
-        } else {
-            (!siblings.contains(&earlier.group) || !wave.view.read.is_empty())
-                && self.follows_other_group(earlier)
-        }
-    }
-
-    fn unchanged(&mut self) -> u64 {
-        let (lanes, mut old) = (self.lanes, [0; LINE_BYTES as usize]);
-        match lanes.lds.get(self.line.address as usize..).and_then(<[u8]>::first_chunk) {
-            Some(bytes) if lanes.segment == Segment::Lds => old = *bytes,
-            _ => self.memory.read(self.line.address, &mut old),
-        }
-        let mut changed = 0;
-        for (lane, start) in lanes.each() {
-            for byte in 0..lanes.bytes {
-                let offset = (start + byte as u64).wrapping_sub(self.line.address) as usize;
-                if offset < old.len()
-                    && lanes.stored.get(lane * lanes.bytes + byte) != Some(&old[offset])
-                {
-                    changed |= 1 << offset;
-                }
+    let mut changed = 0;
+    for (lane, start) in lanes.each() {
+        for byte in 0..lanes.bytes {
+            let offset = (start + byte as u64).wrapping_sub(line.address) as usize;
+            if offset < old.len()
+                && lanes.stored.get(lane * lanes.bytes + byte) != Some(&old[offset])
+            {
+                changed |= 1 << offset;
             }
         }
-        self.line.bytes & !changed
     }
-}
-
-impl<M> Case<'_, M> {
-    fn follows_other_group(&self, earlier: &Record) -> bool {
-        let ((number, _, wave), launches) = (self.group, &self.order.launches);
-        let (Some(own), Some(other)) = (launches.of(number), launches.of(earlier.group)) else {
-            return true;
-        };
-        let acquired = if self.needs_invalidation { &wave.view.visible } else { &wave.view.read };
-        let is_written_word = |place: Place| {
-            let byte = place.wrapping_sub(self.physical);
-            earlier.kind.writes() && byte < LINE_BYTES && earlier.bytes >> byte & 1 != 0
-        };
-        own.follows(other)
-            || other.ended < acquired.newest()
-            // Reading a word with an atomic orders the writes to that very word.
-            || earlier.width <= 8 && wave.view.read.has_place(is_written_word, earlier.kind != Kind::Write)
-            || other.releases.get(&earlier.group).is_some_and(|it| it.cover(earlier.moment(), acquired))
-    }
+    line.bytes & !changed
 }
 
 fn kind(lanes: &Lanes<'_>) -> Kind {
@@ -177,55 +115,6 @@ fn kind(lanes: &Lanes<'_>) -> Kind {
         Verb::Store => Kind::Write,
         Verb::Update => Kind::Update,
         Verb::Exchange => Kind::Exchange,
-    }
-}
-
-impl Order {
-    fn log(&mut self, group: u32, until: Moment, place: Place, tick: u64) -> bool {
-        let releases = self.launches.of_mut(group).map(|it| it.releases.entry(group).or_default());
-        let is_new = releases.is_some_and(|it| it.add(until, place, tick));
-        self.bytes += usize::from(is_new) * ENTRY_BYTES / 3;
-        is_new
-    }
-
-    fn place(&mut self, place: Place) -> &mut Acquired {
-        self.places.entry(place).or_insert_with(|| {
-            self.bytes += ENTRY_BYTES;
-            Acquired::default()
-        })
-    }
-
-    fn release(&mut self, group: &Group, index: usize, place: Place, tick: u64) {
-        let wave = &group.waves[index];
-        self.log(group.number, group.complete_until(index), place, tick);
-        for other in (0..group.waves.len()).filter(|&other| wave.has_read_flags && other != index) {
-            let until = Moment { time: wave.view.clock[other], phase: 0, wave: other as u8 };
-            self.log(group.number, until, place, tick);
-        }
-        let known = self.place(place);
-        known.join(&wave.view.read);
-        known.add(place, tick);
-    }
-
-    /// Takes another workgroup's plain store, which an atomic has read, for a release.
-    fn release_late(&mut self, store: &Record, place: Place, tick: u64) {
-        if self.log(store.group, store.moment(), place, tick) {
-            let releases =
-                self.launches.of(store.group).and_then(|it| it.releases.get(&store.group));
-            let acquired = releases.map(|it| it.acquired.clone()).unwrap_or_default();
-            let known = self.place(place);
-            known.join(&acquired);
-            known.add(place, tick);
-        }
-    }
-
-    fn acquire(&mut self, group: &mut Group, index: usize, place: Place, also: &Acquired) {
-        let read = &mut group.waves[index].view.read;
-        self.places.get(&place).into_iter().chain([also]).for_each(|it| read.join(it));
-        if let Some(launch) = self.launches.of_mut(group.number).filter(|_| !read.is_empty()) {
-            launch.releases.entry(group.number).or_default().acquired.join(read);
-        }
-        group.waves[index].credit_early_fence();
     }
 }
 
@@ -316,74 +205,55 @@ impl Detector {
         let (state, kind, index) = (&mut *lock(&self.state), kind(lanes), lanes.wave() as usize);
         let is_lds = lanes.segment == Segment::Lds;
         if is_lds {
-            group.lds.resize_with(lanes.lds.len() / LINE_BYTES as usize, History::default);
+            group.reserve_lds(lanes.lds.len() as u64);
         } else if kind.writes() {
             group.waves[index].begin_write();
         } else if kind == Kind::Read && !lanes.is_scalar {
-            group.waves[index].note_load();
+            group.waves[index].note_loads(1);
         }
-        let Moment { time, phase, wave } = group.waves[index].now;
         let (pc, width) = (lanes.pc() as u32, lanes.bytes as u8);
-        let new = Record {
-            bytes: 0,
-            group: group.number,
-            pc,
-            time,
-            phase,
-            wave,
-            kind,
-            width,
-            first_lane: None,
-            is_common: false,
-        };
+        let new = Record { pc, width, ..Record::new(group.number, group.waves[index].now, kind) };
         if kind == Kind::AtomicRead || kind.writes() && lanes.returns {
             self.acquire(state, group, (lanes, &new), memory);
         }
 
-        let mut found = None;
+        let (mut found, wave) = (None, &group.waves[index]);
+        let mut judge = Judge {
+            launches: (!is_lds).then_some(&state.order.launches),
+            group: group.number,
+            siblings: &group.siblings,
+            wave,
+            physical: 0,
+            needs_invalidation: false,
+            marks_atomic_stores: memory.marks_atomic_stores(),
+        };
         for &line in lanes.lines {
-            let (history, physical, is_cached) = if is_lds {
-                let Some(history) = group.lds.get_mut((line.address / LINE_BYTES) as usize) else {
+            let new = Record { bytes: line.bytes, first_lane: line.first_lane, ..new };
+            let race = if is_lds {
+                let Some(lds) = group.lds.get_mut((line.address / LINE_BYTES) as usize) else {
                     continue;
                 };
-                (history, 0, false)
+                lds.touch(line.bytes, wave.signalled);
+                lds.history.add(new, &judge, || unchanged(lanes, line, memory))
             } else {
                 let Some(Located { physical, is_cached, .. }) = memory.locate(line.address) else {
                     continue;
                 };
-                let page = state.pages.entry(physical / PAGE).or_insert_with(|| {
-                    state.order.bytes += size_of::<Page>();
-                    Box::new(std::array::from_fn(|_| History::default()))
-                });
-                (&mut page[(physical % PAGE / LINE_BYTES) as usize], physical, is_cached)
+                if kind == Kind::Write && is_cached && memory.has_xccs() {
+                    group.in_l2[index].get_or_insert(new.moment());
+                }
+                (judge.physical, judge.needs_invalidation) =
+                    (physical, kind == Kind::Read && is_cached);
+                let kept = &mut state.order.bytes;
+                state.pages.page(physical, kept).edit(physical, kept, |history| {
+                    history.add(new, &judge, || unchanged(lanes, line, memory))
+                })
             };
-            if kind == Kind::Write && is_cached && memory.has_xccs() {
-                group.in_l2[index].get_or_insert(new.moment());
-            }
-            let (own, room) =
-                ((group.number, &group.siblings, &group.waves[index]), history.0.capacity());
-            let needs_invalidation = kind == Kind::Read && is_cached;
-            let mut case = Case {
-                order: &state.order,
-                group: own,
-                lanes,
-                line,
-                physical,
-                needs_invalidation,
-                memory,
-            };
-            let race = history
-                .add(Record { bytes: line.bytes, first_lane: line.first_lane, ..new }, &mut case);
             found = found.or(race.map(|(old, byte)| (old, line.address, byte)));
-            state.order.bytes +=
-                if is_lds { 0 } else { (history.0.capacity() - room) * size_of::<Record>() };
         }
 
         match kind {
-            // It may be a flag, and what follows it is not released with it.
-            Kind::Write if lanes.lines.len() == 1 && width <= 8 && is_lds => {
-                group.waves[index].tick()
-            }
+            Kind::Write if is_lds => group.waves[index].note_lds_store(lanes.lines.len(), width),
             Kind::Read | Kind::AtomicRead | Kind::Write => {}
             _ => self.release(state, group, lanes, memory),
         }
@@ -418,11 +288,8 @@ impl Detector {
             let located = if is_lds { None } else { memory.locate(address) };
             let place = located.map_or(address, |it| it.physical);
             let history = match is_lds {
-                true => group.lds.get((address / LINE_BYTES) as usize),
-                false => state
-                    .pages
-                    .get(&(place / PAGE))
-                    .map(|page| &page[(place % PAGE / LINE_BYTES) as usize]),
+                true => group.lds.get((address / LINE_BYTES) as usize).map(|it| &it.history),
+                false => state.pages.history(place),
             };
             let is_flag = |old: &&Record| {
                 old.bytes >> (address % LINE_BYTES) & 1 != 0

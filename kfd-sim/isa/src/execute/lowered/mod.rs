@@ -9,7 +9,7 @@ mod memory;
 mod shuffle;
 mod spread;
 #[cfg(test)]
-mod tests;
+pub(super) mod tests;
 
 use std::cell::OnceCell;
 

@@ -8,8 +8,10 @@ use crate::bus::{Access, Atomic, Bus, BusError, CacheControl, Path, Window};
 use crate::chip::Chip;
 use crate::decode::decode;
 use crate::dispatch::{Dispatch, Registers};
+use crate::execute::batches::tests::Shown;
 use crate::execute::{Programs, Shared, Unit, Workspace};
 use crate::instruction::{CrossLane, Footprint, Instruction, Op, Space, sgpr};
+use crate::observer::Observer;
 use crate::report::{Hazard, Site};
 use crate::semantics::float::Format;
 use crate::semantics::kernel::{ROW, Row};
@@ -17,22 +19,40 @@ use crate::semantics::tests::edgy;
 use crate::simd::Simd;
 use crate::wave::{SPARE_ROWS, Wave, mode};
 
-const BYTES: usize = 8192;
+pub(in crate::execute) const BYTES: usize = 8192;
 
 /// Targets, and whether their waves have 32 lanes.
 const CDNA: (&str, bool) = ("gfx950", false);
 const RDNA_3: (&str, bool) = ("gfx1100", false);
 const RDNA_4: (&str, bool) = ("gfx1201", true);
-const ALL: [(&str, bool); 4] = [CDNA, ("gfx1030", true), RDNA_3, RDNA_4];
+pub(in crate::execute) const ALL: [(&str, bool); 4] = [CDNA, ("gfx1030", true), RDNA_3, RDNA_4];
+
+/// The formats of memory instructions, and of some that change their operands.
+pub(in crate::execute) const ACCESSES: [(u32, u32); 9] = [
+    (0xd8 << 24, 6),
+    (0xdc << 24, 6),
+    (0xe0 << 24, 6),
+    (0xee << 24, 8),
+    (0xc4 << 24, 8),
+    (0, 1),
+    (0xbe << 24, 8),
+    (0xc00 << 20, 11),
+    (0xf4 << 24, 10),
+];
 
 /// Memory from address 0 on.
 #[derive(Clone, PartialEq)]
-struct Flat {
+pub(in crate::execute) struct Flat {
     bytes: Vec<u8>,
-    hazards: Vec<Hazard>,
+    pub(in crate::execute) hazards: Vec<Hazard>,
+    pub(in crate::execute) shown: Shown,
 }
 
 impl Flat {
+    pub(in crate::execute) fn new(bytes: Vec<u8>) -> Self {
+        Self { bytes, hazards: Vec::new(), shown: Shown::default() }
+    }
+
     fn at(&mut self, address: u64, len: usize) -> Result<&mut [u8], BusError> {
         let bytes = self.bytes.get_mut(address as usize..).and_then(|rest| rest.get_mut(..len));
         bytes.ok_or(BusError::Fault { address })
@@ -76,10 +96,14 @@ impl Bus for Flat {
         self.hazards.push(hazard.clone());
         Ok(())
     }
+
+    fn observer(&mut self) -> Option<&mut dyn Observer> {
+        Some(&mut self.shown)
+    }
 }
 
 /// An instruction of one of the `formats`, mostly on the first few registers.
-fn instruction(
+pub(in crate::execute) fn instruction(
     random: &mut Rng,
     dispatch: &Dispatch,
     formats: &[(u32, u32)],
@@ -114,7 +138,7 @@ fn addresses(random: &mut Rng, rows: &mut [Row]) {
     }
 }
 
-fn wave(random: &mut Rng, wave64: bool, for_memory: bool) -> Wave {
+pub(in crate::execute) fn wave(random: &mut Rng, wave64: bool, for_memory: bool) -> Wave {
     let mut wave = Wave { wave64, ..Wave::default() };
     wave.reserve(Footprint { vgprs: 64, ..Footprint::default() });
     for rows in wave.rows[SPARE_ROWS..].chunks_mut(1 + usize::from(wave64)) {
@@ -155,7 +179,7 @@ fn compare(
 ) -> usize {
     assert!(Simd::detect().is_wide(), "this test needs AVX2");
     let (mut random, mut completed) = (Rng::with_seed(1), 0);
-    let mut memory = Flat { bytes: vec![0; BYTES], hazards: Vec::new() };
+    let mut memory = Flat::new(vec![0; BYTES]);
     random.fill(&mut memory.bytes);
     for &(target, wave32) in targets {
         let rsrc1 = 0x3c0 | if wave32 || target == "gfx950" { 7 } else { 15 };
@@ -273,17 +297,6 @@ fn lane_operations_equal_the_general_path() {
 
 #[test]
 fn accesses_equal_the_general_path() {
-    let formats = [
-        (0xd8 << 24, 6),
-        (0xdc << 24, 6),
-        (0xe0 << 24, 6),
-        (0xee << 24, 8),
-        (0xc4 << 24, 8),
-        (0, 1),
-        (0xbe << 24, 8),
-        (0xc00 << 20, 11),
-        (0xf4 << 24, 10),
-    ];
     let is_wanted = |op: &Op| match op {
         Op::Memory(memory) => memory.space != Space::Scratch,
         Op::Vector(ops) => !ops[0].has_floats && ops[0].destination < 4,
@@ -291,7 +304,7 @@ fn accesses_equal_the_general_path() {
         Op::Scalar(op) => op.destination < 4 || op.destination == sgpr::EXEC,
         _ => false,
     };
-    let completed = compare(&ALL, 3000, 3, &formats, is_wanted);
+    let completed = compare(&ALL, 3000, 3, &ACCESSES, is_wanted);
     assert!(completed > 500, "only {completed} blocks ran to their end");
 }
 
