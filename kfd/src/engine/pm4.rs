@@ -162,7 +162,8 @@ impl Pm4 {
         let (mut out, mut request) = (Cursor::new(&mut all), Cursor::new(&mut request));
         let (slot, id) = words.event;
         self.command(&mut request, Command::Write(words.request, &[1]))?;
-        WakeUp::after(self.target, self.plain_release()?, slot, id.0)?.write(&mut request)?;
+        // No fence has come yet, and the interrupt tells the host that the kernel has ended.
+        WakeUp::new(self.target, slot, id.0)?.write(&mut request)?;
         self.command(&mut request, Command::Poll(words.request, Condition::Equal(0)))?;
 
         self.command(&mut out, Command::Write(words.barrier, &[0]))?;
