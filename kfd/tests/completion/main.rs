@@ -183,13 +183,11 @@ fn dropping_pending_completions_frees_everything() {
     let signal = Context::with_os(sim.clone()).unwrap().signal(0).unwrap();
     let mut future = signal.completion(Condition::Equal(1));
     assert!(poll(&mut future, Waker::noop()).is_pending());
-    drop((signal.completion(Condition::Equal(1)).into_fd().unwrap(), future, signal));
-    // The thread lets go at its next look.
-    let freed = (0..6000).any(|_| {
-        std::thread::sleep(Duration::from_millis(10));
-        sim.census() == idle
-    });
-    assert!(freed, "{:?} is not {idle:?}", sim.census());
+    let fd = signal.completion(Condition::Equal(1)).into_fd().unwrap();
+    // Meanwhile the thread goes to sleep in the driver.
+    assert!(!is_readable(&fd, Duration::from_millis(20)));
+    drop((fd, future, signal));
+    assert_eq!((sim.census(), Arc::strong_count(&sim)), (idle, 1));
 }
 
 #[test]

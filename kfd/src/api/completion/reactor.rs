@@ -17,7 +17,7 @@ use crate::driver::connection::ForkWord;
 use crate::driver::event::Event;
 use crate::driver::sleep::Sleep;
 use crate::error::error;
-use crate::sync::waiter::RECHECK;
+use crate::sync::waiter::{RECHECK, Waiter};
 
 type Action = Box<dyn FnOnce(Result<()>) + Send>;
 
@@ -83,11 +83,13 @@ impl Drop for Handle {
     fn drop(&mut self) {
         if let Some((reactor, _)) = self.0.get().filter(|(_, fork_word)| fork_word.is_ours()) {
             let mut state = lock(&reactor.state);
-            (state.closed, state.bell) = (true, None);
+            state.closed = true;
+            // If this fails, the thread looks again within 100 ms.
+            let _ = state.bell.take().as_deref().map(Event::wake_sleepers);
             let thread = state.thread.take().filter(|_| !core::ptr::eq(SERVED.get(), &**reactor));
             drop(state);
             reactor.changed.notify_all();
-            // It is idle, or it would have kept the process alive.
+            // It runs no callback, or the source of that would have kept the process alive.
             let _ = thread.map(JoinHandle::join);
         }
     }
@@ -143,10 +145,11 @@ fn start(process: &Arc<Process>) -> Result<(&Reactor, MutexGuard<'_, State>, Arc
         Some(bell) => bell,
         None => {
             let bell = process.waiter().signal_event()?;
-            let (reactor, process) = (reactor.clone(), Arc::downgrade(process));
+            // Not the process, so that whoever drops its last handle also sees it go.
+            let (reactor, allocator) = (reactor.clone(), process.allocator.clone());
             let thread = thread::Builder::new()
                 .name("kfd-completions".into())
-                .spawn(move || reactor.run(&process));
+                .spawn(move || reactor.run(&allocator.waiter));
             state.thread = Some(thread.map_err(|cause| {
                 error!(Unsupported, "cannot start the completion thread: {cause}")
             })?);
@@ -242,21 +245,22 @@ std::thread_local! {
 }
 
 impl Reactor {
-    fn run(&self, process: &Weak<Process>) {
+    fn run(&self, waiter: &Waiter) {
         SERVED.set(self);
         loop {
             let idle = |state: &mut State| !state.has_work() && !state.closed;
-            drop(self.changed.wait_while(lock(&self.state), idle));
-            // The thread keeps the process alive only while something is being watched.
-            let Some(process) = process.upgrade() else { return };
-            self.serve(&process);
+            let woken = self.changed.wait_while(lock(&self.state), idle);
+            if woken.unwrap_or_else(PoisonError::into_inner).closed {
+                return;
+            }
+            self.serve(waiter);
         }
     }
 
     /// Returns once no watch and no listener is left.
-    fn serve(&self, process: &Process) {
+    fn serve(&self, waiter: &Waiter) {
         let (mut recheck_at, mut alarm_age, mut faults) = (Duration::ZERO, 0, 0);
-        let (waiter, mut slept) = (process.waiter(), Ok(()));
+        let mut slept = Ok(());
         loop {
             let mut state = lock(&self.state);
             let groups = state.groups.values().map(|group| group.event.clone());
