@@ -1,14 +1,7 @@
 // The compiler turns each printf into a record, and lists its format in the metadata.
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
 
-// Where the compiler asks for room. The real one is in AMD's device libraries.
-global char *__printf_alloc(uint bytes) {
-    global uint *buffer = ((global uint *constant *)__builtin_amdgcn_implicitarg_ptr())[72 / 8];
-    uint used = buffer[0];
-    do if (8 + used + bytes > buffer[1]) return 0;
-    while (!__atomic_compare_exchange_n(buffer, &used, used + bytes, 0, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
-    return (global char *)buffer + 8 + used;
-}
+#include "printf_alloc.h"
 
 kernel void say(uint first) { printf(LABEL "=%u\n", first + __builtin_amdgcn_workgroup_id_x()); }
 

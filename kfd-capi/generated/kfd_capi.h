@@ -18,6 +18,8 @@
 #define KFD_READ(buffer) kfd_argument_of(KFD_ARGUMENT_READ, (buffer).id, NULL)
 /* A kfd_buffer that the kernel may write. */
 #define KFD_WRITE(buffer) kfd_argument_of(KFD_ARGUMENT_WRITE, (buffer).id, NULL)
+/* A kfd_signal, as a pointer to its value. */
+#define KFD_SIGNAL(signal) kfd_argument_of(KFD_ARGUMENT_SIGNAL, (signal).id, NULL)
 
 /**
  * The launch may start before the earlier work of its queue or batch has finished, so it must not
@@ -67,6 +69,12 @@
 #define KFD_ARGUMENT_PACKED 8
 
 /**
+ * A pointer to a signal's 64-bit value: `number` is its id. A kernel's change raises no
+ * interrupt, so a waiter on the host may take 100 ms to see it.
+ */
+#define KFD_ARGUMENT_SIGNAL 9
+
+/**
  * The GPU's own memory.
  */
 #define KFD_MEMORY_VRAM 0
@@ -75,6 +83,57 @@
  * System memory, which the GPU reaches over its link.
  */
 #define KFD_MEMORY_HOST 1
+
+/**
+ * Uncached system memory, which the host may use through `kfd_buffer_pointer` while kernels run,
+ * with atomics. Its GPU address is that pointer. Queues do not wait for each other's uses of it.
+ */
+#define KFD_MEMORY_SHARED 2
+
+/**
+ * Or this with a kind, for `kfd_buffer_export`. The buffer then takes whole pages.
+ */
+#define KFD_MEMORY_EXPORTABLE 256
+
+/**
+ * Stores `value`.
+ */
+#define KFD_UPDATE_SET 1
+
+/**
+ * Adds `value`, wrapping round.
+ */
+#define KFD_UPDATE_ADD 2
+
+/**
+ * Keeps the smaller, unsigned.
+ */
+#define KFD_UPDATE_MIN 3
+
+/**
+ * Keeps the larger, unsigned.
+ */
+#define KFD_UPDATE_MAX 4
+
+/**
+ * Keeps the bits that `value` has.
+ */
+#define KFD_UPDATE_AND 5
+
+/**
+ * Sets the bits that `value` has.
+ */
+#define KFD_UPDATE_OR 6
+
+/**
+ * Flips the bits that `value` has.
+ */
+#define KFD_UPDATE_XOR 7
+
+/**
+ * Stores `value` if the word is `expected`, which the other updates ignore.
+ */
+#define KFD_UPDATE_COMPARE_SWAP 8
 
 /**
  * For `kfd_device_number`: its compute units.
@@ -92,19 +151,69 @@
 #define KFD_DEVICE_FREE_BYTES 3
 
 /**
+ * For `kfd_device_number`: 1 if its atomics work on system memory, and 0 if its link lacks them.
+ */
+#define KFD_DEVICE_HOST_ATOMICS 4
+
+/**
+ * For `kfd_device_number`: ticks of its timestamps in a second.
+ */
+#define KFD_DEVICE_TIMESTAMP_HZ 5
+
+/**
  * For `kfd_device_text`: the processor, as `-mcpu` names it.
  */
 #define KFD_DEVICE_TARGET 101
 
 /**
- * For `kfd_device_text`: a line for each fault seen, and for each hazard that a software GPU found.
+ * For `kfd_device_text`: the fault that stopped a real GPU, or each report of a software GPU.
  */
 #define KFD_DEVICE_PROBLEMS 102
+
+/**
+ * For `kfd_device_text`: a software GPU's reports as a JSON array, as `kfd launch --findings` has them.
+ */
+#define KFD_DEVICE_PROBLEMS_JSON 103
+
+/**
+ * Finds accesses outside a buffer, LDS or the stack, after a free, or against `KFD_READ`.
+ */
+#define KFD_CHECK_MEMORY 1
+
+/**
+ * Finds uses of bytes that were never written. New buffers are zeroed, which counts as written.
+ */
+#define KFD_CHECK_INIT 2
+
+/**
+ * Finds conflicting accesses that nothing orders.
+ */
+#define KFD_CHECK_RACES 4
+
+/**
+ * Finds uses of a register before the wait for its load.
+ */
+#define KFD_CHECK_WAITS 8
+
+/**
+ * Those four.
+ */
+#define KFD_CHECK_ALL 15
 
 /**
  * A time-out that never passes.
  */
 #define KFD_FOREVER UINT64_MAX
+
+/**
+ * The stream of a kernel's `printf`. It is also the number of the descriptor.
+ */
+#define KFD_STREAM_STDOUT 1
+
+/**
+ * The stream of a failed `assert`.
+ */
+#define KFD_STREAM_STDERR 2
 
 /**
  * Runs kernels, and can also copy.
@@ -115,6 +224,36 @@
  * Copies and fills beside the kernels. All processes share a few of these queues.
  */
 #define KFD_ENGINE_COPY 1
+
+/**
+ * The word is less than `value`. Like all conditions, it is unsigned.
+ */
+#define KFD_CONDITION_LESS 1
+
+/**
+ * The word is at most `value`.
+ */
+#define KFD_CONDITION_AT_MOST 2
+
+/**
+ * The word is `value`.
+ */
+#define KFD_CONDITION_EQUAL 3
+
+/**
+ * The word is anything but `value`.
+ */
+#define KFD_CONDITION_NOT_EQUAL 4
+
+/**
+ * The word is at least `value`.
+ */
+#define KFD_CONDITION_AT_LEAST 5
+
+/**
+ * The word is greater than `value`.
+ */
+#define KFD_CONDITION_GREATER 6
 
 /**
  * `KFD_OK`, or one of the `KFD_ERROR_` numbers. Later versions may add more.
@@ -201,6 +340,16 @@ typedef struct {
 } kfd_argument;
 
 /**
+ * A GPU.
+ */
+typedef struct {
+  /**
+   * 0 is null.
+   */
+  uint64_t id;
+} kfd_device;
+
+/**
  * Bytes that a GPU can reach. The host waits for their uses before it reads or writes, and a use
  * on one queue waits for conflicting uses on others.
  */
@@ -210,16 +359,6 @@ typedef struct {
    */
   uint64_t id;
 } kfd_buffer;
-
-/**
- * A GPU.
- */
-typedef struct {
-  /**
-   * 0 is null.
-   */
-  uint64_t id;
-} kfd_device;
 
 /**
  * Code loaded on a GPU.
@@ -240,6 +379,50 @@ typedef struct {
    */
   uint64_t id;
 } kfd_fence;
+
+/**
+ * A 64-bit counter that the host and queues change and wait on. A wait tests the present value,
+ * so it can miss one that lasts only a moment. Copy queues and GFX9 compare 32 bits: their waits
+ * and values from 2^32 up exclude each other, and whichever comes second is refused.
+ */
+typedef struct {
+  /**
+   * 0 is null.
+   */
+  uint64_t id;
+} kfd_signal;
+
+/**
+ * Gets the text of one `printf` or `assert` for a `KFD_STREAM_`: `size` bytes and then a 0, which
+ * last until it returns. It runs on the library's thread, or inside any call that waits for a GPU,
+ * on one thread at a time. The kernel may be waiting for it, so its own calls of this library are
+ * refused. It must not throw or longjmp.
+ */
+typedef void (*kfd_output)(void *user, uint32_t stream, const char *text, size_t size);
+
+/**
+ * A callback, an output function or a signal's descriptor. Releasing it ends that, and never the
+ * GPU's work. Once `kfd_release` has returned `KFD_OK`, the function will not be called again and
+ * is running on no other thread, so its `user` may be freed. As that waits for a call under way,
+ * hold no lock that the function takes.
+ */
+typedef struct {
+  /**
+   * 0 is null.
+   */
+  uint64_t id;
+} kfd_watch;
+
+/**
+ * Is called exactly once if the call that set it returned `KFD_OK`, and otherwise never, so it
+ * may free `user`. `status` is what the blocking wait would give, and `kfd_last_error` has the
+ * cause. If its watch is released first, `kfd_release` calls it, with `KFD_ERROR_CANCELLED`.
+ *
+ * Otherwise it runs on the library's thread, perhaps before the call that set it has returned. It
+ * may make any call, and may release its own watch unless it was cancelled. Other callbacks and
+ * descriptors wait meanwhile, so it must not wait for them. It must not throw or longjmp.
+ */
+typedef void (*kfd_callback)(void *user, kfd_status status);
 
 /**
  * The call succeeded.
@@ -306,6 +489,11 @@ typedef struct {
  */
 #define KFD_ERROR_INTERNAL 12
 
+/**
+ * Only for a callback: its watch was released first. The work goes on.
+ */
+#define KFD_ERROR_CANCELLED 13
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -335,17 +523,8 @@ kfd_status kfd_batch_launch(kfd_batch batch,
                             size_t *launch);
 
 /**
- * Records a copy, as `kfd_queue_copy` makes.
- */
-kfd_status kfd_batch_copy(kfd_batch batch, kfd_buffer to, kfd_buffer from);
-
-/**
- * Records a fill, as `kfd_queue_fill` makes.
- */
-kfd_status kfd_batch_fill(kfd_batch batch, kfd_buffer to, uint32_t word);
-
-/**
- * Changes parameter `index` of a launch, for later submissions, to a value, a buffer or an address.
+ * Changes parameter `index` of a launch, for later submissions, to a value, a buffer, a signal
+ * or an address.
  *
  * # Safety
  *
@@ -461,6 +640,140 @@ kfd_status kfd_executable_kernel(kfd_executable executable, const char *name, kf
 kfd_status kfd_executable_global(kfd_executable executable, const char *name, kfd_buffer *out);
 
 /**
+ * Copies between buffers of one size that do not overlap. Either may be on another real GPU.
+ */
+kfd_status kfd_queue_copy(kfd_queue queue, kfd_buffer to, kfd_buffer from, kfd_fence *fence);
+
+/**
+ * Records a copy, as `kfd_queue_copy` makes.
+ */
+kfd_status kfd_batch_copy(kfd_batch batch, kfd_buffer to, kfd_buffer from);
+
+/**
+ * Sets every 32-bit word of a buffer, which must start and end on a word.
+ */
+kfd_status kfd_queue_fill(kfd_queue queue, kfd_buffer to, uint32_t word, kfd_fence *fence);
+
+/**
+ * Records a fill, as `kfd_queue_fill` makes.
+ */
+kfd_status kfd_batch_fill(kfd_batch batch, kfd_buffer to, uint32_t word);
+
+/**
+ * Stores a few 32-bit words in their turn, without waiting. The call copies `data`.
+ *
+ * # Safety
+ *
+ * `data` has `size` bytes.
+ */
+kfd_status kfd_queue_write(kfd_queue queue,
+                           kfd_buffer to,
+                           size_t offset,
+                           const void *data,
+                           size_t size,
+                           kfd_fence *fence);
+
+/**
+ * Records a write, as `kfd_queue_write` makes.
+ *
+ * # Safety
+ *
+ * `data` has `size` bytes.
+ */
+kfd_status kfd_batch_write(kfd_batch batch,
+                           kfd_buffer to,
+                           size_t offset,
+                           const void *data,
+                           size_t size);
+
+/**
+ * Makes a `KFD_UPDATE_` of the aligned 64-bit word at `offset`, atomically. A copy queue can only
+ * add, and all memory but VRAM needs `KFD_DEVICE_HOST_ATOMICS`.
+ */
+kfd_status kfd_queue_atomic(kfd_queue queue,
+                            kfd_buffer on,
+                            size_t offset,
+                            uint32_t update,
+                            uint64_t value,
+                            uint64_t expected,
+                            kfd_fence *fence);
+
+/**
+ * Records an update, as `kfd_queue_atomic` makes.
+ */
+kfd_status kfd_batch_atomic(kfd_batch batch,
+                            kfd_buffer on,
+                            size_t offset,
+                            uint32_t update,
+                            uint64_t value,
+                            uint64_t expected);
+
+/**
+ * Holds later work back until the aligned 32-bit word at `offset` meets a `KFD_CONDITION_`. A word
+ * that is to change meanwhile belongs in `KFD_MEMORY_SHARED`, where the host changes it through
+ * its pointer: `kfd_buffer_write` would wait for this poll.
+ */
+kfd_status kfd_queue_poll(kfd_queue queue,
+                          kfd_buffer on,
+                          size_t offset,
+                          uint32_t condition,
+                          uint32_t value,
+                          kfd_fence *fence);
+
+/**
+ * Records a poll, as `kfd_queue_poll` makes.
+ */
+kfd_status kfd_batch_poll(kfd_batch batch,
+                          kfd_buffer on,
+                          size_t offset,
+                          uint32_t condition,
+                          uint32_t value);
+
+/**
+ * Stores the GPU's clock in the aligned 64-bit word at `offset`, once earlier work has finished.
+ * Its rate is `KFD_DEVICE_TIMESTAMP_HZ`.
+ */
+kfd_status kfd_queue_timestamp(kfd_queue queue, kfd_buffer to, size_t offset, kfd_fence *fence);
+
+/**
+ * Records a timestamp, as `kfd_queue_timestamp` makes.
+ */
+kfd_status kfd_batch_timestamp(kfd_batch batch, kfd_buffer to, size_t offset);
+
+/**
+ * Changes a signal and wakes its waiters, once earlier work has finished. `update` is
+ * `KFD_UPDATE_SET`, or `KFD_UPDATE_ADD`, which needs `KFD_DEVICE_HOST_ATOMICS`.
+ */
+kfd_status kfd_queue_signal(kfd_queue queue,
+                            kfd_signal signal,
+                            uint32_t update,
+                            uint64_t value,
+                            kfd_fence *fence);
+
+/**
+ * Records a change of a signal, as `kfd_queue_signal` makes.
+ */
+kfd_status kfd_batch_signal(kfd_batch batch, kfd_signal signal, uint32_t update, uint64_t value);
+
+/**
+ * Holds later work back until a signal meets a `KFD_CONDITION_`. The host does not wait, but
+ * releasing the queue does.
+ */
+kfd_status kfd_queue_wait_signal(kfd_queue queue,
+                                 kfd_signal signal,
+                                 uint32_t condition,
+                                 uint64_t value,
+                                 kfd_fence *fence);
+
+/**
+ * Records a wait, as `kfd_queue_wait_signal` makes.
+ */
+kfd_status kfd_batch_wait_signal(kfd_batch batch,
+                                 kfd_signal signal,
+                                 uint32_t condition,
+                                 uint64_t value);
+
+/**
  * Counts the real GPUs that are usable. With none, `out` is 0 and the error says why.
  */
 kfd_status kfd_device_count(uint32_t *out);
@@ -471,14 +784,24 @@ kfd_status kfd_device_count(uint32_t *out);
 kfd_status kfd_device_open(uint32_t index, kfd_device *out);
 
 /**
- * Makes a software GPU of a target such as "gfx1100". Each is a machine of its own, whose objects
- * do not mix with another's. A hazard resets it, and `KFD_DEVICE_PROBLEMS` then says why.
+ * Makes a software GPU of a target such as "gfx1100", with `KFD_CHECK_MEMORY`. Each is a machine
+ * of its own, whose objects do not mix with another's. A hazard or a check's finding stops it:
+ * waits then give `KFD_ERROR_FAULT`, with the report in `kfd_last_error`.
  *
  * # Safety
  *
  * `target` is a C string.
  */
 kfd_status kfd_device_open_software(const char *target, kfd_device *out);
+
+/**
+ * As `kfd_device_open_software`, with exactly the checks whose `KFD_CHECK_` bits are set.
+ *
+ * # Safety
+ *
+ * `target` is a C string.
+ */
+kfd_status kfd_device_open_checked(const char *target, uint32_t checks, kfd_device *out);
 
 /**
  * Gives the figure that `key`, a `KFD_DEVICE_` constant, names.
@@ -500,8 +823,8 @@ kfd_status kfd_device_text(kfd_device device,
                            size_t *length);
 
 /**
- * Limits each wait of reading and writing buffers, and of submitting to and releasing the queues
- * made from now on. The default is `KFD_FOREVER`.
+ * Limits each wait of reading and writing buffers, of releasing registered ones, and of submitting
+ * to and releasing the queues made from now on. The default is `KFD_FOREVER`.
  */
 kfd_status kfd_device_set_timeout(kfd_device device, uint64_t nanoseconds);
 
@@ -521,10 +844,22 @@ kfd_status kfd_fence_fd(kfd_fence fence, int *out);
 /**
  * Releases the handle, of any type, whose `id` this is.
  *
- * Any order will do: whatever other objects or unfinished work need stays alive. Releasing a
- * queue waits for its work, and destroys it if the device's time-out passes first.
+ * Any order will do: whatever other objects or unfinished work need stays alive, except
+ * registered memory (see `kfd_buffer_register`). Releasing a queue waits for its work, and
+ * destroys it if the device's time-out passes first.
  */
 kfd_status kfd_release(uint64_t id);
+
+/**
+ * Sends the text of kernels to `output`: that of one software GPU, or of all real ones. It takes
+ * the place of any earlier function for good. Before this, and once the latest watch is released,
+ * text goes to descriptors 1 and 2. A fence is done only when all its text has been given out.
+ *
+ * # Safety
+ *
+ * Any thread may call `output` with `user`, until the watch is released.
+ */
+kfd_status kfd_device_output(kfd_device device, kfd_output output, void *user, kfd_watch *out);
 
 /**
  * Makes a queue on a `KFD_ENGINE_`.
@@ -547,16 +882,6 @@ kfd_status kfd_queue_launch(kfd_queue queue,
                             kfd_fence *fence);
 
 /**
- * Copies between buffers of one size that do not overlap. Either may be on another real GPU.
- */
-kfd_status kfd_queue_copy(kfd_queue queue, kfd_buffer to, kfd_buffer from, kfd_fence *fence);
-
-/**
- * Sets every 32-bit word of a buffer, which must start and end on a word.
- */
-kfd_status kfd_queue_fill(kfd_queue queue, kfd_buffer to, uint32_t word, kfd_fence *fence);
-
-/**
  * Runs a batch that was made for this queue.
  */
 kfd_status kfd_queue_submit(kfd_queue queue, kfd_batch batch, kfd_fence *fence);
@@ -567,10 +892,121 @@ kfd_status kfd_queue_submit(kfd_queue queue, kfd_batch batch, kfd_fence *fence);
 kfd_status kfd_queue_wait_fence(kfd_queue queue, kfd_fence fence);
 
 /**
+ * Lends the GPU writable memory of yours where it lies, at another address and with no copy.
+ *
+ * Releasing this buffer ends the loan: `kfd_release` waits for the work that uses it, and slices
+ * and batches that still name it give `KFD_ERROR_HANDLE` from then on. If the device's time-out
+ * passes first, the handle stays, to be released again.
+ *
+ * # Safety
+ *
+ * `data` has `size` bytes, which stay allocated until `kfd_release` has returned `KFD_OK` for this
+ * buffer. Touch them only while no unfinished work uses it. Every launch that reaches them names
+ * the buffer, or a slice of it, among its arguments.
+ */
+kfd_status kfd_buffer_register(kfd_device device, void *data, size_t size, kfd_buffer *out);
+
+/**
+ * Gives the host's pointer to a buffer that is registered or `KFD_MEMORY_SHARED`. Shared memory
+ * stays until its last buffer or slice is released, and a forked child does not have it.
+ */
+kfd_status kfd_buffer_pointer(kfd_buffer buffer, void **out);
+
+/**
+ * Gives a new dma-buf for a buffer that is imported or `KFD_MEMORY_EXPORTABLE`. It is yours to
+ * close, and keeps the memory alive by itself.
+ */
+kfd_status kfd_buffer_export(kfd_buffer buffer, int *out);
+
+/**
+ * Makes a buffer on the memory of an AMD GPU's dma-buf, whose size is whole pages. `fd` stays
+ * yours, and may be closed at once. Work through other buffers on that memory is not waited for,
+ * even in this process.
+ *
+ * # Safety
+ *
+ * No other thread closes `fd` during the call.
+ */
+kfd_status kfd_buffer_import(kfd_device device, int fd, kfd_buffer *out);
+
+/**
+ * Makes a signal. One from a real GPU serves them all.
+ */
+kfd_status kfd_signal_create(kfd_device device, uint64_t value, kfd_signal *out);
+
+/**
+ * Gives its present value.
+ */
+kfd_status kfd_signal_read(kfd_signal signal, uint64_t *out);
+
+/**
+ * Stores a value and wakes the waiters. It also makes the signal usable again after a fault.
+ */
+kfd_status kfd_signal_set(kfd_signal signal, uint64_t value);
+
+/**
+ * Adds, wrapping round, and wakes the waiters. `before`, which may be null, gets the old value.
+ */
+kfd_status kfd_signal_add(kfd_signal signal, int64_t amount, uint64_t *before);
+
+/**
+ * Sleeps until the signal meets a `KFD_CONDITION_`. With 0 nanoseconds it only looks. `seen`,
+ * which may be null, gets the value that met it. Any fault meanwhile ends the wait with
+ * `KFD_ERROR_FAULT`, since the lost work might have been about to change the signal.
+ */
+kfd_status kfd_signal_wait(kfd_signal signal,
+                           uint32_t condition,
+                           uint64_t value,
+                           uint64_t nanoseconds,
+                           uint64_t *seen);
+
+/**
  * Why this thread's latest failed call failed; empty if none has. It is never null, and lasts
  * until another call fails on this thread.
  */
 const char *kfd_last_error(void);
+
+/**
+ * Has `callback` called when the work has finished or failed, even if it already has. The fence
+ * may be released at once. `watch` is written before the callback starts; pass null if you will
+ * never cancel.
+ *
+ * # Safety
+ *
+ * Any thread may call `callback` with `user`.
+ */
+kfd_status kfd_fence_callback(kfd_fence fence, kfd_callback callback, void *user, kfd_watch *watch);
+
+/**
+ * As `kfd_fence_callback`, for when a signal meets a `KFD_CONDITION_`.
+ *
+ * # Safety
+ *
+ * As `kfd_fence_callback`.
+ */
+kfd_status kfd_signal_callback(kfd_signal signal,
+                               uint32_t condition,
+                               uint64_t value,
+                               kfd_callback callback,
+                               void *user,
+                               kfd_watch *watch);
+
+/**
+ * Gives a descriptor for poll, epoll or io_uring, which is readable once the signal has met a
+ * `KFD_CONDITION_` or the wait has failed; `kfd_watch_status` then says which. It belongs to the
+ * watch and closes when that is released, so neither read nor close it.
+ */
+kfd_status kfd_signal_fd(kfd_signal signal,
+                         uint32_t condition,
+                         uint64_t value,
+                         int *fd,
+                         kfd_watch *out);
+
+/**
+ * Says how the wait behind `kfd_signal_fd` ended, even if the signal has changed since: `KFD_OK`
+ * or `KFD_ERROR_FAULT`. Until then it gives `KFD_ERROR_TIMEOUT`, at once.
+ */
+kfd_status kfd_watch_status(kfd_watch watch);
 
 #ifdef __cplusplus
 }  // extern "C"

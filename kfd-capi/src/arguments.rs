@@ -1,12 +1,15 @@
 //! What a launch takes: a grid and a list of arguments.
 
 use std::ffi::c_void;
+use std::sync::Arc;
 
-use kfd::{ArgumentList, Buffer, GpuAddr, Grid, Indirect, Lds};
+use kfd::{ArgumentList, Buffer, GpuAddr, Grid, Indirect, Lds, Signal};
 
-use crate::kfd_buffer;
+use crate::handles::Handle;
+use crate::loan::Borrowed;
 use crate::pointers::{array, required};
 use crate::status::{Failure, Result, invalid};
+use crate::{kfd_buffer, kfd_signal};
 
 /// The shape of a launch. Give all three dimensions: 0 workgroups in any runs nothing.
 #[derive(Clone, Copy, Debug, Default)]
@@ -64,6 +67,9 @@ pub const KFD_ARGUMENT_INDIRECT_WRITE: u32 = 7;
 /// All parameters as the kernel reads them: `number` bytes at `data`. It stands first, and only
 /// indirect arguments follow. It is for code whose metadata lists no parameters.
 pub const KFD_ARGUMENT_PACKED: u32 = 8;
+/// A pointer to a signal's 64-bit value: `number` is its id. A kernel's change raises no
+/// interrupt, so a waiter on the host may take 100 ms to see it.
+pub const KFD_ARGUMENT_SIGNAL: u32 = 9;
 
 /// One element of an argument list, which is a plain array. The call that takes it copies it.
 #[derive(Clone, Copy, Debug)]
@@ -86,20 +92,27 @@ pub(crate) enum Argument<'a> {
     IndirectRead(Buffer<u8>),
     IndirectWrite(Buffer<u8>),
     Packed(&'a [u8]),
+    Signal(Arc<Signal>),
 }
 
 /// Far above any kernel's arguments. A larger size is a mistake, and is refused before it is read.
 const MAX_VALUE_BYTES: u64 = 1 << 20;
 
 impl kfd_argument {
+    /// `parameter` is the one that it fills, unless it is indirect.
+    ///
     /// # Safety
     ///
     /// If its kind has `data`, that has `number` bytes.
-    pub(crate) unsafe fn read(&self) -> Result<Argument<'_>> {
+    pub(crate) unsafe fn read(
+        &self,
+        parameter: usize,
+        used: &mut Borrowed,
+    ) -> Result<Argument<'_>> {
         let Self { kind, number, data } = *self;
         let too_many =
             |limit| invalid(format!("{number} bytes are more than the limit of {limit}"));
-        let buffer = || kfd_buffer { id: number }.view();
+        let mut buffer = |parameter| kfd_buffer { id: number }.get()?.borrow(used, parameter);
         let bytes = || match number {
             // SAFETY: the caller's promise.
             ..=MAX_VALUE_BYTES => unsafe { array(data.cast(), number as usize, "data") },
@@ -107,15 +120,16 @@ impl kfd_argument {
         };
         Ok(match kind {
             KFD_ARGUMENT_VALUE => Argument::Value(bytes()?),
-            KFD_ARGUMENT_READ => Argument::Read(buffer()?),
-            KFD_ARGUMENT_WRITE => Argument::Write(buffer()?),
+            KFD_ARGUMENT_READ => Argument::Read(buffer(Some(parameter))?),
+            KFD_ARGUMENT_WRITE => Argument::Write(buffer(Some(parameter))?),
             KFD_ARGUMENT_ADDRESS => Argument::Address(GpuAddr::new(number)),
             KFD_ARGUMENT_LDS => {
                 Argument::Lds(Lds(number.try_into().map_err(|_| too_many(u32::MAX.into()))?))
             }
-            KFD_ARGUMENT_INDIRECT_READ => Argument::IndirectRead(buffer()?),
-            KFD_ARGUMENT_INDIRECT_WRITE => Argument::IndirectWrite(buffer()?),
+            KFD_ARGUMENT_INDIRECT_READ => Argument::IndirectRead(buffer(None)?),
+            KFD_ARGUMENT_INDIRECT_WRITE => Argument::IndirectWrite(buffer(None)?),
             KFD_ARGUMENT_PACKED => Argument::Packed(bytes()?),
+            KFD_ARGUMENT_SIGNAL => Argument::Signal(kfd_signal { id: number }.get()?),
             _ => return Err(invalid(format!("{kind} is not a KFD_ARGUMENT_ kind"))),
         })
     }
@@ -131,13 +145,14 @@ pub(crate) unsafe fn with_arguments<R>(
     list: &mut ArgumentList,
     arguments: *const kfd_argument,
     count: usize,
+    used: &mut Borrowed,
     launch: impl FnOnce(&ArgumentList) -> kfd::Result<R>,
 ) -> Result<R> {
     // SAFETY: the caller's promise.
     let arguments = unsafe { array(arguments, count, "arguments") }?;
     let filled = arguments.iter().enumerate().try_for_each(|(index, argument)| {
         // SAFETY: the caller's promise.
-        unsafe { argument.read() }
+        unsafe { argument.read(list.len(), used) }
             .and_then(|argument| push(list, index, argument))
             .map_err(|Failure(status, why)| Failure(status, format!("argument {index}: {why}")))
     });
@@ -153,6 +168,7 @@ fn push(list: &mut ArgumentList, index: usize, argument: Argument<'_>) -> Result
         Argument::Write(mut buffer) => list.push(&mut buffer),
         Argument::Address(address) => list.push(address),
         Argument::Lds(lds) => list.push(lds),
+        Argument::Signal(signal) => list.push(&*signal),
         Argument::IndirectRead(buffer) => list.push(Indirect(&buffer)),
         Argument::IndirectWrite(mut buffer) => list.push(Indirect(&mut buffer)),
         Argument::Packed(bytes) if index == 0 => {

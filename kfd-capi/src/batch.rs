@@ -7,9 +7,11 @@ use kfd::{ArgumentList, Compute, LaunchId, Sdma};
 
 use crate::arguments::{Argument, read_grid, with_arguments};
 use crate::handles::{Handle, create, handle};
-use crate::queue::{Queue, on_either_engine};
+use crate::loan::{Borrowed, Recorded};
+use crate::pointers::give;
+use crate::queue::Queue;
 use crate::status::{Result, guard, invalid, kfd_status, lock};
-use crate::{kfd_argument, kfd_buffer, kfd_grid, kfd_kernel, kfd_queue};
+use crate::{kfd_argument, kfd_grid, kfd_kernel, kfd_queue};
 
 /// Commands for one queue, recorded once and submitted any number of times. It keeps its buffers
 /// and code alive. Recording more, or updating a launch, never changes a submission already made.
@@ -22,12 +24,17 @@ pub struct kfd_batch {
 
 handle!(kfd_batch => Mutex<Batch>);
 
-pub(crate) enum Batch {
+pub(crate) struct Batch {
+    pub(crate) recording: Recording,
+    pub(crate) loans: Recorded,
+}
+
+pub(crate) enum Recording {
     Compute(kfd::Batch<Compute>, Vec<LaunchId>),
     Copy(kfd::Batch<Sdma>),
 }
 
-impl Batch {
+impl Recording {
     fn compute(&mut self) -> Result<(&mut kfd::Batch<Compute>, &mut Vec<LaunchId>)> {
         match self {
             Self::Compute(batch, launches) => Ok((batch, launches)),
@@ -39,14 +46,14 @@ impl Batch {
 fn update(
     batch: kfd_batch,
     launch: usize,
-    change: impl FnOnce(&mut kfd::Batch, LaunchId) -> Result,
+    change: impl FnOnce(&mut kfd::Batch, LaunchId, &mut Recorded) -> Result,
 ) -> kfd_status {
     guard(|| {
         let batch = batch.get()?;
-        let mut batch = lock(&batch)?;
-        let (batch, launches) = batch.compute()?;
+        let Batch { recording, loans } = &mut *lock(&batch)?;
+        let (batch, launches) = recording.compute()?;
         let missing = || invalid(format!("no launch {launch} in a batch of {}", launches.len()));
-        change(batch, *launches.get(launch).ok_or_else(missing)?)
+        change(batch, *launches.get(launch).ok_or_else(missing)?, loans)
     })
 }
 
@@ -57,10 +64,11 @@ pub extern "C" fn kfd_batch_create(
     out: Option<&mut MaybeUninit<kfd_batch>>,
 ) -> kfd_status {
     create(out, || {
-        Ok(Mutex::new(match &*lock(&*queue.get()?)? {
-            Queue::Compute(queue, _) => Batch::Compute(queue.batch(), Vec::new()),
-            Queue::Copy(queue) => Batch::Copy(queue.batch()),
-        }))
+        let recording = match &*lock(&*queue.get()?)? {
+            Queue::Compute(queue, _) => Recording::Compute(queue.batch(), Vec::new()),
+            Queue::Copy(queue) => Recording::Copy(queue.batch()),
+        };
+        Ok(Mutex::new(Batch { recording, loans: Recorded::default() }))
     })
 }
 
@@ -80,35 +88,24 @@ pub unsafe extern "C" fn kfd_batch_launch(
 ) -> kfd_status {
     guard(|| {
         let (batch, kernel, (grid, overlaps)) = (batch.get()?, kernel.get()?, read_grid(grid)?);
-        let (mut batch, list) = (lock(&batch)?, &mut ArgumentList::new());
-        let (batch, launches) = batch.compute()?;
+        let Batch { recording, loans } = &mut *lock(&batch)?;
+        let (batch, launches) = recording.compute()?;
+        let (list, used, number) =
+            (&mut ArgumentList::new(), &mut Borrowed::default(), launches.len());
         // SAFETY: the caller's promises.
         launches.push(unsafe {
-            with_arguments(list, arguments, count, |list| match overlaps {
+            with_arguments(list, arguments, count, used, |list| match overlaps {
                 true => batch.overlap().launch(&kernel, grid, list),
                 false => batch.launch(&kernel, grid, list),
             })
         }?);
-        if let Some(launch) = launch {
-            launch.write(launches.len() - 1);
-        }
-        Ok(())
+        loans.keep(used, Some(number));
+        give(launch, number)
     })
 }
 
-/// Records a copy, as `kfd_queue_copy` makes.
-#[unsafe(no_mangle)]
-pub extern "C" fn kfd_batch_copy(batch: kfd_batch, to: kfd_buffer, from: kfd_buffer) -> kfd_status {
-    guard(|| on_either_engine!(Batch, batch => batch.copy(&mut to.view()?, &*from.get()?)))
-}
-
-/// Records a fill, as `kfd_queue_fill` makes.
-#[unsafe(no_mangle)]
-pub extern "C" fn kfd_batch_fill(batch: kfd_batch, to: kfd_buffer, word: u32) -> kfd_status {
-    guard(|| on_either_engine!(Batch, batch => batch.fill(&mut to.get()?.cast()?, word)))
-}
-
-/// Changes parameter `index` of a launch, for later submissions, to a value, a buffer or an address.
+/// Changes parameter `index` of a launch, for later submissions, to a value, a buffer, a signal
+/// or an address.
 ///
 /// # Safety
 ///
@@ -120,15 +117,25 @@ pub unsafe extern "C" fn kfd_batch_set_argument(
     index: usize,
     argument: kfd_argument,
 ) -> kfd_status {
-    // SAFETY: the caller's promises.
-    update(batch, launch, |batch, launch| unsafe {
-        Ok(match argument.read()? {
-            Argument::Value(bytes) => batch.set_argument_bytes(launch, index, bytes),
-            Argument::Read(buffer) => batch.set_argument(launch, index, &buffer),
-            Argument::Write(mut buffer) => batch.set_argument(launch, index, &mut buffer),
-            Argument::Address(address) => batch.set_argument(launch, index, address),
-            _ => return Err(invalid("an update takes a value, a buffer or an address".into())),
-        }?)
+    update(batch, launch, |batch, id, loans| {
+        let used = &mut Borrowed::default();
+        // SAFETY: the caller's promises.
+        unsafe {
+            match argument.read(index, used)? {
+                Argument::Value(bytes) => batch.set_argument_bytes(id, index, bytes),
+                Argument::Read(buffer) => batch.set_argument(id, index, &buffer),
+                Argument::Write(mut buffer) => batch.set_argument(id, index, &mut buffer),
+                Argument::Signal(signal) => batch.set_argument(id, index, &*signal),
+                Argument::Address(address) => batch.set_argument(id, index, address),
+                _ => {
+                    let message = "an update takes a value, a buffer, a signal or an address";
+                    return Err(invalid(message.into()));
+                }
+            }
+        }?;
+        loans.forget(launch, index);
+        loans.keep(used, Some(launch));
+        Ok(())
     })
 }
 
@@ -144,7 +151,7 @@ pub unsafe extern "C" fn kfd_batch_set_grid(
     launch: usize,
     grid: Option<&kfd_grid>,
 ) -> kfd_status {
-    update(batch, launch, |batch, launch| {
+    update(batch, launch, |batch, launch, _| {
         // SAFETY: the caller's promise.
         Ok(unsafe { batch.set_grid(launch, read_grid(grid)?.0) }?)
     })

@@ -2,11 +2,13 @@
 
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
+use std::sync::Arc;
 
-use kfd::{Buffer, Memory};
+use kfd::{Buffer, Element, Memory};
 
 use crate::handles::{Handle, create, handle};
 use crate::kfd_device;
+use crate::loan::{Borrowed, Loan};
 use crate::pointers::{array, output, required};
 use crate::status::{Result, guard, invalid, kfd_status};
 
@@ -19,16 +21,80 @@ pub struct kfd_buffer {
     pub id: u64,
 }
 
-handle!(kfd_buffer => Buffer<u8>);
+handle!(kfd_buffer => Bytes, close);
 
-impl kfd_buffer {
-    /// A buffer of our own on the same bytes, which may be borrowed mutably.
-    pub(crate) fn view(self) -> Result<Buffer<u8>> {
-        Ok(self.get()?.slice(..)?)
+pub(crate) struct Bytes {
+    /// Its contents are reached only through [`Self::borrow`].
+    pub(crate) buffer: Buffer<u8>,
+    /// The address of its first byte, if the caller may have a pointer to that.
+    pub(crate) host: Option<usize>,
+    pub(crate) is_exportable: bool,
+    loan: Option<Arc<Loan>>,
+    is_slice: bool,
+}
+
+impl Bytes {
+    pub(crate) fn new(buffer: Buffer<u8>) -> Self {
+        Self { buffer, host: None, is_exportable: false, loan: None, is_slice: false }
     }
 
-    fn part(self, offset: usize, size: usize) -> Result<Buffer<u8>> {
-        Ok(self.get()?.slice(offset..offset.saturating_add(size))?)
+    pub(crate) fn lent(buffer: Buffer<u8>, host: usize) -> Self {
+        Self { host: Some(host), loan: Some(Arc::default()), ..Self::new(buffer) }
+    }
+
+    /// A buffer of our own on the same bytes, which may be used while `used` lives.
+    pub(crate) fn borrow(
+        &self,
+        used: &mut Borrowed,
+        parameter: Option<usize>,
+    ) -> Result<Buffer<u8>> {
+        self.loan.iter().try_for_each(|loan| used.add(loan, parameter))?;
+        Ok(self.buffer.slice(..)?)
+    }
+}
+
+fn close(_: kfd_buffer, bytes: &Bytes) -> Result {
+    let Some(loan) = bytes.loan.as_ref().filter(|_| !bytes.is_slice) else { return Ok(()) };
+    // Reading nothing waits for every use, and for the caches of a queue that a fault has stopped.
+    let settle = || bytes.buffer.read(0, &mut []);
+    // A time-out here changes nothing. The second wait is for what other threads submit meanwhile.
+    settle()?;
+    loan.end();
+    Ok(settle()?)
+}
+
+impl kfd_buffer {
+    pub(crate) fn view(self, used: &mut Borrowed) -> Result<Buffer<u8>> {
+        self.get()?.borrow(used, None)
+    }
+
+    pub(crate) fn part(
+        self,
+        offset: usize,
+        size: usize,
+        used: &mut Borrowed,
+    ) -> Result<Buffer<u8>> {
+        Ok(self.view(used)?.slice(offset..offset.saturating_add(size))?)
+    }
+
+    pub(crate) fn word<T: Element>(self, offset: usize, used: &mut Borrowed) -> Result<Buffer<T>> {
+        Ok(self.part(offset, size_of::<T>(), used)?.cast()?)
+    }
+
+    /// The bytes that the host is to copy to or from `data`.
+    fn beside(
+        self,
+        data: *const c_void,
+        offset: usize,
+        size: usize,
+        used: &mut Borrowed,
+    ) -> Result<Buffer<u8>> {
+        let part = self.part(offset, size, used)?;
+        if self.get()?.host.is_some_and(|host| (host + offset).abs_diff(data.addr()) < size) {
+            let message = "`data` overlaps those same bytes of the buffer, which need no copy";
+            return Err(invalid(message.into()));
+        }
+        Ok(part)
     }
 }
 
@@ -36,6 +102,11 @@ impl kfd_buffer {
 pub const KFD_MEMORY_VRAM: u32 = 0;
 /// System memory, which the GPU reaches over its link.
 pub const KFD_MEMORY_HOST: u32 = 1;
+/// Uncached system memory, which the host may use through `kfd_buffer_pointer` while kernels run,
+/// with atomics. Its GPU address is that pointer. Queues do not wait for each other's uses of it.
+pub const KFD_MEMORY_SHARED: u32 = 2;
+/// Or this with a kind, for `kfd_buffer_export`. The buffer then takes whole pages.
+pub const KFD_MEMORY_EXPORTABLE: u32 = 256;
 
 /// Allocates `size` zeroed bytes of a `KFD_MEMORY_` kind.
 #[unsafe(no_mangle)]
@@ -46,12 +117,20 @@ pub extern "C" fn kfd_buffer_create(
     out: Option<&mut MaybeUninit<kfd_buffer>>,
 ) -> kfd_status {
     create(out, || {
-        let memory = match memory {
+        let (kind, is_exportable) =
+            (memory & !KFD_MEMORY_EXPORTABLE, memory & KFD_MEMORY_EXPORTABLE != 0);
+        let memory = match kind {
             KFD_MEMORY_VRAM => Memory::vram(),
             KFD_MEMORY_HOST => Memory::gtt(),
+            KFD_MEMORY_SHARED => Memory::gtt().coherent().uncached(),
             _ => return Err(invalid(format!("{memory} is not a KFD_MEMORY_ kind"))),
         };
-        Ok(device.get()?.device.zeroed_in(size, memory)?)
+        let memory = if is_exportable { memory.dedicated() } else { memory };
+        let buffer = device.get()?.device.zeroed_in(size, memory)?;
+        // The runtime maps GTT for the host at its GPU address.
+        let host = (kind == KFD_MEMORY_SHARED).then(|| buffer.address().get() as usize);
+        let buffer = if host.is_some() { buffer.unordered() } else { buffer };
+        Ok(Bytes { host, is_exportable, ..Bytes::new(buffer) })
     })
 }
 
@@ -63,7 +142,11 @@ pub extern "C" fn kfd_buffer_slice(
     size: usize,
     out: Option<&mut MaybeUninit<kfd_buffer>>,
 ) -> kfd_status {
-    create(out, || buffer.part(offset, size))
+    create(out, || {
+        let (part, whole) = (buffer.part(offset, size, &mut Borrowed::default())?, buffer.get()?);
+        let (host, loan) = (whole.host.map(|host| host + offset), whole.loan.clone());
+        Ok(Bytes { host, loan, is_slice: true, ..Bytes::new(part) })
+    })
 }
 
 /// Gives its size in bytes.
@@ -73,7 +156,7 @@ pub extern "C" fn kfd_buffer_size(
     out: Option<&mut MaybeUninit<usize>>,
 ) -> kfd_status {
     guard(|| {
-        required(out, "out")?.write(buffer.get()?.len());
+        required(out, "out")?.write(buffer.get()?.buffer.len());
         Ok(())
     })
 }
@@ -86,7 +169,7 @@ pub extern "C" fn kfd_buffer_address(
     out: Option<&mut MaybeUninit<u64>>,
 ) -> kfd_status {
     guard(|| {
-        required(out, "out")?.write(buffer.get()?.address().get());
+        required(out, "out")?.write(buffer.view(&mut Borrowed::default())?.address().get());
         Ok(())
     })
 }
@@ -104,7 +187,8 @@ pub unsafe extern "C" fn kfd_buffer_write(
     size: usize,
 ) -> kfd_status {
     guard(|| {
-        let mut part = buffer.part(offset, size)?;
+        let used = &mut Borrowed::default();
+        let mut part = buffer.beside(data, offset, size, used)?;
         // SAFETY: the caller's promise.
         Ok(part.write(0, unsafe { array(data.cast(), size, "data") }?)?)
     })
@@ -123,7 +207,8 @@ pub unsafe extern "C" fn kfd_buffer_read(
     size: usize,
 ) -> kfd_status {
     guard(|| {
-        let part = buffer.part(offset, size)?;
+        let used = &mut Borrowed::default();
+        let part = buffer.beside(data, offset, size, used)?;
         // SAFETY: the caller's promise.
         Ok(part.read(0, unsafe { output(data.cast(), size, "data") }?)?)
     })
@@ -133,5 +218,5 @@ pub unsafe extern "C" fn kfd_buffer_read(
 /// overwritten, whatever reads them fails with that fault.
 #[unsafe(no_mangle)]
 pub extern "C" fn kfd_buffer_clear_fault(buffer: kfd_buffer) -> kfd_status {
-    guard(|| Ok(buffer.get()?.clear_fault()?))
+    guard(|| Ok(buffer.get()?.buffer.clear_fault()?))
 }

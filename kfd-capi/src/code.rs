@@ -5,6 +5,7 @@ use std::mem::MaybeUninit;
 
 use kfd::{Executable, Kernel};
 
+use crate::buffer::Bytes;
 use crate::handles::{Handle, create, handle};
 use crate::pointers::{array, text};
 use crate::status::{guard, kfd_status, lock};
@@ -101,5 +102,5 @@ pub unsafe extern "C" fn kfd_executable_global(
     out: Option<&mut MaybeUninit<kfd_buffer>>,
 ) -> kfd_status {
     // SAFETY: the caller's promise.
-    create(out, || Ok(executable.get()?.global(unsafe { text(name, "name") }?)?))
+    create(out, || Ok(Bytes::new(executable.get()?.global(unsafe { text(name, "name") }?)?)))
 }

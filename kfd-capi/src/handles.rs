@@ -4,16 +4,18 @@
 use std::any::Any;
 use std::cell::Cell;
 use std::mem::{self, MaybeUninit};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 
 use slotmap::{DefaultKey, Key, KeyData, SlotMap};
 
 use crate::pointers::required;
-use crate::status::{Failure, KFD_ERROR_HANDLE, Result, guard, kfd_status};
+use crate::status::{Failure, KFD_ERROR_HANDLE, Result, guard, kfd_status, lock_anyway};
 
+#[derive(Clone)]
 struct Entry {
     kind: &'static str,
     object: Arc<dyn Any + Send + Sync>,
+    close: fn(u64, &dyn Any) -> Result,
 }
 
 type Table = SlotMap<DefaultKey, Entry>;
@@ -26,7 +28,7 @@ static TABLE: LazyLock<Mutex<Table>> = LazyLock::new(|| {
 });
 
 fn table() -> MutexGuard<'static, Table> {
-    TABLE.lock().unwrap_or_else(PoisonError::into_inner)
+    lock_anyway(&TABLE)
 }
 
 thread_local! {
@@ -54,7 +56,7 @@ fn key(id: u64) -> Option<DefaultKey> {
     Some(KeyData::from_ffi(id)).filter(|key| key.as_ffi() == id).map(DefaultKey::from)
 }
 
-fn unknown(kind: &str, id: u64) -> Failure {
+pub(crate) fn unknown(kind: &str, id: u64) -> Failure {
     let message = match id {
         0 => format!("the {kind} is null"),
         _ => format!("{kind} {id:#x} was released, was never made, or is the parent process's"),
@@ -69,15 +71,24 @@ pub(crate) trait Handle: Copy {
     fn from_id(id: u64) -> Self;
     fn id(self) -> u64;
 
+    /// What releasing must do itself, and not leave to whichever thread drops the object. If it
+    /// fails, the handle stays.
+    fn close(self, _object: &Self::Object) -> Result {
+        Ok(())
+    }
+
     fn new(object: Self::Object) -> Self {
-        let entry = Entry { kind: Self::KIND, object: Arc::new(object) };
+        let close = |id, object: &dyn Any| {
+            object.downcast_ref().map_or(Ok(()), |object| Self::from_id(id).close(object))
+        };
+        let entry = Entry { kind: Self::KIND, object: Arc::new(object), close };
         Self::from_id(table().insert(entry).data().as_ffi())
     }
 
     /// The object stays alive even if another thread releases the handle meanwhile.
     fn get(self) -> Result<Arc<Self::Object>> {
         let (id, wanted, table) = (self.id(), Self::KIND, table());
-        let Entry { kind, object } =
+        let Entry { kind, object, .. } =
             key(id).and_then(|key| table.get(key)).ok_or_else(|| unknown(wanted, id))?;
         object.clone().downcast().map_err(|_| {
             Failure(KFD_ERROR_HANDLE, format!("{id:#x} is a {kind}, but a {wanted} is needed"))
@@ -86,7 +97,7 @@ pub(crate) trait Handle: Copy {
 }
 
 macro_rules! handle {
-    ($handle:ident => $object:ty) => {
+    ($handle:ident => $object:ty $(, $close:path)?) => {
         impl $crate::handles::Handle for $handle {
             type Object = $object;
             const KIND: &str = stringify!($handle);
@@ -98,6 +109,10 @@ macro_rules! handle {
             fn id(self) -> u64 {
                 self.id
             }
+
+            $(fn close(self, object: &$object) -> $crate::status::Result {
+                $close(self, object)
+            })?
         }
     };
 }
@@ -116,14 +131,22 @@ pub(crate) fn create<H: Handle>(
     })
 }
 
+pub(crate) fn remove(id: u64) -> Result {
+    let entry = key(id).and_then(|key| table().remove(key));
+    entry.map(drop).ok_or_else(|| unknown("handle", id))
+}
+
 /// Releases the handle, of any type, whose `id` this is.
 ///
-/// Any order will do: whatever other objects or unfinished work need stays alive. Releasing a
-/// queue waits for its work, and destroys it if the device's time-out passes first.
+/// Any order will do: whatever other objects or unfinished work need stays alive, except
+/// registered memory (see `kfd_buffer_register`). Releasing a queue waits for its work, and
+/// destroys it if the device's time-out passes first.
 #[unsafe(no_mangle)]
 pub extern "C" fn kfd_release(id: u64) -> kfd_status {
     guard(|| {
-        let entry = key(id).and_then(|key| table().remove(key));
-        entry.map(drop).ok_or_else(|| unknown("handle", id))
+        let entry = key(id).and_then(|key| table().get(key).cloned());
+        let Entry { object, close, .. } = entry.ok_or_else(|| unknown("handle", id))?;
+        close(id, &*object)?;
+        remove(id)
     })
 }

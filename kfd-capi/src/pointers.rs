@@ -1,6 +1,7 @@
 //! Checks what can be checked of C's pointers.
 
 use std::ffi::{CStr, c_char};
+use std::mem::MaybeUninit;
 use std::slice;
 
 use crate::status::{Result, invalid};
@@ -9,7 +10,15 @@ pub(crate) fn required<T>(pointer: Option<T>, name: &str) -> Result<T> {
     pointer.ok_or_else(|| invalid(format!("`{name}` is null")))
 }
 
-fn check_array<T>(start: *const T, count: usize, name: &str) -> Result {
+/// Writes a result that the caller may not want.
+pub(crate) fn give<T>(out: Option<&mut MaybeUninit<T>>, value: T) -> Result {
+    if let Some(out) = out {
+        out.write(value);
+    }
+    Ok(())
+}
+
+pub(crate) fn check_array<T>(start: *const T, count: usize, name: &str) -> Result {
     required((!start.is_null()).then_some(()), name)?;
     let fits = |bytes| bytes <= isize::MAX as usize && start.addr().checked_add(bytes).is_some();
     if start.is_aligned() && count.checked_mul(size_of::<T>()).is_some_and(fits) {

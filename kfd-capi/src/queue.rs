@@ -6,11 +6,12 @@ use std::sync::Mutex;
 use kfd::{ArgumentList, ComputeQueue, SdmaQueue};
 
 use crate::arguments::{read_grid, with_arguments};
-use crate::batch::Batch;
+use crate::batch::Recording;
 use crate::fence::submit;
 use crate::handles::{Handle, create, handle};
+use crate::loan::Borrowed;
 use crate::status::{Result, guard, invalid, kfd_status, lock};
-use crate::{kfd_argument, kfd_batch, kfd_buffer, kfd_device, kfd_fence, kfd_grid, kfd_kernel};
+use crate::{kfd_argument, kfd_batch, kfd_device, kfd_fence, kfd_grid, kfd_kernel};
 
 /// Runs work in the order given. Wherever a call gives a fence, `fence` may be null for none.
 #[derive(Clone, Copy, Debug, Default)]
@@ -37,18 +38,6 @@ impl Queue {
         }
     }
 }
-
-/// Runs `$body` on a queue or batch of either engine.
-macro_rules! on_either_engine {
-    ($kind:ident, $handle:ident => $body:expr) => {
-        match &mut *lock(&*$handle.get()?)? {
-            $kind::Compute($handle, ..) => Ok($body?),
-            $kind::Copy($handle) => Ok($body?),
-        }
-    };
-}
-
-pub(crate) use on_either_engine;
 
 /// Runs kernels, and can also copy.
 pub const KFD_ENGINE_COMPUTE: u32 = 0;
@@ -93,34 +82,18 @@ pub unsafe extern "C" fn kfd_queue_launch(
         let (queue, list) = queue.compute()?;
         // SAFETY: the caller's promises.
         unsafe {
-            with_arguments(list, arguments, count, |list| match overlaps {
-                true => queue.overlap().launch(&kernel, grid, list),
-                false => queue.launch(&kernel, grid, list),
-            })
+            with_arguments(
+                list,
+                arguments,
+                count,
+                &mut Borrowed::default(),
+                |list| match overlaps {
+                    true => queue.overlap().launch(&kernel, grid, list),
+                    false => queue.launch(&kernel, grid, list),
+                },
+            )
         }
     })
-}
-
-/// Copies between buffers of one size that do not overlap. Either may be on another real GPU.
-#[unsafe(no_mangle)]
-pub extern "C" fn kfd_queue_copy(
-    queue: kfd_queue,
-    to: kfd_buffer,
-    from: kfd_buffer,
-    fence: Option<&mut MaybeUninit<kfd_fence>>,
-) -> kfd_status {
-    submit(fence, || on_either_engine!(Queue, queue => queue.copy(&mut to.view()?, &*from.get()?)))
-}
-
-/// Sets every 32-bit word of a buffer, which must start and end on a word.
-#[unsafe(no_mangle)]
-pub extern "C" fn kfd_queue_fill(
-    queue: kfd_queue,
-    to: kfd_buffer,
-    word: u32,
-    fence: Option<&mut MaybeUninit<kfd_fence>>,
-) -> kfd_status {
-    submit(fence, || on_either_engine!(Queue, queue => queue.fill(&mut to.get()?.cast()?, word)))
 }
 
 /// Runs a batch that was made for this queue.
@@ -130,15 +103,26 @@ pub extern "C" fn kfd_queue_submit(
     batch: kfd_batch,
     fence: Option<&mut MaybeUninit<kfd_fence>>,
 ) -> kfd_status {
-    submit(fence, || match (&mut *lock(&*queue.get()?)?, &mut *lock(&*batch.get()?)?) {
-        (Queue::Compute(queue, _), Batch::Compute(batch, _)) => Ok(queue.submit(batch)?),
-        (Queue::Copy(queue), Batch::Copy(batch)) => Ok(queue.submit(batch)?),
-        _ => Err(invalid("the batch was recorded for another queue".into())),
+    submit(fence, || {
+        let (queue, batch) = (queue.get()?, batch.get()?);
+        let (mut queue, mut batch) = (lock(&queue)?, lock(&batch)?);
+        let _used = batch.loans.borrow()?;
+        match (&mut *queue, &mut batch.recording) {
+            (Queue::Compute(queue, _), Recording::Compute(batch, _)) => Ok(queue.submit(batch)?),
+            (Queue::Copy(queue), Recording::Copy(batch)) => Ok(queue.submit(batch)?),
+            _ => Err(invalid("the batch was recorded for another queue".into())),
+        }
     })
 }
 
 /// Holds the queue's later work back until a fence of any queue. The host does not wait.
 #[unsafe(no_mangle)]
 pub extern "C" fn kfd_queue_wait_fence(queue: kfd_queue, fence: kfd_fence) -> kfd_status {
-    guard(|| on_either_engine!(Queue, queue => queue.wait_fence(&fence.get()?.fence)))
+    guard(|| {
+        let (queue, fence) = (queue.get()?, fence.get()?);
+        Ok(match &mut *lock(&queue)? {
+            Queue::Compute(queue, _) => queue.wait_fence(&fence.fence),
+            Queue::Copy(queue) => queue.wait_fence(&fence.fence),
+        }?)
+    })
 }

@@ -1,9 +1,9 @@
 //! How failures and panics become a number and a text.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ffi::{CString, c_char};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// `KFD_OK`, or one of the `KFD_ERROR_` numbers. Later versions may add more.
 pub type kfd_status = i32;
@@ -34,6 +34,8 @@ pub const KFD_ERROR_FAULT: kfd_status = 10;
 pub const KFD_ERROR_SYSTEM: kfd_status = 11;
 /// A bug in this library.
 pub const KFD_ERROR_INTERNAL: kfd_status = 12;
+/// Only for a callback: its watch was released first. The work goes on.
+pub const KFD_ERROR_CANCELLED: kfd_status = 13;
 
 #[derive(Debug)]
 pub(crate) struct Failure(pub(crate) kfd_status, pub(crate) String);
@@ -66,6 +68,21 @@ impl From<kfd::Error> for Failure {
 
 thread_local! {
     static LAST_ERROR: RefCell<CString> = RefCell::default();
+    static IS_IN_OUTPUT: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs a C function inside a call that may yet succeed, and so must leave the caller's text alive.
+pub(crate) fn keeping_last_error(function: impl FnOnce()) {
+    let kept = LAST_ERROR.try_with(RefCell::take);
+    function();
+    let _ = kept.and_then(|kept| LAST_ERROR.try_with(|text| text.replace(kept)));
+}
+
+/// Runs an output function. The runtime's locks are held, so a call from it could hang.
+pub(crate) fn refusing_calls(output: impl FnOnce()) {
+    IS_IN_OUTPUT.set(true);
+    keeping_last_error(output);
+    IS_IN_OUTPUT.set(false);
 }
 
 /// Why this thread's latest failed call failed; empty if none has. It is never null, and lasts
@@ -79,6 +96,10 @@ pub extern "C" fn kfd_last_error() -> *const c_char {
 
 /// Runs the body of an exported function.
 pub(crate) fn guard(body: impl FnOnce() -> Result) -> kfd_status {
+    let body = || match IS_IN_OUTPUT.get() {
+        true => Err(invalid("a kfd_output function cannot call the library".into())),
+        false => body(),
+    };
     // What a panic leaves half changed is behind a poisoned lock, which `lock` refuses.
     let outcome = catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str);
@@ -96,6 +117,11 @@ pub(crate) fn lock<T>(object: &Mutex<T>) -> Result<MutexGuard<'_, T>> {
     object.lock().map_err(|_| {
         Failure(KFD_ERROR_INTERNAL, "an earlier call on this object met a bug; release it".into())
     })
+}
+
+/// For a lock under which nothing is ever half changed.
+pub(crate) fn lock_anyway<T>(object: &Mutex<T>) -> MutexGuard<'_, T> {
+    object.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]

@@ -6,17 +6,36 @@
 #![cfg(feature = "software-gpu")]
 #![allow(clippy::undocumented_unsafe_blocks, reason = "see above")]
 
+/// Room for a result that a failing call never gives.
+macro_rules! unused {
+    () => {
+        Some(&mut MaybeUninit::uninit())
+    };
+}
+
+mod callbacks;
+mod checks;
+mod commands;
 mod header;
 mod mistakes;
+mod output;
+mod sharing;
+mod signals;
 mod work;
 
-use std::ffi::CStr;
+use std::ffi::{CStr, c_int, c_void};
 use std::mem::MaybeUninit;
 use std::ptr;
+use std::time::Duration;
 
 use kfd_capi::*;
 
 const SAXPY: &[u8] = include_bytes!("../../generated/saxpy.hsaco");
+
+/// For what must happen. It only keeps a broken test from hanging.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+const ENGINES: [u32; 2] = [KFD_ENGINE_COMPUTE, KFD_ENGINE_COPY];
 
 fn last_error() -> String {
     unsafe { CStr::from_ptr(kfd_last_error()) }.to_str().unwrap().to_owned()
@@ -54,6 +73,22 @@ fn threads(block: u32) -> kfd_grid {
     kfd_grid { groups: [1; 3], block: [block, 1, 1], ..Default::default() }
 }
 
+fn is_readable(fd: c_int, within: Duration) -> bool {
+    let mut ready = libc::pollfd { fd, events: libc::POLLIN, revents: 0 };
+    unsafe { libc::poll(&mut ready, 1, within.as_millis() as c_int) };
+    ready.revents == libc::POLLIN
+}
+
+#[track_caller]
+fn is_pending(fence: kfd_fence) {
+    fails(kfd_fence_wait(fence, 5_000_000), KFD_ERROR_TIMEOUT, "a fence");
+}
+
+#[track_caller]
+fn finish(fence: kfd_fence) {
+    ok(kfd_fence_wait(fence, PATIENCE.as_nanos() as u64));
+}
+
 fn download(buffer: kfd_buffer) -> Vec<f32> {
     let size = given(|out| kfd_buffer_size(buffer, out));
     let mut data = vec![f32::NAN; size / 4];
@@ -73,7 +108,10 @@ struct Bench {
 
 impl Bench {
     fn new() -> Self {
-        let gpu = given(|out| unsafe { kfd_device_open_software(c"gfx1030".as_ptr(), out) });
+        Self::on(given(|out| unsafe { kfd_device_open_software(c"gfx1030".as_ptr(), out) }))
+    }
+
+    fn on(gpu: kfd_device) -> Self {
         let file = SAXPY.as_ptr().cast();
         let code = given(|out| unsafe { kfd_executable_load(gpu, file, SAXPY.len(), out) });
         let saxpy = given(|out| unsafe { kfd_executable_kernel(code, c"saxpy".as_ptr(), out) });
@@ -100,6 +138,43 @@ impl Bench {
     ) -> kfd_status {
         let grid = Some(&threads(3));
         unsafe { kfd_queue_launch(self.queue, self.saxpy, grid, list.as_ptr(), list.len(), fence) }
+    }
+
+    /// A launch that faults in the page at 0xdead000.
+    fn fault(&self) -> kfd_fence {
+        let mut list = self.arguments();
+        list[0] = argument(KFD_ARGUMENT_ADDRESS, 0xdead000);
+        given(|out| self.launch(&list, out))
+    }
+
+    fn kernel(&self, file: &[u8], name: &CStr) -> kfd_kernel {
+        let bytes = file.as_ptr().cast();
+        let code = given(|out| unsafe { kfd_executable_load(self.gpu, bytes, file.len(), out) });
+        given(|out| unsafe { kfd_executable_kernel(code, name.as_ptr(), out) })
+    }
+
+    /// Runs one workgroup of a kernel of another file.
+    fn run(&self, file: &[u8], name: &CStr, block: u32, list: &[kfd_argument]) -> kfd_status {
+        let (kernel, grid) = (self.kernel(file, name), Some(&threads(block)));
+        let fence = given(|out| unsafe {
+            kfd_queue_launch(self.queue, kernel, grid, list.as_ptr(), list.len(), out)
+        });
+        kfd_fence_wait(fence, KFD_FOREVER)
+    }
+
+    fn buffer(&self, memory: u32, size: usize) -> kfd_buffer {
+        given(|out| kfd_buffer_create(self.gpu, memory, size, out))
+    }
+
+    fn signal(&self, value: u64) -> kfd_signal {
+        given(|out| kfd_signal_create(self.gpu, value, out))
+    }
+
+    /// Holds the queue back until the signal is set to 1.
+    fn hold(&self) -> kfd_signal {
+        let go = self.signal(0);
+        ok(kfd_queue_wait_signal(self.queue, go, KFD_CONDITION_EQUAL, 1, None));
+        go
     }
 
     fn text(&self, key: u32) -> String {

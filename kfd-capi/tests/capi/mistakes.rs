@@ -1,12 +1,5 @@
 use super::*;
 
-/// Room for a result that a failing call never gives.
-macro_rules! unused {
-    () => {
-        Some(&mut MaybeUninit::uninit())
-    };
-}
-
 #[test]
 fn null_stale_made_up_and_wrong_handles_are_told_apart() {
     let bench = Bench::new();
@@ -42,8 +35,23 @@ fn every_required_pointer_is_checked_for_null() {
     null(kfd_queue_create(gpu, KFD_ENGINE_COPY, None), "out");
     null(kfd_batch_create(queue, None), "out");
     null(kfd_fence_fd(fence, None), "out");
-    let grid = Some(&threads(1));
+    let signal = bench.signal(0);
+    null(kfd_signal_create(gpu, 0, None), "out");
+    null(kfd_signal_read(signal, None), "out");
+    null(kfd_signal_fd(signal, KFD_CONDITION_LESS, 0, None, unused!()), "fd");
+    null(kfd_signal_fd(signal, KFD_CONDITION_LESS, 0, unused!(), None), "out");
+    null(kfd_buffer_pointer(x, None), "out");
+    null(kfd_buffer_export(x, None), "out");
+    let (grid, (user, watch)) = (Some(&threads(1)), (ptr::null_mut(), ptr::null_mut()));
     unsafe {
+        null(kfd_device_open_checked(ptr::null(), 0, unused!()), "target");
+        null(kfd_device_output(gpu, None, user, unused!()), "output");
+        null(kfd_fence_callback(fence, None, user, watch), "callback");
+        null(kfd_signal_callback(signal, KFD_CONDITION_LESS, 0, None, user, watch), "callback");
+        null(kfd_buffer_register(gpu, ptr::null_mut(), 4, unused!()), "data");
+        null(kfd_buffer_import(gpu, 0, None), "out");
+        null(kfd_queue_write(queue, x, 0, ptr::null(), 4, None), "data");
+        null(kfd_batch_write(batch, x, 0, ptr::null(), 4), "data");
         null(kfd_device_open_software(ptr::null(), unused!()), "target");
         null(kfd_device_text(gpu, KFD_DEVICE_TARGET, ptr::null_mut(), 9, None), "text");
         null(kfd_buffer_write(x, 0, ptr::null(), 4), "data");

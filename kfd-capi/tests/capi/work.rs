@@ -3,8 +3,7 @@ use super::*;
 fn wait_in_poll(fence: kfd_fence) -> kfd_status {
     let fd = given(|out| kfd_fence_fd(fence, out));
     assert_eq!(given(|out| kfd_fence_fd(fence, out)), fd);
-    let mut ready = libc::pollfd { fd, events: libc::POLLIN, revents: 0 };
-    assert_eq!((unsafe { libc::poll(&mut ready, 1, 60_000) }, ready.revents), (1, libc::POLLIN));
+    assert!(is_readable(fd, PATIENCE));
     kfd_fence_wait(fence, 0)
 }
 
@@ -69,7 +68,7 @@ fn a_batch_replays_with_its_updates() {
 
 #[test]
 fn both_engines_copy_and_fill_at_once_and_in_batches() {
-    for engine in [KFD_ENGINE_COMPUTE, KFD_ENGINE_COPY] {
+    for engine in ENGINES {
         let bench = Bench::new();
         let queue = given(|out| kfd_queue_create(bench.gpu, engine, out));
         ok(kfd_queue_wait_fence(queue, given(|out| bench.launch(&bench.arguments(), out))));
@@ -100,6 +99,7 @@ fn only_the_overlap_flag_drops_the_barrier_between_dependent_launches() {
         }
         let fence = given(|out| kfd_queue_submit(bench.queue, batch, out));
         assert_eq!(kfd_fence_wait(fence, KFD_FOREVER), ending);
+        assert_eq!(last_error().contains("hazard (stale-vector-cache)"), flags != 0);
         let hazards = bench.text(KFD_DEVICE_PROBLEMS);
         assert_eq!(hazards.is_empty(), flags == 0, "{hazards}");
     }
@@ -119,10 +119,7 @@ fn threads_share_a_queue() {
 #[test]
 fn a_fault_makes_the_descriptor_readable_and_is_explained() {
     let bench = Bench::new();
-    let mut list = bench.arguments();
-    // The software GPU refuses an address that is not mapped for it.
-    list[0] = argument(KFD_ARGUMENT_ADDRESS, 0xdead000);
-    fails(wait_in_poll(given(|out| bench.launch(&list, out))), KFD_ERROR_FAULT, "dead000");
+    fails(wait_in_poll(bench.fault()), KFD_ERROR_FAULT, "dead000");
     assert!(bench.text(KFD_DEVICE_PROBLEMS).contains("dead000"));
 }
 
