@@ -40,6 +40,9 @@ struct Args {
     /// Writes nothing, and fails if a generated file or the lock would change.
     #[arg(long)]
     check: bool,
+    /// With `--check`, holds a job whose inputs are not served only against the lock's hashes.
+    #[arg(long, requires = "check")]
+    allow_unserved: bool,
     /// Takes the inputs as they are served now, and locks those.
     #[arg(long, conflicts_with = "check")]
     update: bool,
@@ -69,10 +72,14 @@ fn main() -> Result<()> {
                 lock.write(&lock_path)?;
                 println!("{}: written", job.name);
             }
-            Ok(Outcome::NotRegenerated(why)) => println!(
+            Ok(Outcome::NotRegenerated(why)) if args.allow_unserved => println!(
                 "{}: SKIPPED regenerating; its files match the hashes in the lock, but {why}",
                 job.name
             ),
+            Ok(Outcome::NotRegenerated(why)) => {
+                eprintln!("{}: {why}; --allow-unserved checks only the hashes", job.name);
+                failed.push(job.name);
+            }
             Err(error) => {
                 eprintln!("{}: {error:#}", job.name);
                 failed.push(job.name);

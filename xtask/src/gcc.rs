@@ -5,9 +5,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use debian_packages::Package;
-
-use crate::toolchain::{cached, print_folder};
+use debian_packages::{Package, cached};
 
 const LIBRARIES: &str = "usr/lib/x86_64-linux-gnu";
 const PROGRAMS: &str = "usr/libexec/gcc/x86_64-linux-gnu/14";
@@ -19,12 +17,8 @@ fn unpack(name: &str) -> Result<PathBuf> {
     Package::binary("trixie", name).download()?.unpack(&[])
 }
 
-/// Prints a folder for `PATH` that holds the two commands under Debian's names.
-pub(crate) fn run() -> Result<()> {
-    print_folder(prepare())
-}
-
-fn prepare() -> Result<PathBuf> {
+/// A folder for `PATH` that holds the two commands under Debian's names.
+pub(crate) fn prepare() -> Result<PathBuf> {
     let gpu = Package::binary("trixie", "gcc-14-offload-amdgcn").download()?;
     cached(&format!("gcc-{}", gpu.version), |folder| {
         // The programs need Debian 13's glibc, so they are started through its loader.

@@ -6,16 +6,12 @@ use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use debian_packages::cached;
 
-use crate::clients::hip_sources;
-use crate::toolchain::{cached, print_folder};
-
-pub(crate) fn run() -> Result<()> {
-    print_folder(prepare())
-}
+use crate::needs::hip_headers;
 
 pub(crate) fn prepare() -> Result<PathBuf> {
-    let sources = hip_sources()?;
+    let sources = hip_headers()?;
     let (usr, bitcode) = (&sources[0].1, &sources[1].1);
     let key = BuildHasherDefault::<DefaultHasher>::new().hash_one(&sources);
     cached(&format!("hip-{key:016x}"), |folder| {

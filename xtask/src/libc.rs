@@ -6,9 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use debian_packages::{Package, cache_dir};
-
-use crate::toolchain::{cached, print_folder};
+use debian_packages::{Package, cache_dir, cached};
 
 const TRIPLE: &str = "amdgcn-amd-amdhsa";
 const TOOLS: &str =
@@ -18,11 +16,7 @@ const TOOLS: &str =
 pub(crate) struct Args {
     /// Also build the maths library, which takes several times as long.
     #[arg(long)]
-    libm: bool,
-}
-
-pub(crate) fn run(args: &Args) -> Result<()> {
-    print_folder(prepare(args.libm))
+    pub(crate) libm: bool,
 }
 
 pub(crate) fn prepare(libm: bool) -> Result<PathBuf> {

@@ -1,23 +1,23 @@
 //! Contributor tasks, run as `cargo xtask TASK`.
 
 mod bench;
-mod clients;
-mod code_objects;
 mod codegen;
 mod differential;
 mod fuzz;
 mod gcc;
 mod hip;
+mod ignored;
 mod install;
 mod kernels;
-mod kmd;
 mod layers;
 mod libc;
 mod manual;
+mod needs;
 mod qemu;
 mod release_check;
-mod toolchain;
 mod workspace;
+
+use std::path::PathBuf;
 
 use clap::Parser;
 
@@ -26,7 +26,9 @@ use clap::Parser;
 #[command(bin_name = "cargo xtask")]
 enum Task {
     /// Runs tinygrad, rocminfo and our device tests under `kfd sim`.
-    Clients(clients::Args),
+    Clients(ignored::Args),
+    /// Runs the tests that are marked `#[ignore]`, and fetches what they need.
+    Ignored(ignored::Args),
     /// Prints the host's costs and the software GPU's speed.
     Bench(bench::Args),
     /// Holds the loader against LLVM's tools, on other people's libraries too.
@@ -61,21 +63,23 @@ enum Task {
 }
 
 fn main() -> anyhow::Result<()> {
+    let print = |folder: PathBuf| println!("{}", folder.display());
     match Task::parse() {
-        Task::Clients(args) => clients::run(&args),
+        Task::Clients(args) => ignored::run_clients(args),
+        Task::Ignored(args) => ignored::run(&args),
         Task::Bench(args) => bench::run(&args),
-        Task::CodeObjects => code_objects::run(),
+        Task::CodeObjects => ignored::run(&ignored::Args::of("code-objects")),
         Task::Codegen(args) => codegen::run(&args),
         Task::Differential(args) => differential::run(&args),
         Task::Fuzz(args) => fuzz::run(&args),
         Task::Kernels(args) => kernels::run(&args),
-        Task::Kmd => kmd::run(),
+        Task::Kmd => ignored::run(&ignored::Args::of("kmd")),
         Task::Layers => layers::run(),
         Task::Manual(args) => manual::run(&args),
-        Task::Libc(args) => libc::run(&args),
-        Task::Gcc => gcc::run(),
-        Task::Hip => hip::run(),
-        Task::Qemu => qemu::run(),
+        Task::Libc(args) => libc::prepare(args.libm).map(print),
+        Task::Gcc => gcc::prepare().map(print),
+        Task::Hip => hip::prepare().map(print),
+        Task::Qemu => qemu::prepare().map(print),
         Task::Install(args) => install::run(&args),
         Task::ReleaseCheck(args) => release_check::run(&args),
     }

@@ -2,9 +2,11 @@
 
 use std::env;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
-use crate::clients::{built, cargo_test, triton};
+use crate::needs::{Places, triton};
+use crate::workspace::built;
+use crate::{hip, ignored, libc};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -16,15 +18,24 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
-    let command = built(cargo_test("cli").arg("--no-run"), "kfd")?;
-    let mut path = vec![command.parent().context("the command is in no folder")?.to_owned()];
-    path.extend(env::split_paths(&env::var_os("PATH").unwrap_or_default()));
+    let mut suite = ignored::Args::of("manual").with("KFD_MANUAL_PAGES", &args.pages.join(","));
+    if args.update {
+        suite = suite.with("KFD_MANUAL_UPDATE", "1");
+    }
+    ignored::run(&suite)
+}
 
-    let mut tests = cargo_test("manual");
-    tests.args(["--", "--ignored"]).env("KFD_MANUAL_PAGES", args.pages.join(","));
-    tests.envs(args.update.then_some(("KFD_MANUAL_UPDATE", "1")));
-    tests.env("PATH", env::join_paths(path)?).env("PYTHONPATH", &triton()?[0].1);
-    tests.env("ROCM", crate::hip::prepare()?).env("LIBC", crate::libc::prepare(false)?);
-    ensure!(tests.status()?.success(), "the manual says something that is not so");
-    Ok(())
+/// The variables that the pages use, and a `PATH` with the command on it.
+pub(crate) fn places() -> Result<Places> {
+    let programs = built(&["test", "--no-run", "--test=cli"])?;
+    let command = programs.iter().find(|it| it.target.name == "kfd").context("no kfd was built")?;
+    let mut path = vec![command.executable.with_file_name("")];
+    path.extend(env::split_paths(&env::var_os("PATH").unwrap_or_default()));
+    Ok(vec![
+        ("KFD_MANUAL_PAGES", "".into()),
+        ("PATH", env::join_paths(path)?.into()),
+        ("PYTHONPATH", triton()?.remove(0).1),
+        ("ROCM", hip::prepare()?),
+        ("LIBC", libc::prepare(false)?),
+    ])
 }

@@ -6,17 +6,14 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use debian_packages::Package;
+use debian_packages::cached;
 
-use crate::toolchain::{cached, print_folder};
+use crate::needs::debian;
 
-fn unpack(name: &str, path: &str) -> Result<PathBuf> {
-    Ok(Package::binary("bookworm", name).download()?.unpack(&[path])?.join(path))
-}
-
-/// Prints a folder for `PATH` that holds `qemu-system-x86_64` and `qemu-system-aarch64`.
-pub(crate) fn run() -> Result<()> {
-    print_folder(cached("qemu-bookworm", |folder| {
+/// A folder for `PATH` that holds `qemu-system-x86_64` and `qemu-system-aarch64`.
+pub(crate) fn prepare() -> Result<PathBuf> {
+    let unpack = |name, path: &str| debian("bookworm", name, path);
+    cached("qemu-bookworm", |folder| {
         let roms = unpack("qemu-system-data", "usr/share/qemu")?;
         let bios = unpack("seabios", "usr/share/seabios")?;
         // Part of the x86 emulator is a module.
@@ -36,5 +33,5 @@ pub(crate) fn run() -> Result<()> {
             fs::set_permissions(script, fs::Permissions::from_mode(0o755))?;
         }
         Ok(())
-    }))
+    })
 }

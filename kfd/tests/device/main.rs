@@ -9,7 +9,8 @@
 //! With `KFD_AQL` set, compute queues take AQL. Without `KFD_DEVICE`, each case also runs that way
 //! on its last target.
 //!
-//! A case that needs what its GPU lacks is shown as ignored.
+//! A case that needs what its GPU lacks is shown as ignored. With neither variable set, exactly
+//! those of `skipped.txt` must be.
 
 mod addresses;
 mod aql;

@@ -124,6 +124,17 @@ pub fn cache_dir() -> Result<PathBuf> {
     Ok(base.context("no cache folder: set XDG_CACHE_HOME or HOME")?.join("kfd"))
 }
 
+/// The cache's folder `name`, which appears only once `fill` has completed it. Others who ask for
+/// it meanwhile wait.
+pub fn cached(name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+    let folder = cache_dir()?.join(name);
+    let _lock = lock(&cache_dir()?.join("locks").join(name))?;
+    if !folder.exists() {
+        create_whole(&folder, fill)?;
+    }
+    Ok(folder)
+}
+
 /// Keeps other processes out of `folder` until the result is dropped.
 fn lock(folder: &Path) -> Result<File> {
     fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;

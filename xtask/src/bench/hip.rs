@@ -8,6 +8,7 @@ use anyhow::Result;
 
 use super::run_command::median_cost;
 use super::{Figures, callgrind_total, output};
+use crate::needs::{hip_headers, rocm};
 
 const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../checks/bench/costs.hip");
 /// Few enough for either library's ring, since the GPU takes none of them meanwhile.
@@ -15,7 +16,7 @@ const LAUNCHES: u32 = 500;
 
 /// `kfd` should be a release build.
 pub(super) fn measure(kfd: &Path) -> Result<Figures> {
-    let places: HashMap<_, _> = crate::clients::hip()?.into_iter().collect();
+    let places: HashMap<_, _> = hip_headers()?.into_iter().chain(rocm()?).collect();
     let (kfd, folder, amds) =
         (kfd.canonicalize()?, tempfile::tempdir()?, places["KFD_ROCM"].join("lib"));
     let (ours, program) = (folder.path().join("lib"), folder.path().join("costs"));

@@ -7,7 +7,7 @@ use anyhow::Result;
 use debian_packages::NotServed;
 
 use super::{Figures, output, parse};
-use crate::clients::triton;
+use crate::needs::triton;
 
 /// Compiles what depends on this machine or on a download, and has `bench` measure.
 pub(super) fn measure(root: &Path, bench: &Path) -> Result<Figures> {

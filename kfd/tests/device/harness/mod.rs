@@ -24,6 +24,8 @@ pub(crate) use self::threads::{await_word, fixed_addresses, load, on_threads};
 const IS_CHILD: &str = "KFD_SUITE_CHILD";
 /// How a child says that its case does not apply; the reason follows.
 const SKIP_MARK: &str = "the case was skipped: ";
+/// The trials of a plain run that lack something, each with its reason.
+const SKIPPED: &str = include_str!("../skipped.txt");
 const HANG: Duration = Duration::from_secs(900);
 
 #[derive(Clone, Copy)]
@@ -47,21 +49,41 @@ pub(crate) fn main(modules: &[&'static [Case]]) -> ExitCode {
         // Cases would otherwise compete for queues, and see each other's traps.
         arguments.test_threads = Some(1);
     }
+    let aql = std::env::var_os("KFD_AQL").is_some();
+    let is_plain = chosen.is_none() && !aql;
     let mut trials = Vec::new();
     for case in modules.iter().copied().flatten() {
         let places = match chosen {
             Some(place) => vec![place],
             None => case.targets.iter().copied().map(Place::Simulated).collect(),
         };
-        let aql = std::env::var_os("KFD_AQL").is_some();
-        let again = places.last().filter(|_| chosen.is_none() && !aql);
-        trials.extend(places.iter().map(|&place| trial(case, place, aql)));
-        trials.extend(again.map(|&place| trial(case, place, true)));
+        let again = places.last().filter(|_| is_plain);
+        trials.extend(places.iter().map(|&place| trial(case, place, aql, is_plain)));
+        trials.extend(again.map(|&place| trial(case, place, true, is_plain)));
+    }
+    for (name, _) in listed_skips().filter(|_| is_plain) {
+        assert!(trials.iter().any(|it| it.name() == name), "skipped.txt has {name}, which is gone");
     }
     libtest_mimic::run(&arguments, trials).exit_code()
 }
 
-fn trial(case: &'static Case, place: Place, aql: bool) -> Trial {
+fn listed_skips() -> impl Iterator<Item = (&'static str, &'static str)> {
+    SKIPPED.lines().map(|line| line.split_once(' ').expect("a line is a trial and its reason"))
+}
+
+/// Fails a trial that was skipped and is not listed so, or the other way round.
+fn as_listed(name: &str, outcome: Outcome) -> Outcome {
+    let listed = listed_skips().find(|&(listed, _)| listed == name).map(|(_, reason)| reason);
+    match &outcome {
+        Ok(()) if listed.is_some() => Err(Stop::Failed("it ran; take it off skipped.txt".into())),
+        Err(Stop::Skipped(reason)) if listed != Some(reason) => {
+            Err(Stop::Failed(format!("it was skipped, and skipped.txt lacks: {name} {reason}")))
+        }
+        _ => outcome,
+    }
+}
+
+fn trial(case: &'static Case, place: Place, aql: bool, is_plain: bool) -> Trial {
     let path = case.name.trim_start_matches("device::");
     let name = match place {
         Place::Real(index) => format!("{path}::gpu{index}"),
@@ -69,7 +91,8 @@ fn trial(case: &'static Case, place: Place, aql: bool) -> Trial {
     } + if aql { "::aql" } else { "" };
     Trial::ignorable_test(name.clone(), move || {
         let _watchdog = watchdog(name.clone());
-        match run(case, place, aql, &name) {
+        let outcome = run(case, place, aql, &name);
+        match if is_plain { as_listed(&name, outcome) } else { outcome } {
             Ok(()) => Ok(Completion::Completed),
             Err(Stop::Skipped(reason)) => {
                 if std::env::var_os(IS_CHILD).is_some() {

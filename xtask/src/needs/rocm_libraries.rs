@@ -8,10 +8,9 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::Result;
-use debian_packages::Package;
+use debian_packages::{Package, cached};
 
-use super::{Places, built, download, rocm};
-use crate::toolchain::cached;
+use super::{Places, download, program};
 
 const LIBRARIES: &str = "usr/lib/x86_64-linux-gnu";
 const MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
@@ -37,14 +36,13 @@ fn libraries(variable: &'static str, roots: &[PathBuf]) -> Result<Places> {
         }
         Ok(())
     })?;
-    Ok(vec![(variable, folder), rocm()?])
+    Ok(vec![(variable, folder)])
 }
 
 pub(super) fn rocrand() -> Result<Places> {
     let mut places = libraries("KFD_ROCRAND_LIBRARIES", &[sid("librocrand1", &[])?])?;
     let tests = sid("librocrand1-tests", &[])?.join("usr/libexec/rocm/librocrand1-tests");
-    let mut cargo = crate::workspace::cargo();
-    let example = built(cargo.args(["build", "--workspace", "--example", "rocrand"]), "rocrand")?;
+    let example = program("--example", "rocrand")?;
     places.extend([("KFD_ROCRAND_TESTS", tests), ("KFD_ROCRAND_EXAMPLE", example)]);
     Ok(places)
 }
@@ -71,22 +69,20 @@ pub(super) fn ggml() -> Result<Places> {
     Ok(places)
 }
 
-/// A small Llama model, and the Python packages that write it as GGUF.
-pub(super) fn llama() -> Result<Places> {
+/// A small Llama model, written as GGUF.
+pub(super) fn model() -> Result<Places> {
     let tools = cached("gguf-tools", |folder| {
         let mut pip = Command::new("python3");
         pip.args(["-m", "pip", "install", "--quiet", "--no-compile", "--target"]).arg(folder);
         download("gguf", pip.args(["gguf", "huggingface_hub"]))
     })?;
     let model = cached("smollm2-135m-instruct", |folder| {
-        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/src/clients/to_gguf.py");
+        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/src/needs/to_gguf.py");
         let mut python = Command::new("python3");
         let weights = folder.join("weights");
         python.env("PYTHONPATH", &tools).args([script, MODEL]).arg(&weights);
         download(MODEL, python.arg(folder.join("model.gguf")))?;
         Ok(fs::remove_dir_all(weights)?)
     })?;
-    let mut places = ggml()?;
-    places.push(("KFD_LLAMA_MODEL", model.join("model.gguf")));
-    Ok(places)
+    Ok(vec![("KFD_LLAMA_MODEL", model.join("model.gguf"))])
 }
