@@ -340,6 +340,16 @@ typedef struct {
 } kfd_argument;
 
 /**
+ * The end of one submission, and of all before it on its queue. It outlives the queue.
+ */
+typedef struct {
+  /**
+   * 0 is null.
+   */
+  uint64_t id;
+} kfd_fence;
+
+/**
  * A GPU.
  */
 typedef struct {
@@ -369,16 +379,6 @@ typedef struct {
    */
   uint64_t id;
 } kfd_executable;
-
-/**
- * The end of one submission, and of all before it on its queue. It outlives the queue.
- */
-typedef struct {
-  /**
-   * 0 is null.
-   */
-  uint64_t id;
-} kfd_fence;
 
 /**
  * A 64-bit counter that the host and queues change and wait on. A wait tests the present value,
@@ -546,6 +546,11 @@ kfd_status kfd_batch_set_argument(kfd_batch batch,
 kfd_status kfd_batch_set_grid(kfd_batch batch, size_t launch, const kfd_grid *grid);
 
 /**
+ * Runs a batch that was made for this queue.
+ */
+kfd_status kfd_queue_submit(kfd_queue queue, kfd_batch batch, kfd_fence *fence);
+
+/**
  * Allocates `size` zeroed bytes of a `KFD_MEMORY_` kind.
  */
 kfd_status kfd_buffer_create(kfd_device device, uint32_t memory, size_t size, kfd_buffer *out);
@@ -602,24 +607,6 @@ kfd_status kfd_executable_load(kfd_device device,
                                const void *file,
                                size_t size,
                                kfd_executable *out);
-
-/**
- * Runs the code's global constructors and waits for them. Code that has any gives no kernel before.
- *
- * # Safety
- *
- * As `kfd_queue_launch`, for the constructors.
- */
-kfd_status kfd_executable_initialize(kfd_executable executable, kfd_queue queue);
-
-/**
- * Runs the code's global destructors and waits for them.
- *
- * # Safety
- *
- * As `kfd_queue_launch`, for the destructors.
- */
-kfd_status kfd_executable_finalize(kfd_executable executable, kfd_queue queue);
 
 /**
  * Finds a kernel by its name, mangled if its language mangles.
@@ -882,14 +869,27 @@ kfd_status kfd_queue_launch(kfd_queue queue,
                             kfd_fence *fence);
 
 /**
- * Runs a batch that was made for this queue.
- */
-kfd_status kfd_queue_submit(kfd_queue queue, kfd_batch batch, kfd_fence *fence);
-
-/**
  * Holds the queue's later work back until a fence of any queue. The host does not wait.
  */
 kfd_status kfd_queue_wait_fence(kfd_queue queue, kfd_fence fence);
+
+/**
+ * Runs the code's global constructors and waits for them. Code that has any gives no kernel before.
+ *
+ * # Safety
+ *
+ * As `kfd_queue_launch`, for the constructors.
+ */
+kfd_status kfd_executable_initialize(kfd_executable executable, kfd_queue queue);
+
+/**
+ * Runs the code's global destructors and waits for them.
+ *
+ * # Safety
+ *
+ * As `kfd_queue_launch`, for the destructors.
+ */
+kfd_status kfd_executable_finalize(kfd_executable executable, kfd_queue queue);
 
 /**
  * Lends the GPU writable memory of yours where it lies, at another address and with no copy.

@@ -6,12 +6,13 @@ use std::sync::Mutex;
 use kfd::{ArgumentList, Compute, LaunchId, Sdma};
 
 use crate::arguments::{Argument, read_grid, with_arguments};
+use crate::fence::submit;
 use crate::handles::{Handle, create, handle};
 use crate::loan::{Borrowed, Recorded};
 use crate::pointers::give;
 use crate::queue::Queue;
 use crate::status::{Result, guard, invalid, kfd_status, lock};
-use crate::{kfd_argument, kfd_grid, kfd_kernel, kfd_queue};
+use crate::{kfd_argument, kfd_fence, kfd_grid, kfd_kernel, kfd_queue};
 
 /// Commands for one queue, recorded once and submitted any number of times. It keeps its buffers
 /// and code alive. Recording more, or updating a launch, never changes a submission already made.
@@ -154,5 +155,24 @@ pub unsafe extern "C" fn kfd_batch_set_grid(
     update(batch, launch, |batch, launch, _| {
         // SAFETY: the caller's promise.
         Ok(unsafe { batch.set_grid(launch, read_grid(grid)?.0) }?)
+    })
+}
+
+/// Runs a batch that was made for this queue.
+#[unsafe(no_mangle)]
+pub extern "C" fn kfd_queue_submit(
+    queue: kfd_queue,
+    batch: kfd_batch,
+    fence: Option<&mut MaybeUninit<kfd_fence>>,
+) -> kfd_status {
+    submit(fence, || {
+        let (queue, batch) = (queue.get()?, batch.get()?);
+        let (mut queue, mut batch) = (lock(&queue)?, lock(&batch)?);
+        let _used = batch.loans.borrow()?;
+        match (&mut *queue, &mut batch.recording) {
+            (Queue::Compute(queue, _), Recording::Compute(batch, _)) => Ok(queue.submit(batch)?),
+            (Queue::Copy(queue), Recording::Copy(batch)) => Ok(queue.submit(batch)?),
+            _ => Err(invalid("the batch was recorded for another queue".into())),
+        }
     })
 }

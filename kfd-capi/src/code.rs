@@ -8,8 +8,8 @@ use kfd::{Executable, Kernel};
 use crate::buffer::Bytes;
 use crate::handles::{Handle, create, handle};
 use crate::pointers::{array, text};
-use crate::status::{guard, kfd_status, lock};
-use crate::{kfd_buffer, kfd_device, kfd_queue};
+use crate::status::kfd_status;
+use crate::{kfd_buffer, kfd_device};
 
 /// Code loaded on a GPU.
 #[derive(Clone, Copy, Debug, Default)]
@@ -45,34 +45,6 @@ pub unsafe extern "C" fn kfd_executable_load(
 ) -> kfd_status {
     // SAFETY: the caller's promise.
     create(out, || Ok(device.get()?.device.load(unsafe { array(file.cast(), size, "file") }?)?))
-}
-
-/// Runs the code's global constructors and waits for them. Code that has any gives no kernel before.
-///
-/// # Safety
-///
-/// As `kfd_queue_launch`, for the constructors.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn kfd_executable_initialize(
-    executable: kfd_executable,
-    queue: kfd_queue,
-) -> kfd_status {
-    // SAFETY: the caller's promise.
-    guard(|| Ok(unsafe { executable.get()?.initialize(lock(&*queue.get()?)?.compute()?.0) }?))
-}
-
-/// Runs the code's global destructors and waits for them.
-///
-/// # Safety
-///
-/// As `kfd_queue_launch`, for the destructors.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn kfd_executable_finalize(
-    executable: kfd_executable,
-    queue: kfd_queue,
-) -> kfd_status {
-    // SAFETY: the caller's promise.
-    guard(|| Ok(unsafe { executable.get()?.finalize(lock(&*queue.get()?)?.compute()?.0) }?))
 }
 
 /// Finds a kernel by its name, mangled if its language mangles.

@@ -6,12 +6,11 @@ use std::sync::Mutex;
 use kfd::{ArgumentList, ComputeQueue, SdmaQueue};
 
 use crate::arguments::{read_grid, with_arguments};
-use crate::batch::Recording;
 use crate::fence::submit;
 use crate::handles::{Handle, create, handle};
 use crate::loan::Borrowed;
 use crate::status::{Result, guard, invalid, kfd_status, lock};
-use crate::{kfd_argument, kfd_batch, kfd_device, kfd_fence, kfd_grid, kfd_kernel};
+use crate::{kfd_argument, kfd_device, kfd_executable, kfd_fence, kfd_grid, kfd_kernel};
 
 /// Runs work in the order given. Wherever a call gives a fence, `fence` may be null for none.
 #[derive(Clone, Copy, Debug, Default)]
@@ -96,25 +95,6 @@ pub unsafe extern "C" fn kfd_queue_launch(
     })
 }
 
-/// Runs a batch that was made for this queue.
-#[unsafe(no_mangle)]
-pub extern "C" fn kfd_queue_submit(
-    queue: kfd_queue,
-    batch: kfd_batch,
-    fence: Option<&mut MaybeUninit<kfd_fence>>,
-) -> kfd_status {
-    submit(fence, || {
-        let (queue, batch) = (queue.get()?, batch.get()?);
-        let (mut queue, mut batch) = (lock(&queue)?, lock(&batch)?);
-        let _used = batch.loans.borrow()?;
-        match (&mut *queue, &mut batch.recording) {
-            (Queue::Compute(queue, _), Recording::Compute(batch, _)) => Ok(queue.submit(batch)?),
-            (Queue::Copy(queue), Recording::Copy(batch)) => Ok(queue.submit(batch)?),
-            _ => Err(invalid("the batch was recorded for another queue".into())),
-        }
-    })
-}
-
 /// Holds the queue's later work back until a fence of any queue. The host does not wait.
 #[unsafe(no_mangle)]
 pub extern "C" fn kfd_queue_wait_fence(queue: kfd_queue, fence: kfd_fence) -> kfd_status {
@@ -125,4 +105,32 @@ pub extern "C" fn kfd_queue_wait_fence(queue: kfd_queue, fence: kfd_fence) -> kf
             Queue::Copy(queue) => queue.wait_fence(&fence.fence),
         }?)
     })
+}
+
+/// Runs the code's global constructors and waits for them. Code that has any gives no kernel before.
+///
+/// # Safety
+///
+/// As `kfd_queue_launch`, for the constructors.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kfd_executable_initialize(
+    executable: kfd_executable,
+    queue: kfd_queue,
+) -> kfd_status {
+    // SAFETY: the caller's promise.
+    guard(|| Ok(unsafe { executable.get()?.initialize(lock(&*queue.get()?)?.compute()?.0) }?))
+}
+
+/// Runs the code's global destructors and waits for them.
+///
+/// # Safety
+///
+/// As `kfd_queue_launch`, for the destructors.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kfd_executable_finalize(
+    executable: kfd_executable,
+    queue: kfd_queue,
+) -> kfd_status {
+    // SAFETY: the caller's promise.
+    guard(|| Ok(unsafe { executable.get()?.finalize(lock(&*queue.get()?)?.compute()?.0) }?))
 }
