@@ -23,7 +23,7 @@ use crate::{
 
 /// The running Linux kernel.
 ///
-/// It makes system calls directly, or through the C library with the feature `use-libc`.
+/// It calls the C library with the feature `std` or `use-libc`, and otherwise the kernel directly.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Linux;
 

@@ -82,7 +82,6 @@ fn no_gpu() -> Result<Places> {
     Ok(Places::new())
 }
 
-/// `kfd-hip` turns `use-libc` on for the whole workspace, so the usual build serves.
 fn device_suite() -> Result<Places> {
     Ok(vec![("KFD_DEVICE_SUITE", program("--test", "device")?)])
 }
