@@ -27,6 +27,10 @@ impl Page {
     }
 
     fn row(&mut self, label: &str, value: impl Display) {
+        self.add_row(label, &value);
+    }
+
+    fn add_row(&mut self, label: &str, value: &dyn Display) {
         let value = escaped(&value.to_string());
         if value.is_empty() {
             return;

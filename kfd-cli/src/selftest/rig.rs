@@ -56,6 +56,11 @@ pub(super) fn as_words(bytes: &[u8]) -> Vec<u32> {
 
 /// Compares every word, and says how the wrong ones lie.
 pub(super) fn expect(got: &[u32], expected: impl Fn(u32) -> u32) -> Result<()> {
+    expect_each(got, &expected)
+}
+
+/// Compiled once, and not for each of some forty closures.
+fn expect_each(got: &[u32], expected: &dyn Fn(u32) -> u32) -> Result<()> {
     step("comparing the results");
     let mut wrong = (0..).zip(got).filter(|&(index, &got)| got != expected(index));
     let Some((first, &value)) = wrong.next() else { return Ok(()) };
