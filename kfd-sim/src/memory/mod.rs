@@ -3,6 +3,7 @@
 //! The host may write any of it at any time, so none of it is ever behind a Rust reference,
 //! except to an atomic.
 
+mod huge;
 mod page_table;
 mod poison;
 mod shared;

@@ -4,15 +4,16 @@
 
 use std::ops::Range;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::ptr::{NonNull, null_mut};
+use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use kfd_hal::{Errno, Fd};
 use rustix::fs::{FallocateFlags, MemfdFlags};
-use rustix::mm::{Advice, MapFlags, ProtFlags};
+use rustix::mm::Advice;
 
+use super::huge::{self, MIN_STREAMED_BYTES, Stream};
 use super::poison::{self, MAX_EAGER_BYTES, Untouched};
 use super::{errno, shared};
 use crate::sync::lock;
@@ -112,12 +113,8 @@ impl Store {
         domain: Domain,
     ) -> Result<Arc<Pages>, Errno> {
         let offset = self.reserve(len)?;
-        let (protection, size) = (ProtFlags::READ | ProtFlags::WRITE, len as usize);
-        // SAFETY: the mapping is new, and replaces nothing.
-        let window = unsafe {
-            rustix::mm::mmap(null_mut(), size, protection, MapFlags::SHARED, &self.file, offset)
-        }
-        .map_err(errno)?;
+        let size = len as usize;
+        let window = huge::map(&self.file, offset, size).map_err(errno)?;
         // SAFETY: a forked child never uses the parent's machine. If this fails it only wastes space.
         let _ = unsafe { rustix::mm::madvise(window, size, Advice::LinuxDontFork) };
         Ok(Arc::new(Pages {
@@ -133,6 +130,7 @@ impl Store {
             is_event_page: AtomicBool::new(false),
             outside_writes: AtomicU64::new(0),
             untouched: OnceLock::new(),
+            stream: Stream::default(),
         }))
     }
 }
@@ -158,6 +156,7 @@ pub(crate) struct Pages {
     /// Changes before and after a write by SDMA or a peer, which tells those from the CPU's.
     pub(crate) outside_writes: AtomicU64,
     untouched: OnceLock<Untouched>,
+    stream: Stream,
 }
 
 // SAFETY: the window is shared memory that is only accessed as such, from any thread.
@@ -194,7 +193,6 @@ impl Pages {
     /// Writes bytes that [`Self::touched_around`] has given.
     #[inline]
     pub(crate) fn write_touched(&self, offset: u64, bytes: &[u8]) {
-        self.note_gpu_write();
         self.store(offset, bytes);
     }
 
@@ -234,6 +232,19 @@ impl Pages {
     pub(crate) fn write(&self, offset: u64, bytes: &[u8]) {
         self.touch(offset, bytes.len() as u64, true);
         self.store(offset, bytes);
+        if bytes.len() >= MIN_STREAMED_BYTES {
+            self.follow_stream(offset, bytes.len() as u64);
+        }
+    }
+
+    #[inline(never)]
+    fn follow_stream(&self, offset: u64, len: u64) {
+        let start = self.offset + offset;
+        if let Some(page) = self.stream.page_due(start..start + len, self.offset + self.len) {
+            huge::collapse(
+                self.pointer(page.start - self.offset, (page.end - page.start) as usize),
+            );
+        }
     }
 
     pub(crate) fn update(&self, offset: u64, size: usize, new: &dyn Fn(u64) -> u64) -> u64 {
