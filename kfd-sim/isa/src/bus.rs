@@ -1,6 +1,7 @@
 //! What a compute unit asks of the rest of the GPU.
 
 use std::marker::PhantomData;
+use std::ptr::NonNull;
 
 use crate::observer::Observer;
 use crate::report::{Hazard, Origin, Site};
@@ -39,6 +40,13 @@ pub trait Bus {
     ///
     /// If any byte is not writable.
     fn store(&mut self, access: &Access<'_>, address: u64, bytes: &[u8]) -> Result<(), BusError>;
+
+    /// Where a vector store of `len` bytes at [`Scope::ComputeUnit`] goes, if it would only copy them.
+    /// The bus then counts them all as written. The default is `None`, which is always right.
+    fn store_window(&mut self, address: u64, len: u64) -> Option<StoreWindow<'_>> {
+        let _ = (address, len);
+        None
+    }
 
     /// Atomically replaces a naturally aligned word with [`Atomic::apply`] of it; returns the old value.
     ///
@@ -95,14 +103,14 @@ pub trait Bus {
 /// Bytes that may be read directly, though others may be writing them.
 #[derive(Clone, Copy, Debug)]
 pub struct Window<'a> {
-    start: *const u8,
+    start: NonNull<u8>,
     len: usize,
     memory: PhantomData<&'a [u8]>,
 }
 
 impl<'a> From<&'a [u8]> for Window<'a> {
     fn from(bytes: &'a [u8]) -> Self {
-        Self { start: bytes.as_ptr(), len: bytes.len(), memory: PhantomData }
+        Self { start: NonNull::from(bytes).cast(), len: bytes.len(), memory: PhantomData }
     }
 }
 
@@ -110,13 +118,13 @@ impl Window<'_> {
     /// # Safety
     ///
     /// The `len` bytes at `start` stay readable for as long as the window lasts.
-    pub unsafe fn new(start: *const u8, len: usize) -> Self {
+    pub unsafe fn new(start: NonNull<u8>, len: usize) -> Self {
         Self { start, len, memory: PhantomData }
     }
 
     #[cfg(target_arch = "x86_64")]
     pub(crate) fn start(self) -> *const u8 {
-        self.start
+        self.start.as_ptr()
     }
 
     pub(crate) fn len(self) -> usize {
@@ -130,6 +138,35 @@ impl Window<'_> {
     pub(crate) unsafe fn read<T>(self, offset: usize) -> T {
         // SAFETY: the caller's promise.
         unsafe { self.start.add(offset).cast::<T>().read_unaligned() }
+    }
+}
+
+/// Bytes that are to be written directly, though others may be reading them.
+#[derive(Debug)]
+pub struct StoreWindow<'a> {
+    start: NonNull<u8>,
+    len: usize,
+    memory: PhantomData<&'a mut [u8]>,
+}
+
+impl StoreWindow<'_> {
+    /// # Safety
+    ///
+    /// The `len` bytes at `start` stay writable for as long as the window lasts.
+    pub unsafe fn new(start: NonNull<u8>, len: usize) -> Self {
+        Self { start, len, memory: PhantomData }
+    }
+
+    pub(crate) fn as_window(&self) -> Window<'_> {
+        Window { start: self.start, len: self.len, memory: PhantomData }
+    }
+
+    /// Writes a whole wave's bytes. So few are copied in whole vectors, and words do not tear.
+    #[inline(always)]
+    pub(crate) fn fill(self, bytes: &[u8]) {
+        assert!(bytes.len() == self.len);
+        // SAFETY: the window has that many bytes, and no register is among them.
+        unsafe { self.start.as_ptr().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
     }
 }
 

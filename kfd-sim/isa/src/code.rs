@@ -55,7 +55,8 @@ pub(crate) enum Missing {
 #[derive(Debug, Default)]
 pub struct CodeCache {
     decoded_for: Option<&'static Chip>,
-    blocks: Vec<Block>,
+    #[allow(clippy::vec_box, reason = "programs point to them")]
+    blocks: Vec<Box<Block>>,
     by_key: HashMap<u64, u32>,
     /// A direct-mapped shortcut past `by_key`.
     recent: Vec<u32>,
@@ -87,20 +88,41 @@ impl CodeCache {
     }
 
     /// Forgets everything, if it was decoded for another chip or has grown too large.
+    #[inline]
     pub(crate) fn prepare_for(&mut self, chip: &'static Chip) {
         if self.dwords > MAX_CACHED_DWORDS
             || !self.decoded_for.is_some_and(|known| std::ptr::eq(known, chip))
         {
-            *self =
-                Self { decoded_for: Some(chip), recent: vec![0; RECENT_BLOCKS], ..Self::default() };
+            self.start_afresh(chip);
         }
+    }
+
+    #[cold]
+    fn start_afresh(&mut self, chip: &'static Chip) {
+        *self = Self { decoded_for: Some(chip), recent: vec![0; RECENT_BLOCKS], ..Self::default() };
+    }
+
+    /// While this stays the same, a block that was current and fitted `allocation` still may run.
+    /// Registers are allocated in fours, up to 512.
+    #[inline(always)]
+    pub(crate) fn stamp(&self, allocation: Footprint) -> u64 {
+        let Footprint { sgprs, vgprs, agprs } = allocation;
+        [sgprs, vgprs, agprs]
+            .into_iter()
+            .fold(self.now, |stamp, count| stamp << 8 | u64::from(count / 4))
     }
 
     /// What [`CodeCache::block`] would give, if that takes no work.
     #[inline(always)]
-    pub(crate) fn recent_block(&self, dispatch: &Dispatch, pc: u64) -> Option<&Block> {
+    fn recent_block(&self, dispatch: &Dispatch, pc: u64) -> Option<&Block> {
         let block = self.blocks.get(*self.recent.get(slot(pc))? as usize)?;
         (block.start == key(pc, dispatch.wave64) && block.compared_at == self.now).then_some(block)
+    }
+
+    /// A recent block that keeps to the dispatch's registers.
+    #[inline(always)]
+    pub(crate) fn fitting_block(&self, dispatch: &Dispatch, pc: u64) -> Option<&Block> {
+        self.recent_block(dispatch, pc).filter(|block| block.footprint.fits(dispatch.allocation))
     }
 
     #[inline(always)]
@@ -142,7 +164,7 @@ impl CodeCache {
         let block = decode_block(bus, dispatch, pc, self.now).map_err(Missing::Fetch)?;
         let index = self.blocks.len() as u32;
         self.dwords += block.words.len();
-        self.blocks.push(block);
+        self.blocks.push(Box::new(block));
         self.by_key.insert(key, index);
         Ok(index)
     }

@@ -3,13 +3,15 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use zerocopy::IntoBytes;
+
 use crate::chip::Chip;
 use crate::chip::Generation::{Gfx9, Gfx11, Gfx12};
 use crate::instruction::{Footprint, sgpr};
 use crate::observer::Checks;
 use crate::report::Hazard;
 use crate::semantics::kernel::{ROW, Row};
-use crate::wave::{GARBAGE, State, TrapState, Wave, first_lanes, mode};
+use crate::wave::{GARBAGE, SPARE_ROWS, State, TrapState, Wave, first_lanes, mode};
 
 /// The second-level trap handler, from `SET_TRAP_HANDLER`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,10 +105,10 @@ pub struct Dispatch {
     waves_per_group: u32,
     scratch_slots: Option<u32>,
     hazards: Vec<Hazard>,
-    /// The SGPRs below EXEC, before the dispatcher adds those of a workgroup or wave.
-    first_sgprs: [u32; sgpr::EXEC as usize],
-    /// For a full workgroup.
-    thread_ids: Vec<Row>,
+    /// The SGPRs up to EXEC's end, before the dispatcher adds those of a workgroup or wave.
+    first_sgprs: [Row; 4],
+    /// The rows that the waves of a full workgroup start with, one wave's after another's.
+    first_rows: Vec<Row>,
     started: AtomicBool,
 }
 
@@ -150,6 +152,21 @@ impl Registers {
     /// How many of the thread's ids are asked for.
     pub(crate) fn thread_id_count(&self) -> u32 {
         (bits(self.rsrc2, 11, 2) + 1).min(3)
+    }
+
+    /// The rows with the thread ids of a workgroup of that size, wave after wave.
+    fn first_rows(&self, chip: &Chip, size: [u32; 3]) -> Vec<Row> {
+        let count = self.thread_id_count();
+        let (registers, width) = if chip.packed_thread_ids { (1, 10 * count) } else { (count, 10) };
+        let mut rows = Vec::new();
+        for wave in thread_ids(size).chunks(if self.wave32 { 1 } else { 2 }) {
+            for register in 0..registers {
+                rows.extend(
+                    wave.iter().map(|ids| Row(ids.0.map(|id| bits(id, 10 * register, width)))),
+                );
+            }
+        }
+        rows
     }
 
     fn hazards(&self, chip: &Chip, vgprs: u32) -> Vec<Hazard> {
@@ -262,9 +279,9 @@ impl Dispatch {
         let waves_per_group = threads.div_ceil(if registers.wave32 { 32 } else { 64 });
         let (allocation, vgprs) = registers.allocation(chip)?;
         let (scratch_bytes, scratch_slots) = registers.scratch(chip, waves_per_group)?;
-        let mut first_sgprs = [GARBAGE; sgpr::EXEC as usize];
+        let mut first_sgprs = [Row([GARBAGE; ROW]); 4];
         let user = &registers.user_data[..registers.user_sgprs() as usize];
-        for (register, value) in first_sgprs.iter_mut().zip(user) {
+        for (register, value) in first_sgprs[0].0.iter_mut().zip(user) {
             *register = value.unwrap_or(GARBAGE);
         }
         Ok(Arc::new(Self {
@@ -279,7 +296,7 @@ impl Dispatch {
             scratch_slots,
             hazards: registers.hazards(chip, vgprs),
             first_sgprs,
-            thread_ids: thread_ids(registers.block),
+            first_rows: registers.first_rows(chip, registers.block),
             started: AtomicBool::new(false),
         }))
     }
@@ -337,20 +354,20 @@ impl Dispatch {
         spoil: bool,
     ) -> usize {
         let size: [u32; 3] = std::array::from_fn(|axis| size[axis].min(self.registers.block[axis]));
-        let partial_ids = (size != self.registers.block).then(|| thread_ids(size));
-        let ids = partial_ids.as_ref().unwrap_or(&self.thread_ids);
+        let partial =
+            (size != self.registers.block).then(|| self.registers.first_rows(self.chip, size));
+        let registers =
+            if self.chip.packed_thread_ids { 1 } else { self.registers.thread_id_count() };
+        let rows_each = (registers as usize) << u8::from(self.wave64);
+        let first_rows = partial.as_ref().unwrap_or(&self.first_rows);
         let (threads, lanes) =
             (size.iter().product::<u32>() as usize, ROW << u8::from(self.wave64));
         let count = threads.div_ceil(lanes);
         if waves.len() < count {
             waves.resize_with(count, Wave::default);
         }
-        let (mut sgprs, first_mode) = (self.first_sgprs, self.first_mode());
-        let system = self.registers.user_sgprs() as usize;
-        sgprs[system..]
-            .iter_mut()
-            .zip(self.system_sgprs(id, 0, 0))
-            .for_each(|(to, value)| *to = value);
+        let (mut system, first_mode) = ([GARBAGE; 5], self.first_mode());
+        self.system_sgprs(id, 0, 0).enumerate().for_each(|(index, value)| system[index] = value);
         for (index, wave) in waves[..count].iter_mut().enumerate() {
             (wave.wave64, wave.index, wave.pc) =
                 (self.wave64, index as u32, self.registers.program & !3);
@@ -362,11 +379,14 @@ impl Dispatch {
             let place = u64::from(slot) * u64::from(self.waves_per_group) + index as u64;
             wave.scratch_offset = place.wrapping_mul(self.scratch_bytes.into());
             wave.set_mode(first_mode);
-            wave.sgprs[..sgprs.len()].copy_from_slice(&sgprs);
+            let sgprs = self.first_sgprs.as_bytes();
+            wave.sgprs.as_mut_bytes()[..sgprs.len()].copy_from_slice(sgprs);
+            wave.sgprs[self.registers.user_sgprs() as usize..][..5].copy_from_slice(&system);
             self.set_sgprs(wave, id, count as u32);
             wave.threads = first_lanes((threads - index * lanes).min(lanes));
             wave.set_scalar(sgpr::EXEC, true, wave.threads);
-            self.set_thread_ids(wave, &ids[index * wave.halves()..]);
+            wave.rows[SPARE_ROWS..][..rows_each]
+                .copy_from_slice(&first_rows[index * rows_each..][..rows_each]);
         }
         count
     }
@@ -407,18 +427,6 @@ impl Dispatch {
             if registers.wants_group_id(1) || registers.wants_group_id(2) {
                 ttmp[7] =
                     id[1] & 0xffff | if registers.wants_group_id(2) { id[2] << 16 } else { 0 };
-            }
-        }
-    }
-
-    fn set_thread_ids(&self, wave: &mut Wave, ids: &[Row]) {
-        let count = self.registers.thread_id_count();
-        let (registers, width) =
-            if self.chip.packed_thread_ids { (1, 10 * count) } else { (count, 10) };
-        for (half, ids) in ids.iter().enumerate().take(wave.halves()) {
-            for register in 0..registers {
-                let row = wave.row_mut(register as u16, half);
-                (0..ROW).for_each(|lane| row.0[lane] = bits(ids.0[lane], 10 * register, width));
             }
         }
     }

@@ -22,13 +22,16 @@ mod opcodes;
 mod report;
 mod semantics;
 mod simd;
+mod step;
 mod support;
 mod unset;
 mod wave;
 mod workgroup;
 
 pub use {
-    bus::{Access, Atomic, Bus, BusError, CacheControl, Path, Scope, WaveSync, Window},
+    bus::{
+        Access, Atomic, Bus, BusError, CacheControl, Path, Scope, StoreWindow, WaveSync, Window,
+    },
     check::{Piece, Sweep, taint::Provenance},
     chip::Chip,
     code::CodeCache,

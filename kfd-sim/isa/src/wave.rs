@@ -9,9 +9,21 @@ use crate::semantics::kernel::{ROW, Row};
 /// What a register holds before anything sets it: no valid address, and a NaN as a float.
 pub(crate) const GARBAGE: u32 = 0xffc0_dead;
 
-/// Rows that come before the registers, for what lowered code prepares and computes: two for each
-/// half of three sources and a result, of two operations.
-pub(crate) const SPARE_ROWS: usize = 32;
+/// Rows for what lowered code prepares and computes: two for each half of three sources and a
+/// result, of two operations.
+pub(crate) const TEMPORARY_ROWS: usize = 32;
+
+/// The rows after those hold the commonest constants, from -1 on.
+const CONSTANT_ROWS: usize = 34;
+
+/// The rows that come before the registers.
+pub(crate) const SPARE_ROWS: usize = TEMPORARY_ROWS + CONSTANT_ROWS;
+
+/// The row that has `value` in every lane, if there is one.
+pub(crate) fn constant_row(value: u32) -> Option<usize> {
+    let index = value.wrapping_add(1) as usize;
+    (index < CONSTANT_ROWS).then_some(TEMPORARY_ROWS + index)
+}
 
 /// The bits of the MODE register, where GFX9 to GFX11 have them.
 pub(crate) mod mode {
@@ -54,7 +66,9 @@ pub(crate) struct TrapState {
     pub(crate) cause: Option<(Option<Exception>, Site)>,
 }
 
+/// The SGPRs start a cache line, so that a wave starts with an aligned copy.
 #[derive(Debug)]
+#[repr(C, align(64))]
 pub(crate) struct Wave {
     pub(crate) sgprs: [u32; 256],
     /// The spare rows, then one for each half of each register. It never shrinks.
@@ -157,12 +171,21 @@ impl Wave {
     }
 
     /// Makes the vector registers of `footprint` exist. Others must not be touched.
+    #[inline]
     pub(crate) fn reserve(&mut self, footprint: Footprint) {
         let registers =
             footprint.vgprs.max(if footprint.agprs > 0 { FIRST_AGPR + footprint.agprs } else { 0 });
         let rows = self.row_index(registers, 0);
         if self.rows.len() < rows {
-            self.rows.resize(rows, Row([GARBAGE; ROW]));
+            self.grow(rows);
+        }
+    }
+
+    #[cold]
+    fn grow(&mut self, rows: usize) {
+        self.rows.resize(rows, Row([GARBAGE; ROW]));
+        for (index, row) in (0u32..).zip(&mut self.rows[TEMPORARY_ROWS..SPARE_ROWS]) {
+            *row = Row([index.wrapping_sub(1); ROW]);
         }
     }
 

@@ -4,8 +4,8 @@ use std::sync::atomic::Ordering::AcqRel;
 use std::sync::atomic::fence;
 
 use kfd_sim_isa::{
-    Access, Atomic, Bus, BusError, CacheControl, Hazard, Observer, Path, Scope, Site, WaveSync,
-    Window,
+    Access, Atomic, Bus, BusError, CacheControl, Hazard, Observer, Path, Scope, Site, StoreWindow,
+    WaveSync, Window,
 };
 
 use super::Step;
@@ -118,6 +118,7 @@ impl<'b> ShaderBus<'b> {
         address: u64,
         bytes: &[u8],
     ) -> Result<(), BusError> {
+        self.settle_stores();
         self.check_bounds(access, address, bytes.len() as u64, Touch::Store)?;
         self.has_effect |= access.path != Path::Scratch;
         let outcome = self.port.write(self.route(access), address, bytes);
@@ -154,6 +155,7 @@ impl<'b> ShaderBus<'b> {
 
 impl Bus for ShaderBus<'_> {
     fn fetch(&mut self, address: u64, bytes: &mut [u8]) -> Result<(), BusError> {
+        self.settle_stores();
         let outcome = self.port.read(Route::Fetch, address, bytes);
         self.conclude(outcome, None, address)
     }
@@ -164,6 +166,7 @@ impl Bus for ShaderBus<'_> {
         address: u64,
         bytes: &mut [u8],
     ) -> Result<(), BusError> {
+        self.settle_stores();
         self.check_bounds(access, address, bytes.len() as u64, Touch::Load)?;
         let outcome = match self.route(access) {
             Route::Scalar => self.port.read_inline(Route::Scalar, address, bytes),
@@ -187,10 +190,13 @@ impl Bus for ShaderBus<'_> {
         if (access.path, access.scope) == (Path::Vector, Scope::ComputeUnit)
             && self.write_through_window(address, bytes).is_some()
         {
-            self.has_effect = true;
             return Ok(());
         }
         self.store_checked(access, address, bytes)
+    }
+
+    fn store_window(&mut self, address: u64, len: u64) -> Option<StoreWindow<'_>> {
+        self.write_window(address, len)
     }
 
     fn atomic(
@@ -199,6 +205,7 @@ impl Bus for ShaderBus<'_> {
         address: u64,
         atomic: &Atomic<'_>,
     ) -> Result<u64, BusError> {
+        self.settle_stores();
         self.check_bounds(access, address, atomic.bytes.into(), Touch::Atomic)?;
         let (route, size) = (self.route(access), usize::from(atomic.bytes));
         let outcome =
@@ -208,6 +215,7 @@ impl Bus for ShaderBus<'_> {
     }
 
     fn cache_control(&mut self, control: CacheControl) {
+        self.settle_stores();
         let (device, xccs) = (self.port.device, self.port.xccs());
         let invalidate = |levels: &[Level]| {
             levels.iter().for_each(|&level| device.caches.invalidate(xccs, level))
@@ -246,6 +254,7 @@ impl Bus for ShaderBus<'_> {
     }
 
     fn global_wave_sync(&mut self, resource: u32, operation: WaveSync) -> Result<bool, BusError> {
+        self.settle_stores();
         let Some(resources) = &mut *lock(&self.queue.wave_sync) else {
             let message = "the kernel uses global wave sync, but ALLOC_QUEUE_GWS was not called for its queue";
             self.failure = Some(Report::new(Cause::Deadlock, message));

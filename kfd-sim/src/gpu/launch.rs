@@ -169,6 +169,7 @@ impl Launch {
             let before = resident.workgroup.instructions();
             std::mem::swap(&mut bus.group, &mut resident.checks);
             let progress = resident.workgroup.run(&mut bus, &mut code.cache, SLICE);
+            bus.settle_stores();
             std::mem::swap(&mut bus.group, &mut resident.checks);
             instructions += resident.workgroup.instructions() - before;
             switches += 1;

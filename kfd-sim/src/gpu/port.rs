@@ -209,27 +209,13 @@ impl<'m> Port<'m> {
         quiet.contains(&address).then(|| (mapping.clone(), quiet))
     }
 
-    /// A vector store to bytes that were [`Self::quiet`] at that count of the caches' `changes`.
-    #[inline(always)]
-    pub(super) fn write_quietly(
-        &mut self,
-        mapping: &Mapping,
-        address: u64,
-        bytes: &[u8],
-        changes: u64,
-    ) -> Option<()> {
-        let (watch, pages, len) = (&mut self.watch, mapping.memory.pages()?, bytes.len() as u64);
+    /// Follows vector stores to a run that was [`Self::quiet`] at that count of the caches' `changes`.
+    pub(super) fn wrote_quietly(&mut self, mapping: &Mapping, run: Range<u64>, changes: u64) {
+        let watch = &mut self.watch;
         if let Some(work) = watch.work.as_ref().filter(|_| mapping.cached) {
-            watch.writes.note(work, watch.xccs, mapping, address, len);
+            watch.writes.note(work, watch.xccs, mapping, run.start, run.end - run.start);
         }
-        pages.write_touched(address - mapping.start, bytes);
-        self.device.caches.wrote_unwatched(
-            (watch.id, watch.xccs),
-            mapping,
-            address..address + len,
-            changes,
-        );
-        Some(())
+        self.device.caches.wrote_unwatched((watch.id, watch.xccs), mapping, run, changes);
     }
 
     #[inline(never)]

@@ -19,11 +19,7 @@ impl Unit<'_> {
     #[inline(never)]
     pub(super) fn control(&mut self, at: &Instruction, control: &Control) -> Flow {
         match *control {
-            Control::End => {
-                self.wave.state = State::Ended;
-                self.shared.live_waves -= 1;
-                self.shared.open_barrier_if_full();
-            }
+            Control::End => self.end(),
             Control::Sleep => self.wave.state = State::Sleeping,
             Control::Halt(bits) => self.set_halt(at, bits),
             Control::Trap(id) => self.software_trap(at, id)?,
@@ -70,7 +66,15 @@ impl Unit<'_> {
         Ok(())
     }
 
-    fn barrier(&mut self, signal: bool, wait: bool, report_first: bool) {
+    #[inline]
+    pub(super) fn end(&mut self) {
+        self.wave.state = State::Ended;
+        self.shared.live_waves -= 1;
+        self.shared.open_barrier_if_full();
+    }
+
+    #[inline]
+    pub(super) fn barrier(&mut self, signal: bool, wait: bool, report_first: bool) {
         if report_first {
             self.wave.set_scc(self.shared.at_barrier == 0);
         }

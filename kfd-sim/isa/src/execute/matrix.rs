@@ -147,27 +147,51 @@ fn addend<const N: usize>(wave: &Wave, matrix: &Matrix, line: usize) -> [f64; N]
     row
 }
 
-/// Sums in `F`. The product of two narrow factors is exact in a double, so fusing changes nothing there.
+/// Where an element of A is, and the line of B that it meets, for a `line` of the result.
 #[inline(always)]
-fn multiply<F: Float, const N: usize>(wave: &Wave, matrix: &Matrix, work: &mut Temporaries) {
+fn terms<'w>(
+    matrix: &Matrix,
+    partners: &'w [u8; ELEMENTS],
+    size: usize,
+    line: usize,
+) -> impl Iterator<Item = (usize, usize)> + use<'w> {
+    let (lines, (mask, chosen), block) = (matrix.lines(), matrix.broadcast, line / size);
+    let row = (block & !usize::from(mask) | usize::from(chosen)) * size + line % size;
+    let is_sparse = matrix.sparsity.is_some();
+    (0..matrix.factors[0].depth()).map(move |position| {
+        let at = position * lines + row;
+        (at, if is_sparse { partners[at].into() } else { position } * (lines / size) + block)
+    })
+}
+
+/// Adds the products to the results, summing in `F`. The product of two narrow factors is exact in a
+/// double, so fusing changes nothing there.
+#[inline(always)]
+fn multiply<F: Float, const N: usize>(matrix: &Matrix, work: &mut Temporaries) {
     let Temporaries { factors: [a, b], results, partners } = work;
-    let (lines, (mask, chosen)) = (matrix.lines(), matrix.broadcast);
     let b = b.as_chunks::<N>().0;
-    for (line, result) in results.as_chunks_mut::<N>().0[..lines].iter_mut().enumerate() {
-        let block = line / N;
-        let row = (block & !usize::from(mask) | usize::from(chosen)) * N + line % N;
-        let start = addend::<N>(wave, matrix, line);
+    for (line, result) in results.as_chunks_mut::<N>().0[..matrix.lines()].iter_mut().enumerate() {
         let mut sums = [F::nearest(0.0); N];
-        (0..N).for_each(|column| sums[column] = F::nearest(start[column]));
-        for position in 0..matrix.factors[0].depth() {
-            let at = position * lines + row;
-            let partner = if matrix.sparsity.is_some() { partners[at].into() } else { position };
-            let (left, right) = (F::nearest(a[at]), &b[partner * (lines / N) + block]);
+        (0..N).for_each(|column| sums[column] = F::nearest(result[column]));
+        for (left, right) in terms(matrix, partners, N, line) {
+            let (left, right) = (F::nearest(a[left]), &b[right]);
             for column in 0..N {
                 sums[column] = left.nearest_fma(F::nearest(right[column]), sums[column]);
             }
         }
         (0..N).for_each(|column| result[column] = sums[column].to_f64());
+    }
+}
+
+/// As [`multiply`], an element at a time.
+fn multiply_plainly<F: Float>(matrix: &Matrix, work: &mut Temporaries) {
+    let (Temporaries { factors: [a, b], results, partners }, size) = (work, matrix.size.into());
+    for (index, result) in results[..matrix.lines() * size].iter_mut().enumerate() {
+        let add = |sum: F, (left, right): (usize, usize)| {
+            F::nearest(a[left]).nearest_fma(F::nearest(b[right * size + index % size]), sum)
+        };
+        *result =
+            terms(matrix, partners, size, index / size).fold(F::nearest(*result), add).to_f64();
     }
 }
 
@@ -205,40 +229,38 @@ fn write<const N: usize>(wave: &mut Wave, matrix: &Matrix, line: usize, mut sums
     }
 }
 
-#[inline(always)]
-fn square<const N: usize>(wave: &mut Wave, matrix: &Matrix, work: &mut Temporaries) {
-    if matrix.factors[0].element == Element::Single {
-        multiply::<f32, N>(wave, matrix, work);
-    } else {
-        multiply::<f64, N>(wave, matrix, work);
-    }
-    // The destination may overlap the addend, so it is written last.
-    for line in 0..matrix.lines() {
-        write(wave, matrix, line, work.results.as_chunks::<N>().0[line]);
-    }
-}
-
-#[inline(always)]
-fn execute(wave: &mut Wave, matrix: &Matrix, work: &mut Temporaries) {
-    for index in 0..2 {
-        unpack(wave, &matrix.factors[index], matrix.lines(), &mut work.factors[index]);
-    }
-    if let Some(indices) = matrix.sparsity {
-        find_partners(wave, &matrix.factors[0], matrix.lines(), indices, &mut work.partners);
-    }
-    match matrix.size {
-        4 => square::<4>(wave, matrix, work),
-        16 => square::<16>(wave, matrix, work),
-        _ => square::<32>(wave, matrix, work),
-    }
-}
-
 wide! {
+    /// Returns whether no result is a NaN. The host picks their signs and payloads, and may pick
+    /// otherwise in a vector.
+    ///
     /// # Safety
     ///
     /// [`Simd::detect`](crate::simd::Simd::detect) has said yes.
-    unsafe fn execute_wide(wave: &mut Wave, matrix: &Matrix, work: &mut Temporaries) {
-        execute(wave, matrix, work);
+    unsafe fn compute_wide(wave: &Wave, matrix: &Matrix, work: &mut Temporaries) -> bool {
+        for (factor, to) in matrix.factors.iter().zip(&mut work.factors) {
+            unpack(wave, factor, matrix.lines(), to);
+        }
+        match (matrix.factors[0].element, matrix.size) {
+            (Element::Single, 4) => multiply::<f32, 4>(matrix, work),
+            (Element::Single, 16) => multiply::<f32, 16>(matrix, work),
+            (Element::Single, _) => multiply::<f32, 32>(matrix, work),
+            (_, 4) => multiply::<f64, 4>(matrix, work),
+            (_, 16) => multiply::<f64, 16>(matrix, work),
+            _ => multiply::<f64, 32>(matrix, work),
+        }
+        let results = &work.results[..matrix.lines() * usize::from(matrix.size)];
+        !results.iter().fold(false, |any, result| any | result.is_nan())
+    }
+}
+
+#[cold]
+fn compute_plainly(wave: &Wave, matrix: &Matrix, work: &mut Temporaries) {
+    for (factor, to) in matrix.factors.iter().zip(&mut work.factors) {
+        unpack(wave, factor, matrix.lines(), to);
+    }
+    match matrix.factors[0].element {
+        Element::Single => multiply_plainly::<f32>(matrix, work),
+        _ => multiply_plainly::<f64>(matrix, work),
     }
 }
 
@@ -246,12 +268,33 @@ impl Unit<'_> {
     /// Matrix instructions ignore EXEC.
     #[inline(never)]
     pub(super) fn matrix(&mut self, matrix: &Matrix) {
-        let work = self.work.matrix.get_or_insert_with(Temporaries::boxed);
-        if self.simd.is_wide() {
-            // SAFETY: `simd` is set only if the CPU has the features.
-            unsafe { execute_wide(self.wave, matrix, work) }
-        } else {
-            execute(self.wave, matrix, work);
+        match matrix.size {
+            4 => self.square::<4>(matrix),
+            16 => self.square::<16>(matrix),
+            _ => self.square::<32>(matrix),
+        }
+    }
+
+    fn square<const N: usize>(&mut self, matrix: &Matrix) {
+        let (wave, lines) = (&mut *self.wave, matrix.lines());
+        let work = &mut **self.work.matrix.get_or_insert_with(Temporaries::boxed);
+        if let Some(indices) = matrix.sparsity {
+            find_partners(wave, &matrix.factors[0], lines, indices, &mut work.partners);
+        }
+        let start = |work: &mut Temporaries| {
+            for (line, to) in work.results.as_chunks_mut().0[..lines].iter_mut().enumerate() {
+                *to = addend::<N>(wave, matrix, line);
+            }
+        };
+        start(work);
+        // SAFETY: `simd` is set only if the CPU has the features.
+        if !(self.simd.is_wide() && unsafe { compute_wide(wave, matrix, work) }) {
+            start(work);
+            compute_plainly(wave, matrix, work);
+        }
+        // The destination may overlap the addend, so it is written last.
+        for line in 0..lines {
+            write(wave, matrix, line, work.results.as_chunks::<N>().0[line]);
         }
     }
 }

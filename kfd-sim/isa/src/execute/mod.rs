@@ -129,6 +129,7 @@ pub(crate) struct Unit<'a> {
 
 impl Unit<'_> {
     /// Runs about `turn` instructions, or until the wave has to wait, and adds them to `executed`.
+    #[inline]
     pub(crate) fn run(
         &mut self,
         code: &mut CodeCache,
@@ -138,20 +139,28 @@ impl Unit<'_> {
     ) -> Result<(), Box<Stop>> {
         let limit = executed.saturating_add(turn);
         while self.wave.state == State::Ready && *executed < limit {
-            let block = match code.block(self.bus, self.dispatch, self.wave.pc) {
-                Ok(block) => block,
-                Err(missing) => {
-                    self.handle_missing_code(missing)?;
-                    continue;
-                }
-            };
             let unset = unset.as_deref_mut().filter(|unset| !unset.is_done());
             let is_checked = self.shared.checker.is_some();
-            let needs_no_look = unset.is_none() && block.footprint.fits(self.dispatch.allocation);
-            let outcome = if needs_no_look && !is_checked && self.simd.is_wide() {
+            let needs_no_look = unset.is_none() && !is_checked && self.simd.is_wide();
+            let outcome = if needs_no_look
+                && let Some(block) = code.fitting_block(self.dispatch, self.wave.pc)
+            {
                 // SAFETY: `simd` has said yes.
-                unsafe { self.run_blocks(code, executed, limit) }
+                unsafe { self.run_blocks(code, block, executed, limit) }
             } else {
+                let block = match code.block(self.bus, self.dispatch, self.wave.pc) {
+                    // It is recent now.
+                    Ok(block)
+                        if needs_no_look && block.footprint.fits(self.dispatch.allocation) =>
+                    {
+                        continue;
+                    }
+                    Ok(block) => block,
+                    Err(missing) => {
+                        self.handle_missing_code(missing)?;
+                        continue;
+                    }
+                };
                 *executed += u64::from(block.count);
                 self.wave.pc = block.end;
                 if is_checked {
@@ -316,7 +325,7 @@ impl Unit<'_> {
         let wave = &mut *self.wave;
         let (a, b) = (wave.scalar(op.sources[0]), wave.scalar(op.sources[1]));
         let old = wave.scalar(Scalar::register(op.destination, op.wide));
-        let (result, scc) = (op.apply)(a, b, old, wave.scc());
+        let (result, scc) = (op.apply.call)(a, b, old, wave.scc());
         wave.set_scc(scc);
         result
     }

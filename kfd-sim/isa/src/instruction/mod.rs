@@ -30,6 +30,8 @@ pub(crate) mod sgpr {
     pub(crate) const SINK: u8 = 192;
     /// A pair, with the lanes that the DPP instruction at hand writes.
     pub(crate) const DPP_LANES: u8 = 224;
+    /// A pair, with what EXEC was before the instruction at hand.
+    pub(crate) const SAVED_EXEC: u8 = 226;
     pub(crate) const SCC: u8 = 253;
 }
 

@@ -1,7 +1,7 @@
 //! Comparisons. Each type has one operation, whose immediate lists the relations that give true.
 
 use super::float::{Env, Float, Format, Half};
-use super::kernel::{Kernel, Kind, Value, fast, slow};
+use super::kernel::{Kernel, Kind, Value, fast, fastest, slow};
 
 pub(super) const LESS: u8 = 1;
 pub(super) const EQUAL: u8 = 2;
@@ -46,7 +46,7 @@ fn floats<F: Float>() -> Kernel {
 /// The commonest comparisons, compiled for their one predicate.
 fn common<T: Value + PartialOrd>(relations: u8) -> Kernel {
     fn only<T: Value + PartialOrd, const RELATIONS: u8>() -> Kernel {
-        fast(|a: T, b: T| holds(RELATIONS, a, b))
+        fastest(|a: T, b: T| holds(RELATIONS, a, b))
     }
     match relations {
         1 => only::<T, 1>(),

@@ -3,7 +3,7 @@
 use std::hint::select_unpredictable;
 
 use super::float::Env;
-use super::kernel::{Form, Kernel, fast, slow};
+use super::kernel::{Form, Kernel, fast, fastest, slow};
 
 pub(super) fn operation(name: &str) -> Option<Kernel> {
     arithmetic(name).or_else(|| bitwise(name)).or_else(|| ordering(name)).or_else(|| bytewise(name))
@@ -79,21 +79,33 @@ fn add_wide(a: u64, b: u64) -> (u64, bool) {
     (concatenate(high, low), carry)
 }
 
+/// `v_add_co_u32` and the addition of its carry, as one. The flag is the first's carry or the `last`.
+pub(crate) fn long_addition(last: bool) -> Kernel {
+    match last {
+        true => fastest(add_wide),
+        false => fastest(|a: u64, b: u64| {
+            (add_wide(a, b).0, add(&Env::default(), a as u32, b as u32, false).1)
+        }),
+    }
+}
+
 fn arithmetic(name: &str) -> Option<Kernel> {
     Some(match name {
-        "add_u32" | "add_nc_u32" => fast(|e: &mut Env, a: u32, b: u32| add(e, a, b, false).0),
-        "sub_u32" | "sub_nc_u32" => fast(|e: &mut Env, a: u32, b: u32| subtract(e, a, b, false).0),
-        "subrev_u32" | "subrev_nc_u32" => {
-            fast(|e: &mut Env, a: u32, b: u32| subtract(e, b, a, false).0)
+        "add_u32" | "add_nc_u32" => fastest(|e: &mut Env, a: u32, b: u32| add(e, a, b, false).0),
+        "sub_u32" | "sub_nc_u32" => {
+            fastest(|e: &mut Env, a: u32, b: u32| subtract(e, a, b, false).0)
         }
-        "add_co_u32" => fast(|e: &mut Env, a: u32, b: u32| add(e, a, b, false)),
-        "sub_co_u32" => fast(|e: &mut Env, a: u32, b: u32| subtract(e, a, b, false)),
+        "subrev_u32" | "subrev_nc_u32" => {
+            fastest(|e: &mut Env, a: u32, b: u32| subtract(e, b, a, false).0)
+        }
+        "add_co_u32" => fastest(|e: &mut Env, a: u32, b: u32| add(e, a, b, false)),
+        "sub_co_u32" => fastest(|e: &mut Env, a: u32, b: u32| subtract(e, a, b, false)),
         "subrev_co_u32" => fast(|e: &mut Env, a: u32, b: u32| subtract(e, b, a, false)),
         "addc_co_u32" | "add_co_ci_u32" => {
-            fast(|e: &mut Env, a: u32, b: u32, c: bool| add(e, a, b, c))
+            fastest(|e: &mut Env, a: u32, b: u32, c: bool| add(e, a, b, c))
         }
         "subb_co_u32" | "sub_co_ci_u32" => {
-            fast(|e: &mut Env, a: u32, b: u32, c: bool| subtract(e, a, b, c))
+            fastest(|e: &mut Env, a: u32, b: u32, c: bool| subtract(e, a, b, c))
         }
         "subbrev_co_u32" | "subrev_co_ci_u32" => {
             fast(|e: &mut Env, a: u32, b: u32, c: bool| subtract(e, b, a, c))
@@ -119,24 +131,24 @@ fn arithmetic(name: &str) -> Option<Kernel> {
         "sub_i16" | "sub_nc_i16" => {
             fast(|e: &mut Env, a: i16, b: i16| narrow!(e, i32::from(a) - i32::from(b) => i16))
         }
-        "add3_u32" => fast(|a: u32, b: u32, c: u32| a.wrapping_add(b).wrapping_add(c)),
-        "add_lshl_u32" => fast(|a: u32, b: u32, c: u32| a.wrapping_add(b).wrapping_shl(c)),
-        "lshl_add_u32" => fast(|a: u32, b: u32, c: u32| a.wrapping_shl(b).wrapping_add(c)),
-        "lshl_add_u64" => fast(|a: u64, b: u32, c: u64| add_wide(shift_left(a, b & 7), c).0),
+        "add3_u32" => fastest(|a: u32, b: u32, c: u32| a.wrapping_add(b).wrapping_add(c)),
+        "add_lshl_u32" => fastest(|a: u32, b: u32, c: u32| a.wrapping_add(b).wrapping_shl(c)),
+        "lshl_add_u32" => fastest(|a: u32, b: u32, c: u32| a.wrapping_shl(b).wrapping_add(c)),
+        "lshl_add_u64" => fastest(|a: u64, b: u32, c: u64| add_wide(shift_left(a, b & 7), c).0),
         "xad_u32" => fast(|a: u32, b: u32, c: u32| (a ^ b).wrapping_add(c)),
         "mul_lo_u16" => fast(|a: u16, b: u16| a.wrapping_mul(b)),
-        "mul_lo_u32" | "mul_lo_i32" => fast(|a: u32, b: u32| a.wrapping_mul(b)),
-        "mul_hi_u32" => fast(|a: u32, b: u32| ((u64::from(a) * u64::from(b)) >> 32) as u32),
+        "mul_lo_u32" | "mul_lo_i32" => fastest(|a: u32, b: u32| a.wrapping_mul(b)),
+        "mul_hi_u32" => fastest(|a: u32, b: u32| ((u64::from(a) * u64::from(b)) >> 32) as u32),
         "mul_hi_i32" => fast(|a: i32, b: i32| ((i64::from(a) * i64::from(b)) >> 32) as i32),
         "mul_u32_u24" => {
-            fast(|e: &mut Env, a: u32, b: u32| narrow!(e, unsigned24(a) * unsigned24(b) => u32))
+            fastest(|e: &mut Env, a: u32, b: u32| narrow!(e, unsigned24(a) * unsigned24(b) => u32))
         }
         "mul_i32_i24" => {
             fast(|e: &mut Env, a: i32, b: i32| narrow!(e, signed24(a) * signed24(b) => i32))
         }
         "mul_hi_u32_u24" => fast(|a: u32, b: u32| ((unsigned24(a) * unsigned24(b)) >> 32) as u32),
         "mul_hi_i32_i24" => slow(|a: i32, b: i32| ((signed24(a) * signed24(b)) >> 32) as i32),
-        "mad_u32_u24" => fast(
+        "mad_u32_u24" => fastest(
             |e: &mut Env, a: u32, b: u32, c: u32| narrow!(e, unsigned24(a) * unsigned24(b) + u64::from(c) => u32),
         ),
         "mad_i32_i24" => fast(
@@ -154,7 +166,7 @@ fn arithmetic(name: &str) -> Option<Kernel> {
         "mad_i32_i16" => slow(
             |e: &mut Env, a: i16, b: i16, c: i32| narrow!(e, i64::from(a) * i64::from(b) + i64::from(c) => i32),
         ),
-        "mad_u64_u32" | "mad_co_u64_u32" => fast(|e: &mut Env, a: u32, b: u32, c: u64| {
+        "mad_u64_u32" | "mad_co_u64_u32" => fastest(|e: &mut Env, a: u32, b: u32, c: u64| {
             let (sum, carry) = add_wide(u64::from(a) * u64::from(b), c);
             (if e.clamp & carry { u64::MAX } else { sum }, carry)
         }),
@@ -188,24 +200,24 @@ fn bitwise(name: &str) -> Option<Kernel> {
     Some(match name {
         "mov_b16" => fast(|a: u16| a),
         "mov_b32" | "accvgpr_mov_b32" | "accvgpr_read_b32" | "accvgpr_write_b32" => {
-            fast(|a: u32| a)
+            fastest(|a: u32| a)
         }
-        "mov_b64" => fast(|a: u64| a),
+        "mov_b64" => fastest(|a: u64| a),
         "cndmask_b16" => fast(|a: u16, b: u16, pick: bool| if pick { b } else { a }),
-        "cndmask_b32" => fast(|a: u32, b: u32, pick: bool| select_unpredictable(pick, b, a)),
+        "cndmask_b32" => fastest(|a: u32, b: u32, pick: bool| select_unpredictable(pick, b, a)),
         "not_b16" => slow(|a: u16| !a),
         "and_b16" => fast(|a: u16, b: u16| a & b),
         "or_b16" => fast(|a: u16, b: u16| a | b),
         "xor_b16" => fast(|a: u16, b: u16| a ^ b),
         "not_b32" => fast(|a: u32| !a),
-        "and_b32" => fast(|a: u32, b: u32| a & b),
-        "or_b32" => fast(|a: u32, b: u32| a | b),
-        "xor_b32" => fast(|a: u32, b: u32| a ^ b),
+        "and_b32" => fastest(|a: u32, b: u32| a & b),
+        "or_b32" => fastest(|a: u32, b: u32| a | b),
+        "xor_b32" => fastest(|a: u32, b: u32| a ^ b),
         "xnor_b32" => fast(|a: u32, b: u32| !(a ^ b)),
-        "or3_b32" => fast(|a: u32, b: u32, c: u32| a | b | c),
+        "or3_b32" => fastest(|a: u32, b: u32, c: u32| a | b | c),
         "xor3_b32" => fast(|a: u32, b: u32, c: u32| a ^ b ^ c),
-        "and_or_b32" => fast(|a: u32, b: u32, c: u32| a & b | c),
-        "lshl_or_b32" => fast(|a: u32, b: u32, c: u32| a.wrapping_shl(b) | c),
+        "and_or_b32" => fastest(|a: u32, b: u32, c: u32| a & b | c),
+        "lshl_or_b32" => fastest(|a: u32, b: u32, c: u32| a.wrapping_shl(b) | c),
         "bitop3_b32" => {
             fast(|e: &mut Env, a: u32, b: u32, c: u32| truth_table(e.immediate, a, b, c))
         }
@@ -215,17 +227,17 @@ fn bitwise(name: &str) -> Option<Kernel> {
         "lshlrev_b16" => fast(|by: u16, a: u16| a << (by & 15)),
         "lshrrev_b16" => fast(|by: u16, a: u16| a >> (by & 15)),
         "ashrrev_i16" => fast(|by: u16, a: i16| a >> (by & 15)),
-        "lshlrev_b32" => fast(|by: u32, a: u32| a.wrapping_shl(by)),
-        "lshrrev_b32" => fast(|by: u32, a: u32| a.wrapping_shr(by)),
-        "ashrrev_i32" => fast(|by: u32, a: i32| a.wrapping_shr(by)),
-        "lshlrev_b64" => fast(|by: u32, a: u64| shift_left(a, by)),
-        "lshrrev_b64" => fast(|by: u32, a: u64| shift_right::<false>(a, by)),
+        "lshlrev_b32" => fastest(|by: u32, a: u32| a.wrapping_shl(by)),
+        "lshrrev_b32" => fastest(|by: u32, a: u32| a.wrapping_shr(by)),
+        "ashrrev_i32" => fastest(|by: u32, a: i32| a.wrapping_shr(by)),
+        "lshlrev_b64" => fastest(|by: u32, a: u64| shift_left(a, by)),
+        "lshrrev_b64" => fastest(|by: u32, a: u64| shift_right::<false>(a, by)),
         "ashrrev_i64" => fast(|by: u32, a: i64| shift_right::<true>(a as u64, by) as i64),
         "alignbit_b32" => fast(|a: u32, b: u32, by: u32| (concatenate(a, b) >> (by & 31)) as u32),
         "alignbyte_b32" => {
             slow(|a: u32, b: u32, by: u32| (concatenate(a, b) >> (8 * (by & 3))) as u32)
         }
-        "bfe_u32" => fast(|a: u32, offset: u32, width: u32| {
+        "bfe_u32" => fastest(|a: u32, offset: u32, width: u32| {
             a.wrapping_shr(offset) & !u32::MAX.wrapping_shl(width)
         }),
         "bfe_i32" => fast(|a: i32, offset: u32, width: u32| {

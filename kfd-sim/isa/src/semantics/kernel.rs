@@ -1,11 +1,11 @@
 //! Turns a closure over one lane's values into an operation on rows of lanes.
 
-use std::hint::select_unpredictable;
 use std::ptr::NonNull;
 
 use super::float::{Env, Format};
 use crate::instruction::sgpr;
-use crate::simd::{blend, top_bits, wide};
+use crate::simd::{self, prefers_widest, wide, widest, zmm};
+use crate::step::{Context, Cursor, Passed, Registers, StepFn};
 use crate::wave::lanes_of;
 
 /// Lanes in a [`Row`]. A wave64 register is two rows.
@@ -69,7 +69,7 @@ impl Kind {
     }
 
     #[inline(always)]
-    pub(crate) fn format(self) -> Option<Format> {
+    pub(crate) const fn format(self) -> Option<Format> {
         match self {
             Self::Half => Some(Format::Half),
             Self::Single => Some(Format::Single),
@@ -180,34 +180,18 @@ lane_fn!(A 0, B 1);
 lane_fn!(A 0, B 1, C 2);
 lane_fn!(A 0, B 1, C 2, D 3);
 
-/// The integers that an instruction can hold without a literal, each in every lane.
-static CONSTANTS: [Row; 81] = {
-    let (mut rows, mut index) = ([Row([0; ROW]); 81], 0);
-    while index < rows.len() {
-        rows[index] = Row([(index as u32).wrapping_sub(16); ROW]);
-        index += 1;
-    }
-    rows
-};
-
-/// The byte offset of a row: from a wave's first, or if negative from the end of [`CONSTANTS`].
+/// The byte offset of a row from a wave's first.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct RowAt(i32);
+pub(crate) struct RowAt(u32);
 
 impl RowAt {
-    pub(crate) fn in_wave(index: usize) -> Self {
-        Self((index * size_of::<Row>()) as i32)
-    }
-
-    pub(crate) fn constant(value: u32) -> Option<Self> {
-        let index = value.wrapping_add(16) as usize;
-        (index < CONSTANTS.len()).then(|| Self(-Self::in_wave(CONSTANTS.len() - index).0))
+    pub(crate) fn new(index: usize) -> Self {
+        Self((index * size_of::<Row>()) as u32)
     }
 
     #[inline(always)]
-    fn source(self, rows: *const Row) -> *const Row {
-        let base = select_unpredictable(self.0 < 0, CONSTANTS.as_ptr_range().end, rows);
-        base.wrapping_byte_offset(self.0 as isize)
+    pub(crate) fn of(self, registers: Registers) -> *mut Row {
+        registers.rows.wrapping_byte_add(self.0 as usize)
     }
 }
 
@@ -224,21 +208,25 @@ pub(crate) struct RowOp {
     pub(crate) immediate: u8,
 }
 
+impl RowOp {
+    #[inline(always)]
+    fn has_flags(&self) -> bool {
+        u16::from_ne_bytes(self.flags_to) != u16::from_ne_bytes([sgpr::SINK; 2])
+    }
+
+    /// Constant fields let the compiler drop the software floats, and vectorise the rest.
+    #[inline(always)]
+    fn env(&self) -> Env {
+        Env { ieee: self.ieee, immediate: self.immediate, ..Env::default() }
+    }
+}
+
 /// An operation on one lane, which gives a value and a flag.
 pub(crate) type OneFn = fn(&mut Env, [u64; 4]) -> (u64, bool);
 
-/// An operation on a row of a wave's rows and SGPRs. It rounds to nearest, and neither raises nor
-/// saturates.
-///
-/// # Safety
-///
-/// [`Simd::detect`](crate::simd::Simd::detect) has said yes. The operands' rows exist, and the
-/// result's are the wave's.
-pub(crate) type RowFn = unsafe fn(&RowOp, *mut Row, &mut [u32; 256]);
-
-/// The closure that was given to [`slow`], which made sure that it has no size.
+/// A closure with no size, which its operation's maker was given.
 #[inline(always)]
-fn conjure<F>() -> &'static F {
+pub(super) fn conjure<F>() -> &'static F {
     const { assert!(size_of::<F>() == 0) };
     // SAFETY: any aligned pointer points to a value with no size, and one of this type has existed.
     unsafe { NonNull::dangling().as_ref() }
@@ -256,54 +244,138 @@ fn one<F: LaneFn<Shape>, Shape>(env: &mut Env, sources: [u64; 4]) -> (u64, bool)
 
 wide! {
     unsafe fn row<F: LaneFn<Shape>, Shape, const DEFERS: bool>(
-        op: &RowOp,
-        rows: *mut Row,
-        sgprs: &mut [u32; 256],
-    ) {
-        let (active, mask) = (sgprs[usize::from(op.exec)], sgprs[usize::from(op.mask)]);
-        // Constant fields let the compiler drop the software floats, and vectorise the rest.
-        let plain = Env { ieee: op.ieee, immediate: op.immediate, ..Env::default() };
+        at: Cursor,
+        registers: Registers,
+        context: Context, _: Passed) -> Passed {
+        // SAFETY: as for any `StepFn`.
+        unsafe { row_inline::<F, Shape, DEFERS, false>(at, registers, context) }
+    }
+}
+
+widest! {
+    unsafe fn row_widest<F: LaneFn<Shape>, Shape>(at: Cursor, registers: Registers, context: Context, _: Passed) -> Passed {
+        // SAFETY: as for any `StepFn`, and whoever chose this one has looked for AVX-512.
+        unsafe { row_inline::<F, Shape, false, true>(at, registers, context) }
+    }
+}
+
+#[inline(always)]
+unsafe fn blend<const ZMM: bool>(to: &mut Row, active: u32, values: &Row) {
+    // SAFETY: the caller vouches for the CPU's features.
+    unsafe { if ZMM { zmm::blend(to, active, values) } else { simd::blend(to, active, values) } }
+}
+
+#[inline(always)]
+unsafe fn top_bits<const ZMM: bool>(row: &Row) -> u32 {
+    // SAFETY: the caller vouches for the CPU's features.
+    unsafe { if ZMM { zmm::top_bits(row) } else { simd::top_bits(row) } }
+}
+
+/// The step for a [`RowOp`]. It rounds to nearest, and neither raises nor saturates.
+#[inline(always)]
+unsafe fn row_inline<F: LaneFn<Shape>, Shape, const DEFERS: bool, const ZMM: bool>(
+    at: Cursor,
+    registers: Registers,
+    context: Context,
+) -> Passed {
+    // SAFETY: as for any `StepFn`. Nothing is written until the last source has been read.
+    unsafe {
+        let op = at.operands::<RowOp>();
+        let (active, mask) = (registers.sgpr(op.exec), registers.sgpr(op.mask));
         let [mut low, mut high, mut flags, mut deferred] = [Row([0; ROW]); 4];
-        // SAFETY: the rows exist, and nothing is written until the last has been read.
-        let rows_of = |[low, high]: [RowAt; 2]| unsafe { [&*low.source(rows), &*high.source(rows)] };
-        let [a, b, c] = [rows_of(op.sources[0]), rows_of(op.sources[1]), rows_of(op.sources[2])];
-        macro_rules! compute {
-            ($lane:ident, $function:expr, $env:expr) => {
-                let bit = u64::from(mask & 1 << $lane != 0);
-                let third = match const { matches!(F::SOURCES, [_, _, Kind::Mask]) } {
-                    true => bit,
-                    false => join(c, $lane),
-                };
-                let (value, flag) = $function($env, [join(a, $lane), join(b, $lane), third, bit]);
-                (low.0[$lane], high.0[$lane]) = (value as u32, (value >> 32) as u32);
-                flags.0[$lane] = u32::from(flag).wrapping_neg();
-            };
-        }
-        for lane in 0..ROW {
+        let (sources, plain) = (source_rows(op, registers), op.env());
+        let mut lane = 0;
+        while lane < ROW {
             let mut env = Env { is_in_row: true, ..plain };
-            compute!(lane, inline_one::<F, Shape>, &mut env);
-            deferred.0[lane] = u32::from(env.is_deferred).wrapping_neg();
+            let is_third_mask = const { matches!(F::SOURCES, [_, _, Kind::Mask]) };
+            let values = source_values(&sources, mask, is_third_mask, lane);
+            let (value, flag) = inline_one::<F, Shape>(&mut env, values);
+            (low.0[lane], high.0[lane]) = (value as u32, (value >> 32) as u32);
+            flags.0[lane] = 0u32.wrapping_sub(flag as u32);
+            // The host picks a NaN's sign and payload, and may pick otherwise in a vector.
+            let is_nan = match const { F::Output::VALUE.format() } {
+                Some(Format::Single) => f32::from_bits(value as u32).is_nan(),
+                Some(format) => value & (format.sign() - 1) > format.infinity(),
+                None => false,
+            };
+            deferred.0[lane] = 0u32.wrapping_sub((env.is_deferred | is_nan) as u32);
+            lane += 1;
         }
-        if DEFERS {
-            // SAFETY: the CPU has the features.
-            for lane in lanes_of((unsafe { top_bits(&deferred) } & active).into()) {
-                compute!(lane, one::<F, Shape>, &mut { plain });
+        let may_defer = const { DEFERS || F::Output::VALUE.format().is_some() };
+        let deferred = if may_defer { top_bits::<ZMM>(&deferred) & active } else { 0 };
+        let done = active & !deferred;
+        if const { F::Output::VALUE.is_64_bit() } {
+            blend::<ZMM>(&mut *op.result[0].of(registers), done, &low);
+            blend::<ZMM>(&mut *op.result[1].of(registers), done, &high);
+        } else if const { !matches!(F::Output::VALUE, Kind::Absent) } {
+            blend::<ZMM>(&mut *op.result[0].of(registers), done, &low);
+        }
+        let mut passed = Passed::default();
+        // An operation that gives nothing else is hardly ever told to drop its flags.
+        if const { F::Output::FLAG }
+            && (const { matches!(F::Output::VALUE, Kind::Absent) } || op.has_flags())
+        {
+            let flags = top_bits::<ZMM>(&flags) & done;
+            registers.set_sgpr(op.flags_to[0], flags);
+            registers.set_sgpr(op.flags_to[1], flags);
+            passed = Passed::new(flags);
+        }
+        if may_defer && deferred != 0 {
+            let kernel = const { &Kernel::of::<F, Shape>(None) };
+            return finish_lanes(at, registers, context, deferred, kernel);
+        }
+        at.go_on(registers, context, passed)
+    }
+}
+
+/// # Safety
+///
+/// The rows exist, and are not written while the result is in use.
+#[inline(always)]
+unsafe fn source_rows<'r>(op: &RowOp, registers: Registers) -> [[&'r Row; 2]; 3] {
+    let [[a, b], [c, d], [e, f]] = op.sources;
+    // SAFETY: the caller's promise.
+    let row = |at: RowAt| unsafe { &*at.of(registers) };
+    [[row(a), row(b)], [row(c), row(d)], [row(e), row(f)]]
+}
+
+#[inline(always)]
+fn source_values(
+    &[a, b, c]: &[[&Row; 2]; 3],
+    mask: u32,
+    is_third_mask: bool,
+    lane: usize,
+) -> [u64; 4] {
+    let bit = u64::from(mask & 1 << lane != 0);
+    [join(a, lane), join(b, lane), if is_third_mask { bit } else { join(c, lane) }, bit]
+}
+
+/// Does the `lanes` that [`row`] has left as they were, and goes on. None that defers has both a
+/// mask and flags, so the mask is as it was too.
+#[cold]
+#[inline(never)]
+unsafe fn finish_lanes(
+    at: Cursor,
+    registers: Registers,
+    context: Context,
+    lanes: u32,
+    kernel: &Kernel,
+) -> Passed {
+    // SAFETY: as for `row`.
+    unsafe {
+        let op = at.operands::<RowOp>();
+        let (mask, is_third_mask) = (registers.sgpr(op.mask), kernel.sources[2] == Kind::Mask);
+        for lane in lanes_of(lanes.into()) {
+            let values = source_values(&source_rows(op, registers), mask, is_third_mask, lane);
+            let (value, flag) = (kernel.one)(&mut op.env(), values);
+            for dword in 0..usize::from(kernel.result.dwords()) {
+                (*op.result[dword].of(registers)).0[lane] = (value >> (32 * dword)) as u32;
+            }
+            for to in op.flags_to.into_iter().filter(|_| kernel.flag && flag) {
+                registers.set_sgpr(to, registers.sgpr(to) | 1 << lane);
             }
         }
-        // SAFETY: the CPU has the features, and the result's rows are the wave's.
-        unsafe {
-            if const { !matches!(F::Output::VALUE, Kind::Absent) } {
-                blend(&mut *rows.byte_offset(op.result[0].0 as isize), active, &low);
-            }
-            if const { F::Output::VALUE.is_64_bit() } {
-                blend(&mut *rows.byte_offset(op.result[1].0 as isize), active, &high);
-            }
-            if const { F::Output::FLAG } && op.flags_to != [sgpr::SINK; 2] {
-                let flags = top_bits(&flags) & active;
-                sgprs[usize::from(op.flags_to[0])] = flags;
-                sgprs[usize::from(op.flags_to[1])] = flags;
-            }
-        }
+        at.go_on(registers, context, Passed::default())
     }
 }
 
@@ -331,7 +403,8 @@ pub(crate) enum Form {
 #[derive(Clone, Copy)]
 pub(crate) struct Kernel {
     pub(crate) one: OneFn,
-    pub(crate) row: Option<RowFn>,
+    /// A step that takes a [`RowOp`].
+    pub(crate) row: Option<StepFn>,
     pub(crate) sources: [Kind; 4],
     pub(crate) result: Kind,
     /// It also, or only, gives a bit for each lane.
@@ -351,23 +424,42 @@ impl Kernel {
     }
 
     #[inline(never)]
-    fn new(one: OneFn, kinds: &[Kind], result: Kind, flag: bool) -> Self {
-        let sources = std::array::from_fn(|index| kinds.get(index).copied().unwrap_or_default());
-        Self { one, row: None, sources, result, flag, form: Form::Plain, immediate: 0 }
+    fn or_widest(self, widest: Option<StepFn>) -> Self {
+        Self { row: widest.filter(|_| prefers_widest()).or(self.row), ..self }
+    }
+
+    const fn of<F: LaneFn<Shape>, Shape>(row: Option<StepFn>) -> Self {
+        let (mut sources, result, flag) = ([Kind::Absent; 4], F::Output::VALUE, F::Output::FLAG);
+        sources.split_at_mut(F::SOURCES.len()).0.copy_from_slice(F::SOURCES);
+        Self { one: one::<F, Shape>, row, sources, result, flag, form: Form::Plain, immediate: 0 }
     }
 }
 
 /// An operation that is also compiled as a loop over a whole row.
-pub(crate) fn fast<F: LaneFn<Shape>, Shape>(closure: F) -> Kernel {
-    Kernel { row: Some(row::<F, Shape, false>), ..slow(closure) }
+#[inline(always)]
+pub(crate) fn fast<F: LaneFn<Shape>, Shape>(_: F) -> Kernel {
+    const { Kernel::of::<F, Shape>(Some(row::<F, Shape, false>)) }
 }
 
 /// As [`fast`], for an operation that calls [`Env::assumes`].
-pub(crate) fn mostly_fast<F: LaneFn<Shape>, Shape>(closure: F) -> Kernel {
-    Kernel { row: Some(row::<F, Shape, true>), ..slow(closure) }
+#[inline(always)]
+pub(crate) fn mostly_fast<F: LaneFn<Shape>, Shape>(_: F) -> Kernel {
+    const { Kernel::of::<F, Shape>(Some(row::<F, Shape, true>)) }
+}
+
+/// As [`fast`], for one that is so common as to be compiled for AVX-512 too, unless it is on halves
+/// or doubles.
+#[inline(always)]
+pub(crate) fn fastest<F: LaneFn<Shape>, Shape>(closure: F) -> Kernel {
+    let widest: Option<StepFn> = const {
+        let is_common = !matches!(F::SOURCES[0], Kind::Half | Kind::Double);
+        if cfg!(avx512) && is_common { Some(row_widest::<F, Shape>) } else { None }
+    };
+    fast(closure).or_widest(widest)
 }
 
 /// An operation that is called lane by lane: it is rare, or would not vectorise.
+#[inline(always)]
 pub(crate) fn slow<F: LaneFn<Shape>, Shape>(_: F) -> Kernel {
-    Kernel::new(one::<F, Shape>, F::SOURCES, F::Output::VALUE, F::Output::FLAG)
+    const { Kernel::of::<F, Shape>(None) }
 }

@@ -7,7 +7,7 @@ use std::f64::consts::TAU;
 
 use super::division;
 use super::float::{Env, Float, Format, Half, power_of_two, raised};
-use super::kernel::{Form, Kernel, fast, mostly_fast, slow};
+use super::kernel::{Form, Kernel, fast, fastest, mostly_fast, slow};
 
 /// The lesser (or greater) number, with -0 below +0. A NaN loses to a number.
 #[inline(always)]
@@ -194,15 +194,17 @@ fn fraction<F: Float>(env: &mut Env, a: F) -> F {
 
 /// The operation `stem` on the format `F`.
 pub(super) fn operation<F: Float>(stem: &str) -> Option<Kernel> {
-    let fused = || fast(|e: &mut Env, a: F, b: F, c: F| e.fma(a, b, c));
+    let fused = || fastest(|e: &mut Env, a: F, b: F, c: F| e.fma(a, b, c));
     let unfused = || fast(|e: &mut Env, a: F, b: F, c: F| mad(e, a, b, c));
     Some(match stem {
-        "add" => fast(|e: &mut Env, a: F, b: F| e.add(a, b)),
-        "sub" => fast(|e: &mut Env, a: F, b: F| e.add(a, if b.is_nan() { b } else { b.negated() })),
+        "add" => fastest(|e: &mut Env, a: F, b: F| e.add(a, b)),
+        "sub" => {
+            fastest(|e: &mut Env, a: F, b: F| e.add(a, if b.is_nan() { b } else { b.negated() }))
+        }
         "subrev" => {
             fast(|e: &mut Env, a: F, b: F| e.add(b, if a.is_nan() { a } else { a.negated() }))
         }
-        "mul" => fast(|e: &mut Env, a: F, b: F| e.mul(a, b)),
+        "mul" => fastest(|e: &mut Env, a: F, b: F| e.mul(a, b)),
         "fma" | "fma_legacy" => fused(),
         "fmac" => fused().in_form(Form::Accumulate),
         "fmaak" => fused().in_form(Form::AddLiteral),

@@ -7,7 +7,8 @@ use super::float::{Env, Float, Half};
 use super::kernel::{Kind, ROW, Row, RowAt, RowOp, Value, join};
 use super::{lane_operation, scalar};
 use crate::generated::opcodes::OPCODES;
-use crate::simd::Simd;
+use crate::simd::{MAY_USE_AVX512, Simd};
+use crate::step::{Chains, Context, Registers, Step};
 
 /// Bits that are often at an edge, as integers or as floats of any size.
 pub(crate) fn edgy(random: &mut Rng) -> u64 {
@@ -281,7 +282,7 @@ fn comparisons_equal_the_hosts() {
         ] {
             let operation = scalar::operation(&format!("cmp_{predicate}_i32")).unwrap();
             assert_eq!(
-                (operation.apply)(sources[0], sources[1], 0, !expected).1,
+                (operation.apply.call)(sources[0], sources[1], 0, !expected).1,
                 expected,
                 "{i} {predicate} {j}"
             );
@@ -292,9 +293,12 @@ fn comparisons_equal_the_hosts() {
 #[test]
 fn every_row_loop_equals_its_single_lane_form() {
     let mut random = Rng::with_seed(6);
-    let named = OPCODES
-        .iter()
-        .filter_map(|opcode| Some((opcode.name, lane_operation(opcode.name.strip_prefix("v_")?)?)));
+    let named = [false, true].into_iter().flat_map(|allowed| {
+        MAY_USE_AVX512.set(allowed);
+        OPCODES.iter().filter_map(|opcode| {
+            Some((opcode.name, lane_operation(opcode.name.strip_prefix("v_")?)?))
+        })
+    });
     for (name, kernel) in named {
         let mut rows = [(); 8].map(|()| Row([(); ROW].map(|()| edgy(&mut random) as u32)));
         let (mask, ieee, immediate) = (random.u32(..), random.bool(), kernel.immediate);
@@ -309,25 +313,17 @@ fn every_row_loop_equals_its_single_lane_form() {
         });
         let expected: Vec<_> = expected.collect();
         let Some(run) = kernel.row.filter(|_| Simd::detect().is_wide()) else { continue };
-        let pair = |first: usize| [first, first + 1].map(RowAt::in_wave);
+        let pair = |first: usize| [first, first + 1].map(RowAt::new);
         let (sources, result) = ([0, 2, 4].map(pair), pair(6));
         let op = RowOp { sources, result, exec: 0, mask: 1, flags_to: [2; 2], ieee, immediate };
         let mut sgprs = [mask; 256];
         (sgprs[0], rows[7]) = (u32::MAX, Row::default());
-        // SAFETY: the CPU has the features, and the rows exist.
-        unsafe { run(&op, rows.as_mut_ptr(), &mut sgprs) };
+        let registers = Registers { rows: rows.as_mut_ptr(), sgprs: &raw mut sgprs };
+        // SAFETY: the CPU has the features, the rows exist, and no row operation has a context.
+        unsafe { Chains::new(&[Step::new(run, op)]).run(|| registers, Context::dangling()) };
         for (lane, (value, flag)) in expected.into_iter().enumerate() {
             let result = join([&rows[6], &rows[7]], lane);
-            let is_nan = |bits: u64| {
-                kernel
-                    .result
-                    .format()
-                    .is_some_and(|format| bits & (format.sign() - 1) > format.infinity())
-            };
-            assert!(
-                kernel.result.dwords() == 0 || result == value || (is_nan(result) && is_nan(value)),
-                "{name}"
-            );
+            assert!(kernel.result.dwords() == 0 || result == value, "{name}");
             assert!(!kernel.flag || (sgprs[2] >> lane & 1 != 0) == flag, "{name}");
         }
     }

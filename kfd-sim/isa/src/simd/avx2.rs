@@ -36,7 +36,10 @@ unsafe fn choose(mask: __m256i, set: __m256i, clear: __m256i) -> __m256i {
     _mm256_castps_si256(_mm256_blendv_ps(clear, set, _mm256_castsi256_ps(mask)))
 }
 
-#[inline(always)]
+// With features of their own, these two are optimised once and not again in every operation.
+
+#[inline]
+#[target_feature(enable = "avx2")]
 pub(crate) unsafe fn blend(to: &mut Row, active: u32, values: &Row) {
     if active == u32::MAX {
         *to = *values;
@@ -52,7 +55,8 @@ pub(crate) unsafe fn blend(to: &mut Row, active: u32, values: &Row) {
     }));
 }
 
-#[inline(always)]
+#[inline]
+#[target_feature(enable = "avx2")]
 pub(crate) unsafe fn top_bits(row: &Row) -> u32 {
     let [a, b, c, d] = vectors(row);
     let bytes = _mm256_packs_epi16(_mm256_packs_epi32(a, b), _mm256_packs_epi32(c, d));

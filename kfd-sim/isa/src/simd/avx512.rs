@@ -1,10 +1,44 @@
-//! The inner loops of matrix products in AVX-512. They are assembly because Rust 1.88 has no
-//! intrinsics for it. Each needs a CPU for which [`is_present`] says yes.
+//! AVX-512, for the commonest operations and the inner loops of matrix products. Each function
+//! needs a CPU for which [`has_avx512`](super::has_avx512) says yes.
+//!
+//! Rust 1.88 has no intrinsics for it. So the products are assembly, and the rest is left out there.
 
 use std::arch::asm;
 
-pub(crate) fn is_present() -> bool {
-    std::arch::is_x86_feature_detected!("avx512f")
+#[cfg(avx512)]
+pub(crate) use rows::*;
+
+/// The functions of `portable`, where they are described. A row is two vectors.
+#[cfg(avx512)]
+#[allow(unsafe_op_in_unsafe_fn, reason = "the CPU's features are the callers' promise")]
+#[allow(clippy::incompatible_msrv, reason = "the build script has looked")]
+mod rows {
+    use std::arch::x86_64::*;
+    use std::mem::transmute;
+
+    use crate::semantics::kernel::Row;
+
+    #[inline]
+    #[target_feature(enable = "avx512f")]
+    pub(crate) unsafe fn blend(to: &mut Row, active: u32, values: &Row) {
+        let ([low, high], to) =
+            (transmute::<Row, [__m512i; 2]>(*values), std::ptr::from_mut(to).cast::<__m512i>());
+        if active == u32::MAX {
+            to.write(low);
+            return to.add(1).write(high);
+        }
+        // Volatile, as in AVX2.
+        let old = [to.read_volatile(), to.add(1).read_volatile()];
+        to.write(_mm512_mask_blend_epi32(active as u16, old[0], low));
+        to.add(1).write(_mm512_mask_blend_epi32((active >> 16) as u16, old[1], high));
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx512f,avx512dq")]
+    pub(crate) unsafe fn top_bits(row: &Row) -> u32 {
+        let [low, high] = transmute::<Row, [__m512i; 2]>(*row);
+        u32::from(_mm512_movepi32_mask(low)) | u32::from(_mm512_movepi32_mask(high)) << 16
+    }
 }
 
 /// Sets the two `to` to the doubles for the low and for the high halves of `dwords`.

@@ -32,6 +32,49 @@ macro_rules! wide {
 }
 pub(crate) use wide;
 
+/// As [`wide!`], for a CPU of which [`has_avx512`] says yes too, if the compiler can.
+macro_rules! widest {
+    ($function:item) => {
+        $crate::simd::wide! {
+            #[cfg_attr(avx512, target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl"))]
+            $function
+        }
+    };
+}
+pub(crate) use widest;
+
+/// What [`widest!`] functions call.
+pub(crate) mod zmm {
+    #[cfg(avx512)]
+    pub(crate) use super::avx512::{blend, top_bits};
+    #[cfg(not(avx512))]
+    pub(crate) use super::{blend, top_bits};
+}
+
+#[cfg(test)]
+thread_local! {
+    pub(crate) static MAY_USE_AVX512: std::cell::Cell<bool> = const { std::cell::Cell::new(true) };
+}
+
+pub(crate) fn has_avx512() -> bool {
+    #[cfg(test)]
+    if !MAY_USE_AVX512.get() {
+        return false;
+    }
+    #[cfg(target_arch = "x86_64")]
+    {
+        use std::arch::is_x86_feature_detected as has;
+        has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl")
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
+/// Whether steps that [`widest!`] declares are better than the others, and may run.
+pub(crate) fn prefers_widest() -> bool {
+    cfg!(avx512) && has_avx512()
+}
+
 /// Whether code compiled for wide vectors may run. Only [`Simd::detect`] says yes.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Simd(bool);

@@ -14,11 +14,6 @@ use crate::simd::avx512;
 use crate::simd::{wide, widen_halves};
 use crate::wave::Wave;
 
-#[cfg(test)]
-thread_local! {
-    pub(super) static MAY_USE_AVX512: std::cell::Cell<bool> = const { std::cell::Cell::new(true) };
-}
-
 pub(super) struct Dense {
     matrix: Matrix,
     /// For each factor: the piece of a register, and where its low halves go. The high ones are
@@ -69,10 +64,8 @@ impl Dense {
             matrix: *matrix,
             pairs,
             sums: sums.collect(),
-            #[cfg(all(target_arch = "x86_64", not(test)))]
-            has_avx512: avx512::is_present(),
-            #[cfg(all(target_arch = "x86_64", test))]
-            has_avx512: avx512::is_present() && MAY_USE_AVX512.get(),
+            #[cfg(target_arch = "x86_64")]
+            has_avx512: crate::simd::has_avx512(),
         })
     }
 
@@ -132,7 +125,8 @@ impl Dense {
     }
 
     wide! {
-        pub(super) unsafe fn run(&self, unit: &mut Unit<'_>) {
+        /// Leaves a product with a NaN to the general path: the host picks its sign and payload.
+        pub(super) unsafe fn run(&self, unit: &mut Unit<'_>) -> Option<()> {
             let (size, addend) = (usize::from(self.matrix.size), self.matrix.addend);
             let constant = matches!(addend, Place::Scalar(_)).then(|| dword(unit.wave, addend, 0, 0));
             let Temporaries { factors, results, .. } =
@@ -155,9 +149,14 @@ impl Dense {
                 let place = [(8 * index) & (size - 1), ((8 * index) >> size.ilog2()) * 16];
                 self.accumulate(eight, [&factors[0], &factors[1]], place);
             }
+            let magnitudes = singles.as_flattened().iter().map(|bits| bits & !(1 << 31));
+            if magnitudes.fold(0, u32::max) > f32::INFINITY.to_bits() {
+                return None;
+            }
             for (from, &[_, to]) in singles.iter().zip(&self.sums) {
                 pieces[usize::from(to)] = *from;
             }
+            Some(())
         }
     }
 }

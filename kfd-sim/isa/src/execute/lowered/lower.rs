@@ -1,31 +1,38 @@
 //! Choosing the steps for instructions.
 #![allow(
     clippy::undocumented_unsafe_blocks,
-    reason = "each needs only the CPU's features: see `Call`"
+    reason = "each needs only the CPU's features: see `StepFn`"
 )]
 
+use std::any::Any;
+
 use super::dense::Dense;
-use super::memory::{LdsLoads, Transfer, load_scalars};
+use super::memory::{LdsLoads, Transfer, load_scalars, on_general_path};
 use super::shuffle::{Table, gather_by, shuffle};
-use super::spread::{Measurement, SPREADS};
+use super::spread::{Measurement, SPREADS, remeasure};
 use super::{
-    Branch, Broadcast, Commit, Failure, Outcome, Preparation, Program, Step, prepare, write_half,
-    write_result,
+    Branch, Broadcast, Commit, Failure, Outcome, Preparation, Program, Programs, broadcast,
+    broadcast_widest, call, call_widest, prepare, write_half, write_result,
 };
 use crate::bus::Scope;
 use crate::execute::vector::flushed;
 use crate::execute::{Flow, Unit};
 use crate::instruction::{
-    Action, Condition, CrossLane, Dpp, Instruction, LanePart, Memory, Op, Place, Rest, Scalar,
-    ScalarAction, ScalarMemory, Slice, Source, Space, VectorOp, sgpr,
+    Action, Condition, Control, CrossLane, Dpp, Instruction, LanePart, Memory, Op, Place, Rest,
+    Scalar, ScalarAction, ScalarMemory, ScalarOp, Slice, Source, Space, VectorOp, sgpr,
 };
+use crate::semantics::integer::long_addition;
 use crate::semantics::kernel::{Kind, RowAt, RowOp};
-use crate::wave::{SPARE_ROWS, Wave, mode};
+use crate::semantics::scalar::{self, ScalarOperands};
+use crate::simd::prefers_widest;
+use crate::step::{Chains, Step, StepFn};
+use crate::wave::{SPARE_ROWS, TEMPORARY_ROWS, Wave, constant_row, mode};
 
 struct Lowering<'w> {
     /// Only its size and MODE count.
     wave: &'w Wave,
     steps: Vec<Step>,
+    closures: Vec<Box<dyn Any + Send>>,
     rows: usize,
     /// How many spare rows the instruction at hand has taken.
     spare: u16,
@@ -36,13 +43,16 @@ struct Lowering<'w> {
     lds_loads: (Vec<Transfer>, usize),
     /// Those for the instruction at hand.
     broadcasts: Vec<Broadcast>,
-    branch: Branch,
+    branch: Option<Branch>,
+    /// An SGPR that is passed on, and how many steps there are up to the one that does so.
+    passed: (u8, usize),
 }
 
 pub(super) fn lower(instructions: &[Instruction], wave: &Wave) -> Program {
     let mut lowering = Lowering {
         wave,
         steps: Vec::new(),
+        closures: Vec::new(),
         rows: SPARE_ROWS,
         spare: 0,
         measured: [None; SPREADS],
@@ -50,43 +60,55 @@ pub(super) fn lower(instructions: &[Instruction], wave: &Wave) -> Program {
         next_slot: instructions.first().map_or(0, |at| (at.pc / 4 % 61) as usize % SPREADS),
         lds_loads: (Vec::new(), 0),
         broadcasts: Vec::new(),
-        branch: Branch { tested: [sgpr::ZERO; 2], if_zero: false, target: 0 },
+        branch: None,
+        passed: (sgpr::SINK, 0),
     };
-    for (index, at) in (0..).zip(instructions) {
-        lowering.instruction(index, &at.op);
-        lowering.forget_changed_spreads(&at.op);
+    let mut done = 0;
+    while let Some(rest @ [at, ..]) = instructions.get(done..) {
+        let count = if let Some(addition) = lowering.as_long_addition(rest) {
+            let next = lowering.as_long_addition(&rest[2..]);
+            lowering.long_addition(addition, next);
+            2
+        } else {
+            lowering.instruction(done as u16, &at.op);
+            1
+        };
+        rest[..count].iter().for_each(|at| lowering.forget_changed_spreads(&at.op));
+        done += count;
     }
     lowering.end_lds_loads();
-    let Lowering { steps, rows, branch, .. } = lowering;
-    Program { mode: wave.lowering_mode, rows, steps: steps.into(), branch, others: Box::default() }
-}
-
-fn call(run: impl Fn(&mut Unit<'_>, &[Instruction]) -> Outcome + Send + 'static) -> Step {
-    Step::Other(Box::new(run))
-}
-
-fn infallible(run: impl Fn(&mut Unit<'_>) + Send + 'static) -> Step {
-    call(move |unit, _| {
-        run(unit);
-        Ok(())
-    })
-}
-
-fn whole(index: u16, run: impl Fn(&mut Unit<'_>, &Instruction) -> Flow + Send + 'static) -> Step {
-    call(move |unit, all| run(unit, &all[usize::from(index)]).map_err(|stop| Failure(index, stop)))
-}
-
-fn scalar_access(index: u16, memory: ScalarMemory) -> Step {
-    let is_plain = matches!(memory.action, ScalarAction::Load { .. })
-        && (memory.buffer, memory.scope) == (false, Scope::ComputeUnit);
-    match if is_plain { memory.bytes } else { 0 } {
-        4 => whole(index, move |unit, at| load_scalars::<1>(unit, at, &memory)),
-        8 => whole(index, move |unit, at| load_scalars::<2>(unit, at, &memory)),
-        16 => whole(index, move |unit, at| load_scalars::<4>(unit, at, &memory)),
-        32 => whole(index, move |unit, at| load_scalars::<8>(unit, at, &memory)),
-        64 => whole(index, move |unit, at| load_scalars::<16>(unit, at, &memory)),
-        _ => whole(index, |unit, at| unit.execute(at)),
+    let Lowering { steps, closures: _closures, rows, branch, .. } = lowering;
+    let (mode, steps) = (wave.lowering_mode, Chains::new(&steps));
+    Program {
+        mode,
+        rows,
+        steps,
+        _closures,
+        branch,
+        links: Default::default(),
+        others: Programs::default(),
     }
+}
+
+fn scalar_operands(op: &ScalarOp) -> ScalarOperands {
+    let pair = |low: u8, wide: bool, none: u8| [low, if wide { low.wrapping_add(1) } else { none }];
+    ScalarOperands {
+        constants: op.sources.map(|it| it.constant),
+        sources: op.sources.map(|it| pair(it.register, it.wide, sgpr::ZERO)),
+        destination: pair(op.destination, op.wide, sgpr::SINK),
+    }
+}
+
+/// Whether one or two SGPRs from `first` on may be a part of EXEC.
+fn is_exec(first: u8) -> bool {
+    (sgpr::EXEC - 1..=sgpr::EXEC + 1).contains(&first)
+}
+
+/// Whether an addend may be a part of the lane mask that starts at the SGPR `mask`.
+fn adds_mask(op: &VectorOp, mask: u8) -> bool {
+    op.sources[..2]
+        .iter()
+        .any(|it| matches!(it.place, Place::Scalar(it) if it.register.wrapping_sub(mask) < 2))
 }
 
 fn is_plain_transfer(memory: &Memory) -> bool {
@@ -103,22 +125,117 @@ fn mask_of(op: &VectorOp) -> Option<Option<Scalar>> {
 }
 
 impl Lowering<'_> {
+    fn call<F>(&mut self, run: F)
+    where
+        F: Fn(&mut Unit<'_>, &[Instruction]) -> Outcome + Send + 'static,
+    {
+        self.call_by(call::<F>, run);
+    }
+
+    /// As [`Self::call`], in the widest vectors.
+    fn call_widest<F>(&mut self, run: F)
+    where
+        F: Fn(&mut Unit<'_>, &[Instruction]) -> Outcome + Send + 'static,
+    {
+        self.call_by(if prefers_widest() { call_widest::<F> } else { call::<F> }, run);
+    }
+
+    fn call_by<F: Send + 'static>(&mut self, step: StepFn, run: F) {
+        self.closures.push(Box::new(run));
+        let kept = self.closures.last().map(|it| std::ptr::from_ref(&**it).cast::<F>());
+        self.steps.extend(kept.map(|closure| Step::new(step, closure)));
+    }
+
+    fn infallible(&mut self, run: impl Fn(&mut Unit<'_>) + Send + 'static) {
+        self.call(
+            #[inline(always)]
+            move |unit, _| {
+                run(unit);
+                Ok(())
+            },
+        );
+    }
+
+    fn whole(
+        &mut self,
+        index: u16,
+        run: impl Fn(&mut Unit<'_>, &Instruction) -> Flow + Send + 'static,
+    ) {
+        self.call(move |unit, all| {
+            run(unit, &all[usize::from(index)]).map_err(|stop| Failure(index, stop))
+        });
+    }
+
+    fn general(&mut self, index: u16) {
+        self.whole(index, |unit, at| unit.execute(at));
+    }
+
+    fn scalar_access(&mut self, index: u16, memory: ScalarMemory) {
+        let is_plain = matches!(memory.action, ScalarAction::Load { .. })
+            && (memory.buffer, memory.scope) == (false, Scope::ComputeUnit);
+        match if is_plain { memory.bytes } else { 0 } {
+            4 => self.scalar_load::<1>(index, memory),
+            8 => self.scalar_load::<2>(index, memory),
+            16 => self.scalar_load::<4>(index, memory),
+            32 => self.scalar_load::<8>(index, memory),
+            64 => self.scalar_load::<16>(index, memory),
+            _ => self.general(index),
+        }
+    }
+
+    fn scalar_load<const N: usize>(&mut self, index: u16, memory: ScalarMemory) {
+        self.call(
+            #[inline(always)]
+            move |unit, all| match load_scalars::<N>(unit, &memory) {
+                Some(()) => Ok(()),
+                None => on_general_path(unit, all, index),
+            },
+        );
+    }
+
+    fn is_passed(&self, register: u8) -> bool {
+        self.passed == (register, self.steps.len())
+    }
+
+    fn scalar(&mut self, op: ScalarOp) {
+        let passed =
+            op.sources.iter().position(|it| it.constant == 0 && self.is_passed(it.register));
+        match passed.and_then(|index| Some(op.apply.passing?[index])).or(op.apply.step) {
+            Some(run) => {
+                self.steps.push(Step::new(run, scalar_operands(&op)));
+                self.passed = (op.destination, self.steps.len());
+            }
+            None => self.infallible(move |unit| {
+                let result = unit.scalar(&op);
+                unit.wave.set_scalar(op.destination, op.wide, result);
+            }),
+        }
+    }
+
+    /// As [`Unit::execute`] does an [`Op::ScalarExec`], by way of [`sgpr::SAVED_EXEC`].
+    fn scalar_exec(&mut self, op: ScalarOp, save: bool) {
+        let moved = |destination: u8, from: u8| ScalarOp {
+            apply: scalar::mov(op.wide),
+            sources: [Scalar::register(from, op.wide), Scalar::constant(0)],
+            destination,
+            wide: op.wide,
+        };
+        if save {
+            self.scalar(moved(sgpr::SAVED_EXEC, sgpr::EXEC));
+        }
+        self.scalar(ScalarOp { destination: sgpr::EXEC, ..op });
+        self.scalar(moved(op.destination, if save { sgpr::SAVED_EXEC } else { sgpr::EXEC }));
+    }
+
     fn instruction(&mut self, index: u16, op: &Op) {
         if !matches!(op, Op::Memory(memory) if is_plain_transfer(memory)) {
             self.end_lds_loads();
         }
-        let step = match *op {
-            Op::Vector(ref ops) if self.suits(ops) => return self.vector(ops, None),
-            Op::Permuted(ref ops, ref dpp) if self.suits(ops) => {
-                return self.vector(ops, Some(dpp));
-            }
-            Op::Scalar(op) if op.wide || op.sources.iter().any(|it| it.wide) => {
-                infallible(move |unit| {
-                    let result = unit.scalar(&op);
-                    unit.wave.set_scalar(op.destination, op.wide, result);
-                })
-            }
-            Op::Scalar(op) => Step::Scalar(op),
+        match *op {
+            Op::Vector(ref ops) if self.suits(ops) => self.vector(ops, None),
+            Op::Permuted(ref ops, ref dpp) if self.suits(ops) => self.vector(ops, Some(dpp)),
+            Op::Scalar(op) => self.scalar(op),
+            Op::ScalarExec { op, save } if !is_exec(op.destination) => self.scalar_exec(op, save),
             Op::Branch { condition, target } => {
                 let mask = |first: u8| [first, first + u8::from(self.wave.wave64)];
                 let (tested, if_zero) = match condition {
@@ -127,70 +244,104 @@ impl Lowering<'_> {
                     Condition::VccZero(zero) => (mask(sgpr::VCC), zero),
                     Condition::ExecZero(zero) => (mask(sgpr::EXEC), zero),
                 };
-                self.branch = Branch { tested, if_zero, target };
-                return;
+                let tested = Some(tested).filter(|it| !it.iter().all(|&it| self.is_passed(it)));
+                self.branch = Some(Branch { tested, if_zero, target });
             }
-            Op::Memory(ref memory) if is_plain_transfer(memory) => {
-                return self.transfer(index, memory);
-            }
+            Op::Memory(ref memory) if is_plain_transfer(memory) => self.transfer(index, memory),
             Op::Matrix(ref matrix) => match Dense::new(matrix, self.wave) {
-                Some(dense) => infallible(move |unit| unsafe { dense.run(unit) }),
-                None => whole(index, |unit, at| unit.execute(at)),
+                Some(dense) => self.call(move |unit, all| match unsafe { dense.run(unit) } {
+                    Some(()) => Ok(()),
+                    None => on_general_path(unit, all, index),
+                }),
+                None => self.general(index),
             },
             Op::CrossLane(CrossLane::Gather { .. }) => {
-                whole(index, |unit, at| unsafe { shuffle(unit, at) })
+                self.whole(index, |unit, at| unsafe { shuffle(unit, at) })
             }
-            Op::ScalarMemory(ref memory) => scalar_access(index, **memory),
-            Op::Cache(controls) => infallible(move |unit| {
+            Op::ScalarMemory(ref memory) => self.scalar_access(index, **memory),
+            Op::Cache(controls) => self.infallible(move |unit| {
                 controls.iter().for_each(|&control| unit.bus.cache_control(control))
             }),
-            Op::Control(control) => whole(index, move |unit, at| unit.control(at, &control)),
-            _ => whole(index, |unit, at| unit.execute(at)),
-        };
-        self.steps.push(step);
+            Op::Control(Control::End) => self.infallible(|unit| unit.end()),
+            Op::Control(Control::Barrier { signal, wait, report_first }) => {
+                self.infallible(move |unit| unit.barrier(signal, wait, report_first))
+            }
+            _ => self.general(index),
+        }
     }
 
     fn transfer(&mut self, index: u16, memory: &Memory) {
-        let slot = self.slot_for(memory);
+        let wanted = Measurement::of(memory);
+        let (slot, is_new) = self.slot_for(wanted);
         let transfer = Transfer::new(index, memory, slot, self.wave.wave64);
-        if !LdsLoads::suit(memory) || slot != self.lds_loads.1 {
+        if is_new || !LdsLoads::suit(memory) || slot != self.lds_loads.1 {
             self.end_lds_loads();
         }
-        if LdsLoads::suit(memory) {
+        match (self.wave.wave64, memory.lanes) {
+            (false, LanePart::Pointer(_)) => {
+                self.measure_and_add::<1, true>(transfer, wanted, is_new)
+            }
+            (true, LanePart::Pointer(_)) => {
+                self.measure_and_add::<2, true>(transfer, wanted, is_new)
+            }
+            (false, _) => self.measure_and_add::<1, false>(transfer, wanted, is_new),
+            (true, _) => self.measure_and_add::<2, false>(transfer, wanted, is_new),
+        }
+    }
+
+    /// Adds a transfer, and if its slot `is_new` the measuring of its lanes.
+    fn measure_and_add<const HALVES: usize, const POINTER: bool>(
+        &mut self,
+        transfer: Transfer,
+        it: Measurement,
+        is_new: bool,
+    ) {
+        let slot = transfer.slot;
+        if it.may_be_dword_run {
+            return self.call_widest(
+                #[inline(always)]
+                move |unit, all| unsafe {
+                    transfer.run_dwords::<HALVES, POINTER>(unit, all, is_new)
+                },
+            );
+        } else if is_new {
+            let bias = it.bias();
+            self.infallible(move |unit| unsafe {
+                let spread = &mut unit.work.memory.spreads[slot % SPREADS];
+                remeasure::<HALVES, POINTER>(spread, unit.wave, it.lanes, bias)
+            });
+        }
+        if LdsLoads::suit(&transfer.memory) {
             self.lds_loads.0.push(transfer);
             self.lds_loads.1 = slot;
-        } else if let Some(run) = transfer.for_dword_runs(self.wave.wave64) {
-            self.steps.push(call(move |unit, all| unsafe { run(&transfer, unit, all) }));
         } else {
-            self.steps.push(call(move |unit, all| unsafe { transfer.run(unit, all) }));
+            self.alone(transfer);
         }
+    }
+
+    fn alone(&mut self, transfer: Transfer) {
+        self.call(move |unit, all| unsafe { transfer.run(unit, all) });
     }
 
     fn end_lds_loads(&mut self) {
         if !self.lds_loads.0.is_empty() {
             let loads = LdsLoads::new(std::mem::take(&mut self.lds_loads.0));
-            self.steps.push(call(move |unit, all| unsafe { loads.run(unit, all) }));
+            self.call(move |unit, all| unsafe { loads.run(unit, all) });
         }
     }
 
-    /// The slot with the spread of an access's lanes, after the step that this may add.
-    fn slot_for(&mut self, memory: &Memory) -> usize {
-        let (wanted, lanes) = (Measurement::of(memory), memory.lanes);
-        self.measured.iter().position(|it| *it == Some(wanted)).unwrap_or_else(|| {
-            let slot = self.next_slot;
-            (self.measured[slot], self.next_slot) = (Some(wanted), (slot + 1) % SPREADS);
-            let (run, bias) = wanted.how(self.wave.wave64);
-            self.end_lds_loads();
-            self.steps.push(infallible(move |unit| unsafe {
-                run(&mut unit.work.memory.spreads[slot % SPREADS], unit.wave, lanes, bias)
-            }));
-            slot
-        })
+    /// The slot for a spread, and whether it has yet to be measured.
+    fn slot_for(&mut self, wanted: Measurement) -> (usize, bool) {
+        if let Some(slot) = self.measured.iter().position(|it| *it == Some(wanted)) {
+            return (slot, false);
+        }
+        let slot = self.next_slot;
+        (self.measured[slot], self.next_slot) = (Some(wanted), (slot + 1) % SPREADS);
+        (slot, true)
     }
 
     /// Forgets the spreads whose registers or active lanes `op` may change.
     fn forget_changed_spreads(&mut self, op: &Op) {
-        let is_exec = |first: u8| (sgpr::EXEC - 1..=sgpr::EXEC + 1).contains(&first);
         let changes = |register: u16| {
             let is_among = |first: u16, count: u16| register.wrapping_sub(first) < count;
             match op {
@@ -250,7 +401,7 @@ impl Lowering<'_> {
 
     fn take_spare(&mut self) -> u16 {
         self.spare += 2;
-        assert!(usize::from(self.spare) <= SPARE_ROWS);
+        assert!(usize::from(self.spare) <= TEMPORARY_ROWS);
         self.spare - 2
     }
 
@@ -258,7 +409,7 @@ impl Lowering<'_> {
         let rows = [first, first + u16::from(kind.is_64_bit())];
         let rows = rows.map(|register| self.wave.row_index(register, half));
         self.rows = self.rows.max(rows[1] + 1);
-        rows.map(RowAt::in_wave)
+        rows.map(RowAt::new)
     }
 
     fn broadcast(&mut self, scalar: Scalar, kind: Kind) -> [RowAt; 2] {
@@ -267,11 +418,12 @@ impl Lowering<'_> {
         let high = Scalar { constant: scalar.constant >> 32, register, wide: false };
         for ((to, row), scalar) in (first..first + kind.dwords()).zip(&mut rows).zip([scalar, high])
         {
-            let constant = RowAt::constant(scalar.constant as u32);
+            let constant = constant_row(scalar.constant as u32).map(RowAt::new);
             *row = constant.filter(|_| scalar.register == sgpr::ZERO).unwrap_or_else(|| {
                 let (register, constant) = (scalar.register, scalar.constant as u32);
-                self.broadcasts.push(Broadcast { to: to as u8, register, constant });
-                RowAt::in_wave(to.into())
+                let to = RowAt::new(to.into());
+                self.broadcasts.push(Broadcast { to, register, constant });
+                to
             });
         }
         rows
@@ -289,7 +441,7 @@ impl Lowering<'_> {
                 _ => {
                     let to = self.take_spare();
                     let preparation = Preparation { to: to.into(), half, kind, source: *source };
-                    self.steps.push(infallible(move |unit| unsafe { prepare(unit, &preparation) }));
+                    self.infallible(move |unit| unsafe { prepare(unit, &preparation) });
                     pair(to)
                 }
             };
@@ -297,12 +449,66 @@ impl Lowering<'_> {
         rows
     }
 
+    fn end_broadcasts(&mut self) {
+        let (pairs, rest) = self.broadcasts.as_chunks::<2>();
+        let [one, two]: [StepFn; 2] = match prefers_widest() {
+            true => [broadcast_widest::<1>, broadcast_widest::<2>],
+            false => [broadcast::<1>, broadcast::<2>],
+        };
+        self.steps.extend(pairs.iter().map(|&pair| Step::new(two, pair)));
+        self.steps.extend(rest.iter().map(|&last| Step::new(one, [last])));
+        self.broadcasts.clear();
+    }
+
+    /// The first two instructions, if they add 64-bit numbers and nothing but the carry links them.
+    /// That is how compilers work out nearly every address.
+    fn as_long_addition<'i>(&self, instructions: &'i [Instruction]) -> Option<[&'i VectorOp; 2]> {
+        let plain = |at: &'i Instruction, names: &[&str]| match &at.op {
+            Op::Vector(ops) if names.contains(&at.name) && self.suits(ops) => ops.first(),
+            _ => None,
+        };
+        let low = plain(instructions.first()?, &["v_add_co_u32"])?;
+        let high = plain(instructions.get(1)?, &["v_addc_co_u32", "v_add_co_ci_u32"])?;
+        let suits = mask_of(high)??.register == low.flags_to
+            && !is_exec(low.flags_to)
+            && [low.flags_to, sgpr::SINK].contains(&high.flags_to)
+            && !high.reads(low.destination)
+            && !adds_mask(high, low.flags_to);
+        suits.then_some([low, high])
+    }
+
+    fn long_addition(&mut self, ops @ [low, high]: [&VectorOp; 2], next: Option<[&VectorOp; 2]>) {
+        let is_carry_lost = next.is_some_and(|[next, _]| {
+            next.flags_to == low.flags_to && !adds_mask(next, low.flags_to)
+        });
+        self.end_lds_loads();
+        self.spare = 0;
+        let sources =
+            [0, 1].map(|index| ops.map(|op| self.source(&op.sources[index], Kind::Int32)));
+        self.end_broadcasts();
+        for half in 0..self.wave.halves() {
+            let [a, b] = sources.map(|dwords| dwords.map(|rows| rows[half][0]));
+            let operands = RowOp {
+                sources: [a, b, Default::default()],
+                result: ops.map(|op| self.register(op.destination, Kind::Int32, half)[0]),
+                exec: sgpr::EXEC + half as u8,
+                flags_to: [
+                    if is_carry_lost { sgpr::SINK } else { low.flags_to + half as u8 },
+                    sgpr::SINK,
+                ],
+                ..RowOp::default()
+            };
+            let kernel = long_addition(high.flags_to == low.flags_to);
+            self.steps.extend(kernel.row.map(|run| Step::new(run, operands)));
+        }
+    }
+
     /// All sources are prepared, then the results computed, then those that need it committed.
     fn vector(&mut self, ops: &[VectorOp], dpp: Option<&Dpp>) {
         self.spare = 0;
-        let table = dpp.map(|dpp| Table::new(dpp, ops[0].kernel.sources[0]));
-        self.steps
-            .extend(table.map(|table| infallible(move |unit| unsafe { gather_by(unit, &table) })));
+        if let Some(table) = dpp.map(|dpp| Table::new(dpp, ops[0].kernel.sources[0])) {
+            self.infallible(move |unit| unsafe { gather_by(unit, &table) });
+        }
         let exec = if dpp.is_some() { sgpr::DPP_LANES } else { sgpr::EXEC };
         let first = &ops[0];
         let is_read_later = |op: &VectorOp| {
@@ -324,14 +530,12 @@ impl Lowering<'_> {
                     [RowAt::default(); 2]
                 } else if commits {
                     let from = self.take_spare();
-                    let commit = Commit { from: from.into(), half, exec: of_half(exec), op: *op };
-                    let run = match op.part {
-                        Some((Slice { bits: 16, .. }, Rest::Keep)) if !self.needs_finish(op) => {
-                            write_half
-                        }
-                        _ => write_result,
-                    };
-                    committing.push(infallible(move |unit| unsafe { run(unit.wave, &commit) }));
+                    committing.push(Commit {
+                        from: from.into(),
+                        half,
+                        exec: of_half(exec),
+                        op: *op,
+                    });
                     pair(from)
                 } else {
                     self.register(op.destination, kernel.result, half)
@@ -347,19 +551,25 @@ impl Lowering<'_> {
                     ieee: self.wave.mode & mode::IEEE != 0,
                     immediate: kernel.immediate,
                 };
-                computing.extend(kernel.row.map(|run| Step::Rows(run, operands, None)));
+                computing.extend(kernel.row.map(|run| Step::new(run, operands)));
             }
         }
-        if let Some(Step::Rows(.., broadcast)) = computing.first_mut() {
-            *broadcast = self.broadcasts.pop();
-        }
-        let broadcast = |it: Broadcast| infallible(move |unit| it.run(unit.wave));
-        self.steps.extend(self.broadcasts.drain(..).map(broadcast));
+        self.end_broadcasts();
         self.steps.append(&mut computing);
-        self.steps.append(&mut committing);
+        if first.kernel.result == Kind::Absent && !self.wave.wave64 {
+            self.passed = (first.flags_to, self.steps.len());
+        }
+        for commit in committing {
+            match commit.op.part {
+                Some((Slice { bits: 16, .. }, Rest::Keep)) if !self.needs_finish(&commit.op) => {
+                    self.infallible(move |unit| unsafe { write_half(unit.wave, &commit) })
+                }
+                _ => self.infallible(move |unit| unsafe { write_result(unit.wave, &commit) }),
+            }
+        }
     }
 }
 
 fn pair(first: u16) -> [RowAt; 2] {
-    [first, first + 1].map(|row| RowAt::in_wave(row.into()))
+    [first, first + 1].map(|row| RowAt::new(row.into()))
 }

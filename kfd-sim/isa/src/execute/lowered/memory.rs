@@ -4,20 +4,20 @@ use std::cell::Cell;
 
 use zerocopy::IntoBytes;
 
-use super::spread::{SPREADS, Spread};
+use super::spread::{SPREADS, Spread, remeasure};
 use super::{Failure, Outcome};
-use crate::bus::{Access, Path, Scope, Window};
+use crate::bus::{Access, Path, Scope, StoreWindow, Window};
 use crate::execute::address::{Descriptor, is_canonical};
 use crate::execute::lane_data::{Data, pack, place, unpack};
 use crate::execute::memory::run_failure;
 use crate::execute::{Flow, Unit};
-use crate::instruction::{Action, Instruction, Memory, ScalarMemory, Space, sgpr};
+use crate::instruction::{Action, Instruction, LanePart, Memory, ScalarMemory, Space, sgpr};
 use crate::semantics::kernel::{ROW, Row};
-use crate::simd::{blend, gather, gather_narrow, gather_near, prefetch, wide};
+use crate::simd::{blend, gather, gather_narrow, gather_near, is_progression, prefetch, wide};
 use crate::wave::{SPARE_ROWS, Wave, first_lanes, lanes_of};
 
 /// How far ahead of a run to prefetch. The next waves tend to go on there.
-const PREFETCH_DISTANCE: usize = 1024;
+const PREFETCH_DISTANCE: usize = 2048;
 
 /// Loads from a window that starts at the lowest lane's bytes.
 ///
@@ -29,8 +29,10 @@ type LoadFn = unsafe fn(&mut Wave, &Action, Window<'_>, &Spread);
 /// A load or store, whose lanes have been measured into a slot of the workspace.
 pub(super) struct Transfer {
     index: u16,
-    memory: Memory,
-    slot: usize,
+    pub(super) memory: Memory,
+    pub(super) slot: usize,
+    /// The first that it loads or stores.
+    register: u16,
     load: LoadFn,
     /// Where the last load of global memory went. The next tends to be as far on again.
     last: Cell<u64>,
@@ -50,7 +52,11 @@ impl Transfer {
             1 => load_narrow::<u8>,
             _ => load_narrow::<u16>,
         };
-        Self { index, memory: *memory, slot, load, last: Cell::new(0) }
+        let register = match memory.action {
+            Action::Load { to: register, .. } | Action::Store { from: register, .. } => register,
+            _ => unreachable!("only loads and stores are transfers"),
+        };
+        Self { index, memory: *memory, slot, register, load, last: Cell::new(0) }
     }
 
     /// # Safety
@@ -72,61 +78,97 @@ impl Transfer {
     }
 }
 
-type RunFn = unsafe fn(&Transfer, &mut Unit<'_>, &[Instruction]) -> Outcome;
-
 impl Transfer {
-    /// What to call in place of [`Self::run`], if this may load or store a whole register as it is.
-    pub(super) fn for_dword_runs(&self, wave64: bool) -> Option<RunFn> {
-        let Memory { space, bytes, scope, action, .. } = self.memory;
-        let suits =
-            matches!((space, bytes, scope), (Space::Global | Space::Flat, 4, Scope::ComputeUnit));
-        suits.then_some(match action {
-            Action::Load { .. } if wave64 => Self::load_run::<2>,
-            Action::Load { .. } => Self::load_run::<1>,
-            _ => Self::store_run,
-        })
-    }
-
+    /// As [`Self::run`], for what may load or store a whole register as it is. It does its own
+    /// measuring, which the first with its slot `is_to_measure` for the others.
     #[inline(always)]
-    fn start_of_run(&self, unit: &Unit<'_>) -> Option<u64> {
-        let (memory, spread) = (&self.memory, &unit.work.memory.spreads[self.slot % SPREADS]);
-        let base = unit.wave.scalar(memory.base).wrapping_add_signed(memory.offset.into());
-        let address = base.wrapping_add(spread.low);
-        (spread.is_known && spread.step == 4 && address < (1 << 47) - 256).then_some(address)
-    }
-
-    wide! {
-        unsafe fn load_run<const HALVES: usize>(&self, unit: &mut Unit<'_>, all: &[Instruction]) -> Outcome {
-            let len = size_of::<[Row; HALVES]>();
-            if let (Some(address), Action::Load { to, .. }) = (self.start_of_run(unit), self.memory.action)
-                && let Some(window) = unit.bus.window(Path::Vector, address, len as u64)
-                && window.len() >= len
+    pub(super) unsafe fn run_dwords<const HALVES: usize, const POINTER: bool>(
+        &self,
+        unit: &mut Unit<'_>,
+        all: &[Instruction],
+        is_to_measure: bool,
+    ) -> Outcome {
+        // SAFETY: the caller vouches for the CPU's features.
+        unsafe {
+            let start = self.start_of_run::<HALVES, POINTER>(unit.wave);
+            if let Some(start) = start
+                && self.copy_run::<HALVES>(unit, start).is_some()
             {
-                (0..len / 64).for_each(|line| prefetch(window, PREFETCH_DISTANCE + 64 * line));
-                let rows = &mut unit.wave.rows[SPARE_ROWS + usize::from(to) * HALVES..][..HALVES];
-                // SAFETY: the window is long enough.
-                rows.copy_from_slice(&unsafe { window.read::<[Row; HALVES]>(0) });
                 return Ok(());
             }
-            // SAFETY: the caller vouches for the CPU's features.
-            unsafe { self.run(unit, all) }
+            // The first has measured nothing if the lanes are a run.
+            if is_to_measure || start.is_some() {
+                let spread = &mut unit.work.memory.spreads[self.slot % SPREADS];
+                remeasure::<HALVES, POINTER>(spread, unit.wave, self.memory.lanes, 0);
+            }
+            self.run(unit, all)
         }
     }
 
-    unsafe fn store_run(&self, unit: &mut Unit<'_>, all: &[Instruction]) -> Outcome {
-        let (Some(address), Action::Store { from, .. }) =
-            (self.start_of_run(unit), self.memory.action)
-        else {
-            // SAFETY: the caller vouches for the CPU's features.
-            return unsafe { self.run(unit, all) };
+    /// The first lane's part of its address, if all are active and have one dword after another.
+    #[inline(always)]
+    unsafe fn start_of_run<const HALVES: usize, const POINTER: bool>(
+        &self,
+        wave: &Wave,
+    ) -> Option<u64> {
+        let (LanePart::Offset(register) | LanePart::Pointer(register)) = self.memory.lanes else {
+            return None;
         };
-        let access = whole_wave(unit, &all[usize::from(self.index)], &self.memory);
-        let bytes = unit.wave.register_bytes(from);
-        let outcome = unit.bus.store(&access, address, bytes);
-        outcome.map_err(|error| {
-            Failure(self.index, run_failure(error, &access, address, bytes.len(), true))
-        })
+        let first = SPARE_ROWS + usize::from(register) * HALVES;
+        let rows = &wave.rows[first..first + (HALVES << u8::from(POINTER))];
+        let (low, high) = (rows[0].0[0], if POINTER { rows[HALVES].0[0] } else { 0 });
+        let mut is_run =
+            low.checked_add(4 * (HALVES * ROW - 1) as u32) == Some(rows[HALVES - 1].0[ROW - 1]);
+        for half in 0..HALVES {
+            // SAFETY: the caller vouches for the CPU's features.
+            is_run = is_run
+                && active(wave, half) == u32::MAX
+                && unsafe {
+                    is_progression(&rows[half], low + (4 * ROW * half) as u32, 4)
+                        && (!POINTER || is_progression(&rows[HALVES + half], high, 0))
+                };
+        }
+        is_run.then_some(u64::from(high) << 32 | u64::from(low))
     }
+
+    /// Moves the register, if the bus has a window for it.
+    #[inline(always)]
+    fn copy_run<const HALVES: usize>(&self, unit: &mut Unit<'_>, start: u64) -> Option<()> {
+        let base =
+            unit.wave.scalar(self.memory.base).wrapping_add_signed(self.memory.offset.into());
+        let (address, len) = (base.wrapping_add(start), size_of::<[Row; HALVES]>());
+        if address >= (1 << 47) - 256 {
+            return None;
+        }
+        let first = SPARE_ROWS + usize::from(self.register) * HALVES;
+        let rows = &mut unit.wave.rows[first..first + HALVES];
+        if let Action::Store { .. } = self.memory.action {
+            store_run(unit.bus.store_window(address, len as u64)?, rows.as_bytes());
+        } else {
+            let window =
+                unit.bus.window(Path::Vector, address, len as u64).filter(|it| it.len() >= len)?;
+            prefetch_after_run(window, len);
+            // SAFETY: the window is long enough.
+            rows.copy_from_slice(&unsafe { window.read::<[Row; HALVES]>(0) });
+        }
+        Some(())
+    }
+}
+
+#[inline(always)]
+fn prefetch_after_run(window: Window<'_>, len: usize) {
+    (0..len.div_ceil(64)).for_each(|line| prefetch(window, PREFETCH_DISTANCE + 64 * line));
+}
+
+#[inline(always)]
+fn store_run(window: StoreWindow<'_>, bytes: &[u8]) {
+    prefetch_after_run(window.as_window(), bytes.len());
+    window.fill(bytes);
+}
+
+#[inline(never)]
+pub(super) fn on_general_path(unit: &mut Unit<'_>, all: &[Instruction], index: u16) -> Outcome {
+    unit.execute(&all[usize::from(index)]).map_err(|stop| Failure(index, stop))
 }
 
 #[inline(always)]
@@ -369,7 +411,7 @@ unsafe fn access_global(unit: &mut Unit<'_>, transfer: &Transfer, at: &Instructi
         && window.len() as u64 >= len
     {
         if is_run {
-            (0..len as usize).step_by(64).for_each(|at| prefetch(window, PREFETCH_DISTANCE + at));
+            prefetch_after_run(window, len as usize);
         } else {
             let stride = address.wrapping_sub(transfer.last.replace(address)) as usize;
             prefetch(window, stride);
@@ -390,30 +432,33 @@ unsafe fn access_global(unit: &mut Unit<'_>, transfer: &Transfer, at: &Instructi
         }
         Action::Load { .. } => (unit.bus.load(&access, address, &mut data.as_mut_bytes()[..len]))
             .map(|()| unpack(wave, &memory.action, memory.bytes.into(), data, wave.exec())),
-        // SAFETY: the caller vouches for the CPU's features.
-        _ => unit
-            .bus
-            .store(&access, address, unsafe { stored(wave, &memory.action, memory.bytes, data) }),
+        _ => {
+            // SAFETY: the caller vouches for the CPU's features.
+            let bytes = unsafe { stored(wave, &memory.action, memory.bytes, data) };
+            if memory.scope == Scope::ComputeUnit
+                && let Some(window) = unit.bus.store_window(address, len as u64)
+            {
+                store_run(window, bytes);
+                return Ok(true);
+            }
+            unit.bus.store(&access, address, bytes)
+        }
     };
     outcome.map(|()| true).map_err(|error| run_failure(error, &access, address, len, is_store))
 }
 
-/// Loads `N` dwords through a pointer in SGPRs.
+/// Loads `N` dwords through a pointer in SGPRs, if the bus has a window for them.
 #[inline(always)]
 pub(super) fn load_scalars<const N: usize>(
     unit: &mut Unit<'_>,
-    at: &Instruction,
     memory: &ScalarMemory,
-) -> Flow {
+) -> Option<()> {
     let offset = unit.wave.scalar(memory.register_offset).wrapping_add_signed(memory.offset.into());
     let address = unit.wave.pair(memory.base).wrapping_add(offset) & !3;
-    match unit.bus.window(Path::Scalar, address, 4 * N as u64) {
-        Some(window) if window.len() >= 4 * N && is_canonical(address) => {
-            // SAFETY: the window is long enough.
-            let dwords = unsafe { window.read::<[u32; N]>(0) };
-            unit.wave.sgprs[memory.data.into()..][..N].copy_from_slice(&dwords);
-            Ok(())
-        }
-        _ => unit.scalar_memory(at, memory),
-    }
+    let window = unit.bus.window(Path::Scalar, address, 4 * N as u64)?;
+    (window.len() >= 4 * N && is_canonical(address)).then(|| {
+        // SAFETY: the window is long enough.
+        let dwords = unsafe { window.read::<[u32; N]>(0) };
+        unit.wave.sgprs[memory.data.into()..][..N].copy_from_slice(&dwords);
+    })
 }

@@ -1,5 +1,6 @@
 //! How the lanes' addresses lie to each other. Accesses through one register share this.
 
+use crate::bus::Scope;
 use crate::instruction::{LanePart, Memory, Space, sgpr};
 use crate::semantics::kernel::{ROW, Row};
 use crate::simd::{Near, add_to_all, blend, exceeds_by, extent, is_progression, near, wide};
@@ -101,7 +102,8 @@ wide! {
 
 wide! {
     /// As [`measure`], but quickly if the lanes lie to each other as they did last time, which is usual.
-    unsafe fn remeasure<const HALVES: usize, const POINTER: bool>(
+    #[inline]
+    pub(super) unsafe fn remeasure<const HALVES: usize, const POINTER: bool>(
         spread: &mut Spread,
         wave: &Wave,
         lanes: LanePart,
@@ -125,35 +127,43 @@ wide! {
             if is_same {
                 spread.low = u64::from(high_dword) << 32 | u64::from(low);
             } else {
-                // Inlined, it would weigh on the short path.
-                std::hint::black_box(measure::<HALVES> as MeasureFn)(spread, wave, lanes, bias);
+                measure_apart::<HALVES>(spread, wave, lanes, bias);
             }
         }
     }
 }
 
-type MeasureFn = unsafe fn(&mut Spread, &Wave, LanePart, u32);
+/// Inlined, it would weigh on the short path, and a function with features cannot forbid that.
+#[inline(never)]
+unsafe fn measure_apart<const HALVES: usize>(
+    spread: &mut Spread,
+    wave: &Wave,
+    lanes: LanePart,
+    bias: u32,
+) {
+    // SAFETY: the caller vouches for the CPU's features.
+    unsafe { measure::<HALVES>(spread, wave, lanes, bias) }
+}
 
 /// All that decides a spread, besides the registers' values.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Measurement {
     pub(super) lanes: LanePart,
     is_lds: bool,
+    /// The access may move a whole register as it is, and is measured only when it cannot.
+    pub(super) may_be_dword_run: bool,
 }
 
 impl Measurement {
     pub(super) fn of(memory: &Memory) -> Self {
-        Self { lanes: memory.lanes, is_lds: memory.space == Space::Lds }
+        let Memory { lanes, space, bytes, scope, .. } = *memory;
+        let may_be_dword_run =
+            matches!((space, bytes, scope), (Space::Global | Space::Flat, 4, Scope::ComputeUnit));
+        Self { lanes, is_lds: space == Space::Lds, may_be_dword_run }
     }
 
-    /// The function, and its bias. An address in LDS may be negative until an offset is added.
-    pub(super) fn how(self, wave64: bool) -> (MeasureFn, u32) {
-        let run = match (wave64, matches!(self.lanes, LanePart::Pointer(_))) {
-            (false, false) => remeasure::<1, false>,
-            (false, true) => remeasure::<1, true>,
-            (true, false) => remeasure::<2, false>,
-            (true, true) => remeasure::<2, true>,
-        };
-        (run, u32::from(self.is_lds) << 31)
+    /// An address in LDS may be negative until an offset is added.
+    pub(super) fn bias(self) -> u32 {
+        u32::from(self.is_lds) << 31
     }
 }

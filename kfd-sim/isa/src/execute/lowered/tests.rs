@@ -1,10 +1,12 @@
 //! Random blocks, lowered and on the general path, must leave the same state.
+//!
+//! Every other block does without AVX-512.
 
 use fastrand::Rng;
 use zerocopy::IntoBytes;
 
-use super::dense::{self, Dense};
-use crate::bus::{Access, Atomic, Bus, BusError, CacheControl, Path, Window};
+use super::dense::Dense;
+use crate::bus::{Access, Atomic, Bus, BusError, CacheControl, Path, StoreWindow, Window};
 use crate::chip::Chip;
 use crate::decode::decode;
 use crate::dispatch::{Dispatch, Registers};
@@ -13,10 +15,9 @@ use crate::execute::{Programs, Shared, Unit, Workspace};
 use crate::instruction::{CrossLane, Footprint, Instruction, Op, Space, sgpr};
 use crate::observer::Observer;
 use crate::report::{Hazard, Site};
-use crate::semantics::float::Format;
 use crate::semantics::kernel::{ROW, Row};
 use crate::semantics::tests::edgy;
-use crate::simd::Simd;
+use crate::simd::{MAY_USE_AVX512, Simd};
 use crate::wave::{SPARE_ROWS, Wave, mode};
 
 pub(in crate::execute) const BYTES: usize = 8192;
@@ -30,7 +31,7 @@ pub(in crate::execute) const ALL: [(&str, bool); 4] = [CDNA, ("gfx1030", true), 
 /// The formats of memory instructions, and of some that change their operands.
 pub(in crate::execute) const ACCESSES: [(u32, u32); 9] = [
     (0xd8 << 24, 6),
-    (0xdc << 24, 6),
+    FLAT,
     (0xe0 << 24, 6),
     (0xee << 24, 8),
     (0xc4 << 24, 8),
@@ -39,6 +40,8 @@ pub(in crate::execute) const ACCESSES: [(u32, u32); 9] = [
     (0xc00 << 20, 11),
     (0xf4 << 24, 10),
 ];
+
+const FLAT: (u32, u32) = (0xdc << 24, 6);
 
 /// Memory from address 0 on.
 #[derive(Clone, PartialEq)]
@@ -74,6 +77,12 @@ impl Bus for Flat {
 
     fn store(&mut self, _: &Access<'_>, address: u64, bytes: &[u8]) -> Result<(), BusError> {
         self.at(address, bytes.len()).map(|to| to.copy_from_slice(bytes))
+    }
+
+    fn store_window(&mut self, address: u64, len: u64) -> Option<StoreWindow<'_>> {
+        let bytes = self.at(address, len as usize).ok().filter(|_| !address.is_multiple_of(5))?;
+        // SAFETY: the window borrows `self`.
+        Some(unsafe { StoreWindow::new(std::ptr::NonNull::from(bytes).cast(), len as usize) })
     }
 
     fn atomic(&mut self, _: &Access<'_>, _: u64, _: &Atomic<'_>) -> Result<u64, BusError> {
@@ -141,11 +150,14 @@ fn addresses(random: &mut Rng, rows: &mut [Row]) {
 pub(in crate::execute) fn wave(random: &mut Rng, wave64: bool, for_memory: bool) -> Wave {
     let mut wave = Wave { wave64, ..Wave::default() };
     wave.reserve(Footprint { vgprs: 64, ..Footprint::default() });
+    // One NaN sends a whole product down the general path, so half the waves have none.
+    let kept = if random.bool() { u32::MAX } else { 0xbfff_bfff };
     for rows in wave.rows[SPARE_ROWS..].chunks_mut(1 + usize::from(wave64)) {
         if for_memory {
             addresses(random, rows);
         } else {
-            rows.iter_mut().for_each(|row| *row = Row([(); ROW].map(|()| edgy(random) as u32)));
+            rows.iter_mut()
+                .for_each(|row| *row = Row([(); ROW].map(|()| edgy(random) as u32 & kept)));
         }
     }
     for (index, register) in wave.sgprs[..sgpr::EXEC.into()].iter_mut().enumerate() {
@@ -162,13 +174,6 @@ pub(in crate::execute) fn wave(random: &mut Rng, wave64: bool, for_memory: bool)
     wave
 }
 
-/// The host picks a NaN's sign and payload, and may pick otherwise in a vector.
-fn may_both_be_nans(a: u32, b: u32) -> bool {
-    let are_nans = |exponent: u32| a & b & exponent == exponent;
-    let same_halves = |shift: u32| (a ^ b) >> shift & 0xffff == 0 || are_nans(0x7e00 << shift);
-    are_nans(0x7fc0_0000) || same_halves(0) && same_halves(16)
-}
-
 /// Returns how many blocks ran to their end.
 fn compare(
     targets: &[(&str, bool)],
@@ -176,6 +181,17 @@ fn compare(
     length: usize,
     formats: &[(u32, u32)],
     is_wanted: fn(&Op) -> bool,
+) -> usize {
+    compare_made(targets, blocks, formats.contains(&FLAT), &|random, dispatch| {
+        (0..length).map(|_| instruction(random, dispatch, formats, is_wanted)).collect()
+    })
+}
+
+fn compare_made(
+    targets: &[(&str, bool)],
+    blocks: usize,
+    for_memory: bool,
+    make: &dyn Fn(&mut Rng, &Dispatch) -> Vec<Instruction>,
 ) -> usize {
     assert!(Simd::detect().is_wide(), "this test needs AVX2");
     let (mut random, mut completed) = (Rng::with_seed(1), 0);
@@ -193,14 +209,13 @@ fn compare(
         };
         let dispatch = Dispatch::new(Chip::by_name(target).unwrap(), &registers).unwrap();
         let mut work = Workspace::default();
-        for _ in 0..blocks {
-            let block: Vec<_> = (0..length)
-                .map(|_| instruction(&mut random, &dispatch, formats, is_wanted))
-                .collect();
+        for index in 0..blocks {
+            MAY_USE_AVX512.set(index % 2 == 0);
+            let block = make(&mut random, &dispatch);
             let seed = random.u64(..);
             // The second run meets the spreads that the first has left.
             let [first, fast, general] = [Simd::detect(), Simd::detect(), Simd::OFF].map(|simd| {
-                let mut wave = wave(&mut Rng::with_seed(seed), !wave32, length > 1);
+                let mut wave = wave(&mut Rng::with_seed(seed), !wave32, for_memory);
                 let lds = memory.bytes.iter().cycle().take(dispatch.lds_bytes as usize).copied();
                 let (mut bus, mut shared) =
                     (memory.clone(), Shared { lds: lds.collect(), ..Shared::default() });
@@ -235,34 +250,14 @@ fn compare(
                 "{}",
                 context()
             );
-            assert_eq!(fast.1.scc(), general.1.scc(), "{}", context());
-            let floats = match &block[0].op {
-                Op::Vector(ops) | Op::Permuted(ops, _) => {
-                    ops.iter().filter_map(|op| op.kernel.result.format()).max_by_key(|it| it.sign())
-                }
-                Op::Matrix(_) => Some(Format::Single),
-                _ => None,
-            };
+            assert_eq!((fast.1.scc(), fast.1.pc), (general.1.scc(), general.1.pc), "{}", context());
             let (ours, theirs) = (&fast.1.rows[SPARE_ROWS..], &general.1.rows[SPARE_ROWS..]);
-            if ours.as_bytes() != theirs.as_bytes() {
-                let halves = fast.1.halves();
-                for at in 0..ours.len() * ROW {
-                    let value = |rows: &[Row], at: usize| {
-                        rows.get(at / ROW).map_or(0, |row| row.0[at % ROW])
-                    };
-                    let (a, b) = (value(ours, at), value(theirs, at));
-                    let is_double_nan =
-                        |at| value(ours, at) & value(theirs, at) & 0x7ff8_0000 == 0x7ff8_0000;
-                    let is_open = floats.is_some_and(|format| match format.sign() >> 32 {
-                        0 => may_both_be_nans(a, b),
-                        _ => is_double_nan(at) || is_double_nan(at + halves * ROW),
-                    });
-                    assert!(
-                        a == b || is_open,
-                        "{a:#x}, not {b:#x}, in dword {at} on {}",
-                        context()
-                    );
-                }
+            for (row, (ours, theirs)) in ours.iter().zip(theirs).enumerate() {
+                assert!(
+                    ours.0 == theirs.0,
+                    "{ours:x?}, not {theirs:x?}, in row {row} on {}",
+                    context()
+                );
             }
             completed += usize::from(fast.0.is_none());
         }
@@ -281,18 +276,72 @@ fn lane_operations_equal_the_general_path() {
         (0xd8 << 24, 6),
     ];
     let is_wanted = |op: &Op| {
-        match op {
-            // A part of a NaN cannot be told for one.
-            Op::Vector(ops) | Op::Permuted(ops, _) => match ops[0].part {
-                Some((slice, _)) if ops[0].has_floats => {
-                    slice.bits == 16 && ops[0].kernel.result.is_16_bit()
-                }
-                _ => true,
-            },
-            _ => matches!(op, Op::CrossLane(CrossLane::Gather { .. })),
-        }
+        matches!(op, Op::Vector(_) | Op::Permuted(..) | Op::CrossLane(CrossLane::Gather { .. }))
     };
     assert_eq!(compare(&ALL, 5000, 1, &formats, is_wanted), 20_000);
+}
+
+#[test]
+fn long_additions_equal_the_general_path_whatever_registers_they_share() {
+    let make = |random: &mut Rng, dispatch: &Dispatch| {
+        let is_cdna = dispatch.chip.unified_agprs;
+        // SGPRs, VCC, EXEC, and null where there is one.
+        let masks = &[0, 106, 106, 106, 106, 106, 126, 124][..8 - usize::from(is_cdna)];
+        let [low, high] = if is_cdna { [0xd119, 0xd11c] } else { [0xd700, 0xd520] };
+        let block = [low, high, low, high].map(|opcode: u32| {
+            let [flags, carry] = [(); 2].map(|()| masks[random.usize(..masks.len())]);
+            let sources = [0, 1, 2, 106, 107, 129, 192, 256, 257, 258, 259, 260];
+            let [a, b] = [(); 2].map(|()| sources[random.usize(..sources.len())]);
+            let words =
+                [opcode << 16 | flags << 8 | random.u32(..4), carry << 18 | b << 9 | a, 0, 0];
+            decode(dispatch.chip, dispatch.wave64, 0, words)
+        });
+        assert!(block[0].name == "v_add_co_u32" && block[1].name.contains("_co_"), "{block:?}");
+        block.into()
+    };
+    assert_eq!(compare_made(&[CDNA, RDNA_3, RDNA_4], 2000, false, &make), 6000);
+}
+
+#[test]
+fn masks_that_are_passed_from_step_to_step_equal_those_of_the_general_path() {
+    let make = |random: &mut Rng, dispatch: &Dispatch| {
+        let length = [0, 1, 2, 3, 30, 31, 32][random.usize(..7)];
+        let mut words = Vec::new();
+        for _ in 0..length {
+            let [to, a, b] = [(); 3].map(|()| [0, 2, 106, 126][random.usize(..4)]);
+            words.push(match random.u8(..4) {
+                // v_cmp_lt_u32 and v_cmpx_lt_u32, s_and_saveexec, and the logic from s_and on.
+                0 => 0x7c92_0300 | random.u32(..2) << 24,
+                1 => 0xbe80_2000 | to << 16 | u32::from(dispatch.wave64) << 8 | a,
+                _ => 0x8000_0000 | random.u32(22..38) << 23 | to << 16 | b << 8 | a,
+            });
+        }
+        // Every kind of s_cbranch.
+        words.push(0xbfa0_0007 | random.u32(1..7) << 16);
+        let block: Vec<_> = words
+            .iter()
+            .map(|&word| decode(dispatch.chip, dispatch.wave64, 0, [word, 0, 0, 0]))
+            .collect();
+        assert!(matches!(block[length].op, Op::Branch { .. }));
+        block
+    };
+    assert_eq!(compare_made(&[RDNA_3, RDNA_4], 1000, false, &make), 2000);
+}
+
+#[test]
+fn any_product_equals_itself_without_vectors() {
+    let formats = [(0xd38 << 20, 9), (0xcc40 << 16, 11)];
+    let is_wanted = |op: &Op| matches!(op, Op::Matrix(_));
+    assert_eq!(compare(&[CDNA, RDNA_3, RDNA_4], 100, 1, &formats, is_wanted), 300);
+}
+
+#[test]
+fn scalar_operations_equal_the_general_path() {
+    let is_wanted = |op: &Op| matches!(op, Op::Scalar(_) | Op::ScalarExec { .. });
+    let formats = [(0x8 << 28, 2), (0x17d << 23, 9), (0x17e << 23, 9)];
+    assert_eq!(compare(&ALL, 3000, 1, &formats, is_wanted), 12_000);
+    // Longer than a chain of steps.
+    assert_eq!(compare(&ALL, 20, 70, &formats, is_wanted), 80);
 }
 
 #[test]
@@ -309,19 +358,8 @@ fn accesses_equal_the_general_path() {
 }
 
 #[test]
-fn dense_products_equal_the_general_path_with_and_without_avx512() {
+fn dense_products_equal_the_general_path() {
     let is_wanted = |op: &Op| matches!(op, Op::Matrix(it) if Dense::new(it, &Wave { wave64: true, ..Wave::default() }).is_some());
-    for allowed in [false, true] {
-        dense::MAY_USE_AVX512.set(allowed);
-        assert_eq!(
-            compare(
-                &[CDNA, RDNA_3, RDNA_4],
-                60,
-                1,
-                &[(0xd38 << 20, 9), (0xcc40 << 16, 14)],
-                is_wanted
-            ),
-            180
-        );
-    }
+    let formats = [(0xd38 << 20, 9), (0xcc40 << 16, 14)];
+    assert_eq!(compare(&[CDNA, RDNA_3, RDNA_4], 160, 1, &formats, is_wanted), 480);
 }
