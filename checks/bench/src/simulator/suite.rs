@@ -1,6 +1,7 @@
 //! Kernels on the software GPU, timed in turn with what they are compared to.
 
 use std::ffi::{CString, c_void};
+use std::hint::black_box;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::Instant;
@@ -16,6 +17,7 @@ const RDNA: &[u8] = include_bytes!("../../generated/suite-gfx1100.hsaco");
 const CDNA: &[u8] = include_bytes!("../../generated/suite-gfx942.hsaco");
 
 const RUNS: usize = 9;
+const NATIVE_PRODUCTS: usize = 24;
 const COPIED_BYTES: usize = 200_000_000;
 
 fn median(mut values: Vec<f64>) -> f64 {
@@ -150,6 +152,23 @@ fn two_threads(folder: &Path) -> Result<()> {
         })
     };
     println!("sim_two_threads_speed_up {:.2}", in_turn(RUNS, timed(1)?, timed(2)?)?[2]);
+
+    // The machine's own limit: as much native work, of which the threads share nothing that they write.
+    let (function, [a, b]) = (native(folder, "tiled")?, &problem.inputs);
+    let on_host = |threads: usize| {
+        let work = || {
+            let mut output = vec![0; problem.output_dwords];
+            for _ in 0..NATIVE_PRODUCTS / threads {
+                // SAFETY: the buffers have the sizes that the function was written for.
+                unsafe { function(output.as_mut_ptr(), a.as_ptr(), b.as_ptr()) };
+            }
+        };
+        let started = Instant::now();
+        std::thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(work))));
+        Ok(started.elapsed().as_secs_f64())
+    };
+    let [.., ratio] = in_turn(RUNS, || on_host(1), || on_host(2))?;
+    println!("sim_two_threads_native_speed_up {ratio:.2}");
     Ok(())
 }
 
@@ -157,7 +176,7 @@ fn copies() -> Result<()> {
     let gpu = Context::with_os(one_thread().gpu(Target::GFX1100).build()?)?.device(0)?;
     let (mut data, mut back) = (vec![0; COPIED_BYTES], vec![1; COPIED_BYTES]);
     fastrand::Rng::with_seed(1).fill(&mut data);
-    let (mut queue, mut times) = (gpu.compute_queue()?, [const { Vec::new() }; 4]);
+    let (mut queue, mut times) = (gpu.compute_queue()?, [const { Vec::new() }; 5]);
     for _ in 0..3 {
         let (mut from, mut to) = (gpu.alloc::<u8>(COPIED_BYTES)?, gpu.zeroed::<u8>(COPIED_BYTES)?);
         queue.fill(&mut to, 0)?.wait()?;
@@ -166,8 +185,14 @@ fn copies() -> Result<()> {
         times[2].push(cpu_ms(|| Ok(queue.copy(&mut to, &from)?.wait()?))?);
         times[3].push(cpu_ms(|| Ok(to.read(0, &mut back)?))?);
         ensure!(back == data, "the copies changed the data");
+        let mut fresh = Vec::with_capacity(COPIED_BYTES);
+        times[4].push(cpu_ms(|| {
+            black_box(&mut fresh).extend_from_slice(&data);
+            Ok(())
+        })?);
     }
-    for (key, times) in ["first_upload", "upload", "on_device", "download"].into_iter().zip(times) {
+    let keys = ["first_upload", "upload", "on_device", "download", "native_first"];
+    for (key, times) in keys.into_iter().zip(times) {
         println!("sim_copy_{key}_gb_per_s {:.2}", COPIED_BYTES as f64 / median(times) / 1e6);
     }
     Ok(())
