@@ -32,9 +32,12 @@ pub(super) fn begin_launch(turn: &Turn<'_>, id: u64, kernel: &str, grid: &Grid) 
     if turn.port.gpus.options().timeline.is_some() {
         let [x, y, z] = std::array::from_fn(|axis| grid.end[axis] - grid.start[axis]);
         let ([width, height, depth], kernel) = (grid.block, kernel.escape_debug());
-        let what =
-            format_args!("launch\t{kernel}\tgroups={x},{y},{z} block={width},{height},{depth}");
-        begin(turn, id, now(), what);
+        begin(
+            turn,
+            id,
+            now(),
+            format_args!("launch\t{kernel}\tgroups={x},{y},{z} block={width},{height},{depth}"),
+        );
     }
 }
 
