@@ -51,6 +51,7 @@ macro_rules! causes {
     };
 }
 
+// A new cause goes at the end, since `as` shows users each one's position.
 causes! {
     Hazard {
         /// A scalar load of data that changed after the scalar cache took it.
@@ -67,18 +68,6 @@ causes! {
         MissingBarrier = "missing-barrier",
         /// The CPU wrote VRAM, and the host data path was not flushed.
         UnflushedHostWrite = "unflushed-host-write",
-        /// A peer wrote VRAM over PCIe, and its owner's host data path was not flushed.
-        UnflushedPeerWrite = "unflushed-peer-write",
-        /// A GFX10 dispatch of a process that has not called `SET_MEMORY_POLICY`.
-        NoMemoryPolicy = "no-memory-policy",
-        /// A copy on gfx90a's first SDMA engine that is not an upload.
-        WrongSdmaEngine = "wrong-sdma-engine",
-        /// A fill by DMA_DATA on gfx942 or gfx950, which AMD's own software never sends.
-        CpDmaFill = "cp-dma-fill",
-        /// A cooperative dispatch clears the FORCE_SIMD_DIST that the driver set for its queue.
-        UnevenWaves = "uneven-waves",
-        /// On several XCCs: each repeats what must happen once, or only some do what all must.
-        WrongXccs = "wrong-xccs",
         /// More was submitted than the ring holds, which is one dword less than its size.
         RingOverrun = "ring-overrun",
         /// The doorbell or write pointer is in the wrong units, went back, or was not updated.
@@ -107,18 +96,6 @@ causes! {
         WrongTrapPresent = "wrong-trap-present",
         /// The dispatch registers contradict the kernel's descriptor.
         DescriptorMismatch = "descriptor-mismatch",
-        /// A kernel touches bytes outside the buffers that it was given.
-        OutOfBounds = "out-of-bounds",
-        /// A kernel touches a pooled buffer that has been freed.
-        UseAfterFree = "use-after-free",
-        /// A kernel writes through an argument that was passed as `&buffer`.
-        ReadOnlyArgument = "read-only-argument",
-        /// A kernel uses bytes that were never written.
-        Uninitialised = "uninitialised",
-        /// Two waves touch the same bytes, one writes, and nothing orders them.
-        Race = "race",
-        /// A register is used before the wait for its load.
-        MissingWait = "missing-wait",
         /// Any other hazard in a kernel's code.
         Shader = "shader",
     }
@@ -151,6 +128,32 @@ causes! {
         NotModelled = "not-modelled",
         /// More work than a check can keep track of.
         CheckLimit = "check-limit",
+    }
+    Hazard {
+        /// A peer wrote VRAM over PCIe, and its owner's host data path was not flushed.
+        UnflushedPeerWrite = "unflushed-peer-write",
+        /// A GFX10 dispatch of a process that has not called `SET_MEMORY_POLICY`.
+        NoMemoryPolicy = "no-memory-policy",
+        /// A copy on gfx90a's first SDMA engine that is not an upload.
+        WrongSdmaEngine = "wrong-sdma-engine",
+        /// A fill by DMA_DATA on gfx942 or gfx950, which AMD's own software never sends.
+        CpDmaFill = "cp-dma-fill",
+        /// A cooperative dispatch clears the FORCE_SIMD_DIST that the driver set for its queue.
+        UnevenWaves = "uneven-waves",
+        /// On several XCCs: each repeats what must happen once, or only some do what all must.
+        WrongXccs = "wrong-xccs",
+        /// A kernel touches bytes outside the buffers that it was given.
+        OutOfBounds = "out-of-bounds",
+        /// A kernel touches a pooled buffer that has been freed.
+        UseAfterFree = "use-after-free",
+        /// A kernel writes through an argument that was passed as `&buffer`.
+        ReadOnlyArgument = "read-only-argument",
+        /// A kernel uses bytes that were never written.
+        Uninitialised = "uninitialised",
+        /// Two waves touch the same bytes, one writes, and nothing orders them.
+        Race = "race",
+        /// A register is used before the wait for its load.
+        MissingWait = "missing-wait",
     }
 }
 
