@@ -28,6 +28,15 @@ pub(crate) struct Package {
     pub(crate) features: BTreeMap<String, Vec<String>>,
     /// The registries that it may go to; `None` for any.
     publish: Option<Vec<String>>,
+    targets: Vec<Target>,
+}
+
+impl Package {
+    pub(crate) fn has_library(&self) -> bool {
+        self.targets
+            .iter()
+            .any(|target| target.kind.iter().any(|kind| kind == "lib" || kind == "rlib"))
+    }
 }
 
 impl Workspace {
