@@ -5,11 +5,10 @@
 
 use std::fmt;
 
-use crate::check::{FIRST_SGPR, Span};
 use crate::instruction::{
-    Action, FIRST_AGPR, Instruction, LanePart, Memory, Op, Place, Scalar, ScalarMemory, Space,
-    VectorOp, sgpr,
+    Action, Instruction, LanePart, Memory, Op, Place, Scalar, ScalarMemory, Space, VectorOp,
 };
+use crate::registers::{FIRST_AGPR, FIRST_SGPR, Span, sgpr};
 use crate::semantics::kernel::{Form, Kind};
 
 /// Such as `v3`, `s[4:5]` or `vcc_lo`.

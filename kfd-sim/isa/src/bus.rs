@@ -1,10 +1,9 @@
 //! What a compute unit asks of the rest of the GPU.
 
-use std::marker::PhantomData;
-use std::ptr::NonNull;
-
+use crate::memory::{BusError, CacheControl, Scope};
 use crate::observer::Observer;
 use crate::report::{Hazard, Origin, Site};
+use crate::window::{StoreWindow, Window};
 
 /// The memory system and services behind a compute unit. Addresses are GPU virtual addresses.
 ///
@@ -100,91 +99,6 @@ pub trait Bus {
     }
 }
 
-/// Bytes that may be read directly, though others may be writing them.
-#[derive(Clone, Copy, Debug)]
-pub struct Window<'a> {
-    start: NonNull<u8>,
-    len: usize,
-    memory: PhantomData<&'a [u8]>,
-}
-
-impl<'a> From<&'a [u8]> for Window<'a> {
-    fn from(bytes: &'a [u8]) -> Self {
-        Self { start: NonNull::from(bytes).cast(), len: bytes.len(), memory: PhantomData }
-    }
-}
-
-impl Window<'_> {
-    /// # Safety
-    ///
-    /// The `len` bytes at `start` stay readable for as long as the window lasts.
-    pub unsafe fn new(start: NonNull<u8>, len: usize) -> Self {
-        Self { start, len, memory: PhantomData }
-    }
-
-    #[cfg(target_arch = "x86_64")]
-    pub(crate) fn start(self) -> *const u8 {
-        self.start.as_ptr()
-    }
-
-    pub(crate) fn len(self) -> usize {
-        self.len
-    }
-
-    /// # Safety
-    ///
-    /// A `T` at `offset` lies within the window, and any bits are a `T`.
-    #[inline(always)]
-    pub(crate) unsafe fn read<T>(self, offset: usize) -> T {
-        // SAFETY: the caller's promise.
-        unsafe { self.start.add(offset).cast::<T>().read_unaligned() }
-    }
-}
-
-/// Bytes that are to be written directly, though others may be reading them.
-#[derive(Debug)]
-pub struct StoreWindow<'a> {
-    start: NonNull<u8>,
-    len: usize,
-    memory: PhantomData<&'a mut [u8]>,
-}
-
-impl StoreWindow<'_> {
-    /// # Safety
-    ///
-    /// The `len` bytes at `start` stay writable for as long as the window lasts.
-    pub unsafe fn new(start: NonNull<u8>, len: usize) -> Self {
-        Self { start, len, memory: PhantomData }
-    }
-
-    pub(crate) fn as_window(&self) -> Window<'_> {
-        Window { start: self.start, len: self.len, memory: PhantomData }
-    }
-
-    /// Writes a whole wave's bytes. So few are copied in whole vectors, and words do not tear.
-    #[inline(always)]
-    pub(crate) fn fill(self, bytes: &[u8]) {
-        assert!(bytes.len() == self.len);
-        // SAFETY: the window has that many bytes, and no register is among them.
-        unsafe { self.start.as_ptr().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
-    }
-}
-
-/// Why the bus did not complete a request.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum BusError {
-    /// A page fault.
-    Fault {
-        /// The first byte that could not be accessed.
-        address: u64,
-    },
-    /// The bus wants the workgroup stopped, and keeps the reason itself.
-    Refused,
-    /// A load reaches out of its buffer. The workgroup makes it again, and from there on follows
-    /// [`Blank`](crate::Blank) bytes. So no load may write a register before its last bus call.
-    Overhang,
-}
-
 /// The cache that an access goes through first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Path {
@@ -194,17 +108,6 @@ pub enum Path {
     Vector,
     /// The vector caches, for an instruction or aperture that can only mean the lane's own scratch.
     Scratch,
-}
-
-/// How far an instruction's cache policy makes it coherent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Scope {
-    /// May hit in the scalar or vector cache.
-    ComputeUnit,
-    /// Goes to L2.
-    Device,
-    /// Asks for coherence with the host (gfx942's `sc0 sc1`, GFX12's `SCOPE_SYS`).
-    System,
 }
 
 /// The circumstances of a load, store or atomic.
@@ -258,23 +161,6 @@ impl std::fmt::Debug for Atomic<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Atomic").field("bytes", &self.bytes).finish_non_exhaustive()
     }
-}
-
-/// What a cache-control instruction does. One instruction may do several of these.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum CacheControl {
-    /// Drops the scalar cache.
-    InvalidateScalar,
-    /// Writes back scalar stores.
-    WriteBackScalar,
-    /// Drops the vector caches in front of L2.
-    InvalidateVector,
-    /// Drops L2's non-coherent lines.
-    InvalidateL2,
-    /// Writes back L2.
-    WriteBackL2,
-    /// Drops the instruction cache. The running [`CodeCache`](crate::CodeCache) has been invalidated.
-    InvalidateInstructions,
 }
 
 /// An operation on one of the queue's global wave sync resources.

@@ -7,11 +7,12 @@ use zerocopy::IntoBytes;
 
 use crate::chip::Chip;
 use crate::chip::Generation::{Gfx9, Gfx11, Gfx12};
-use crate::instruction::{Footprint, sgpr};
+use crate::instruction::Footprint;
 use crate::observer::Checks;
+use crate::registers::sgpr;
 use crate::report::Hazard;
-use crate::semantics::kernel::{ROW, Row};
-use crate::wave::{GARBAGE, SPARE_ROWS, State, TrapState, Wave, first_lanes, mode};
+use crate::row::{ROW, Row, first_lanes};
+use crate::wave::{GARBAGE, SPARE_ROWS, State, TrapState, Wave, mode};
 
 /// The second-level trap handler, from `SET_TRAP_HANDLER`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

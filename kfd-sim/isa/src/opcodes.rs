@@ -1,7 +1,10 @@
 //! From an encoding and opcode to LLVM's mnemonic.
 
+#[path = "generated/opcodes.rs"]
+pub(crate) mod table;
+
+use self::table::{INSTRUCTION_SETS, OPCODES};
 use crate::chip::Chip;
-use crate::generated::opcodes::{INSTRUCTION_SETS, OPCODES};
 
 /// An instruction format. In alphabetical order, as the table is sorted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use crate::check::taint::Provenance;
 use crate::instruction::Instruction;
+use crate::memory::Provenance;
 
 /// An instruction as one wave met it.
 #[derive(Clone, Debug, PartialEq, Eq)]

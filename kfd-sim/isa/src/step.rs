@@ -5,7 +5,7 @@
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
-use crate::semantics::kernel::Row;
+use crate::row::Row;
 
 /// The most steps in a chain, its end included.
 const CHAIN: usize = 32;

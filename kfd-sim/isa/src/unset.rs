@@ -8,8 +8,9 @@ use crate::chip::Generation::Gfx12;
 use crate::dispatch::Dispatch;
 use crate::instruction::{
     Action, Control, CrossLane, Instruction, LanePart, Memory, Op, Place, Scalar, ScalarAction,
-    Space, VectorOp, sgpr,
+    Space, VectorOp,
 };
+use crate::registers::sgpr;
 use crate::report::Hazard;
 use crate::semantics::kernel::Kind;
 

@@ -2,9 +2,10 @@
 
 use zerocopy::IntoBytes;
 
-use crate::instruction::{FIRST_AGPR, Footprint, Scalar, sgpr};
+use crate::instruction::{Footprint, Scalar};
+use crate::registers::{FIRST_AGPR, sgpr};
 use crate::report::{Exception, Site};
-use crate::semantics::kernel::{ROW, Row};
+use crate::row::{ROW, Row};
 
 /// What a register holds before anything sets it: no valid address, and a NaN as a float.
 pub(crate) const GARBAGE: u32 = 0xffc0_dead;
@@ -257,20 +258,4 @@ impl Wave {
         let bits = 0xf << mode::DENORMALS_SHIFT | mode::IEEE | mode::HALF_OVERFLOW | mode::INDEXING;
         self.lowering_mode = value & bits | u32::from(self.needs_exact_floats());
     }
-}
-
-/// The numbers of the set bits, lowest first.
-#[inline(always)]
-pub(crate) fn lanes_of(mut mask: u64) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let lane = (mask != 0).then(|| mask.trailing_zeros() as usize);
-        mask &= mask.wrapping_sub(1);
-        lane
-    })
-}
-
-/// A mask of the lowest `count` lanes, for 1 to 64 of them.
-#[inline(always)]
-pub(crate) fn first_lanes(count: usize) -> u64 {
-    u64::MAX >> (64 - count)
 }

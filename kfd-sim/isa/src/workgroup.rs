@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::bus::{Bus, WaveSync};
-use crate::code::CodeCache;
 use crate::dispatch::Dispatch;
+use crate::execute::code::CodeCache;
 use crate::execute::{Shared, Unit, Workspace};
 use crate::instruction::Instruction;
 use crate::report::{Cause, Halt, Origin, Site, Stop};

@@ -5,10 +5,9 @@
 
 use std::collections::VecDeque;
 
-use super::taint::Provenance;
-use crate::observer::Segment;
+use crate::memory::{Provenance, Segment};
 use crate::report::{Origin, Site};
-use crate::wave::lanes_of;
+use crate::row::lanes_of;
 
 /// How many stores, before and after, may hold the field.
 const STORES: usize = 8;

@@ -1,26 +1,22 @@
-//! Checks of a kernel's own logic, which look at each instruction or [`Batch`] before it runs.
+//! Checks of a kernel's own logic, which look at each instruction or batch of them before it runs.
 //!
 //! They rest on two things that hold for every instruction: the decoder lists the registers that it
 //! names, and the general path of `execute` shows its accesses. So none has a table of opcodes.
 
-mod batch;
 mod copies;
 mod polling;
 mod step;
-mod sweep;
 pub(crate) mod taint;
 pub(crate) mod waits;
 
 use std::collections::HashMap;
 
-pub(crate) use batch::{Batch, Kind, Plan};
 pub(crate) use copies::{Copies, Suspect};
-pub(crate) use step::{FIRST_SGPR, Span, Step, steps};
-pub(crate) use sweep::Base;
-pub use sweep::{Piece, Sweep};
+pub(crate) use step::{RegisterSet, Step, steps};
 
-use crate::observer::{Line, Segment, Synchronisation, Verb};
-use taint::{Provenance, Taint};
+use crate::memory::{Provenance, Segment};
+use crate::observer::{Line, Synchronisation, Verb};
+use taint::Taint;
 use waits::Counters;
 
 /// What is kept for one wave.
@@ -71,7 +67,7 @@ pub(crate) struct Touch {
 impl Touch {
     /// Each byte's address, with its lane.
     pub(crate) fn each_byte(&self) -> impl Iterator<Item = (usize, u64)> {
-        crate::wave::lanes_of(self.active).flat_map(move |lane| {
+        crate::row::lanes_of(self.active).flat_map(move |lane| {
             (0..self.bytes as u64).map(move |byte| (lane, self.addresses[lane].wrapping_add(byte)))
         })
     }

@@ -1,7 +1,5 @@
 //! An instruction, with all that the checks ask of it worked out once.
 
-use std::ops::Range;
-
 use super::polling;
 use super::waits::{Counting, Wait};
 use crate::chip::Chip;
@@ -9,34 +7,7 @@ use crate::chip::Generation::Gfx12;
 use crate::decode::decode_naming;
 use crate::instruction::{Control, Instruction, Op};
 use crate::observer::{Observer, Synchronisation};
-
-/// Where the scalar file follows the VGPRs and AGPRs, in the checks' numbering of registers.
-pub(crate) const FIRST_SGPR: u16 = 512;
-
-/// Consecutive registers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Span {
-    pub(crate) first: u16,
-    pub(crate) count: u16,
-}
-
-impl Span {
-    pub(crate) fn vector(first: u16, count: u16) -> Self {
-        Self { first, count }
-    }
-
-    pub(crate) fn scalar(first: u8, count: u16) -> Self {
-        Self { first: FIRST_SGPR + u16::from(first), count }
-    }
-
-    pub(crate) fn registers(self) -> Range<u16> {
-        self.first..self.first + self.count
-    }
-
-    pub(crate) fn overlaps(self, other: Self) -> bool {
-        self.first < other.first + other.count && other.first < self.first + self.count
-    }
-}
+use crate::registers::Span;
 
 /// A bit for each register.
 #[derive(Clone, Copy, Debug, Default)]

@@ -2,38 +2,14 @@
 
 use std::collections::HashMap;
 
-use super::step::{FIRST_SGPR, RegisterSet, Span};
-use crate::observer::{Blank, Segment};
-use crate::wave::{Wave, lanes_of};
+use super::step::RegisterSet;
+use crate::memory::Provenance;
+use crate::registers::{FIRST_SGPR, Span};
+use crate::row::lanes_of;
+use crate::wave::Wave;
 
 /// One value for each lane. An SGPR has lane 0 alone.
 pub(crate) type Values = [u32; 64];
-
-/// The load that brought undefined bits in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Provenance {
-    /// What was wrong with the byte.
-    pub blank: Blank,
-    /// Where it is.
-    pub segment: Segment,
-    /// Its address.
-    pub address: u64,
-    /// The load's address.
-    pub pc: u64,
-    /// The wave that loaded it.
-    pub wave: u32,
-    /// The lane, unless the load was scalar.
-    pub lane: Option<u8>,
-    /// The bits have been computed with since, and not only moved.
-    pub is_computed: bool,
-}
-
-impl Provenance {
-    /// Whether the bits could be a struct's padding on its way through.
-    pub(crate) fn may_be_padding(&self) -> bool {
-        self.blank == Blank::Unwritten && !self.is_computed
-    }
-}
 
 #[derive(Clone, Debug)]
 pub(crate) struct Tainted {

@@ -3,11 +3,12 @@
 //! A counter's instructions return in order, except scalar ones. So a wait for at most N covers an
 //! instruction exactly when N of its kind have followed it, and a scalar one only when N is 0.
 
-use super::step::{FIRST_SGPR, RegisterSet, Span, Step};
+use super::step::{RegisterSet, Step};
 use crate::chip::Chip;
 use crate::chip::Generation::{Gfx9, Gfx10, Gfx11, Gfx12};
 use crate::instruction::{Action, Control, CrossLane, Instruction, Op, ScalarAction};
-use crate::observer::Segment;
+use crate::memory::Segment;
+use crate::registers::{FIRST_SGPR, Span};
 
 /// No counter holds more, so the wave stalls until the oldest has returned.
 const MOST_OUTSTANDING: u32 = 63;
@@ -39,10 +40,10 @@ impl Counter {
 pub(crate) struct Wait([u32; 4]);
 
 impl Wait {
-    pub(super) const NONE: Self = Self([u32::MAX; 4]);
+    pub(crate) const NONE: Self = Self([u32::MAX; 4]);
 
     /// Both, with nothing counted between them.
-    pub(super) fn and(self, other: Self) -> Self {
+    pub(crate) fn and(self, other: Self) -> Self {
         Self(std::array::from_fn(|counter| self.0[counter].min(other.0[counter])))
     }
 
@@ -81,7 +82,7 @@ pub(crate) struct Counting {
     /// It counts as an LDS instruction too.
     is_flat: bool,
     /// The operand that it fills later.
-    pub(super) result: Option<Span>,
+    pub(crate) result: Option<Span>,
     /// That is half a register, whose other half is free to use.
     is_half: bool,
 }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use super::{Decoder, Gfx9};
 use crate::chip::{CHIPS, Chip};
-use crate::generated::opcodes::{INSTRUCTION_SETS, OPCODES};
+use crate::opcodes::table::{INSTRUCTION_SETS, OPCODES};
 use crate::opcodes::{Encoding, Opcode};
 
 /// The families of graphics instructions, and the parts of mnemonics that put an opcode in each.

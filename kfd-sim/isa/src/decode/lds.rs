@@ -2,11 +2,12 @@
 
 use super::memory::Shape;
 use super::{Decoded, Decoder, Gfx9, Refusal, UNKNOWN};
-use crate::bus::Scope;
 use crate::instruction::{
     Action, Control, CrossLane, LaneChoice, LanePart, Memory, Op, Reshape, Scalar, Space,
-    SyncOperation, sgpr,
+    SyncOperation,
 };
+use crate::memory::Scope;
+use crate::registers::sgpr;
 use crate::semantics::atomic;
 
 impl Decoder {

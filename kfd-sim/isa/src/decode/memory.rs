@@ -1,13 +1,13 @@
 //! The memory encodings: SMEM, FLAT, GLOBAL, SCRATCH, MUBUF and MTBUF, and their GFX12 successors.
 
 use super::{Decoded, Decoder, Gfx9, Gfx10, Gfx11, Gfx12, Refusal, UNKNOWN};
-use crate::bus::CacheControl::{
-    InvalidateL2, InvalidateScalar, InvalidateVector, WriteBackL2, WriteBackScalar,
-};
-use crate::bus::Scope;
 use crate::instruction::{
     Action, Control, LanePart, Memory, Op, Scalar, ScalarAction, ScalarMemory, Slice, Space,
 };
+use crate::memory::CacheControl::{
+    InvalidateL2, InvalidateScalar, InvalidateVector, WriteBackL2, WriteBackScalar,
+};
+use crate::memory::Scope;
 use crate::opcodes::Encoding;
 use crate::semantics::atomic;
 use crate::semantics::kernel::Kind::Int32;

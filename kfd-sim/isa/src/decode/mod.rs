@@ -15,11 +15,11 @@ mod scalar;
 mod special;
 mod vector;
 
-use crate::check::Span;
 use crate::chip::Chip;
 use crate::chip::Generation::{self, Gfx9, Gfx10, Gfx11, Gfx12};
 use crate::instruction::{Footprint, Instruction, MAX_DWORDS, Op};
 use crate::opcodes::{Encoding, mnemonic};
+use crate::registers::Span;
 
 /// Why words do not become an operation.
 #[derive(Clone, Copy, Debug)]
@@ -95,7 +95,7 @@ pub(crate) fn decode_naming(
         dwords: decoder.dwords + u8::from(decoder.has_literal),
         wave64,
         footprint,
-        programs: Default::default(),
+        lowered: Default::default(),
     };
     (instruction, decoder.named)
 }

@@ -3,9 +3,9 @@
 use std::f64::consts::TAU;
 
 use super::{Decoded, Decoder, Gfx9, Gfx11, Refusal};
-use crate::check::Span;
-use crate::execute::{LDS_APERTURE, SCRATCH_APERTURE};
-use crate::instruction::{FIRST_AGPR, Place, Scalar, sgpr};
+use crate::instruction::{Place, Scalar};
+use crate::memory::{LDS_APERTURE, SCRATCH_APERTURE};
+use crate::registers::{FIRST_AGPR, Span, sgpr};
 use crate::semantics::float::{Float, Half};
 use crate::semantics::kernel::{Kind, Value};
 

@@ -3,7 +3,8 @@
 use super::operand::LITERAL;
 use super::vector::Fields;
 use super::{Decoded, Decoder, Gfx11, Refusal, UNKNOWN};
-use crate::instruction::{Condition, Control, HardwareField, Op, Relative, Scalar, ScalarOp, sgpr};
+use crate::instruction::{Condition, Control, HardwareField, Op, Relative, Scalar, ScalarOp};
+use crate::registers::sgpr;
 use crate::semantics::kernel::Kind::{Int32, Uint64};
 use crate::semantics::{lane_operation, scalar};
 

@@ -3,9 +3,10 @@
 use super::operand::{FIRST_VGPR, LITERAL};
 use super::{Decoded, Decoder, Gfx9, Gfx10, Gfx11, Refusal, UNKNOWN};
 use crate::instruction::{
-    Dpp, Modifiers, Op, Pattern, Place, Rest, Scalar, Select, Slice, Source, VectorOp, sgpr,
+    Dpp, Modifiers, Op, Pattern, Place, Rest, Scalar, Select, Slice, Source, VectorOp,
 };
 use crate::opcodes::{Encoding, mnemonic};
+use crate::registers::sgpr;
 use crate::semantics::kernel::{Form, Kernel, Kind};
 use crate::semantics::lane_operation;
 

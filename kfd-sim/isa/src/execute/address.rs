@@ -4,9 +4,11 @@ use super::memory::Request;
 use super::{Flow, Unit, raise};
 use crate::bus::Path;
 use crate::chip::Generation::{self, Gfx9, Gfx11};
-use crate::instruction::{Action, Memory, Space, sgpr};
+use crate::instruction::{Action, Memory, Space};
+use crate::registers::sgpr;
 use crate::report::{Exception, Hazard};
-use crate::wave::{GARBAGE, Wave, lanes_of};
+use crate::row::lanes_of;
+use crate::wave::{GARBAGE, Wave};
 
 /// One for each lane, and one more so that the last lane has a successor to be compared with.
 pub(super) type Addresses = [u64; 65];

@@ -7,16 +7,18 @@
 use std::collections::HashMap;
 
 use super::{Flow, Unit};
-use crate::bus::{Access, Atomic, Bus, BusError, CacheControl};
-use crate::check::taint::{self, Provenance, Taint, Tainted, Values};
-use crate::check::{Checker, FIRST_SGPR, Span, Step, Suspect, Touch};
+use crate::bus::{Access, Atomic, Bus};
+use crate::check::taint::{self, Taint, Tainted, Values};
+use crate::check::{Checker, Step, Suspect, Touch};
 use crate::instruction::{
-    Action, Condition, Control, CrossLane, FIRST_AGPR, Instruction, LanePart, Op, Place, Scalar,
-    Space, sgpr,
+    Action, Condition, Control, CrossLane, Instruction, LanePart, Op, Place, Scalar, Space,
 };
-use crate::observer::{Blank, LINE_BYTES, Segment, Verb};
+use crate::memory::{Blank, BusError, CacheControl, Provenance, Segment};
+use crate::observer::{LINE_BYTES, Verb};
+use crate::registers::{FIRST_AGPR, FIRST_SGPR, Span, sgpr};
 use crate::report::{Hazard, Site, Use};
-use crate::wave::{Wave, lanes_of, mode};
+use crate::row::lanes_of;
+use crate::wave::{Wave, mode};
 
 /// What stands in for undefined bits: the extremes, and large numbers of each sign in any format.
 const PATTERNS: [u32; 4] = [0, u32::MAX, 0x6b3c_7a69, 0xeac3_f596];

@@ -3,9 +3,11 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::{Flow, Unit, bus_failure, not_modelled};
-use crate::bus::{CacheControl, WaveSync};
+use crate::bus::WaveSync;
 use crate::chip::Generation::{Gfx9, Gfx10, Gfx11, Gfx12};
-use crate::instruction::{Control, Footprint, Instruction, Relative, Scalar, SyncOperation, sgpr};
+use crate::instruction::{Control, Footprint, Instruction, Relative, Scalar, SyncOperation};
+use crate::memory::CacheControl;
+use crate::registers::sgpr;
 use crate::report::{Hazard, Operation};
 use crate::wave::{State, mode};
 

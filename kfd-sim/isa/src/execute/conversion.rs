@@ -2,9 +2,10 @@
 
 use super::Unit;
 use crate::instruction::{Conversion, PackedSource, Place};
+use crate::row::lanes_of;
 use crate::semantics::integer::next_random;
 use crate::semantics::minifloat::{Minifloat, Overflow, scale_factor};
-use crate::wave::{Wave, lanes_of, mode};
+use crate::wave::{Wave, mode};
 
 /// The `index`th dword of an operand in `lane`. A constant stands for each dword.
 #[inline(always)]

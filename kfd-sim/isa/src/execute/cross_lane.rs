@@ -1,15 +1,15 @@
 //! Moving values between lanes.
 
 use super::{Flow, Unit};
-use crate::bus::Scope;
 use crate::chip::Generation::{Gfx10, Gfx11};
 use crate::instruction::{
-    CrossLane, Dpp, Footprint, Instruction, LaneChoice, Pattern, Place, Relative, VectorOp, sgpr,
+    CrossLane, Dpp, Footprint, Instruction, LaneChoice, Pattern, Place, Relative, VectorOp,
 };
-use crate::observer::{Segment, Verb};
+use crate::memory::{Scope, Segment};
+use crate::observer::Verb;
+use crate::registers::sgpr;
 use crate::report::Hazard;
-use crate::semantics::kernel::{ROW, Row};
-use crate::wave::lanes_of;
+use crate::row::{ROW, Row, lanes_of};
 
 /// The lane that `lane` reads under DPP, unless that is off the end of its row or wave.
 pub(super) fn dpp_source(pattern: Pattern, lane: usize) -> Option<usize> {

@@ -1,9 +1,11 @@
 //! The registers behind `s_getreg` and `s_setreg`.
 
 use super::trap::{ILLEGAL_INSTRUCTION, MEMORY_VIOLATION};
-use super::{Flow, LDS_APERTURE, SCRATCH_APERTURE, Unit, not_modelled};
+use super::{Flow, Unit, not_modelled};
 use crate::chip::Generation::{Gfx9, Gfx10, Gfx11, Gfx12};
-use crate::instruction::{HardwareField, sgpr};
+use crate::instruction::HardwareField;
+use crate::memory::{LDS_APERTURE, SCRATCH_APERTURE};
+use crate::registers::sgpr;
 use crate::wave::{State, mode};
 
 /// The arithmetic exceptions, as flags or as enables.

@@ -3,8 +3,8 @@
 use zerocopy::IntoBytes;
 
 use crate::instruction::{Action, Slice};
-use crate::semantics::kernel::{ROW, Row};
-use crate::wave::{Wave, lanes_of};
+use crate::row::{ROW, Row, lanes_of};
+use crate::wave::Wave;
 
 /// Every lane's bytes, one lane after another, as a contiguous access has them in memory.
 pub(super) type Data = [u32; 64 * 4];

@@ -5,13 +5,14 @@ use zerocopy::IntoBytes;
 use super::address::Addresses;
 use super::lane_data::Data;
 use super::memory::Request;
-use super::{Flow, LDS_APERTURE, Unit, raise};
-use crate::bus::Scope;
+use super::{Flow, Unit, raise};
 use crate::check::Touch;
-use crate::instruction::{Action, Instruction, Memory, sgpr};
-use crate::observer::{Segment, Verb};
+use crate::instruction::{Action, Instruction, Memory};
+use crate::memory::{LDS_APERTURE, Scope, Segment};
+use crate::observer::Verb;
+use crate::registers::sgpr;
 use crate::report::{Exception, Hazard};
-use crate::wave::lanes_of;
+use crate::row::lanes_of;
 
 /// Copies between LDS and the lanes' data. Returns the lanes that lie outside, whose loads give zero.
 #[inline(always)]

@@ -6,8 +6,8 @@
 use super::Unit;
 use super::conversion::dword;
 use crate::instruction::{Element, Factor, Matrix, Place};
+use crate::row::ROW;
 use crate::semantics::float::{Float, Half, from_brain, to_brain};
-use crate::semantics::kernel::ROW;
 use crate::semantics::minifloat::scale_factor;
 use crate::simd::wide;
 use crate::wave::{Wave, mode};

@@ -5,16 +5,14 @@ use zerocopy::IntoBytes;
 use super::address::{Addresses, Layout, check_canonical};
 use super::lane_data::{Data, move_pieces, pack, repeat_lane, unpack};
 use super::lowered::{SPREADS, Spread};
-use super::{
-    Flow, Interruption, LDS_APERTURE, SCRATCH_APERTURE, Unit, bus_failure, not_modelled, raise,
-};
-use crate::bus::{Access, Atomic, BusError, Path, Scope};
+use super::{Flow, Interruption, Unit, bus_failure, not_modelled, raise};
+use crate::bus::{Access, Atomic, Path};
 use crate::instruction::{Action, Instruction, LanePart, Memory, Space};
-use crate::observer::Segment;
+use crate::memory::{BusError, LDS_APERTURE, SCRATCH_APERTURE, Scope, Segment};
 use crate::report::{Exception, Operation};
-use crate::semantics::kernel::{ROW, join};
+use crate::row::{ROW, first_lanes, lanes_of};
+use crate::semantics::kernel::join;
 use crate::simd::wide;
-use crate::wave::{first_lanes, lanes_of};
 
 #[derive(Debug)]
 pub(super) struct Temporaries {

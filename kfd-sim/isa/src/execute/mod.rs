@@ -5,6 +5,7 @@
 mod address;
 mod batches;
 mod blanks;
+pub(crate) mod code;
 mod control;
 mod conversion;
 mod cross_lane;
@@ -23,21 +24,19 @@ mod vector;
 use std::collections::HashSet;
 use std::mem::{Discriminant, discriminant};
 
-pub(crate) use lowered::Programs;
+use lowered::Programs;
 
-use crate::bus::{Bus, BusError};
+use crate::bus::Bus;
 use crate::check::{Checker, Tracer};
-use crate::code::{Block, CodeCache, Missing};
 use crate::dispatch::Dispatch;
-use crate::instruction::{Condition, Footprint, Instruction, Op, Scalar, ScalarOp, sgpr};
+use crate::execute::code::{Block, CodeCache, Missing};
+use crate::instruction::{Condition, Footprint, Instruction, Op, Scalar, ScalarOp};
+use crate::memory::BusError;
+use crate::registers::sgpr;
 use crate::report::{Cause, Exception, Hazard, Operation, Origin, Site, Stop};
 use crate::simd::Simd;
 use crate::unset::UnsetRegisters;
 use crate::wave::{GARBAGE, State, Wave, mode};
-
-/// Where the driver puts LDS and scratch in the flat address space, 4 GiB each.
-pub(crate) const LDS_APERTURE: u64 = 1 << 48;
-pub(crate) const SCRATCH_APERTURE: u64 = 2 << 48;
 
 /// What the waves of a workgroup have in common.
 #[derive(Debug, Default)]
@@ -304,7 +303,7 @@ impl Unit<'_> {
             }
             let alone = std::slice::from_ref(at);
             // SAFETY: `simd` has said yes.
-            unsafe { self.run_lowered(at.programs.get(alone, self.wave), alone) }
+            unsafe { self.run_lowered(Programs::of(at).get(alone, self.wave), alone) }
         })
     }
 

@@ -7,11 +7,12 @@ use super::memory::Request;
 use super::{Flow, Unit, not_modelled};
 use crate::bus::Path;
 use crate::chip::Generation::{Gfx9, Gfx12};
-use crate::generated::buffer_formats::BUFFER_FORMATS;
-use crate::instruction::{Action, Formatted, Instruction, Memory, Reshape, Space, sgpr};
+use crate::instruction::{Action, Formatted, Instruction, Memory, Reshape, Space};
+use crate::registers::sgpr;
+use crate::row::{first_lanes, lanes_of};
 use crate::semantics::buffer_format::BufferFormat;
+use crate::semantics::buffer_format::table::BUFFER_FORMATS;
 use crate::semantics::dot::element;
-use crate::wave::{first_lanes, lanes_of};
 
 /// A descriptor's `DST_SEL` fields, when they give X, Y, Z and W in order.
 const IN_ORDER: u32 = 0o7654;

@@ -6,9 +6,10 @@ use super::address::{Descriptor, check_canonical};
 use super::{Flow, Unit, bus_failure};
 use crate::bus::{Access, Atomic, Path};
 use crate::instruction::{Instruction, Scalar, ScalarAction, ScalarMemory};
-use crate::observer::{Segment, Verb};
+use crate::memory::Segment;
+use crate::observer::Verb;
 use crate::report::Operation;
-use crate::wave::first_lanes;
+use crate::row::first_lanes;
 
 impl Unit<'_> {
     /// The address, and how many bytes from there on are in range.

@@ -5,11 +5,14 @@ use zerocopy::IntoBytes;
 use super::memory::Request;
 use super::{Flow, Interruption, Unit, bus_failure};
 use crate::assembly::Registers;
-use crate::bus::{Path, Scope};
-use crate::check::{Checker, Kind, Plan, Span, Step, Touch, WaveChecks, steps};
-use crate::code::Block;
+use crate::bus::Path;
+use crate::check::{Checker, Step, Touch, WaveChecks, steps};
+use crate::execute::batches::plan::{Kind, Plan};
+use crate::execute::code::Block;
 use crate::instruction::{Action, Instruction, Op};
-use crate::observer::{Lanes, Segment, Synchronisation, Verb, find_lines};
+use crate::memory::{Scope, Segment};
+use crate::observer::{Lanes, Synchronisation, Verb, find_lines};
+use crate::registers::Span;
 use crate::report::{Hazard, Operation};
 use crate::unset::UnsetRegisters;
 

@@ -5,7 +5,8 @@
 
 use super::{Flow, Unit, not_modelled, raise};
 use crate::chip::Generation::Gfx12;
-use crate::instruction::{Instruction, sgpr};
+use crate::instruction::Instruction;
+use crate::registers::sgpr;
 use crate::report::{Cause, Exception};
 use crate::wave::State;
 

@@ -2,12 +2,14 @@
 
 use super::{Flow, Unit, raise};
 use crate::instruction::{
-    Footprint, Instruction, Modifiers, Place, Rest, Select, Slice, Source, VectorOp, sgpr,
+    Footprint, Instruction, Modifiers, Place, Rest, Select, Slice, Source, VectorOp,
 };
+use crate::registers::sgpr;
 use crate::report::Exception;
+use crate::row::{ROW, Row, lanes_of};
 use crate::semantics::float::{Env, Float, Format, Half, raised};
-use crate::semantics::kernel::{Kind, ROW, Row, join};
-use crate::wave::{Wave, lanes_of, mode};
+use crate::semantics::kernel::{Kind, join};
+use crate::wave::{Wave, mode};
 
 /// The low and high dwords of each source.
 type Inputs = [[Row; 2]; 4];

@@ -1,7 +1,7 @@
 //! Decoded memory instructions.
 
 use super::{Scalar, Slice};
-use crate::bus::Scope;
+use crate::memory::Scope;
 use crate::semantics::atomic::Update;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

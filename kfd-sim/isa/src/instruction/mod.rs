@@ -5,6 +5,8 @@ mod matrix;
 mod memory;
 mod vector;
 
+use std::any::Any;
+use std::cell::OnceCell;
 use std::fmt;
 
 pub(crate) use conversion::*;
@@ -12,31 +14,9 @@ pub(crate) use matrix::*;
 pub(crate) use memory::*;
 pub(crate) use vector::*;
 
-use crate::bus::CacheControl;
-use crate::execute::Programs;
+use crate::memory::CacheControl;
+use crate::registers::{FIRST_AGPR, sgpr};
 use crate::semantics::scalar::ScalarFn;
-
-/// Places in a wave's scalar file. Up to 127 they are GFX10's operand numbers.
-pub(crate) mod sgpr {
-    /// GFX9 shows the scratch base as a register pair.
-    pub(crate) const FLAT_SCRATCH: u8 = 102;
-    pub(crate) const VCC: u8 = 106;
-    pub(crate) const TTMP: u8 = 108;
-    pub(crate) const M0: u8 = 124;
-    pub(crate) const EXEC: u8 = 126;
-    /// Never written. It lies beyond the reach of the widest load.
-    pub(crate) const ZERO: u8 = 160;
-    /// Takes results that go nowhere.
-    pub(crate) const SINK: u8 = 192;
-    /// A pair, with the lanes that the DPP instruction at hand writes.
-    pub(crate) const DPP_LANES: u8 = 224;
-    /// A pair, with what EXEC was before the instruction at hand.
-    pub(crate) const SAVED_EXEC: u8 = 226;
-    pub(crate) const SCC: u8 = 253;
-}
-
-/// AGPRs are numbered from here, after the VGPRs.
-pub(crate) const FIRST_AGPR: u16 = 256;
 
 /// The most dwords in an instruction.
 pub(crate) const MAX_DWORDS: usize = 4;
@@ -49,8 +29,8 @@ pub(crate) struct Instruction {
     pub(crate) dwords: u8,
     pub(crate) wave64: bool,
     pub(crate) footprint: Footprint,
-    /// For when it runs alone.
-    pub(crate) programs: Programs,
+    /// What the interpreter has made of it, to run it alone.
+    pub(crate) lowered: OnceCell<Box<dyn Any + Send>>,
 }
 
 impl Instruction {
@@ -64,7 +44,7 @@ impl Instruction {
             dwords: 0,
             wave64: false,
             footprint: Footprint::default(),
-            programs: Programs::default(),
+            lowered: OnceCell::new(),
         }
     }
 }

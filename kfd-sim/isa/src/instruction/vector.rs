@@ -7,7 +7,7 @@ use crate::semantics::kernel::{Kernel, Kind};
 pub(crate) enum Place {
     Scalar(Scalar),
     Vector(u16),
-    /// The lanes that [`Op::Permuted`] gathered.
+    /// The lanes that [`Op::Permuted`](super::Op::Permuted) gathered.
     Gathered,
     LanesBelow(u8),
 }

@@ -1,5 +1,8 @@
 //! The elements of formatted buffers, and how their components become register values.
 
+#[path = "../generated/buffer_formats.rs"]
+pub(crate) mod table;
+
 use super::dot::element;
 use super::float::{Float, Half};
 use super::minifloat::{Minifloat, Overflow};

@@ -83,15 +83,7 @@ pub(crate) struct Half(pub(crate) u16);
 impl Half {
     #[inline(always)]
     pub(crate) fn to_f32(self) -> f32 {
-        let magnitude = u32::from(self.0 & 0x7fff);
-        let bits = if magnitude < 0x400 {
-            (magnitude as f32 / (1 << 24) as f32).to_bits()
-        } else if magnitude < 0x7c00 {
-            (magnitude << 13) + (112 << 23)
-        } else {
-            magnitude << 13 | 0x7f80_0000
-        };
-        f32::from_bits(bits | u32::from(self.0 & 0x8000) << 16)
+        crate::simd::widen_half(self.0)
     }
 
     #[inline(always)]

@@ -3,35 +3,10 @@
 use std::ptr::NonNull;
 
 use super::float::{Env, Format};
-use crate::instruction::sgpr;
+use crate::registers::sgpr;
+use crate::row::{ROW, Row, lanes_of};
 use crate::simd::{self, prefers_widest, wide, widest, zmm};
 use crate::step::{Context, Cursor, Passed, Registers, StepFn};
-use crate::wave::lanes_of;
-
-/// Lanes in a [`Row`]. A wave64 register is two rows.
-pub(crate) const ROW: usize = 32;
-
-/// One dword for each of 32 lanes.
-#[derive(
-    Clone, Copy, Debug, Default, zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable,
-)]
-#[repr(C, align(64))]
-pub(crate) struct Row(pub(crate) [u32; ROW]);
-
-impl Row {
-    /// Writes the lanes of `active`.
-    #[inline(always)]
-    pub(crate) fn write(&mut self, active: u32, values: &Self) {
-        if active == u32::MAX {
-            *self = *values;
-        } else {
-            for lane in 0..ROW {
-                let is_active = active & 1 << lane != 0;
-                self.0[lane] = if is_active { values.0[lane] } else { self.0[lane] };
-            }
-        }
-    }
-}
 
 /// An operand's type, which decides its size, how constants read and whether denormals are flushed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 use super::compare::{EQUAL, GREATER, LESS, relations};
 use super::kernel::Kind::{self, Absent, Int32, Int64, Uint64};
 use super::kernel::conjure;
-use crate::instruction::sgpr;
+use crate::registers::sgpr;
 use crate::step::{Context, Cursor, Passed, Registers, StepFn};
 
 #[derive(Clone, Copy)]

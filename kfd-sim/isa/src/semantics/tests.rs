@@ -4,9 +4,10 @@ use fastrand::Rng;
 use rustc_apfloat::{Float as _, FloatConvert, ieee};
 
 use super::float::{Env, Float, Half};
-use super::kernel::{Kind, ROW, Row, RowAt, RowOp, Value, join};
+use super::kernel::{Kind, RowAt, RowOp, Value, join};
 use super::{lane_operation, scalar};
-use crate::generated::opcodes::OPCODES;
+use crate::opcodes::table::OPCODES;
+use crate::row::{ROW, Row};
 use crate::simd::{MAY_USE_AVX512, Simd};
 use crate::step::{Chains, Context, Registers, Step};
 

@@ -5,8 +5,8 @@ use std::arch::x86_64::*;
 use std::mem::transmute;
 
 use super::Near;
-use crate::bus::Window;
-use crate::semantics::kernel::Row;
+use crate::row::Row;
+use crate::window::Window;
 
 #[inline(always)]
 unsafe fn vectors(row: &Row) -> [__m256i; 4] {

@@ -16,7 +16,7 @@ mod rows {
     use std::arch::x86_64::*;
     use std::mem::transmute;
 
-    use crate::semantics::kernel::Row;
+    use crate::row::Row;
 
     #[inline]
     #[target_feature(enable = "avx512f")]

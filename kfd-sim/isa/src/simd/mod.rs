@@ -17,8 +17,8 @@ pub(crate) use avx2::*;
 #[cfg(not(target_arch = "x86_64"))]
 pub(crate) use portable::*;
 
-use crate::bus::Window;
-use crate::semantics::kernel::Row;
+use crate::row::Row;
+use crate::window::Window;
 
 /// Compiles an unsafe function for the features that [`Simd::detect`] looks for.
 macro_rules! wide {
@@ -132,4 +132,18 @@ pub(crate) unsafe fn gather_narrow<T: Into<u32>>(from: Window<'_>, offsets: &Row
         *value = unsafe { from.read::<T>(offset as usize) }.into();
     }
     row
+}
+
+/// A half as a single, in a form that the compiler vectorises.
+#[inline(always)]
+pub(crate) fn widen_half(half: u16) -> f32 {
+    let magnitude = u32::from(half & 0x7fff);
+    let bits = if magnitude < 0x400 {
+        (magnitude as f32 / (1 << 24) as f32).to_bits()
+    } else if magnitude < 0x7c00 {
+        (magnitude << 13) + (112 << 23)
+    } else {
+        magnitude << 13 | 0x7f80_0000
+    };
+    f32::from_bits(bits | u32::from(half & 0x8000) << 16)
 }

@@ -1,9 +1,8 @@
 //! Plain loops, which the compiler vectorises for hosts such as AArch64.
 
 use super::Near;
-use crate::bus::Window;
-use crate::semantics::float::Half;
-use crate::semantics::kernel::{ROW, Row};
+use crate::row::{ROW, Row};
+use crate::window::Window;
 
 /// Writes the lanes of `active`.
 #[inline(always)]
@@ -32,7 +31,7 @@ pub(crate) unsafe fn permute(values: &Row, choices: &Row) -> Row {
 /// The halves at bit `shift`.
 #[inline(always)]
 pub(crate) unsafe fn widen_halves(dwords: &[u32; 16], shift: u32) -> [f64; 16] {
-    dwords.map(|dword| Half((dword >> shift) as u16).to_f32().into())
+    dwords.map(|dword| super::widen_half((dword >> shift) as u16).into())
 }
 
 /// The `N` dwords at each lane's offset, all of which must lie in the window.

@@ -4,8 +4,8 @@
 use zerocopy::IntoBytes;
 
 use super::{NEAR_BYTES, Near, Simd, avx2, portable};
-use crate::bus::Window;
-use crate::semantics::kernel::Row;
+use crate::row::Row;
+use crate::window::Window;
 
 #[test]
 fn avx2_equals_plain_loops() {

@@ -3,16 +3,20 @@
 //! It reports nothing itself. Where there may be something to report or to follow, it leaves the
 //! batch to [`stepping`](super::stepping), and the tests compare the two.
 
+pub(super) mod plan;
 #[cfg(test)]
 pub(super) mod tests;
 
 use zerocopy::{FromBytes, IntoBytes};
 
+use self::plan::{Batch, Kind};
 use super::address::{Descriptor, is_canonical};
 use super::{Interruption, Unit};
-use crate::check::{Base, Batch, Checker, Kind, Step, Sweep};
+use crate::check::{Checker, Step};
 use crate::instruction::{Action, Instruction, Op, Space};
-use crate::observer::{Segment, Synchronisation};
+use crate::memory::Segment;
+use crate::observer::Synchronisation;
+use crate::observer::sweep::{Base, Sweep};
 use crate::simd::wide;
 use crate::wave::{Wave, mode};
 

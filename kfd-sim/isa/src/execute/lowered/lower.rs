@@ -14,13 +14,14 @@ use super::{
     Branch, Broadcast, Commit, Failure, Outcome, Preparation, Program, Programs, broadcast,
     broadcast_widest, call, call_widest, prepare, write_half, write_result,
 };
-use crate::bus::Scope;
 use crate::execute::vector::flushed;
 use crate::execute::{Flow, Unit};
 use crate::instruction::{
     Action, Condition, Control, CrossLane, Dpp, Instruction, LanePart, Memory, Op, Place, Rest,
-    Scalar, ScalarAction, ScalarMemory, ScalarOp, Slice, Source, Space, VectorOp, sgpr,
+    Scalar, ScalarAction, ScalarMemory, ScalarOp, Slice, Source, Space, VectorOp,
 };
+use crate::memory::Scope;
+use crate::registers::sgpr;
 use crate::semantics::integer::long_addition;
 use crate::semantics::kernel::{Kind, RowAt, RowOp};
 use crate::semantics::scalar::{self, ScalarOperands};

@@ -6,15 +6,18 @@ use zerocopy::IntoBytes;
 
 use super::spread::{SPREADS, Spread, remeasure};
 use super::{Failure, Outcome};
-use crate::bus::{Access, Path, Scope, StoreWindow, Window};
+use crate::bus::{Access, Path};
 use crate::execute::address::{Descriptor, is_canonical};
 use crate::execute::lane_data::{Data, pack, place, unpack};
 use crate::execute::memory::run_failure;
 use crate::execute::{Flow, Unit};
-use crate::instruction::{Action, Instruction, LanePart, Memory, ScalarMemory, Space, sgpr};
-use crate::semantics::kernel::{ROW, Row};
+use crate::instruction::{Action, Instruction, LanePart, Memory, ScalarMemory, Space};
+use crate::memory::Scope;
+use crate::registers::sgpr;
+use crate::row::{ROW, Row, first_lanes, lanes_of};
 use crate::simd::{blend, gather, gather_narrow, gather_near, is_progression, prefetch, wide};
-use crate::wave::{SPARE_ROWS, Wave, first_lanes, lanes_of};
+use crate::wave::{SPARE_ROWS, Wave};
+use crate::window::{StoreWindow, Window};
 
 /// How far ahead of a run to prefetch. The next waves tend to go on there.
 const PREFETCH_DISTANCE: usize = 2048;

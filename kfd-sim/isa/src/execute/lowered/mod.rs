@@ -20,9 +20,10 @@ pub(super) use spread::{SPREADS, Spread};
 use super::lane_data::place;
 use super::vector::{commit, fetch, finish};
 use super::{Interruption, Unit};
-use crate::code::{Block, CodeCache};
+use crate::execute::code::{Block, CodeCache};
 use crate::instruction::{Instruction, Source, VectorOp};
-use crate::semantics::kernel::{Kind, ROW, Row, RowAt};
+use crate::row::{ROW, Row};
+use crate::semantics::kernel::{Kind, RowAt};
 use crate::simd::{blend, wide, widest};
 use crate::step::{Chains, Context, Cursor, Passed, Registers};
 use crate::wave::{State, Wave};
@@ -178,6 +179,13 @@ impl std::fmt::Debug for Programs {
 }
 
 impl Programs {
+    /// Those of one instruction.
+    #[inline]
+    pub(super) fn of(at: &Instruction) -> &Self {
+        let programs = at.lowered.get_or_init(|| Box::new(Self::default()));
+        programs.downcast_ref().expect("nothing else is kept there")
+    }
+
     #[inline(always)]
     pub(super) fn get(&self, instructions: &[Instruction], wave: &Wave) -> &Program {
         match self.0.get() {

@@ -2,10 +2,12 @@
 
 use crate::execute::cross_lane::dpp_source;
 use crate::execute::{Flow, Unit};
-use crate::instruction::{CrossLane, Dpp, Instruction, Op, sgpr};
-use crate::semantics::kernel::{Kind, ROW, Row};
+use crate::instruction::{CrossLane, Dpp, Instruction, Op};
+use crate::registers::sgpr;
+use crate::row::{ROW, Row, first_lanes};
+use crate::semantics::kernel::Kind;
 use crate::simd::{blend, permute, top_bits, wide};
-use crate::wave::{Wave, first_lanes};
+use crate::wave::Wave;
 
 /// Where each lane of a DPP instruction reads.
 pub(super) struct Table {

@@ -1,10 +1,11 @@
 //! How the lanes' addresses lie to each other. Accesses through one register share this.
 
-use crate::bus::Scope;
-use crate::instruction::{LanePart, Memory, Space, sgpr};
-use crate::semantics::kernel::{ROW, Row};
+use crate::instruction::{LanePart, Memory, Space};
+use crate::memory::Scope;
+use crate::registers::sgpr;
+use crate::row::{ROW, Row, first_lanes};
 use crate::simd::{Near, add_to_all, blend, exceeds_by, extent, is_progression, near, wide};
-use crate::wave::{SPARE_ROWS, Wave, first_lanes};
+use crate::wave::{SPARE_ROWS, Wave};
 
 /// How many registers' spreads are kept at a time.
 pub(in crate::execute) const SPREADS: usize = 16;

@@ -6,19 +6,22 @@ use fastrand::Rng;
 use zerocopy::IntoBytes;
 
 use super::dense::Dense;
-use crate::bus::{Access, Atomic, Bus, BusError, CacheControl, Path, StoreWindow, Window};
+use crate::bus::{Access, Atomic, Bus, Path};
 use crate::chip::Chip;
 use crate::decode::decode;
 use crate::dispatch::{Dispatch, Registers};
 use crate::execute::batches::tests::Shown;
 use crate::execute::{Programs, Shared, Unit, Workspace};
-use crate::instruction::{CrossLane, Footprint, Instruction, Op, Space, sgpr};
+use crate::instruction::{CrossLane, Footprint, Instruction, Op, Space};
+use crate::memory::{BusError, CacheControl};
 use crate::observer::Observer;
+use crate::registers::sgpr;
 use crate::report::{Hazard, Site};
-use crate::semantics::kernel::{ROW, Row};
+use crate::row::{ROW, Row};
 use crate::semantics::tests::edgy;
 use crate::simd::{MAY_USE_AVX512, Simd};
 use crate::wave::{SPARE_ROWS, Wave, mode};
+use crate::window::{StoreWindow, Window};
 
 pub(in crate::execute) const BYTES: usize = 8192;
 

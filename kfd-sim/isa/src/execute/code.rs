@@ -5,13 +5,14 @@ use std::collections::HashMap;
 
 use zerocopy::IntoBytes;
 
-use crate::bus::{Bus, BusError};
-use crate::check::Plan;
+use crate::bus::Bus;
 use crate::chip::Chip;
 use crate::decode::decode;
 use crate::dispatch::Dispatch;
 use crate::execute::Programs;
+use crate::execute::batches::plan::Plan;
 use crate::instruction::{Footprint, Instruction, MAX_DWORDS, Op};
+use crate::memory::BusError;
 
 /// Code is fetched up to the end of an instruction cache line, and no further until needed.
 const LINE_BYTES: u64 = 64;

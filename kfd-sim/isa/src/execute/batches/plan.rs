@@ -3,11 +3,12 @@
 use std::cell::RefCell;
 use std::ops::Range;
 
-use super::step::{RegisterSet, Span, Step};
-use super::sweep::{Sweep, plain_accesses};
-use super::waits::Wait;
+use crate::check::waits::Wait;
+use crate::check::{RegisterSet, Step};
 use crate::execute::Programs;
-use crate::instruction::{CrossLane, Op, sgpr};
+use crate::instruction::{CrossLane, Op};
+use crate::observer::sweep::{Sweep, plain_accesses};
+use crate::registers::{Span, sgpr};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {

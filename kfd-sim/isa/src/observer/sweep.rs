@@ -5,11 +5,11 @@
 
 use std::ops::Range;
 
-use crate::bus::Scope;
 use crate::instruction::{Action, LanePart, Op, Scalar, ScalarAction, Space};
-use crate::observer::{LINE_BYTES, Line, Segment, find_lines};
-use crate::semantics::kernel::{ROW, Row};
-use crate::wave::{Wave, lanes_of};
+use crate::memory::{Scope, Segment};
+use crate::observer::{LINE_BYTES, Line, find_lines};
+use crate::row::{ROW, Row, lanes_of};
+use crate::wave::Wave;
 
 /// How many arrangements of its lanes a sweep remembers.
 const SHAPES: usize = 4;
@@ -23,14 +23,14 @@ pub(crate) enum Base {
 
 /// One access by one instruction.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Part {
+pub(crate) struct Part {
     pc: u64,
     offset: i32,
     width: u8,
 }
 
 /// The accesses of a load or store that is no more than that: no atomic, and not to scratch.
-pub(super) fn plain_accesses(op: &Op, pc: u64) -> Option<(Base, bool, Vec<Part>)> {
+pub(crate) fn plain_accesses(op: &Op, pc: u64) -> Option<(Base, bool, Vec<Part>)> {
     match op {
         Op::Memory(memory) => {
             let is_plain = matches!(memory.action, Action::Load { .. } | Action::Store { .. })
@@ -142,12 +142,12 @@ impl Sweep {
             .map(move |(line, bytes, pieces)| (first + line, *bytes, &shape.pieces[pieces.clone()]))
     }
 
-    pub(super) fn new(base: Base, writes: bool) -> Self {
+    pub(crate) fn new(base: Base, writes: bool) -> Self {
         let (parts, shapes) = (Vec::new(), Vec::new());
         Self { base, writes, parts, offset: 0, reach: 0, start: 0, shapes, current: 0 }
     }
 
-    pub(super) fn add(&mut self, part: Part) {
+    pub(crate) fn add(&mut self, part: Part) {
         self.parts.push(part);
         self.offset = self.parts.iter().map(|it| it.offset).fold(part.offset, i32::min);
         let end = |it: &Part| u64::from(it.offset.abs_diff(self.offset)) + u64::from(it.width);

@@ -1,7 +1,10 @@
 //! What a checker or profiler is shown of a running workgroup.
 
-use crate::bus::{BusError, Scope};
-use crate::check::Sweep;
+pub(crate) mod sweep;
+
+pub use sweep::{Piece, Sweep};
+
+use crate::memory::{BusError, Scope, Segment};
 use crate::report::{Origin, Site};
 
 /// The size of a [`Line`].
@@ -12,7 +15,7 @@ pub const LINE_BYTES: u64 = 64;
 pub struct Checks {
     /// A register must not be used before the wait for its load.
     pub waits: bool,
-    /// Bytes that the observer calls [`Blank`] are followed until they are used.
+    /// Bytes that the observer calls [`Blank`](crate::Blank) are followed until they are used.
     pub blanks: bool,
     /// The observer hears of each [`Synchronisation`].
     pub ordering: bool,
@@ -30,17 +33,6 @@ impl Checks {
     pub(crate) fn need_steps(self) -> bool {
         self.waits || self.blanks || self.ordering || self.counts
     }
-}
-
-/// The memory that an access reaches.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Segment {
-    /// Memory at a GPU address, scratch apart.
-    Global,
-    /// The workgroup's LDS, at an offset.
-    Lds,
-    /// The lane's scratch, at its swizzled GPU address.
-    Scratch,
 }
 
 /// What an access does.
@@ -127,7 +119,7 @@ impl Lanes<'_> {
 
     /// Each lane that takes part, with its address.
     pub fn each(&self) -> impl Iterator<Item = (usize, u64)> {
-        crate::wave::lanes_of(self.active).map(|lane| (lane, self.addresses[lane]))
+        crate::row::lanes_of(self.active).map(|lane| (lane, self.addresses[lane]))
     }
 
     /// The first lane that touches the byte at `address`.
@@ -165,22 +157,13 @@ pub enum Synchronisation {
     Invalidate,
 }
 
-/// Why a byte that was loaded holds nothing that the program may use.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Blank {
-    /// Nothing has written it.
-    Unwritten,
-    /// It lies beyond the buffer that the rest of the load is in.
-    Outside,
-}
-
 /// Watches the workgroup that runs on a [`Bus`](crate::Bus).
 pub trait Observer {
     /// An instruction is about to run by itself. `lanes` is EXEC. Without [`Checks::counts`], this
     /// comes only for those that may make an [`access`](Self::access).
     fn instruction(&mut self, pc: u64, mnemonic: &'static str, lanes: u64);
 
-    /// A load has been done, or a write is about to be. Returns whether a load met [`Blank`] bytes.
+    /// A load has been done, or a write is about to be. Returns whether a load met [`Blank`](crate::Blank) bytes.
     ///
     /// # Errors
     ///
@@ -189,13 +172,13 @@ pub trait Observer {
 
     /// A wave is about to make these accesses: loads, or a store, of the dwords `stored` if it is to
     /// global memory. Returns whether they are in bounds and have been filed, with nothing to report
-    /// and no [`Blank`] byte. If not, each comes again as an [`access`](Self::access).
+    /// and no [`Blank`](crate::Blank) byte. If not, each comes again as an [`access`](Self::access).
     fn admit(&mut self, wave: u32, sweeps: &[Sweep], stored: &[u32]) -> bool;
 
     /// A wave orders its accesses.
     fn synchronise(&mut self, wave: u32, step: Synchronisation);
 
-    /// Which bytes of a line are blank, by cause: [`Blank::Unwritten`], then [`Blank::Outside`].
+    /// Which bytes of a line are blank, by cause: [`Blank::Unwritten`](crate::Blank::Unwritten), then [`Blank::Outside`](crate::Blank::Outside).
     fn blanks(&mut self, segment: Segment, line: u64) -> [u64; 2];
 
     /// Reads code that may never run, with no effect. Returns whether it could.
@@ -227,7 +210,7 @@ pub(crate) fn find_lines(addresses: &[u64], active: u64, bytes: usize, lines: &m
     };
     // The run of consecutive lanes so far: its first, the one that may come next, and its end.
     let (mut first, mut next, mut end) = (0, usize::MAX, 0);
-    for lane in crate::wave::lanes_of(active) {
+    for lane in crate::row::lanes_of(active) {
         let address = addresses[lane];
         if lane != next || address != end {
             if address >= addresses[first] && address.saturating_add(bytes as u64) <= end {
