@@ -5,7 +5,6 @@ mod codegen;
 mod differential;
 mod fuzz;
 mod gcc;
-mod hip;
 mod ignored;
 mod install;
 mod kernels;
@@ -78,7 +77,7 @@ fn main() -> anyhow::Result<()> {
         Task::Manual(args) => manual::run(&args),
         Task::Libc(args) => libc::prepare(args.libm).map(print),
         Task::Gcc => gcc::prepare().map(print),
-        Task::Hip => hip::prepare().map(print),
+        Task::Hip => needs::hip::prepare().map(print),
         Task::Qemu => qemu::prepare().map(print),
         Task::Install(args) => install::run(&args),
         Task::ReleaseCheck(args) => release_check::run(&args),

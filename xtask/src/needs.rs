@@ -1,5 +1,6 @@
 //! What ignored tests need beyond `.ci/packages`, and how to get it.
 
+pub(crate) mod hip;
 mod rocm_libraries;
 
 use std::path::{Path, PathBuf};
@@ -10,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use debian_packages::{NotServed, Package, cached};
 
 use crate::workspace::built;
-use crate::{gcc, libc, manual};
+use crate::{gcc, libc};
 
 const TINYGRAD_VERSION: &str = "0.14.0";
 const TRITON_WHEELS: [&str; 3] = ["triton==3.9.0", "numpy==2.4.6", "ml_dtypes==0.7.0"];
@@ -51,7 +52,7 @@ pub(crate) const GPU: Need = Need::new("gpu", gpu);
 pub(crate) const HIP_HEADERS: Need = Need::new("hip-headers", hip_headers);
 pub(crate) const HSA_RUNTIME: Need = Need::new("hsa-runtime", hsa_runtime);
 pub(crate) const LIBC: Need = Need::new("libc", || Ok(vec![("KFD_LIBC", libc::prepare(false)?)]));
-pub(crate) const MANUAL: Need = Need::new("manual", manual::places);
+pub(crate) const MANUAL: Need = Need::new("manual", manual);
 pub(crate) const MODEL: Need = Need::new("model", rocm_libraries::model);
 pub(crate) const NO_GPU: Need = Need::new("no-gpu", no_gpu);
 pub(crate) const ROCM: Need = Need::new("rocm", rocm);
@@ -84,6 +85,21 @@ fn no_gpu() -> Result<Places> {
 
 fn device_suite() -> Result<Places> {
     Ok(vec![("KFD_DEVICE_SUITE", program("--test", "device")?)])
+}
+
+/// The variables that the manual's pages use, and a `PATH` with the command on it.
+fn manual() -> Result<Places> {
+    let programs = built(&["test", "--no-run", "--test=cli"])?;
+    let command = programs.iter().find(|it| it.target.name == "kfd").context("no kfd was built")?;
+    let mut path = vec![command.executable.with_file_name("")];
+    path.extend(env::split_paths(&env::var_os("PATH").unwrap_or_default()));
+    Ok(vec![
+        ("KFD_MANUAL_PAGES", "".into()),
+        ("PATH", env::join_paths(path)?.into()),
+        ("PYTHONPATH", triton()?.remove(0).1),
+        ("ROCM", hip::prepare()?),
+        ("LIBC", libc::prepare(false)?),
+    ])
 }
 
 /// Builds a test or an example.
@@ -155,7 +171,7 @@ fn tinygrad() -> Result<Places> {
     Ok(vec![("KFD_TINYGRAD", folder)])
 }
 
-pub(crate) fn triton() -> Result<Places> {
+fn triton() -> Result<Places> {
     // The wheels hold code for one version of Python.
     let version = Command::new("python3")
         .args(["-c", "import sys; print(sys.implementation.cache_tag)"])
@@ -180,7 +196,7 @@ fn rocminfo() -> Result<Places> {
 }
 
 /// conda-forge has neither HIP's headers nor device libraries that clang 22 can link.
-pub(crate) fn hip_headers() -> Result<Places> {
+fn hip_headers() -> Result<Places> {
     let bitcode = "usr/lib/llvm-21/lib/clang/21/amdgcn/bitcode";
     Ok(vec![
         ("KFD_HIP_HEADERS", debian("sid", "libamdhip64-dev", "usr")?),

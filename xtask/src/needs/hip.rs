@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use debian_packages::cached;
 
-use crate::needs::hip_headers;
+use super::hip_headers;
 
 pub(crate) fn prepare() -> Result<PathBuf> {
     let sources = hip_headers()?;
