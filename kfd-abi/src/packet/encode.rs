@@ -51,11 +51,16 @@ impl<P: ToLayout> Encode for P {
     #[inline]
     fn encode(&self, target: Target, out: &mut Cursor<'_>) -> Result<(), EncodeError> {
         target.properties()?;
-        let (layout, payload, dwords) = (self.layout(target)?, self.payload(), self.dwords());
-        let (head, tail) = out.reserve(dwords)?.split_at_mut(dwords - payload.len());
-        let head = head.as_mut_bytes();
-        head.copy_from_slice(&layout.as_bytes()[..head.len()]);
-        tail.copy_from_slice(payload);
-        Ok(())
+        let (layout, payload) = (self.layout(target)?, self.payload());
+        append(out, &layout.as_bytes()[..4 * (self.dwords() - payload.len())], payload)
     }
+}
+
+/// Apart, so that a program built for size has it once.
+#[inline]
+fn append(out: &mut Cursor<'_>, head: &[u8], payload: &[u32]) -> Result<(), EncodeError> {
+    let (first, rest) = out.reserve(head.len() / 4 + payload.len())?.split_at_mut(head.len() / 4);
+    first.as_mut_bytes().copy_from_slice(head);
+    rest.copy_from_slice(payload);
+    Ok(())
 }

@@ -121,7 +121,7 @@ impl Context {
 
     /// The system behind this context.
     pub fn os(&self) -> &Arc<dyn Os> {
-        &self.process.waiter().connection.os
+        self.process.waiter().connection.os.owner()
     }
 
     /// `/dev/kfd`, for requests that the runtime does not make.

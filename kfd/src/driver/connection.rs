@@ -1,6 +1,8 @@
 //! What every driver object needs in order to free itself.
 
 use alloc::sync::Arc;
+use core::ops::Deref;
+use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
 
 use kfd_hal::{Advice, Backing, Errno, Fd, Kfd, MemoryTool, Note, Os, Placement, Protection};
@@ -57,10 +59,42 @@ pub(crate) fn system(call: &'static str, bytes: usize) -> impl Fn(Errno) -> Erro
     move |errno| Error::system(call, bytes, errno)
 }
 
+/// An `Arc` of a trait object works out where its value lies at each use, and every lock is one.
+#[derive(Clone)]
+pub(crate) struct SharedOs {
+    owner: Arc<dyn Os>,
+    value: NonNull<dyn Os>,
+}
+
+// SAFETY: it gives no more than `owner` does.
+unsafe impl Send for SharedOs where Arc<dyn Os>: Send {}
+// SAFETY: as above.
+unsafe impl Sync for SharedOs where Arc<dyn Os>: Sync {}
+
+impl SharedOs {
+    fn new(owner: Arc<dyn Os>) -> Self {
+        Self { value: NonNull::from(&*owner), owner }
+    }
+
+    pub(crate) fn owner(&self) -> &Arc<dyn Os> {
+        &self.owner
+    }
+}
+
+impl Deref for SharedOs {
+    type Target = dyn Os;
+
+    #[inline]
+    fn deref(&self) -> &Self::Target {
+        // SAFETY: `owner` keeps it alive, and nobody can borrow it mutably meanwhile.
+        unsafe { self.value.as_ref() }
+    }
+}
+
 /// The way to `/dev/kfd`, which stays open for good.
 #[derive(Clone)]
 pub(crate) struct Connection {
-    pub(crate) os: Arc<dyn Os>,
+    pub(crate) os: SharedOs,
     pub(crate) fd: Fd,
     pub(crate) fork_word: ForkWord,
     /// What the `Os`'s memory tool wants after each pooled block. With 0, it takes no notes.
@@ -70,7 +104,7 @@ pub(crate) struct Connection {
 impl Connection {
     pub(crate) fn new(os: Arc<dyn Os>, fd: Fd, fork_word: ForkWord) -> Self {
         let guard_bytes = os.memory_tool().map_or(0, |tool| tool.guard_bytes().min(PAGE) as u32);
-        Self { os, fd, fork_word, guard_bytes }
+        Self { os: SharedOs::new(os), fd, fork_word, guard_bytes }
     }
 
     /// The memory tool, if it takes notes.

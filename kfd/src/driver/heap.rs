@@ -2,6 +2,7 @@
 
 use alloc::sync::Arc;
 use alloc::vec::Vec;
+use core::num::NonZeroU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 use kfd_abi::GpuAddr;
@@ -52,33 +53,37 @@ impl Block {
     }
 
     pub(crate) fn bytes(&self) -> usize {
-        self.class.map_or(self.object.bytes(), |class| class.block_bytes)
+        self.class.map_or(self.object.bytes(), Class::block_bytes)
     }
 }
 
-/// Blocks that can stand in for each other.
+/// Blocks that can stand in for each other: their flags, GPU and size. They make one number, as
+/// finding a pool is a large part of what a small buffer costs.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Class {
-    gpu: usize,
-    flags: u32,
-    block_bytes: usize,
-}
+pub(crate) struct Class(NonZeroU64);
 
 impl Class {
     /// `None` if `bytes` is too large to share a slab.
     pub(crate) fn of(gpu: usize, flags: MemoryFlags, bytes: usize) -> Option<Self> {
-        (bytes <= MAX_BLOCK).then(|| {
-            let step = (bytes.next_power_of_two() / 2 / SIZES_PER_DOUBLING).max(MIN_BLOCK);
-            Self { gpu, flags: flags.bits(), block_bytes: bytes.max(1).next_multiple_of(step) }
-        })
+        if bytes > MAX_BLOCK {
+            return None;
+        }
+        let step = (bytes.next_power_of_two() / 2 / SIZES_PER_DOUBLING).max(MIN_BLOCK);
+        let units = (bytes.max(1).next_multiple_of(step) / MIN_BLOCK) as u64;
+        let gpu = u64::from(u16::try_from(gpu).ok()?);
+        NonZeroU64::new(u64::from(flags.bits()) << 32 | gpu << 16 | units).map(Self)
+    }
+
+    fn block_bytes(self) -> usize {
+        usize::from(self.0.get() as u16) * MIN_BLOCK
     }
 
     pub(crate) fn slab_bytes(self) -> usize {
-        self.blocks_per_slab() * self.block_bytes
+        self.blocks_per_slab() * self.block_bytes()
     }
 
     fn blocks_per_slab(self) -> usize {
-        (self.block_bytes * 256).clamp(MIN_SLAB, MAX_SLAB) / self.block_bytes
+        (self.block_bytes() * 256).clamp(MIN_SLAB, MAX_SLAB) / self.block_bytes()
     }
 }
 
@@ -111,12 +116,15 @@ pub(crate) struct Heap {
 impl Heap {
     fn pool(&mut self, class: Class) -> &mut Pool {
         let found = self.pools.binary_search_by_key(&class, |pool| pool.class);
-        let index = found.unwrap_or_else(|index| {
-            let trim_at = SPARE_SLABS * class.blocks_per_slab();
-            self.pools.insert(index, Pool { class, free: Vec::new(), trim_at });
-            index
-        });
+        let index = found.unwrap_or_else(|index| self.add_pool(index, class));
         &mut self.pools[index]
+    }
+
+    #[cold]
+    fn add_pool(&mut self, index: usize, class: Class) -> usize {
+        let trim_at = SPARE_SLABS * class.blocks_per_slab();
+        self.pools.insert(index, Pool { class, free: Vec::new(), trim_at });
+        index
     }
 
     pub(crate) fn take(&mut self, class: Class) -> Option<Block> {
@@ -127,7 +135,7 @@ impl Heap {
     pub(crate) fn take_from(&mut self, class: Class, slab: Object) -> Block {
         let object = Arc::new(slab);
         let block = |index| Block {
-            start: object.start().add(index * class.block_bytes),
+            start: object.start().add(index * class.block_bytes()),
             object: object.clone(),
             class: Some(class),
             is_guarded: false,
