@@ -85,8 +85,10 @@ impl Dispatch {
         }
     }
 
+    /// The packet, without the checks of [`layout`](ToLayout::layout), for a caller whose own have
+    /// covered them.
     #[inline]
-    pub(crate) fn unchecked(&self) -> hsa_kernel_dispatch_packet_t {
+    pub fn unchecked(&self) -> hsa_kernel_dispatch_packet_t {
         hsa_kernel_dispatch_packet_t {
             header: self.header.bits(HSA_PACKET_TYPE_KERNEL_DISPATCH),
             setup: u16::from(self.dimensions) << DIMENSIONS.low_bit(),

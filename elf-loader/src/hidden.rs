@@ -168,9 +168,11 @@ impl HiddenValues {
     pub fn new(workgroups: [u32; 3], workgroup_size: [u16; 3]) -> Self {
         let is_used = |axis: usize| workgroups[axis] | u32::from(workgroup_size[axis]) > 1;
         let dimensions = if is_used(2) { 3 } else { 1 + u64::from(is_used(1)) };
+        // With `map`, the sizes travel as one 48-bit number, and constants no longer fold.
+        let [x, y, z] = workgroup_size;
         let geometry = Geometry {
             block_count: workgroups.map(U32::new),
-            group_size: workgroup_size.map(U16::new),
+            group_size: [U16::new(x), U16::new(y), U16::new(z)],
             grid_dims: dimensions.into(),
             ..Geometry::default()
         };

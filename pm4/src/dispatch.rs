@@ -3,7 +3,7 @@
 //! A [`Program`] is made once for each kernel, and a [`Geometry`] once for each grid. A dispatch is
 //! then written in two parts:
 //!
-//! - the *setup*, which a launch may share with the one before it in the same submission;
+//! - the *setup*, which a launch may share with the one before it on the same queue;
 //! - the *launch*, whose length is fixed for each program, so that it can be rewritten in place.
 //!
 //! Together they write every register that a dispatch reads, except the CU masks, which are the

@@ -24,6 +24,7 @@ const N: u32 = 256;
 struct Rig {
     sim: Arc<Sim>,
     gpu: Device,
+    code: &'static [u8],
     saxpy: Kernel,
     under_callgrind: bool,
 }
@@ -33,11 +34,11 @@ impl Rig {
         Self::on(Target::GFX1100, SAXPY, under_callgrind)
     }
 
-    fn on(target: Target, code: &[u8], under_callgrind: bool) -> Result<Self> {
+    fn on(target: Target, code: &'static [u8], under_callgrind: bool) -> Result<Self> {
         let sim = unchecked(target)?;
         let gpu = Context::with_os(sim.clone())?.device(0)?;
         let saxpy = gpu.load(code)?.kernel("saxpy")?;
-        Ok(Self { sim, gpu, saxpy, under_callgrind })
+        Ok(Self { sim, gpu, code, saxpy, under_callgrind })
     }
 
     /// Runs `work` on a queue that has room for all of it, and whose pages are already touched.
@@ -138,6 +139,7 @@ impl Rig {
     fn launches(&self, prefix: &str) -> Result<()> {
         let (x, mut y) = (self.buffer()?, self.buffer()?);
         let (saxpy, prepared) = (&self.saxpy, self.saxpy.prepare(Grid::covering(N, 256))?);
+        let kernels = [saxpy, &self.gpu.load(self.code)?.kernel("saxpy")?];
         self.with_queue(|queue| {
             self.measure(&format!("{prefix}launch"), CALLS, || {
                 // SAFETY: SAXPY touches `N` elements of each buffer.
@@ -156,6 +158,13 @@ impl Rig {
                 let grid = Grid::new(black_box(1), black_box(N));
                 // SAFETY: as above.
                 unsafe { queue.enqueue(black_box(saxpy), grid, (&mut y, &x, black_box(2.0f32), N)) }
+            })?;
+            let mut turn = 0;
+            self.measure(&format!("{prefix}mixed_enqueue"), CALLS, || {
+                turn ^= 1;
+                let (kernel, grid) = (kernels[turn], Grid::new(black_box(1), black_box(N)));
+                // SAFETY: as above.
+                unsafe { queue.enqueue(kernel, grid, (&mut y, &x, black_box(2.0f32), N)) }
             })?;
             queue.flush()?;
             let before = queue.unread_bytes()?;

@@ -4,6 +4,7 @@ use super::buffer::{Buffer, Element};
 use super::shared::{SharedBuffer, Word};
 use super::signal::Signal;
 use crate::code::arguments::{Describe, DescribeMemory, Item};
+use crate::code::signature::Kind;
 use crate::memory::region::Region;
 use crate::sync::uses::Access;
 
@@ -17,6 +18,8 @@ macro_rules! by_address {
         }
 
         impl<T: $bound> Describe for $memory {
+            const KIND: Kind = Kind::Pointer;
+
             #[inline(always)]
             fn describe(&self) -> Item<'_> {
                 Item::Buffer(&self.region, Access::$access)
@@ -32,6 +35,8 @@ by_address!(
 );
 
 impl Describe for &Signal {
+    const KIND: Kind = Kind::Pointer;
+
     #[inline(always)]
     fn describe(&self) -> Item<'_> {
         Item::Buffer(&self.state.region, Access::Write)

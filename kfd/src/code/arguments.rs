@@ -3,6 +3,7 @@
 use kfd_abi::GpuAddr;
 use zerocopy::{Immutable, IntoBytes};
 
+use super::signature::{Kind, Signature};
 use crate::error::Result;
 use crate::memory::region::Region;
 use crate::sync::uses::Access;
@@ -31,6 +32,8 @@ pub trait Visitor {
 pub trait Describe {
     /// How many parameters it fills.
     const PARAMETERS: usize = 1;
+    /// That of every item that it describes.
+    const KIND: Kind = Kind::Other;
 
     fn describe(&self) -> Item<'_>;
 }
@@ -40,6 +43,8 @@ pub trait Describe {
     note = "pass a tuple of up to 24, such as `(x,)` for one, or `&kfd::ArgumentList`"
 )]
 pub trait DescribeAll {
+    const SIGNATURE: Option<Signature> = None;
+
     /// How many parameters they fill; `None` for an [`Item::Block`].
     fn parameters(&self) -> Option<usize>;
 
@@ -131,6 +136,8 @@ impl DescribeAll for ArgumentBytes<'_> {
 macro_rules! by_value {
     ($($scalar:ty)*) => {$(
         impl Describe for $scalar {
+            const KIND: Kind = Kind::Value(size_of::<Self>());
+
             #[inline(always)]
             fn describe(&self) -> Item<'_> {
                 Item::Value(self.as_bytes())
@@ -138,6 +145,8 @@ macro_rules! by_value {
         }
 
         impl<const N: usize> Describe for [$scalar; N] {
+            const KIND: Kind = Kind::Value(size_of::<Self>());
+
             #[inline(always)]
             fn describe(&self) -> Item<'_> {
                 Item::Value(self.as_bytes())
@@ -149,6 +158,8 @@ macro_rules! by_value {
 by_value!(bool u8 i8 u16 i16 u32 i32 u64 i64 u128 i128 usize isize f32 f64);
 
 impl<T: IntoBytes + Immutable> Describe for Value<T> {
+    const KIND: Kind = Kind::Value(size_of::<T>());
+
     #[inline(always)]
     fn describe(&self) -> Item<'_> {
         Item::Value(self.0.as_bytes())
@@ -156,6 +167,8 @@ impl<T: IntoBytes + Immutable> Describe for Value<T> {
 }
 
 impl Describe for GpuAddr {
+    const KIND: Kind = Kind::Pointer;
+
     #[inline(always)]
     fn describe(&self) -> Item<'_> {
         Item::Address(*self)
@@ -195,6 +208,8 @@ macro_rules! tuples {
     () => {};
     ($first:ident $($rest:ident)*) => {
         impl<$first: Argument, $($rest: Argument),*> DescribeAll for ($first, $($rest,)*) {
+            const SIGNATURE: Option<Signature> = Signature::of(&[$first::KIND, $($rest::KIND),*]);
+
             #[inline(always)]
             fn parameters(&self) -> Option<usize> {
                 Some($first::PARAMETERS $(+ $rest::PARAMETERS)*)

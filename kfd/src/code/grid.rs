@@ -1,5 +1,7 @@
 //! The shape of a launch.
 
+use kfd_elf_loader::HiddenValues;
+
 /// Up to three dimensions: `n`, `(x, y)`, `(x, y, z)` or an array. Those left out are 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Dim3(pub [u32; 3]);
@@ -97,6 +99,22 @@ impl Grid {
     #[inline]
     pub const fn with_stack_bytes(self, bytes: u32) -> Self {
         Self { stack: bytes, ..self }
+    }
+
+    /// Whether all of it runs, and each axis has some threads and fewer than 2^32.
+    #[inline(always)]
+    pub(crate) fn is_whole(&self) -> bool {
+        let fits = |axis: usize| {
+            self.groups[axis] != 0 && self.groups[axis].checked_mul(self.block[axis]).is_some()
+        };
+        self.part.is_none() && fits(0) && fits(1) && fits(2)
+    }
+
+    /// What the kernel is told of it, once it has been checked.
+    #[inline(always)]
+    pub(crate) fn hidden(&self) -> HiddenValues {
+        let [x, y, z] = self.block;
+        HiddenValues::new(self.groups, [x as u16, y as u16, z as u16]).with_dynamic_lds(self.lds)
     }
 
     /// The number of workgroups in the whole grid.

@@ -10,7 +10,8 @@ use kfd_hostcall::rocm::{Formats, GRID_SYNC_BYTES};
 
 use super::image::{Image, KernelEntry};
 use super::occupancy;
-use super::packer::Parameter;
+use super::packer::{self, Parameter};
+use super::signature::Signature;
 use crate::engine::blit::BlitArguments;
 use crate::engine::launch::{CheckedShape, DispatchError, Programs};
 use crate::error::{Error, Result, error};
@@ -35,6 +36,7 @@ pub(crate) struct KernelState {
     pub(crate) programs: Programs,
     /// Empty if the metadata does not list them.
     pub(crate) parameters: Box<[Parameter]>,
+    pub(crate) signature: Signature,
     pub(crate) hidden: HiddenLayout,
     /// The same, if it is the usual one. The slot then has all of its bytes.
     pub(crate) standard_hidden: Option<StandardLayout>,
@@ -56,8 +58,8 @@ pub(crate) struct KernelState {
     pub(crate) takes_any_grid: bool,
     /// Its registers need more of a launch than the address of its arguments.
     pub(crate) has_bindings: bool,
-    /// Some of those lie in the slot: a dispatch packet, or preloaded arguments.
-    pub(crate) binds_slot: bool,
+    /// They need more than that and scratch of a fixed size.
+    pub(crate) binds_more: bool,
     /// It has no bindings and no hidden arguments but standard ones, and is not watched.
     pub(crate) is_simple: bool,
     /// Bytes of scratch for each thread, without a dynamic stack.
@@ -162,12 +164,12 @@ impl KernelState {
         let is_plain = !entry.has_printf_buffer()
             && (standard_hidden.is_some()
                 || per_queue.iter().all(|&kind| entry.hidden.offset_of(kind).is_none()));
-        let binds_slot = packet_offset.is_some() || !programs.preload().is_empty();
-        let has_bindings = binds_slot
+        let binds_more = packet_offset.is_some()
+            || !programs.preload().is_empty()
             || wants.enable_sgpr_queue_ptr()
             || wants.enable_sgpr_dispatch_id()
-            || wants.uses_dynamic_stack()
-            || programs.uses_scratch();
+            || wants.uses_dynamic_stack();
+        let has_bindings = binds_more || programs.uses_scratch();
         let is_watched = gpu.connection().tool().is_some();
         let needs = if heap.is_some() { CALLS_HOST } else { 0 }
             | if programs.uses_scratch() { USES_SCRATCH } else { 0 };
@@ -176,6 +178,7 @@ impl KernelState {
         Ok(Self {
             programs,
             parameters: entry.slots().iter().map(Parameter::new).collect(),
+            signature: packer::signature(entry.slots()),
             hidden: entry.hidden,
             standard_hidden,
             slot_bytes: packet_offset
@@ -187,7 +190,7 @@ impl KernelState {
             plain_key: if is_plain { gpu.key() | needs } else { 0 },
             takes_any_grid: entry.required_block.is_none() && !wants.uses_dynamic_stack(),
             has_bindings,
-            binds_slot,
+            binds_more,
             is_simple: !has_bindings
                 && !is_watched
                 && (standard_hidden.is_some() || entry.hidden.is_empty()),

@@ -17,3 +17,4 @@ pub(crate) mod near;
 mod occupancy;
 pub(crate) mod packer;
 pub(crate) mod plan;
+pub(crate) mod signature;

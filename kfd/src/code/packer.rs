@@ -1,9 +1,12 @@
 //! Checks arguments against a kernel's parameters while writing them.
 
+use alloc::vec::Vec;
+
 use kfd_elf_loader::{ArgumentError, ArgumentKind, ArgumentValue, Slot};
 
 use super::arguments::{Arguments, Item, Visitor};
 use super::kernel::KernelState;
+use super::signature::{Kind, Offsets, Signature};
 use crate::driver::mapped::Mapped;
 use crate::error::{Error, Result, error};
 use crate::memory::region::Region;
@@ -42,6 +45,19 @@ impl Parameter {
     }
 }
 
+/// That of a kernel with these parameters.
+pub(super) fn signature(slots: &[Slot]) -> Signature {
+    let mut offsets = Offsets::default();
+    let kind = |slot: &Slot| {
+        let (parameter, bytes) = (Parameter::new(slot), slot.size as usize);
+        if bytes == 0 || offsets.next(bytes) != slot.offset as usize {
+            return Kind::Other;
+        }
+        if parameter.is_pointer() { Kind::Pointer } else { Kind::Value(parameter.shape as usize) }
+    };
+    Signature::of(&slots.iter().map(kind).collect::<Vec<_>>()).unwrap_or(Signature::NEVER)
+}
+
 /// Whoever must know which buffer each pointer is. The launch may still be refused.
 pub(crate) trait Pointers {
     /// Called once for each pointer parameter in turn, with its buffer if it was given one.
@@ -74,6 +90,8 @@ struct Packer<'a, U> {
     kernel: &'a KernelState,
     parameters: &'a [Parameter],
     next: usize,
+    /// There if the arguments have the kernel's signature, and so need no further check.
+    offsets: Option<Offsets>,
     packed: Packed,
     pointers: &'a mut U,
 }
@@ -82,25 +100,25 @@ struct Packer<'a, U> {
 ///
 /// `slot` has the kernel's `slot_bytes`, which nothing else uses.
 #[inline(always)]
-pub(crate) unsafe fn pack(
+pub(crate) unsafe fn pack<A: Arguments>(
     kernel: &KernelState,
-    arguments: &impl Arguments,
+    arguments: &A,
     slot: Mapped,
     pointers: &mut impl Pointers,
 ) -> Result<Packed> {
-    let parameters = match (arguments.parameters(), &*kernel.parameters) {
-        (Some(given), parameters)
-            if given == parameters.len() && (given != 0 || kernel.lists_parameters()) =>
-        {
-            parameters
+    let packed = Packed { slot, lds: 0 };
+    let mut packer = Packer { kernel, parameters: &[], next: 0, offsets: None, packed, pointers };
+    if A::SIGNATURE == Some(kernel.signature) {
+        packer.offsets = Some(Offsets::default());
+        return arguments.describe_all(&mut packer).map(|()| packed);
+    }
+    if let Some(given) = arguments.parameters() {
+        packer.parameters = &kernel.parameters;
+        if given != packer.parameters.len() || given == 0 && !kernel.lists_parameters() {
+            return Err(kernel.wrong_count(given));
         }
-        (Some(given), _) => return Err(kernel.wrong_count(given)),
-        (None, _) => &[],
-    };
-    let mut packer =
-        Packer { kernel, parameters, next: 0, packed: Packed { slot, lds: 0 }, pointers };
-    arguments.describe_all(&mut packer)?;
-    Ok(packer.packed)
+    }
+    arguments.describe_all(&mut packer).map(|()| packer.packed)
 }
 
 impl<U: Pointers> Packer<'_, U> {
@@ -111,14 +129,15 @@ impl<U: Pointers> Packer<'_, U> {
         item: Item<'_>,
         bytes: &[u8],
     ) -> Result<()> {
-        let parameter = self.parameters[self.next];
-        if !fits(parameter) {
-            return Err(self.kernel.mismatch(self.next, item.given()));
-        }
+        let offset = match &mut self.offsets {
+            Some(offsets) => offsets.next(bytes.len()),
+            None if fits(self.parameters[self.next]) => self.parameters[self.next].offset as usize,
+            None => return Err(self.kernel.mismatch(self.next, item.given())),
+        };
         self.next += 1;
         // SAFETY: `pack`'s contract; the loader has checked that each parameter lies inside the
-        // arguments, and `fits` that `bytes` is its size.
-        unsafe { self.packed.slot.add(parameter.offset as usize).write(bytes) };
+        // arguments, and the signature or `fits` that `bytes` is its size.
+        unsafe { self.packed.slot.add(offset).write(bytes) };
         Ok(())
     }
 

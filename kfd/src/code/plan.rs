@@ -20,6 +20,28 @@ pub(crate) struct QueueArguments {
     pub(crate) services: ServiceBuffers,
 }
 
+impl QueueArguments {
+    /// Writes these and a launch's own `values`, if the kernel has the standard layout.
+    ///
+    /// # Safety
+    ///
+    /// `slot` has the kernel's `slot_bytes`, which nothing else uses.
+    #[inline(always)]
+    pub(crate) unsafe fn write_standard(
+        &self,
+        kernel: &KernelState,
+        slot: Mapped,
+        values: &HiddenValues,
+    ) {
+        if let Some(layout) = kernel.standard_hidden {
+            // SAFETY: the caller's promise, and the slot has all of a standard layout's bytes. The
+            // GPU reads it only after a later doorbell.
+            let block = unsafe { &mut *slot.add(layout.start()).as_ptr() };
+            layout.fill(block, values, &self.standard);
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Plan {
     /// For an empty grid, that of one workgroup.
@@ -52,8 +74,7 @@ impl Plan {
 
     #[inline(always)]
     fn of(kernel: &KernelState, grid: Grid, shape: CheckedShape, dynamic_lds: u32) -> Self {
-        let hidden = HiddenValues::new(grid.groups, grid.block.map(|threads| threads as u16));
-        let hidden = hidden.with_dynamic_lds(dynamic_lds);
+        let hidden = grid.hidden().with_dynamic_lds(dynamic_lds);
         let [x, y, z] = grid.block.map(u64::from);
         let block_key = if grid.part.is_none() { x | y << 16 | z << 32 } else { 0 };
         let (plain_key, private_size) = (kernel.plain_key, kernel.private_bytes);
@@ -143,13 +164,10 @@ impl Plan {
         slot: Mapped,
         queue: &QueueArguments,
     ) {
-        if let Some(layout) = kernel.standard_hidden {
-            // SAFETY: the caller's promise, and the slot has all of a standard layout's bytes. The
-            // GPU reads it only after a later doorbell.
-            let block = unsafe { &mut *slot.add(layout.start()).as_ptr() };
-            layout.fill(block, &self.hidden, &queue.standard);
-        } else if !IS_SIMPLE && !kernel.hidden.is_empty() {
-            // SAFETY: as above.
+        // SAFETY: the caller's promise.
+        unsafe { queue.write_standard(kernel, slot, &self.hidden) };
+        if !IS_SIMPLE && kernel.standard_hidden.is_none() && !kernel.hidden.is_empty() {
+            // SAFETY: the caller's promise. The GPU reads it only after a later doorbell.
             let all = unsafe { core::slice::from_raw_parts_mut(slot.as_ptr(), kernel.slot_bytes) };
             self.write_scattered(kernel, all, &queue.services);
         }

@@ -7,10 +7,7 @@
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Release;
 
-use kfd_abi::hsa::{
-    HSA_KERNEL_DISPATCH_PACKET_SETUP_DIMENSIONS, HSA_PACKET_HEADER_TYPE,
-    HSA_PACKET_TYPE_KERNEL_DISPATCH, hsa_kernel_dispatch_packet_t,
-};
+use kfd_abi::hsa::hsa_kernel_dispatch_packet_t;
 use kfd_abi::packet::{Cursor, Encode};
 use kfd_abi::{GpuAddr, Target};
 pub(crate) use kfd_aql::PACKET_DWORDS;
@@ -65,22 +62,7 @@ impl Dispatch {
     /// The kernel's checks have covered the encoder's.
     #[inline(always)]
     pub(crate) fn packet(&self) -> Packet {
-        let Self(launch) = self;
-        Packet {
-            header: (HSA_PACKET_TYPE_KERNEL_DISPATCH << HSA_PACKET_HEADER_TYPE) as u16,
-            setup: u16::from(launch.dimensions) << HSA_KERNEL_DISPATCH_PACKET_SETUP_DIMENSIONS,
-            workgroup_size_x: launch.block[0],
-            workgroup_size_y: launch.block[1],
-            workgroup_size_z: launch.block[2],
-            grid_size_x: launch.threads[0],
-            grid_size_y: launch.threads[1],
-            grid_size_z: launch.threads[2],
-            private_segment_size: launch.private_bytes,
-            group_segment_size: launch.lds_bytes,
-            kernel_object: launch.descriptor.get(),
-            kernarg_address: launch.kernarg.get(),
-            ..Default::default()
-        }
+        self.0.unchecked()
     }
 }
 

@@ -70,6 +70,9 @@ pub(crate) struct Frame {
     /// For each [`Scope`].
     openings: [[u32; OPENING_DWORDS]; 2],
     closing: [u32; CLOSING_DWORDS],
+    /// What stands between enqueued launches, in place of the closing. The spare dword makes it
+    /// whole vectors.
+    barrier: [u32; Barrier::DWORDS + 1],
     gates: Gates,
 }
 
@@ -82,6 +85,7 @@ impl Frame {
     pub(crate) const NONE: Self = Self {
         openings: [[0; OPENING_DWORDS]; 2],
         closing: [0; CLOSING_DWORDS],
+        barrier: [0; Barrier::DWORDS + 1],
         gates: Gates { start: Mapped::DANGLING, mask: 0 },
     };
 
@@ -90,9 +94,10 @@ impl Frame {
         Self { gates, ..Self::NONE }
     }
 
-    /// For the submissions whose values go to `word`.
-    pub(crate) fn new(pm4: &Pm4, word: GpuAddr, gates: Gates) -> Result<Self> {
+    /// For the submissions whose values go to `word`, and whose barriers use `barrier`.
+    pub(crate) fn new(pm4: &Pm4, word: GpuAddr, barrier: GpuAddr, gates: Gates) -> Result<Self> {
         let mut frame = Self::with_gates(gates);
+        pm4.barrier(&mut Cursor::new(&mut frame.barrier), barrier, 0)?;
         for scope in [Scope::Device, Scope::System] {
             pm4.acquire(&mut Cursor::new(&mut frame.openings[scope as usize]), scope)?;
         }
@@ -121,20 +126,17 @@ impl Frame {
         }
     }
 
-    /// Writes the closing's barrier alone, on a `word` that does not hold `value` yet. Returns where
-    /// it ends.
+    /// Writes a barrier alone, whose word does not hold `value` yet. Returns where it ends.
     ///
     /// # Safety
     ///
-    /// It can be written at `out`.
+    /// It can be written at `out`, and a dword more.
     #[inline(always)]
-    pub(crate) unsafe fn barrier(&self, out: *mut u32, word: GpuAddr, value: u32) -> *mut u32 {
-        let field = |at| out.wrapping_byte_add(at - GATE_RELEASE);
-        // SAFETY: the caller's promise, and the offsets are those of fields of the barrier.
+    pub(crate) unsafe fn barrier(&self, out: *mut u32, value: u32) -> *mut u32 {
+        // SAFETY: the caller's promise, and the offsets are those of fields of a barrier.
         unsafe {
-            out.copy_from_nonoverlapping(self.closing[Fence::DWORDS..].as_ptr(), Barrier::DWORDS);
-            VALUES[1..].iter().for_each(|&at| field(at).write(value));
-            GATES.iter().for_each(|&at| field(at).cast::<u64>().write_unaligned(word.get()));
+            out.cast::<[u32; Barrier::DWORDS + 1]>().write(self.barrier);
+            VALUES[1..].iter().for_each(|&at| out.byte_add(at - GATE_RELEASE).write(value));
             out.add(Barrier::DWORDS)
         }
     }

@@ -12,8 +12,9 @@ pub(crate) use kfd_pm4::scratch::{ScratchLayout, ScratchNeed};
 use crate::error::{Error, Result, error};
 
 /// The longest launch, without and with its setup.
-pub(crate) const MAX_REPEAT_DWORDS: usize = Program::MAX_LAUNCH_DWORDS;
+pub(crate) const MAX_BARE_DWORDS: usize = Program::MAX_LAUNCH_DWORDS;
 pub(crate) const MAX_LAUNCH_DWORDS: usize = Program::MAX_DISPATCH_DWORDS;
+pub(crate) const REPEAT_DWORDS: usize = Program::REPEAT_DWORDS;
 
 /// A kernel, encoded once for each kind of queue.
 pub(crate) struct Programs {
@@ -76,12 +77,12 @@ impl Programs {
     /// The length of every launch, with its setup.
     #[inline(always)]
     pub(crate) fn launch_dwords(&self) -> usize {
-        self.usual.setup_dwords() + self.repeat_dwords()
+        self.usual.setup_dwords() + self.bare_dwords()
     }
 
     /// The length of every launch, without its setup.
     #[inline(always)]
-    pub(crate) fn repeat_dwords(&self) -> usize {
+    pub(crate) fn bare_dwords(&self) -> usize {
         // Once it is known to be small, no sum with it needs a check.
         usize::from(self.usual.launch_dwords() as u8)
     }
@@ -97,7 +98,19 @@ impl Programs {
         self.usual.write_dispatch(out, shape, arguments);
     }
 
-    /// Replaces the preloaded arguments in the [`repeat_dwords`](Self::repeat_dwords) of a launch.
+    /// Adds scratch that has served such a launch before to what [`Self::write_dispatch`] wrote.
+    #[inline(always)]
+    pub(crate) fn bind_scratch(&self, out: &mut [u32; MAX_LAUNCH_DWORDS], scratch: &ScratchLayout) {
+        self.usual.bind_scratch(out, scratch);
+    }
+
+    /// Runs the queue's last launch again, which was of a whole grid of this kernel.
+    #[inline(always)]
+    pub(crate) fn repeat(&self, groups: [u32; 3], arguments: GpuAddr) -> [u32; REPEAT_DWORDS] {
+        self.usual.repeat(groups, arguments)
+    }
+
+    /// Replaces the preloaded arguments in the [`bare_dwords`](Self::bare_dwords) of a launch.
     pub(crate) fn patch_preload(&self, packets: &mut [u32], preload: &[u32]) {
         // They are the last user data, just before the dispatch.
         let end = packets.len() - size_of::<kfd_pm4::layout::dispatch_direct::Layout>() / 4;
@@ -163,7 +176,6 @@ impl<'a> Launch<'a> {
 
     /// Adds to what [`Programs::write_dispatch`] wrote all that a plain launch lacks. Its scratch
     /// has served such a launch before.
-    #[inline(always)]
     pub(crate) fn bind(&self, out: &mut [u32; MAX_LAUNCH_DWORDS]) {
         self.programs.usual.bind(out, &self.bindings());
     }

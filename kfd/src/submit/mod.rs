@@ -6,7 +6,8 @@
 //! - A commit stores the marks, then the timeline's latest value, and then rings the doorbell.
 //! - Enqueued launches share the value of the submission that ends their run.
 //! - Whatever a submission must wait for is in the ring before it.
-//! - A launch through the shortcut is the one that the general path would have submitted.
+//! - A launch through the shortcut is the one that the general path would have submitted. A
+//!   repeat is too, but for the registers and marks that the launch before it has left.
 //! - A batch links memory only once the command that names it has been recorded.
 //! - The host never changes packets or arguments that a GPU may be reading.
 //!
@@ -20,6 +21,7 @@ mod launch;
 pub(crate) mod options;
 pub(crate) mod pitched;
 pub(crate) mod queue;
+mod repeat;
 mod scratch;
 mod services;
 mod shortcut;

@@ -14,11 +14,12 @@ use super::batch::recording::Recording;
 use super::channel::{Channel, End};
 use super::launch::{self, CheckedLaunch};
 use super::options::QueueOptions;
+use super::repeat::Enqueued;
 use super::scratch::{LastScratch, ScratchPool};
 use super::services::QueueServices;
 use super::shortcut::Shortcut;
-use super::uses::{AnyRegions, AtHome, Regions};
-use crate::code::arguments::{Arguments, each_region};
+use super::uses::{AnyRegions, ArgumentUses, AtHome, LaunchUses, Regions};
+use crate::code::arguments::Arguments;
 use crate::code::declare::Declaration;
 use crate::code::grid::Grid;
 use crate::code::kernel::KernelState;
@@ -30,7 +31,6 @@ use crate::engine::{Encoder, PATCH_DWORDS};
 use crate::error::{Result, error};
 use crate::lock::Mutex;
 use crate::memory::allocator::GpuAllocator;
-use crate::memory::region::Region;
 use crate::rank::Rank;
 use crate::sync::timeline::Timeline;
 use crate::sync::uses::Access;
@@ -84,25 +84,6 @@ pub(crate) struct QueueState {
     pub(crate) shared: Arc<QueueShared>,
 }
 
-/// A kernel's code, and the memory among its arguments.
-struct LaunchUses<'a, A>(&'a KernelState, &'a A);
-
-impl<A> Clone for LaunchUses<'_, A> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<A> Copy for LaunchUses<'_, A> {}
-
-impl<A: Arguments> Regions for LaunchUses<'_, A> {
-    #[inline(always)]
-    fn each(&self, mut visit: impl FnMut(&Region, Access)) {
-        visit(&self.0.image, Access::Read);
-        each_region(self.1, visit);
-    }
-}
-
 impl QueueState {
     pub(crate) fn new(gpu: &GpuAllocator, kind: QueueKind, options: &QueueOptions) -> Result<Self> {
         let channel = Channel::new(gpu, kind, options)?;
@@ -130,25 +111,20 @@ impl QueueState {
         grid: Grid,
         arguments: impl Arguments,
     ) -> Result<()> {
+        let (packed, end) = (self.pack(kernel, &arguments)?, End::with_fence(FENCE));
+        let Self { channel, shortcut, .. } = self;
+        let uses = &AtHome::new(ArgumentUses(&arguments), &channel.user);
+        // SAFETY: the slot is from `pack`.
+        if !FENCE && unsafe { shortcut.repeat(channel, (kernel, &grid, packed), uses) } {
+            return Ok(());
+        }
         if let Some(plan) = &Plan::plain(kernel, grid)
-            && self.launch_simple(kernel, plan, None, &arguments, End::with_fence(FENCE))?
+            && self.launch_simple((kernel, plan, packed), None, &arguments, end)
         {
             return Ok(());
         }
-        self.plan_and_launch::<FENCE>(kernel, &{ grid }, arguments)
-    }
-
-    #[inline(never)]
-    fn plan_and_launch<const FENCE: bool>(
-        &mut self,
-        kernel: &KernelState,
-        grid: &Grid,
-        arguments: impl Arguments,
-    ) -> Result<()> {
-        match Plan::plain(kernel, *grid) {
-            Some(ref plan) => self.launch::<FENCE>(kernel, plan, arguments),
-            None => self.launch::<FENCE>(kernel, &Plan::new(kernel, grid, 0)?, arguments),
-        }
+        // Copies, so that they need a place in memory only on this path.
+        self.plan_and_launch::<FENCE>(kernel, &{ grid }, packed, &{ arguments })
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -159,67 +135,72 @@ impl QueueState {
         packet: Option<&Packet>,
         arguments: impl Arguments,
     ) -> Result<()> {
-        if self.launch_simple(kernel, plan, packet, &arguments, End::Fence)? {
+        let packed = self.pack(kernel, &arguments)?;
+        if self.launch_simple((kernel, plan, packed), packet, &arguments, End::Fence) {
             return Ok(());
         }
-        self.launch::<true>(kernel, plan, arguments)
+        self.launch::<true>(kernel, plan, packed, &{ arguments })
     }
 
-    /// The path that the runtime is tuned for: a [simple](KernelState::is_simple) kernel that can
-    /// take the shortcut. For any other launch, it returns `false`.
+    /// The first step of every launch. The slot has the kernel's `slot_bytes`, and is that launch's
+    /// alone.
+    #[inline(always)]
+    fn pack(&mut self, kernel: &KernelState, arguments: &impl Arguments) -> Result<Packed> {
+        self.channel.ready()?;
+        let slot = self.channel.take_slot(kernel.slot_bytes)?;
+        // SAFETY: the slot has just been taken.
+        unsafe { pack(kernel, arguments, slot, &mut ()) }
+    }
+
+    /// The path that is inlined at each call: the shortcut, for a [simple](KernelState::is_simple)
+    /// kernel whose memory has the queue in its home slot. For any other, it returns `false`.
     #[inline(always)]
     fn launch_simple(
         &mut self,
-        kernel: &KernelState,
-        plan: &Plan,
+        asked @ (kernel, ..): (&KernelState, &Plan, Packed),
         packet: Option<&Packet>,
         arguments: &impl Arguments,
         end: End,
-    ) -> Result<bool> {
+    ) -> bool {
         let Self { channel, shortcut, .. } = self;
-        if !kernel.is_simple {
-            return Ok(false);
-        }
-        channel.ready()?;
-        let slot = channel.take_slot(kernel.slot_bytes)?;
-        // SAFETY: the slot has the kernel's `slot_bytes`, and is this launch's alone.
-        let packed = unsafe { pack(kernel, arguments, slot, &mut ()) }?;
         let uses = &AtHome::new(LaunchUses(kernel, arguments), &channel.user);
-        // SAFETY: as above, and the kernel is simple.
-        let is_done =
-            unsafe { shortcut.launch::<true>(channel, (kernel, plan, packed), packet, uses, end) };
-        if !is_done {
-            channel.return_slot(slot);
-        }
-        Ok(is_done)
+        // SAFETY: the slot is from `pack`, and the kernel is simple.
+        kernel.is_simple && unsafe { shortcut.launch::<true>(channel, asked, packet, uses, end) }
     }
 
+    #[inline(never)]
+    fn plan_and_launch<const FENCE: bool>(
+        &mut self,
+        kernel: &KernelState,
+        grid: &Grid,
+        packed: Packed,
+        arguments: &impl Arguments,
+    ) -> Result<()> {
+        match Plan::plain(kernel, *grid) {
+            Some(ref plan) => self.launch::<FENCE>(kernel, plan, packed, arguments),
+            None => self.launch::<FENCE>(kernel, &Plan::new(kernel, grid, 0)?, packed, arguments),
+        }
+    }
+
+    /// The shortcut for any kernel and any slot, or else the general path.
     #[inline(never)]
     fn launch<const FENCE: bool>(
         &mut self,
         kernel: &KernelState,
         plan: &Plan,
-        arguments: impl Arguments,
+        packed: Packed,
+        arguments: &impl Arguments,
     ) -> Result<()> {
-        let (channel, arguments, end) = (&mut self.channel, &arguments, End::with_fence(FENCE));
-        channel.ready()?;
-        let slot = channel.take_slot(kernel.slot_bytes)?;
-        // SAFETY: the slot has the kernel's `slot_bytes`, and is this launch's alone.
-        let packed = unsafe { pack(kernel, arguments, slot, &mut ()) }?;
         if kernel.is_watched {
             Declaration::launch(kernel, plan, packed, arguments);
         }
-        let uses = &AtHome::new(LaunchUses(kernel, arguments), &channel.user);
-        // SAFETY: as above.
-        if unsafe {
-            self.shortcut.launch::<false>(channel, (kernel, plan, packed), None, uses, end)
-        } {
+        let (asked, end) = ((kernel, plan, packed), End::with_fence(FENCE));
+        let uses = &LaunchUses(kernel, arguments);
+        // SAFETY: the slot is from `pack`.
+        if unsafe { self.shortcut.launch::<false>(&mut self.channel, asked, None, uses, end) } {
             return Ok(());
         }
-        let uses = &move |visit: &mut dyn FnMut(&Region, Access)| {
-            LaunchUses(kernel, arguments).each(visit)
-        };
-        self.launch_any(kernel, plan, packed, uses, end)
+        self.launch_any(kernel, plan, packed, &|visit| uses.each(visit), end)
     }
 
     #[cold]
@@ -233,14 +214,10 @@ impl QueueState {
         end: End,
     ) -> Result<()> {
         let asked = (kernel, plan, packed);
-        // The queue may own all of the memory, though not in its home slot.
-        // SAFETY: as in `launch`.
-        if unsafe { self.shortcut.launch::<false>(&mut self.channel, asked, None, &uses, end) } {
-            return Ok(());
-        }
+        self.shortcut.enqueued = Enqueued::NONE;
         let on_aql = self.shared.prefers_aql() && plan.grid.part.is_none();
         let mut checked = CheckedLaunch::new(&self.shared, asked, self.channel.last() + 1, on_aql)?;
-        // SAFETY: as in `launch`.
+        // SAFETY: the slot is from `pack`.
         unsafe { checked.complete_slot() };
         if checked.gws_init().is_some() && on_aql != self.shared.has_aql() {
             return Err(launch::no_gws());

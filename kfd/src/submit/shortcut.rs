@@ -6,6 +6,7 @@ use zerocopy::IntoBytes;
 
 use super::channel::{Channel, End};
 use super::queue::QueueShared;
+use super::repeat::Enqueued;
 use super::scratch::LastScratch;
 use super::uses::Uses;
 use crate::code::kernel::{CALLS_HOST, KernelState, USES_SCRATCH};
@@ -24,9 +25,11 @@ pub(super) struct Shortcut {
     aql_key: usize,
     /// Clears [`CALLS_HOST`] from a key, once `arguments` has the services.
     key_mask: usize,
-    arguments: QueueArguments,
+    pub(super) arguments: QueueArguments,
     queue_struct: GpuAddr,
     pub(super) scratch: LastScratch,
+    /// The last launch of the run, if there is a run.
+    pub(super) enqueued: Enqueued,
 }
 
 impl Shortcut {
@@ -38,6 +41,7 @@ impl Shortcut {
             arguments: queue.arguments(ServiceBuffers::default()),
             queue_struct: queue.queue_struct,
             scratch: LastScratch::NONE,
+            enqueued: Enqueued::NONE,
         };
         shortcut.follow_engine(queue);
         shortcut
@@ -87,6 +91,7 @@ impl Shortcut {
             {
                 return false;
             }
+            self.note(kernel, plan, end);
             let value = channel.last() + 1;
             let mut submission = channel.prepare_usual(uses, MAX_LAUNCH_DWORDS, end);
             // SAFETY: no launch is longer than the longest.
@@ -113,10 +118,18 @@ impl Shortcut {
             None if plan.grid.part.is_none() => &plan.dispatch(kernel, arguments).packet(),
             None => return false,
         };
+        self.note(kernel, plan, end);
         // SAFETY: the caller's promise.
         unsafe { plan.write_hidden::<IS_SIMPLE>(kernel, slot, &self.arguments) };
         channel.dispatch(uses, (packet, arguments), end);
         true
+    }
+
+    #[inline(always)]
+    fn note(&mut self, kernel: &KernelState, plan: &Plan, end: End) {
+        if end == End::Open {
+            self.enqueued = Enqueued::new(kernel, plan);
+        }
     }
 
     /// Gives the PM4 launch `value` what firmware would give it on AQL.
@@ -134,54 +147,44 @@ impl Shortcut {
         if kernel.programs.uses_scratch() {
             self.scratch.use_until(value);
         }
-        if !kernel.binds_slot {
-            return self.bindings(kernel, plan, slot, value).bind(body);
+        if !kernel.binds_more {
+            return kernel.programs.bind_scratch(body, &self.scratch.layout);
         }
         // SAFETY: the caller's promise.
-        unsafe { self.bind_with_slot(body, kernel, plan, slot, value) };
+        unsafe { self.bind_all(body, kernel, plan, slot, value) };
     }
 
-    /// Those that are not in the slot.
-    #[inline(always)]
-    fn bindings<'a>(
-        &'a self,
-        kernel: &'a KernelState,
-        plan: &'a Plan,
-        slot: Mapped,
-        id: u64,
-    ) -> Launch<'a> {
-        let uses_scratch = kernel.programs.uses_scratch();
-        Launch {
-            queue: self.queue_struct,
-            id,
-            scratch: if uses_scratch { &self.scratch.layout } else { &ScratchLayout::NONE },
-            private_bytes: plan.private_size,
-            ..Launch::plain(&kernel.programs, &plan.shape, GpuAddr::new(slot.addr()))
-        }
-    }
-
-    /// Also gives a launch its dispatch packet and its preloaded arguments.
-    ///
     /// # Safety
     ///
     /// As [`Self::bind`].
     #[inline(never)]
-    unsafe fn bind_with_slot(
+    unsafe fn bind_all(
         &self,
         body: &mut [u32; MAX_LAUNCH_DWORDS],
         kernel: &KernelState,
         plan: &Plan,
         slot: Mapped,
-        value: u64,
+        id: u64,
     ) {
-        let mut launch = self.bindings(kernel, plan, slot, value);
+        let (programs, arguments) = (&kernel.programs, GpuAddr::new(slot.addr()));
+        let mut launch = Launch {
+            queue: self.queue_struct,
+            id,
+            scratch: if programs.uses_scratch() {
+                &self.scratch.layout
+            } else {
+                &ScratchLayout::NONE
+            },
+            private_bytes: plan.private_size,
+            ..Launch::plain(programs, &plan.shape, arguments)
+        };
         if let Some(offset) = kernel.packet_offset {
-            let packet = plan.dispatch(kernel, launch.arguments).packet();
+            let packet = plan.dispatch(kernel, arguments).packet();
             // SAFETY: the caller's promise, and the slot has room for the packet there.
             unsafe { slot.add(offset).write(packet.as_bytes()) };
             launch.packet = GpuAddr::new(slot.add(offset).addr());
         }
-        let preload = kernel.programs.preload();
+        let preload = programs.preload();
         // SAFETY: the caller's promise. The slot is aligned, and covers the preloaded dwords.
         launch.preload = unsafe {
             core::slice::from_raw_parts(slot.add(4 * preload.start).as_ptr(), preload.len())

@@ -5,11 +5,13 @@ use alloc::vec::Vec;
 
 use kfd_abi::GpuAddr;
 
+use crate::code::arguments::{Arguments, each_region};
+use crate::code::kernel::KernelState;
 use crate::error::Result;
 use crate::memory::allocator::GpuAllocator;
 use crate::memory::region::Region;
 use crate::sync::timeline::Timeline;
-use crate::sync::uses::Access;
+use crate::sync::uses::{Access, Slot};
 use crate::sync::waits::Waits;
 
 /// A queue, as a user of memory.
@@ -46,6 +48,13 @@ pub(crate) trait Uses {
     /// Records that the submission `value`, which is certain, uses it. `were_checked` is what
     /// [`Self::are_checked`] said.
     fn mark(&self, user: &User, value: u64, were_checked: bool);
+
+    /// Whether it is plain to see that [`Self::mark`] has been called with `value`, once
+    /// [`Self::are_checked`] has said yes.
+    #[inline]
+    fn are_marked(&self, _value: u64) -> bool {
+        false
+    }
 }
 
 /// A list of uses, each checked and marked by itself.
@@ -56,6 +65,27 @@ pub(crate) trait Regions {
 impl Regions for &[(&Region, Access)] {
     fn each(&self, mut visit: impl FnMut(&Region, Access)) {
         self.iter().for_each(|&(region, access)| visit(region, access));
+    }
+}
+
+/// The memory among a launch's arguments.
+pub(crate) struct ArgumentUses<'a, A>(pub(crate) &'a A);
+
+impl<A: Arguments> Regions for ArgumentUses<'_, A> {
+    #[inline(always)]
+    fn each(&self, visit: impl FnMut(&Region, Access)) {
+        each_region(self.0, visit);
+    }
+}
+
+/// That, and the kernel's code.
+pub(crate) struct LaunchUses<'a, A>(pub(crate) &'a KernelState, pub(crate) &'a A);
+
+impl<A: Arguments> Regions for LaunchUses<'_, A> {
+    #[inline(always)]
+    fn each(&self, mut visit: impl FnMut(&Region, Access)) {
+        visit(&self.0.image, Access::Read);
+        each_region(self.1, visit);
     }
 }
 
@@ -103,7 +133,7 @@ impl<R: Regions> Uses for R {
             );
         }
         if !were_checked || user.timeline.take_revocation() {
-            user.mark(&move |visit| self.each(visit), value);
+            self.each(|region, access| user.mark(region, access, value));
         }
     }
 }
@@ -112,17 +142,17 @@ impl<R: Regions> Uses for R {
 /// does. Then neither the check nor the mark searches.
 pub(crate) struct AtHome<R> {
     regions: R,
-    slot: u8,
+    slot: Slot,
 }
 
-impl<R: Regions + Copy> AtHome<R> {
+impl<R: Regions> AtHome<R> {
     #[inline(always)]
     pub(crate) fn new(regions: R, user: &User) -> Self {
-        Self { regions, slot: user.timeline.home_slot }
+        Self { regions, slot: Slot::new(user.timeline.home_slot.into()) }
     }
 }
 
-impl<R: Regions + Copy> Uses for AtHome<R> {
+impl<R: Regions> Uses for AtHome<R> {
     #[inline(always)]
     fn are_checked(&self, user: &User) -> bool {
         let (key, mut all) = (user.timeline.key(), true);
@@ -143,7 +173,7 @@ impl<R: Regions + Copy> Uses for AtHome<R> {
 
     #[inline(always)]
     fn mark(&self, user: &User, value: u64, were_checked: bool) {
-        let regions = self.regions;
+        let regions = &self.regions;
         if were_checked {
             regions.each(
                 #[inline(always)]
@@ -151,21 +181,29 @@ impl<R: Regions + Copy> Uses for AtHome<R> {
             );
         }
         if !were_checked || user.timeline.take_revocation() {
-            user.mark(&move |visit| regions.each(visit), value);
+            regions.each(|region, access| user.mark(region, access, value));
         }
+    }
+
+    #[inline(always)]
+    fn are_marked(&self, value: u64) -> bool {
+        let mut all = true;
+        self.regions.each(
+            #[inline(always)]
+            |region, access| all = all && region.allocation.uses.has_mark(self.slot, value, access),
+        );
+        all
     }
 }
 
 impl User {
     #[cold]
-    fn mark(&self, regions: AnyRegions<'_>, value: u64) {
-        regions(&mut |region, access| {
-            let uses = &region.allocation.uses;
-            uses.mark(self.gpu.os(), &self.timeline, value, region.counted(access));
-            if access == Access::Overwrite {
-                uses.repair(self.gpu.os(), Some(&self.timeline), &region.addresses());
-            }
-        });
+    fn mark(&self, region: &Region, access: Access, value: u64) {
+        let uses = &region.allocation.uses;
+        uses.mark(self.gpu.os(), &self.timeline, value, region.counted(access));
+        if access == Access::Overwrite {
+            uses.repair(self.gpu.os(), Some(&self.timeline), &region.addresses());
+        }
     }
 
     #[inline(never)]

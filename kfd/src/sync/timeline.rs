@@ -23,8 +23,8 @@ pub(crate) struct Timeline {
     is_retired: AtomicBool,
     /// Some use record has revoked what the queue owned.
     is_revoked: AtomicBool,
-    /// The queue must not submit as usual: it is new or broken, code has been loaded, or memory
-    /// has become untracked.
+    /// The queue must not submit as usual: it is new or broken, its epoch has ended, code has been
+    /// loaded, or memory has become untracked.
     pub(crate) needs_refresh: AtomicBool,
 }
 

@@ -22,8 +22,24 @@ use crate::error::{Error, Result};
 use crate::lock::{Guard, Mutex};
 use crate::primitives::{AtomicU64, AtomicUsize, Os, fence};
 use crate::rank::Rank;
+use crate::usage::Usage;
 
 pub(super) const SLOTS: usize = 4;
+
+/// Whether any memory has been linked to a batch.
+static LINKING: Usage = Usage::new();
+
+/// One of a record's [`SLOTS`].
+#[derive(Clone, Copy)]
+pub(crate) struct Slot(usize);
+
+impl Slot {
+    /// Inline, the remainder spares each use of it a bounds check.
+    #[inline(always)]
+    pub(crate) fn new(index: usize) -> Self {
+        Self(index % SLOTS)
+    }
+}
 
 /// How a submission uses memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -118,6 +134,11 @@ impl Rest {
         self.slots.iter().flatten().chain(self.locked.iter().map(|locked| &locked.timeline))
     }
 
+    #[inline]
+    fn has_batches(&self) -> bool {
+        LINKING.is_noted() && !self.batches.is_empty()
+    }
+
     fn locked(&mut self, timeline: &Arc<Timeline>) -> &mut Locked {
         let known = self.locked.iter().position(|it| it.timeline.key() == timeline.key());
         let index = known.unwrap_or_else(|| {
@@ -130,7 +151,7 @@ impl Rest {
 
     /// Tells the batches of `timeline`, unless they know. Call it before adding the timeline.
     fn introduce(&self, os: &dyn Os, timeline: &Arc<Timeline>) {
-        if !self.batches.is_empty() && !self.timelines().any(|it| it.key() == timeline.key()) {
+        if self.has_batches() && !self.timelines().any(|it| it.key() == timeline.key()) {
             self.batches.values().for_each(|it| it.batch.tell_of_user(os, timeline, it.index));
         }
     }
@@ -192,8 +213,8 @@ impl UseRecord {
 
     /// The same, but false unless the timeline has this slot. It spares the search.
     #[inline(always)]
-    pub(crate) fn is_owned_in(&self, slot: u8, key: usize, access: Access) -> bool {
-        self.owned[usize::from(access.writes())][usize::from(slot) % SLOTS].load(Relaxed) == key
+    pub(crate) fn is_owned_in(&self, Slot(slot): Slot, key: usize, access: Access) -> bool {
+        self.owned[usize::from(access.writes())][slot].load(Relaxed) == key
     }
 
     /// Takes from every timeline but the one with key `except` what conflicts with a use.
@@ -241,7 +262,7 @@ impl UseRecord {
         if let Some(slot) = slot
             && is_free
             && (rest.lost.is_none() || self.holds_globals && !writes)
-            && !rest.batches.values().any(may_replay)
+            && !(rest.has_batches() && rest.batches.values().any(may_replay))
         {
             let granted = &self.owned[..=usize::from(writes)];
             granted.iter().for_each(|owned| owned[slot].store(timeline.key(), Relaxed));
@@ -255,17 +276,25 @@ impl UseRecord {
     pub(crate) fn mark_owned(&self, key: usize, value: u64, access: Access) {
         // The timeline has a slot, so there is no need to look at the last.
         let slot = self.keys[..SLOTS - 1].iter().position(|it| it.load(Relaxed) == key);
-        self.mark_owned_in(slot.unwrap_or(SLOTS - 1) as u8, value, access);
+        self.mark_owned_in(Slot::new(slot.unwrap_or(SLOTS - 1)), value, access);
     }
 
     /// The same after [`Self::is_owned_in`].
     #[inline(always)]
-    pub(crate) fn mark_owned_in(&self, slot: u8, value: u64, access: Access) {
-        let ([written, used], slot) = (&self.marks, usize::from(slot) % SLOTS);
+    pub(crate) fn mark_owned_in(&self, Slot(slot): Slot, value: u64, access: Access) {
+        let [written, used] = &self.marks;
         used[slot].store(value, Release);
         if access.writes() {
             written[slot].store(value, Release);
         }
+    }
+
+    /// Whether the slot's owner has stored this mark already, and so need not fence again.
+    #[inline(always)]
+    pub(crate) fn has_mark(&self, Slot(slot): Slot, value: u64, access: Access) -> bool {
+        let [written, used] = &self.marks;
+        let marks = if access.writes() { written } else { used };
+        marks[slot].load(Relaxed) == value
     }
 
     /// Stores the mark of a submission that is certain, after [`Self::check`].
@@ -320,7 +349,7 @@ impl UseRecord {
 
     /// Whether any work uses the memory, or any batch might.
     pub(crate) fn is_in_use(&self, os: &dyn Os) -> bool {
-        let is_linked = !self.lock(os).batches.is_empty();
+        let is_linked = self.lock(os).has_batches();
         is_linked || !self.pending(os).is_empty()
     }
 
@@ -348,7 +377,9 @@ impl UseRecord {
             user.iter().for_each(|user| visit(user, self.slot_marks(slot)));
         }
         rest.locked.iter().for_each(|locked| visit(&locked.timeline, locked.marks));
-        rest.batches.values().for_each(|it| visit(&it.batch.timeline, it.marks()));
+        if rest.has_batches() {
+            rest.batches.values().for_each(|it| visit(&it.batch.timeline, it.marks()));
+        }
     }
 
     /// Wants each conflicting use that `waits` does not cover, if `ordered`. Returns whether there
@@ -421,7 +452,9 @@ impl UseRecord {
             rest.slots[slot] = None;
         }
         rest.locked.retain(|locked| locked.timeline.key() != key);
-        rest.batches.retain(|_, it| it.batch.timeline.key() != key);
+        if rest.has_batches() {
+            rest.batches.retain(|_, it| it.batch.timeline.key() != key);
+        }
     }
 }
 
@@ -429,6 +462,7 @@ impl UseRecord {
 impl UseRecord {
     /// Links `batch`, in place of any earlier link to it, and tells it of the other users.
     pub(super) fn link(&self, os: &dyn Os, batch: &Arc<BatchRecord>, writes: bool, index: u32) {
+        LINKING.note();
         let mut rest = self.lock(os);
         rest.timelines().for_each(|user| batch.tell_of_user(os, user, index));
         if rest.lost.is_some() {

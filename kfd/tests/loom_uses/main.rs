@@ -8,6 +8,9 @@ extern crate alloc;
 
 mod parts;
 
+#[path = "../../src/usage.rs"]
+mod usage;
+
 use parts::{error, lock, primitives, rank};
 
 #[expect(dead_code, unreachable_pub, reason = "the models need only part of it")]

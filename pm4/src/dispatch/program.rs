@@ -37,6 +37,7 @@ const fn set<const FIRST: u32, const LAST: u32>() -> [u32; 2] {
 
 const SET_DWORDS: usize = size_of::<set_sh_reg::Layout>() / 4;
 const SET_ONE_DWORDS: usize = SET_DWORDS + 1;
+const SET_PAIR_DWORDS: usize = SET_DWORDS + 2;
 const DISPATCH_DWORDS: usize = size_of::<dispatch_direct::Layout>() / 4;
 const DISPATCH_HEADER: u32 = fixed_header(dispatch_direct::OPCODE, DISPATCH_DWORDS);
 
@@ -79,6 +80,9 @@ pub struct Program {
     /// Where a launch has the arguments' address. Without one, where it has DISPATCH_DIRECT.
     kernarg_at: u8,
     dispatch_at: u8,
+    flat_scratch_at: Option<u8>,
+    /// What precedes the arguments' address in a repeat. A NOP if the kernel wants none.
+    set_kernarg: [u32; 2],
     /// Without the LDS size.
     rsrc2: u32,
     initiator: u32,
@@ -105,6 +109,9 @@ impl Program {
 
     /// The longest setup and launch together.
     pub const MAX_DISPATCH_DWORDS: usize = SETUP_DWORDS + Self::MAX_LAUNCH_DWORDS;
+
+    /// The length of every [repeat](Self::repeat).
+    pub const REPEAT_DWORDS: usize = SET_PAIR_DWORDS + DISPATCH_DWORDS;
 
     /// Checks the `descriptor` that lies at `address` against `target`.
     pub fn new(
@@ -139,6 +146,11 @@ impl Program {
 
         let dispatch_at = launch_dwords(user_data.count) - DISPATCH_DWORDS;
         let kernarg_at = user_data.kernarg_sgpr().map_or(dispatch_at, |sgpr| FIRST_SGPR + sgpr);
+        let [set_pair, first] = set::<COMPUTE_USER_DATA_0, { COMPUTE_USER_DATA_0 + 1 }>();
+        let set_kernarg = match user_data.kernarg_sgpr() {
+            Some(sgpr) => [set_pair, first + sgpr as u32],
+            None => [const { fixed_header(nop::OPCODE, SET_PAIR_DWORDS) }, 0],
+        };
 
         let mut program = Self {
             setup: Setup {
@@ -162,6 +174,8 @@ impl Program {
             head: [0; HEAD_DWORDS],
             kernarg_at: kernarg_at as u8,
             dispatch_at: dispatch_at as u8,
+            flat_scratch_at: user_data.flat_scratch_sgpr().map(|sgpr| (FIRST_SGPR + sgpr) as u8),
+            set_kernarg,
             rsrc2: rsrc2.into(),
             initiator: initiator.with_cs_w32_en(wave_lanes == 32).into(),
             user_data,
@@ -272,7 +286,7 @@ impl Program {
 
     /// Appends the setup: every register but `COMPUTE_PGM_RSRC2` and the user data.
     ///
-    /// Leave it out if the last setup of this submission had the same program and `scratch`, and a
+    /// Leave it out if the queue's last setup had the same program and `scratch`, and a
     /// geometry with the [same setup](Geometry::same_setup).
     #[inline(always)]
     pub fn write_setup(
@@ -360,13 +374,40 @@ impl Program {
     /// Puts `bindings` in what [`write_dispatch`](Self::write_dispatch) wrote. It checks nothing:
     /// their scratch and preload must be such as [`write_setup`](Self::write_setup) and
     /// [`write_launch`](Self::write_launch) accept.
-    #[inline(always)]
+    #[inline]
     pub fn bind(&self, out: &mut [u32; Self::MAX_DISPATCH_DWORDS], bindings: &Bindings<'_>) {
-        let (setup, launch) = out.split_at_mut(SETUP_DWORDS);
-        setup[offset_of!(Setup, scratch_base) / 4..][..2]
-            .copy_from_slice(&bindings.scratch.base_registers);
-        setup[offset_of!(Setup, tmpring) / 4] = bindings.scratch.tmpring;
-        self.user_data.fill(&mut launch[FIRST_SGPR..][..self.user_data.count], bindings);
+        self.bind_scratch(out, bindings.scratch);
+        let sgprs = &mut out[SETUP_DWORDS + FIRST_SGPR..][..self.user_data.count];
+        self.user_data.fill(sgprs, bindings);
+    }
+
+    /// [`bind`](Self::bind) in fewer instructions, for a kernel that has a stack of a fixed size,
+    /// and no other binding than that and its arguments.
+    #[inline(always)]
+    pub fn bind_scratch(
+        &self,
+        out: &mut [u32; Self::MAX_DISPATCH_DWORDS],
+        scratch: &ScratchLayout,
+    ) {
+        let mut put =
+            |at: usize, values: &[u32]| out[at..at + values.len()].copy_from_slice(values);
+        put(offset_of!(Setup, scratch_base) / 4, &scratch.base_registers);
+        put(offset_of!(Setup, tmpring) / 4, &[scratch.tmpring]);
+        if self.user_data.wanted.enable_sgpr_private_segment_buffer() {
+            put(SETUP_DWORDS + FIRST_SGPR, &self.user_data.scratch_buffer(scratch));
+        }
+        if let Some(at) = self.flat_scratch_at {
+            put(SETUP_DWORDS + usize::from(at), &[scratch.base.lo(), scratch.base.hi()]);
+        }
+    }
+
+    /// The packets that run the queue's last launch again, which was of this program, with other
+    /// arguments and with the workgroups up to `end`. All other registers stay as they are. It
+    /// checks nothing: [`geometry`](Self::geometry) must accept such a grid.
+    #[inline(always)]
+    pub const fn repeat(&self, end: [u32; 3], kernarg: GpuAddr) -> [u32; Self::REPEAT_DWORDS] {
+        let ([header, offset], [x, y, z]) = (self.set_kernarg, end);
+        [header, offset, kernarg.lo(), kernarg.hi(), DISPATCH_HEADER, x, y, z, self.initiator]
     }
 
     /// Out of line, to keep the commonest kernels' path short.

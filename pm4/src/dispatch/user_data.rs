@@ -112,8 +112,23 @@ impl UserData {
         })
     }
 
-    /// Fills exactly `count` registers. The caller has checked the length of `bindings.preload`.
+    /// The first register of the flat scratch's address, if the kernel wants that.
+    pub(super) fn flat_scratch_sgpr(&self) -> Option<usize> {
+        let after =
+            self.preload_dwords + usize::from(self.wanted.enable_sgpr_private_segment_size());
+        self.wanted.enable_sgpr_flat_scratch_init().then(|| self.count - after - 2)
+    }
+
+    /// The scratch buffer's descriptor, which takes the first registers.
     #[inline(always)]
+    pub(super) fn scratch_buffer(&self, scratch: &ScratchLayout) -> [u32; 4] {
+        // The layout's base is below 2^48, so its high dword is within `base_address_hi`.
+        let word1 =
+            scratch.base.hi() | const { BufferWord1::new().with_swizzle_enable(true).into_bits() };
+        [scratch.base.lo(), word1, scratch.bytes, self.scratch_format]
+    }
+
+    /// Fills exactly `count` registers. The caller has checked the length of `bindings.preload`.
     pub(super) fn fill(&self, mut sgprs: &mut [u32], bindings: &Bindings<'_>) {
         #[inline]
         fn push<const N: usize>(sgprs: &mut &mut [u32], values: [u32; N]) {
@@ -124,10 +139,7 @@ impl UserData {
         let pair = |value: u64| <[u32; 2]>::from(split(value));
         let (wanted, scratch) = (self.wanted, bindings.scratch);
         if wanted.enable_sgpr_private_segment_buffer() {
-            // The layout's base is below 2^48, so its high dword is within `base_address_hi`.
-            let word1 = scratch.base.hi()
-                | const { BufferWord1::new().with_swizzle_enable(true).into_bits() };
-            push(&mut sgprs, [scratch.base.lo(), word1, scratch.bytes, self.scratch_format]);
+            push(&mut sgprs, self.scratch_buffer(scratch));
         }
         if wanted.enable_sgpr_dispatch_ptr() {
             push(&mut sgprs, pair(bindings.dispatch_packet.get()));

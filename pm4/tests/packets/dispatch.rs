@@ -143,6 +143,35 @@ fn all_user_sgprs_come_in_order_and_preloading_skips_the_prologue() {
 }
 
 #[test]
+fn scratch_alone_is_bound_before_and_after_the_arguments() {
+    let mut descriptor = KernelDescriptor { private_segment_fixed_size: 16, ..descriptor(0x69, 9) };
+    descriptor.compute_pgm_rsrc2 |= 1;
+    let program = program(Target::GFX90A, &descriptor).unwrap();
+    let (geometry, mut out) = (program.geometry(&GRID).unwrap(), [0; Program::MAX_DISPATCH_DWORDS]);
+    program.write_dispatch(&mut out, &geometry, B);
+    program.bind_scratch(&mut out, &scratch(&program, &geometry));
+
+    let dwords = program.setup_dwords() + program.launch_dwords();
+    let registers = registers(Target::GFX90A, &out[..dwords]);
+    let sgprs: Vec<_> = registers.range(0x2e40..).map(|(_, &value)| value).collect();
+    assert_eq!(sgprs[..4], [0x3401_0000, 0x8000_5a12, 1024, 0x00ea_4fac]);
+    assert_eq!(sgprs[4..], [0x2008, 1, 0x3401_0000, 0x5a12, 16]);
+    assert_eq!([0x2e10, 0x2e11, 0x2e18].map(|at| registers[&at]), [0x1234_0100, 0x5a, 0x1001]);
+}
+
+#[test]
+fn a_repeat_sets_the_registers_of_the_arguments_if_there_are_any() {
+    for (properties, sgprs, set) in
+        [(8, 2, [0xc002_7602, 0x240]), (9, 6, [0xc002_7602, 0x244]), (1, 4, [0xc002_1002, 0])]
+    {
+        let program = program(Target::GFX900, &descriptor(properties, sgprs)).unwrap();
+        let repeat = program.repeat([7, 5, 3], B);
+        assert_eq!(repeat[..2], set);
+        assert_eq!(repeat[2..], [0x2008, 1, 0xc003_1502, 7, 5, 3, 1]);
+    }
+}
+
+#[test]
 fn a_descriptor_that_the_gpu_cannot_honour_is_refused() {
     let refusal = |target, descriptor| program(target, &descriptor).unwrap_err().to_string();
     assert!(refusal(Target::GFX900, descriptor(0x400, 0)).contains("32 lanes, which gfx900 lacks"));

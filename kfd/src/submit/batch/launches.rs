@@ -19,7 +19,7 @@ use crate::code::plan::{Plan, QueueArguments};
 use crate::driver::mapped::Mapped;
 use crate::engine::aql::Work;
 use crate::engine::command::HAND_OVER_DWORDS;
-use crate::engine::launch::{CheckedShape, MAX_LAUNCH_DWORDS, MAX_REPEAT_DWORDS, ScratchLayout};
+use crate::engine::launch::{CheckedShape, MAX_BARE_DWORDS, MAX_LAUNCH_DWORDS, ScratchLayout};
 use crate::error::{Result, error};
 use crate::memory::region::Region;
 use crate::submit::activities;
@@ -197,7 +197,7 @@ impl Recording {
         let launch =
             unsafe { launch::plain(kernel, plan, slot, &self.launches.repeatable_arguments) };
         self.stream.append(
-            MAX_REPEAT_DWORDS,
+            MAX_BARE_DWORDS,
             &mut self.retained,
             #[inline(always)]
             |out| launch.write_pm4(out, false),
@@ -404,7 +404,7 @@ impl LaunchId {
     }
 
     fn open_packets<'a>(self, edits: &'a mut Edits, kernel: &KernelState) -> &'a mut [u32] {
-        let dwords = kernel.programs.repeat_dwords();
+        let dwords = kernel.programs.bare_dwords();
         let hands_over = kernel.formats().is_some() && kernel.gpu().node().has_host_atomics();
         let start = self.end.back(4 * (dwords + if hands_over { HAND_OVER_DWORDS } else { 0 }));
         // SAFETY: the packets are this launch's, within one chunk that the batch keeps.

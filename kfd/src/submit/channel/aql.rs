@@ -40,7 +40,7 @@ impl Channel {
         };
         port.ring.advance(written);
         self.aql_caches = Caches::after_kernel(end == End::Open);
-        self.count(uses, true, end);
+        self.count_usual(uses, end);
         self.port.ring.publish_aql();
     }
 

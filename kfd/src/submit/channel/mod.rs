@@ -170,10 +170,13 @@ impl Channel {
     /// Comes first in every submission, before even its arguments are written.
     #[inline(always)]
     pub(crate) fn ready(&mut self) -> Result<()> {
-        let usual = self.fork_word.is_ours()
-            && !self.timeline().needs_refresh.load(Acquire)
-            && self.last as u32 != u32::MAX;
+        let usual = self.fork_word.is_ours() && !self.timeline().needs_refresh.load(Acquire);
         if usual { Ok(()) } else { self.refresh() }
+    }
+
+    #[cold]
+    fn end_epoch(&self) {
+        self.timeline().needs_refresh.store(true, Release);
     }
 
     #[cold]

@@ -69,7 +69,9 @@ impl Port {
     /// Makes the frame's fence write to `word`.
     pub(super) fn aim_frame(&mut self, word: GpuAddr, event: &Event) -> Result<()> {
         match &self.encoder {
-            Encoder::Pm4(pm4) => self.frame = Frame::new(pm4, word, self.frame.gates())?,
+            Encoder::Pm4(pm4) => {
+                self.frame = Frame::new(pm4, word, self.memory.barrier_word(), self.frame.gates())?
+            }
             Encoder::Aql(aql) => self.aql_frame = AqlFrame::new(aql, word, event)?,
             Encoder::Sdma(_) => {}
         }

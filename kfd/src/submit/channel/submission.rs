@@ -76,12 +76,13 @@ impl Channel {
         dwords: usize,
         end: End,
     ) -> Submission<'a, U> {
-        let (port, barrier) = (&mut self.port, self.barriers.wrapping_add(1));
+        let port = &mut self.port;
         let mut out = port.ring.space(dwords + Frame::DWORDS).as_mut_ptr();
         // SAFETY: the space has room for the frame, of which these are parts.
         let body = unsafe {
             if end == End::Open {
-                out = port.frame.barrier(out, port.memory.barrier_word(), barrier);
+                self.barriers = self.barriers.wrapping_add(1);
+                out = port.frame.barrier(out, self.barriers);
             }
             port.frame.open(out, self.scope)
         };
@@ -252,6 +253,22 @@ impl Channel {
         (self.last, self.scope) = (value - u64::from(end == End::Open), self.least_scope);
         uses.mark(&self.user, value, were_checked);
         self.timeline().set_submitted(value);
+        if end == End::Fence && value as u32 == u32::MAX {
+            self.end_epoch();
+        }
+        value
+    }
+
+    /// The same for a usual one. In a run, the first launch has done all but the marks.
+    #[inline(always)]
+    pub(super) fn count_usual(&mut self, uses: &impl Uses, end: End) -> u64 {
+        if end == End::Fence {
+            return self.count(uses, true, end);
+        }
+        let value = self.last + 1;
+        if !uses.are_marked(value) {
+            uses.mark(&self.user, value, true);
+        }
         value
     }
 }
@@ -273,6 +290,13 @@ impl<U: Uses> Submission<'_, U> {
     pub(crate) fn body(&mut self) -> Cursor<'_> {
         // SAFETY: `prepare` made room for them, beyond all that the engine reads.
         Cursor::new(unsafe { core::slice::from_raw_parts_mut(self.body, self.dwords) })
+    }
+
+    /// The same, if it was prepared for `N` dwords.
+    #[inline(always)]
+    pub(crate) fn body_array<const N: usize>(&mut self) -> &mut [u32; N] {
+        // SAFETY: all `N` are kept.
+        unsafe { self.shorten(N) }
     }
 
     /// The `N` dwords that it was prepared for. Only the first `dwords` are kept, and must be written.
@@ -301,14 +325,13 @@ impl<U: Uses> Submission<'_, U> {
             return value;
         }
         if end == End::Open {
-            channel.barriers = channel.barriers.wrapping_add(1);
             channel.port.ring.advance(Frame::BARRIER_DWORDS + Frame::OPENING_DWORDS + dwords);
         } else {
             // SAFETY: as above.
             unsafe { channel.port.frame.close(body_end, channel.last as u32 + 1) };
             channel.port.ring.advance(Frame::DWORDS + dwords);
         }
-        let value = channel.count(uses, true, end);
+        let value = channel.count_usual(uses, end);
         channel.port.ring.publish_pm4();
         value
     }
