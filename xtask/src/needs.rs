@@ -171,7 +171,7 @@ fn tinygrad() -> Result<Places> {
     Ok(vec![("KFD_TINYGRAD", folder)])
 }
 
-fn triton() -> Result<Places> {
+pub(crate) fn triton() -> Result<Places> {
     // The wheels hold code for one version of Python.
     let version = Command::new("python3")
         .args(["-c", "import sys; print(sys.implementation.cache_tag)"])
@@ -196,7 +196,7 @@ fn rocminfo() -> Result<Places> {
 }
 
 /// conda-forge has neither HIP's headers nor device libraries that clang 22 can link.
-fn hip_headers() -> Result<Places> {
+pub(crate) fn hip_headers() -> Result<Places> {
     let bitcode = "usr/lib/llvm-21/lib/clang/21/amdgcn/bitcode";
     Ok(vec![
         ("KFD_HIP_HEADERS", debian("sid", "libamdhip64-dev", "usr")?),
