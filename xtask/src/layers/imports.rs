@@ -42,11 +42,10 @@ pub(super) fn modules(root: &Path, read: Read<'_>) -> Result<Vec<Module>> {
     }
     let owner = |name: &String| {
         let owns = |module: &&Module| {
-            let exports = exports.iter().filter(|(from, _)| *from == module.name);
-            module.name == *name
-                || exports
-                    .into_iter()
-                    .any(|(_, it)| it == name || it == "*" && module.items.contains(name))
+            let mut exports = exports.iter().filter(|(from, _)| *from == module.name);
+            let is_it =
+                |it: &String| if it == "*" { module.items.contains(name) } else { it == name };
+            module.name == *name || exports.any(|(_, it)| is_it(it))
         };
         Some((modules.iter().find(owns)?.name.clone(), name.clone()))
     };
