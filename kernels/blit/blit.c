@@ -8,8 +8,13 @@ typedef Line UnalignedLine __attribute__((aligned(1)));
 
 #define GLOBAL __attribute__((address_space(1)))
 #define BLOCK_THREADS 256
+#define BLOCK_BYTES (BLOCK_THREADS * (u32)sizeof(Line))
 
 enum { COPY, FILL, INIT_BARRIER };
+
+static inline void move_line(GLOBAL u8 *line, u64 from, u32 offset, u32 job) {
+    *(GLOBAL Line *)line = job == FILL ? (Line)(u32)from : *(GLOBAL UnalignedLine *)((GLOBAL u8 *)from + offset);
+}
 
 // Each thread does the part of one aligned line of the destination that lies in its row.
 // For a fill, `from` is the pattern. For a barrier, it is the number of workgroups less one.
@@ -22,6 +27,14 @@ void blit(u64 to, u64 from, u32 bytes, u32 job, u64 to_pitch, u64 from_pitch, u3
         return;
     }
 #endif
+    // Most workgroups lie wholly within one long row, and need no arithmetic for each thread.
+    u32 offset = __builtin_amdgcn_workgroup_id_x() * BLOCK_BYTES - to % sizeof(Line);
+    if (rows == 1 && offset < bytes && bytes - offset >= BLOCK_BYTES) {
+        offset += __builtin_amdgcn_workitem_id_x() * sizeof(Line);
+        move_line((GLOBAL u8 *)to + offset, from, offset, job);
+        return;
+    }
+
     u32 row = thread >> row_shift;
     if (row >= rows)
         return;
@@ -34,7 +47,7 @@ void blit(u64 to, u64 from, u32 bytes, u32 job, u64 to_pitch, u64 from_pitch, u3
     u64 end = line + sizeof(Line) < to + bytes ? line + sizeof(Line) : to + bytes;
 
     if (start + sizeof(Line) == end) {
-        *(GLOBAL Line *)start = job == FILL ? (Line)(u32)from : *(GLOBAL UnalignedLine *)(from + (start - to));
+        move_line((GLOBAL u8 *)start, from, start - to, job);
         return;
     }
 #pragma nounroll
