@@ -50,12 +50,12 @@ pub(super) fn place(values: &mut Row, old: &Row, bytes: usize, signed: bool, par
 
 pub(super) fn unpack(wave: &mut Wave, action: &Action, bytes: usize, data: &Data, exec: u64) {
     #[inline(always)]
-    fn dwords<const N: usize>(wave: &mut Wave, to: u16, (half, active): (usize, u32), data: &Data) {
-        let data = &data[(half & 1) * ROW * N..][..ROW * N];
-        for index in 0..N {
+    fn dwords(wave: &mut Wave, to: u16, (half, active): (usize, u32), data: &Data, count: usize) {
+        let data = &data[(half & 1) * ROW * count..][..ROW * count];
+        for index in 0..count {
             let mut row = Row([0; ROW]);
             for lane in 0..ROW {
-                row.0[lane] = data[lane * N + index];
+                row.0[lane] = data[lane * count + index];
             }
             wave.row_mut(to + index as u16, half).write(active, &row);
         }
@@ -64,10 +64,8 @@ pub(super) fn unpack(wave: &mut Wave, action: &Action, bytes: usize, data: &Data
     for half in 0..wave.halves() {
         let lanes = (half, (exec >> (ROW * half)) as u32);
         match bytes {
-            4 => dwords::<1>(wave, to, lanes, data),
-            8 => dwords::<2>(wave, to, lanes, data),
-            12 => dwords::<3>(wave, to, lanes, data),
-            16 => dwords::<4>(wave, to, lanes, data),
+            4 => dwords(wave, to, lanes, data, 1),
+            8.. => dwords(wave, to, lanes, data, bytes / 4),
             _ => {
                 let (mut row, data) =
                     (Row::default(), &data.as_bytes()[(half & 1) * ROW * bytes..][..2 * ROW]);

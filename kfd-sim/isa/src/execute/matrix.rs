@@ -127,11 +127,18 @@ fn find_partners(
     }
 }
 
+/// The lane and bit where a result's `index`th `N` elements start.
+fn piece_position<const N: usize>(wave: &Wave, matrix: &Matrix, index: usize) -> (usize, usize) {
+    let pieces = usize::from(matrix.size) / N;
+    let (lane, bit) = matrix.result_position(wave.wave64, index / pieces);
+    (lane + index % pieces * N, bit)
+}
+
 #[inline(never)]
-fn addend<const N: usize>(wave: &Wave, matrix: &Matrix, line: usize) -> [f64; N] {
+fn addend<const N: usize>(wave: &Wave, matrix: &Matrix, piece: usize) -> [f64; N] {
     let mut row = match matrix.addend {
         Place::Vector(first) => {
-            read(wave, matrix.accumulator, first, matrix.result_position(wave.wave64, line))
+            read(wave, matrix.accumulator, first, piece_position::<N>(wave, matrix, piece))
         }
         place => {
             let [low, high] = [0, 1].map(|index| [dword(wave, place, index, 0)]);
@@ -196,8 +203,8 @@ fn multiply_plainly<F: Float>(matrix: &Matrix, work: &mut Temporaries) {
 }
 
 #[inline(never)]
-fn write<const N: usize>(wave: &mut Wave, matrix: &Matrix, line: usize, mut sums: [f64; N]) {
-    let (lane, bit) = matrix.result_position(wave.wave64, line);
+fn write<const N: usize>(wave: &mut Wave, matrix: &Matrix, piece: usize, mut sums: [f64; N]) {
+    let (lane, bit) = piece_position::<N>(wave, matrix, piece);
     if matrix.heeds_overflow_mode && wave.mode & mode::HALF_OVERFLOW != 0 {
         let greatest = if matrix.accumulator == Element::Half { 65504.0 } else { f32::MAX.into() };
         for sum in sums.iter_mut().filter(|sum| sum.is_finite()) {
@@ -269,21 +276,22 @@ impl Unit<'_> {
     #[inline(never)]
     pub(super) fn matrix(&mut self, matrix: &Matrix) {
         match matrix.size {
-            4 => self.square::<4>(matrix),
-            16 => self.square::<16>(matrix),
-            _ => self.square::<32>(matrix),
+            4 => self.in_pieces::<4>(matrix),
+            _ => self.in_pieces::<16>(matrix),
         }
     }
 
-    fn square<const N: usize>(&mut self, matrix: &Matrix) {
+    /// Reads and writes results `N` at a time.
+    fn in_pieces<const N: usize>(&mut self, matrix: &Matrix) {
         let (wave, lines) = (&mut *self.wave, matrix.lines());
         let work = &mut **self.work.matrix.get_or_insert_with(Temporaries::boxed);
         if let Some(indices) = matrix.sparsity {
             find_partners(wave, &matrix.factors[0], lines, indices, &mut work.partners);
         }
+        let pieces = lines * usize::from(matrix.size) / N;
         let start = |work: &mut Temporaries| {
-            for (line, to) in work.results.as_chunks_mut().0[..lines].iter_mut().enumerate() {
-                *to = addend::<N>(wave, matrix, line);
+            for (piece, to) in work.results.as_chunks_mut().0[..pieces].iter_mut().enumerate() {
+                *to = addend::<N>(wave, matrix, piece);
             }
         };
         start(work);
@@ -293,8 +301,8 @@ impl Unit<'_> {
             compute_plainly(wave, matrix, work);
         }
         // The destination may overlap the addend, so it is written last.
-        for line in 0..lines {
-            write(wave, matrix, line, work.results.as_chunks::<N>().0[line]);
+        for piece in 0..pieces {
+            write(wave, matrix, piece, work.results.as_chunks::<N>().0[piece]);
         }
     }
 }
