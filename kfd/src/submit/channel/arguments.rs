@@ -52,16 +52,16 @@ impl Channel {
     /// A slot for the next submission, which must be [ready](Self::ready). `bytes` is a multiple of 64.
     #[inline(always)]
     pub(crate) fn take_slot(&mut self, bytes: usize) -> Result<Mapped> {
-        let slot = self.arguments.next;
-        if slot.addr() + bytes as u64 > self.arguments.end.addr() {
-            return self.take_from_next_chunk(bytes);
+        if self.arguments.next.addr() + bytes as u64 > self.arguments.end.addr() {
+            self.next_chunk(bytes)?;
         }
+        let slot = self.arguments.next;
         self.arguments.next = slot.add(bytes);
         Ok(slot)
     }
 
     #[cold]
-    fn take_from_next_chunk(&mut self, bytes: usize) -> Result<Mapped> {
+    fn next_chunk(&mut self, bytes: usize) -> Result<()> {
         let ArgumentRing { chunk, chunk_bytes, .. } = self.arguments;
         if bytes > chunk_bytes {
             return Err(error!(
@@ -79,8 +79,8 @@ impl Channel {
         }
         self.wait_until(used_until, "argument memory")?;
         let ring = &mut self.arguments;
-        let slot = ring.start.add(chunk * chunk_bytes);
-        (ring.next, ring.end, ring.chunk) = (slot.add(bytes), slot.add(chunk_bytes), chunk);
-        Ok(slot)
+        (ring.next, ring.chunk) = (ring.start.add(chunk * chunk_bytes), chunk);
+        ring.end = ring.next.add(chunk_bytes);
+        Ok(())
     }
 }
