@@ -77,6 +77,19 @@ fn agent_scope_does_not_reach_sdma_or_another_xccs_pm4() {
     }
 }
 
+/// By then the dispatch stores through a window, and the checks hear of whole runs at a time.
+#[test]
+fn the_last_store_of_a_long_dispatch_needs_its_release_too() {
+    let bench = Bench::new(Target::GFX942, VRAM);
+    let (host, last) = (bench.client.buffer(4096, UNCACHED), bench.buffers[1].address + 0xfffc);
+    let (mut reader, copy) = (bench.client.sdma(), sdma_copy(host.address, last, 4));
+    let launch = bench.launch("scale", 1, 0, 2);
+    finish(&bench, &[Packet::dispatch(SYSTEM, &launch, 0x4000)]);
+    reader.run(&copy);
+    finish(&bench, &[Packet::dispatch(AGENT, &launch, 0x4000)]);
+    assert_eq!(reader.fails(&copy, Cause::MissingRelease).address, Some(last));
+}
+
 #[test]
 fn agent_scope_does_not_reach_a_peer() {
     let bench = Bench::of(Client::on(Sim::builder().gpu(Target::GFX942).gpu(Target::GFX942)), VRAM);

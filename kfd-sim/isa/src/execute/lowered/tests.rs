@@ -11,6 +11,7 @@ use crate::chip::Chip;
 use crate::decode::decode;
 use crate::dispatch::{Dispatch, Registers};
 use crate::execute::batches::tests::Shown;
+use crate::execute::code::CodeCache;
 use crate::execute::{Programs, Shared, Unit, Workspace};
 use crate::instruction::{CrossLane, Footprint, Instruction, Op, Space};
 use crate::memory::{BusError, CacheControl};
@@ -22,6 +23,7 @@ use crate::semantics::tests::edgy;
 use crate::simd::{MAY_USE_AVX512, Simd};
 use crate::wave::{SPARE_ROWS, Wave, mode};
 use crate::window::{StoreWindow, Window};
+use crate::workgroup::{Progress, Workgroup};
 
 pub(in crate::execute) const BYTES: usize = 8192;
 
@@ -365,4 +367,33 @@ fn dense_products_equal_the_general_path() {
     let is_wanted = |op: &Op| matches!(op, Op::Matrix(it) if Dense::new(it, &Wave { wave64: true, ..Wave::default() }).is_some());
     let formats = [(0xd38 << 20, 9), (0xcc40 << 16, 14)];
     assert_eq!(compare(&[CDNA, RDNA_3, RDNA_4], 160, 1, &formats, is_wanted), 480);
+}
+
+#[test]
+fn a_link_between_blocks_outlasts_neither_their_code_nor_the_allocation() {
+    // s_branch 0; v_mov_b32 v20, 0; s_endpgm
+    let words = [0xbfa0_0000u32, 0x7e28_0280, 0xbfb0_0000];
+    let (mut bus, mut code) = (Flat::new(vec![0; 64]), CodeCache::default());
+    bus.bytes[..12].copy_from_slice(words.as_bytes());
+    let hazards = |bus: &mut Flat, code: &mut CodeCache, vgprs: u32| {
+        let (rsrc1, rsrc3) = (vgprs / 8 - 1, Some(0));
+        let registers =
+            Registers { rsrc1, rsrc3, block: [1; 3], wave32: true, ..Registers::default() };
+        let dispatch = Dispatch::new(Chip::by_name("gfx1100").unwrap(), &registers).unwrap();
+        // The first workgroup of a dispatch follows no links, and the next makes them.
+        for _ in 0..4 {
+            let mut group = Workgroup::default();
+            group.start(&dispatch, [0; 3], [1; 3], 0);
+            assert_eq!(group.run(bus, code, 100), Progress::Finished);
+        }
+        std::mem::take(&mut bus.hazards)
+    };
+    let beyond =
+        |register, allocated| vec![Hazard::VgprBeyondAllocation { register, allocated }; 4];
+    assert_eq!(hazards(&mut bus, &mut code, 24), []);
+    assert_eq!(hazards(&mut bus, &mut code, 16), beyond(20, 16));
+    // v_mov_b32 v30, 0
+    bus.bytes[4..8].copy_from_slice(0x7e3c_0280u32.as_bytes());
+    code.invalidate();
+    assert_eq!(hazards(&mut bus, &mut code, 24), beyond(30, 24));
 }
