@@ -5,6 +5,7 @@ mod bugs;
 mod counts;
 mod fast_path;
 mod idioms;
+mod same_value;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -157,15 +157,15 @@ impl History {
                 old.group != new.group && *groups.get_or_insert(old.group) == old.group;
         }
         if twice & new.bytes != 0 && !is_from_elsewhere {
-            let crowded =
-                self.0.iter_mut().filter(|old| old.kind == Kind::Write && new.kind == Kind::Write);
-            crowded.for_each(|old| old.is_common |= old.bytes & twice & new.bytes != 0);
+            if new.kind == Kind::Write {
+                self.mark_common(twice & new.bytes);
+            }
             new.bytes &= !twice;
         }
         self.0.retain(|old| old.bytes != 0);
         let is_same = |old: &&mut Record| {
-            (old.group, old.moment(), old.pc, old.kind)
-                == (new.group, new.moment(), new.pc, new.kind)
+            (old.group, old.moment(), old.pc, old.kind, old.is_common)
+                == (new.group, new.moment(), new.pc, new.kind, false)
         };
         match self.0.iter_mut().find(is_same) {
             _ if new.bytes == 0 => {}
@@ -173,6 +173,17 @@ impl History {
             None => self.0.push(new),
         }
         race
+    }
+
+    /// Splits off the writes' other bytes, which no further wave has stored.
+    fn mark_common(&mut self, bytes: u64) {
+        for index in 0..self.0.len() {
+            let old = self.0[index];
+            if old.kind == Kind::Write && !old.is_common && old.bytes & bytes != 0 {
+                self.0[index].bytes &= !bytes;
+                self.0.push(Record { bytes: old.bytes & bytes, is_common: true, ..old });
+            }
+        }
     }
 
     #[cold]
