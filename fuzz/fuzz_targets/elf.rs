@@ -10,7 +10,7 @@ use object::elf::{FileHeader64, PT_LOAD};
 use object::read::elf::{FileHeader, ProgramHeader};
 
 use kfd_fuzz::limits::without_allocating;
-use kfd_fuzz::text::{accepted, assert_clear, assert_printable};
+use kfd_fuzz::text::{accepted, assert_printable};
 use kfd_fuzz::{files, kernels};
 
 /// Larger images are checked, but not loaded.
