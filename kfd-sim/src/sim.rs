@@ -118,7 +118,7 @@ impl Sim {
         self.with(|machine| *lock(&machine.reports.statistics))
     }
 
-    /// The same work by kernel and source line. It is empty without [`Builder::stats`].
+    /// The same work by kernel and source line. It is empty without [`stats`](crate::Builder::stats).
     pub fn profile(&self) -> Profile {
         self.with(|machine| lock(&machine.gpus.checker.profiler).profile())
     }
