@@ -30,7 +30,7 @@ enum Check {
     Manifests,
     /// rustdoc has no warning.
     Docs,
-    /// Each crate compiles alone with no warning: with no feature, with each one, and with all.
+    /// Each crate that has features compiles alone with no warning: with none, each one, and all.
     Features,
     /// The minimum Rust version compiles everything that is published.
     OldestRust,

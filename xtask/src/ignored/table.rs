@@ -27,6 +27,8 @@ pub(super) const ROWS: &[Row] = &[
     Row::new("isa",          Ci,       "--test=isa",      "", &[]),
     Row::new("machine",      Ci,       "--test=machine",  "", &[]),
     Row::new("device",       Ci,       "--test=device",   "", &[]),
+    Row::new("device",       Thorough, "--test=device",   "random_order::", &[]),
+    Row::new("device",       Thorough, "--test=device",   "scale::after_100_000_launches", &[]),
 
     Row::new("differential", Ci,       DIFFERENTIAL,      "method::", &[]),
     Row::new("differential", Ci,       DIFFERENTIAL,      "bitsandbytes::", &[BITSANDBYTES]),

@@ -15,7 +15,8 @@ pub(super) const X86_64: &str = "x86_64-unknown-linux-gnu";
 pub(super) const AARCH64: &str = "aarch64-unknown-linux-gnu";
 
 pub(super) fn features(workspace: &Workspace) -> Result<()> {
-    for Package { name, features, .. } in workspace.published() {
+    for Package { name, features, .. } in workspace.published().filter(|it| !it.features.is_empty())
+    {
         let each = features.keys().filter(|name| *name != "default").cloned().collect::<Vec<_>>();
         for chosen in BTreeSet::from_iter([String::new(), each.join(",")].into_iter().chain(each)) {
             eprintln!("{name} [{chosen}]");

@@ -130,7 +130,7 @@ macro_rules! on_each {
 }
 
 on_each! {
-    passes_test_tiny_as_it_is: gfx1100 gfx1201 gfx942;
+    passes_test_tiny_as_it_is: gfx1100 gfx942;
     passes_test_tiny_on_our_hip: gfx1100;
     trains_as_the_cpu_does: gfx1100 gfx1201;
 }
@@ -138,7 +138,7 @@ on_each! {
 /// Too slow for CI.
 mod thorough {
     on_each! {
-        passes_test_tiny_as_it_is: gfx950 gfx1151;
+        passes_test_tiny_as_it_is: gfx950 gfx1151 gfx1201;
         is_clean_under_all_checks: gfx1100 gfx1201 gfx942;
         passes_test_tiny_with_aql: gfx1100 gfx1201;
         passes_test_tiny_on_hip: gfx1100 gfx1201;
