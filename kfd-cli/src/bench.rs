@@ -55,7 +55,7 @@ impl Samples {
             work()?;
             samples.push(started.elapsed());
         }
-        samples.sort();
+        samples.sort_unstable();
         Ok(Self(samples))
     }
 

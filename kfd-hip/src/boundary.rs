@@ -41,9 +41,13 @@ pub(crate) fn guard<T: Failure>(function: impl FnOnce() -> T) -> T {
 }
 
 /// Starts the runtime if need be, and keeps the result as the thread's last error.
-#[inline]
-pub(crate) fn call(function: impl FnOnce(&'static Runtime) -> Result) -> hipError_t {
-    finish(guard(|| Runtime::get().and_then(function).err().unwrap_or(hipSuccess)).result())
+pub(crate) fn call(function: impl Fn(&'static Runtime) -> Result) -> hipError_t {
+    // Not generic, or each of some 200 entry points would compile a copy.
+    #[inline(never)]
+    fn shared(function: &dyn Fn(&'static Runtime) -> Result) -> hipError_t {
+        finish(guard(|| Runtime::get().and_then(function).err().unwrap_or(hipSuccess)).result())
+    }
+    shared(&function)
 }
 
 /// Keeps the result as the thread's last error.

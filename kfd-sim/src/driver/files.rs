@@ -1,6 +1,6 @@
 //! Descriptors. Each is a real, nameless file, known by its inode so that duplicates work.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::os::fd::{AsRawFd, BorrowedFd, IntoRawFd};
 use std::sync::{Arc, Mutex};
 
@@ -106,11 +106,11 @@ impl Files {
     /// Forgets the files that were closed behind the machine's back, and counts the descriptors left.
     pub(crate) fn sweep(&self) -> usize {
         let mut files = lock(&self.0);
-        let Some(open) = open_files() else {
+        let Some(mut open) = open_files() else {
             return files.iter().filter(|(id, open)| identify(open.first) == Some(**id)).count();
         };
-        let distinct: BTreeSet<_> = open.iter().collect();
-        files.retain(|id, _| distinct.contains(id));
+        open.sort_unstable();
+        files.retain(|id, _| open.binary_search(id).is_ok());
         open.iter().filter(|id| files.contains_key(id)).count()
     }
 

@@ -25,7 +25,7 @@ pub(crate) use handlers::Handlers;
 pub(crate) use ioctl::kfd_ioctl;
 pub(crate) use svm::Svm;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use kfd_hal::Errno;
 
@@ -133,7 +133,7 @@ pub(crate) struct Process {
     devices: Vec<ProcessDevice>,
     queues: Numbered<queues::QueueRecord>,
     /// The handle of each buffer object, by the offset at which a render node maps it.
-    by_mmap_offset: BTreeMap<u64, u64>,
+    by_mmap_offset: HashMap<u64, u64>,
     event_page: Option<u64>,
 }
 
@@ -142,7 +142,7 @@ impl Process {
         Self {
             devices: (0..gpus).map(|_| ProcessDevice::default()).collect(),
             queues: Numbered::default(),
-            by_mmap_offset: BTreeMap::new(),
+            by_mmap_offset: HashMap::new(),
             event_page: None,
         }
     }

@@ -1,6 +1,6 @@
 //! Global wave sync: barriers and semaphores across workgroups, for cooperative launches.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeSet, HashMap};
 
 use kfd_sim_isa::WaveSync;
 
@@ -12,7 +12,7 @@ struct Barrier {
 
 /// The resources of a queue that `ALLOC_QUEUE_GWS` was called for.
 #[derive(Debug, Default)]
-pub(crate) struct WaveSyncResources(BTreeMap<u32, Barrier>);
+pub(crate) struct WaveSyncResources(HashMap<u32, Barrier>);
 
 impl WaveSyncResources {
     /// Returns whether the wave may go on.
