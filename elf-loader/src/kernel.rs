@@ -200,7 +200,7 @@ impl<'a> CodeObject<'a> {
     }
 
     /// The kernel called `name`, with or without `.kd`. A miss is cheap; a hit reads the metadata
-    /// up to that kernel. [`NotFound`](crate::NotFound) words a miss for the user.
+    /// up to that kernel.
     ///
     /// # Errors
     ///
