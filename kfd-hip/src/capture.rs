@@ -2,7 +2,7 @@
 //!
 //! The nodes are kept in the order of the calls, which satisfies every dependency between them.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use crate::error::{Result, ensure, unpoisoned};
@@ -12,7 +12,7 @@ use crate::thread::{self, THREAD};
 use crate::work::Work;
 
 /// For each stream, how many of its nodes lie before some point.
-pub(crate) type Progress = BTreeMap<u64, usize>;
+pub(crate) type Progress = HashMap<u64, usize>;
 
 pub(crate) struct Capture {
     pub(crate) id: u64,
@@ -30,7 +30,7 @@ struct State {
     status: hipStreamCaptureStatus,
     nodes: Vec<Work>,
     /// What each stream's next node follows.
-    streams: BTreeMap<u64, Progress>,
+    streams: HashMap<u64, Progress>,
 }
 
 impl Capture {
@@ -86,7 +86,7 @@ impl Captures {
         mode: hipStreamCaptureMode,
     ) -> Arc<Capture> {
         let status = hipStreamCaptureStatusActive;
-        let state = Mutex::new(State { status, nodes: Vec::new(), streams: BTreeMap::new() });
+        let state = Mutex::new(State { status, nodes: Vec::new(), streams: HashMap::new() });
         let (id, thread) = (unique_id(), thread::key());
         let capture = Arc::new(Capture { id, device, origin, is_blocking, mode, thread, state });
         unpoisoned(self.0.lock()).push(capture.clone());

@@ -1,7 +1,6 @@
 //! Graphs, which run as batches.
 
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
+use std::collections::hash_map::{Entry, HashMap};
 use std::mem::discriminant;
 use std::sync::{Arc, Mutex};
 
@@ -25,7 +24,7 @@ pub(crate) struct Graph {
 struct Run {
     commands: Vec<Command>,
     /// By hardware queue, since a batch belongs to one.
-    batches: Mutex<BTreeMap<u64, Recorded>>,
+    batches: Mutex<HashMap<u64, Recorded>>,
 }
 
 struct Recorded {

@@ -1,6 +1,6 @@
 //! The memory that HIP has given out or been lent, found by any address in it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::c_uint;
 use std::ptr::NonNull;
 use std::sync::{Arc, RwLock};
@@ -87,8 +87,8 @@ pub(crate) struct Usage {
 struct Table {
     by_start: BTreeMap<usize, Arc<Allocation>>,
     /// Each device that may reach another's memory, and that other.
-    peers: BTreeSet<(usize, usize)>,
-    pools: BTreeMap<usize, Usage>,
+    peers: HashSet<(usize, usize)>,
+    pools: HashMap<usize, Usage>,
     reserved: BTreeMap<usize, Arc<AddressRange>>,
 }
 
