@@ -2,7 +2,7 @@
 
 #![no_main]
 
-#[path = "../../kfd-cli/src/inspect/demangle.rs"]
+#[path = "../../kfd-cli/tools/src/inspect/demangle.rs"]
 mod demangle;
 
 use kfd_elf_loader::Name;

@@ -6,7 +6,7 @@
 #![no_main]
 
 #[allow(dead_code, reason = "the command uses the rest")]
-#[path = "../../kfd-cli/src/decode"]
+#[path = "../../kfd-cli/tools/src/decode"]
 mod decode {
     pub(crate) mod dump;
     pub(crate) mod engine;

@@ -1,11 +1,9 @@
 //! `kfd bench`: launch latency, launch rate and copy bandwidth.
 
-mod copies;
-mod launches;
-
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use kfd_cli_tools::bench::{Figure, Report, measure};
 use serde_json::{Map, Value, json};
 
 use crate::device::{Choice, Needs};
@@ -42,41 +40,6 @@ fn copy_bytes(text: &str) -> Result<usize> {
     Ok(bytes)
 }
 
-/// How long each repetition of some work took, shortest first.
-struct Samples(Vec<Duration>);
-
-impl Samples {
-    /// Runs `work` once to warm up, then for `time`, and at least three times.
-    fn of(time: Duration, mut work: impl FnMut() -> kfd::Result<()>) -> Result<Self> {
-        work()?;
-        let (began, mut samples) = (Instant::now(), Vec::new());
-        while samples.len() < 3 || began.elapsed() < time {
-            let started = Instant::now();
-            work()?;
-            samples.push(started.elapsed());
-        }
-        samples.sort_unstable();
-        Ok(Self(samples))
-    }
-
-    /// The seconds within which `percent` of the repetitions ended.
-    fn percentile(&self, percent: usize) -> f64 {
-        self.0[(self.0.len() * percent).div_ceil(100) - 1].as_secs_f64()
-    }
-
-    /// Units a second in the median repetition, if each does `units`.
-    fn rate(&self, units: usize) -> f64 {
-        units as f64 / self.percentile(50)
-    }
-}
-
-#[derive(Clone, Copy)]
-enum Figure {
-    Seconds(f64),
-    LaunchesPerSecond(f64),
-    BytesPerSecond(f64),
-}
-
 /// The figures so far. As text, each is printed when it comes.
 struct Table {
     json: bool,
@@ -87,7 +50,9 @@ impl Table {
     fn line(&self, text: &str) -> Result<()> {
         if self.json { Ok(()) } else { output::print(&format!("{text}\n")) }
     }
+}
 
+impl Report for Table {
     fn add(&mut self, key: &str, label: &str, figure: Figure) -> Result<()> {
         let (unit, value, shown) = match figure {
             Figure::Seconds(it) => ("microseconds", it * 1e6, format!("{:12.1} µs", it * 1e6)),
@@ -99,6 +64,12 @@ impl Table {
         self.object.insert(format!("{key}_{unit}"), value.into());
         self.line(&format!("{label:40}{shown}"))
     }
+
+    fn begin_copies(&mut self, bytes: usize, engine: &str) -> Result<()> {
+        self.object.insert("copy_bytes".into(), bytes.into());
+        self.object.insert("copy_engine".into(), engine.into());
+        self.line(&format!("\ncopies of {bytes} bytes, by {engine}"))
+    }
 }
 
 pub(crate) fn run(args: &Args, choice: Choice) -> Result<()> {
@@ -109,9 +80,7 @@ pub(crate) fn run(args: &Args, choice: Choice) -> Result<()> {
     let mut table = Table { json: args.json, object: Map::new() };
     table.line(&format!("kfd bench on {}\n", gpu.name()))?;
 
-    launches::measure(&gpu.device, args.time, &mut table)
-        .and_then(|()| copies::measure(&gpu.device, args.time, bytes, &mut table))
-        .map_err(|error| gpu.explain(error))?;
+    measure(&gpu.device, args.time, bytes, &mut table).map_err(|error| gpu.explain(error))?;
 
     if !args.json {
         return if hardware { Ok(()) } else { table.line(&format!("\n{SOFTWARE_GPU}")) };
@@ -122,17 +91,4 @@ pub(crate) fn run(args: &Args, choice: Choice) -> Result<()> {
     table.object.insert("target".into(), json!(gpu.device.target().name()));
     table.object.insert("hardware".into(), json!(hardware));
     output::print(&format!("{:#}\n", Value::from(table.object)))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::{Duration, Samples};
-
-    #[test]
-    fn percentiles_are_by_nearest_rank() {
-        let samples = |count| Samples((1..=count).map(Duration::from_secs).collect());
-        assert_eq!([50, 99].map(|percent| samples(3).percentile(percent)), [2.0, 3.0]);
-        assert_eq!([50, 99].map(|percent| samples(200).percentile(percent)), [100.0, 198.0]);
-        assert_eq!(samples(3).rate(10), 5.0);
-    }
 }

@@ -3,27 +3,21 @@
 // The standard macros panic if their stream is closed.
 #![warn(clippy::print_stdout, clippy::print_stderr)]
 
-/// Stands in for the standard macro throughout the command, as that one panics if standard error
-/// is closed or full. The result and the status matter more than a message that nobody can read.
+/// Stands in for the standard macro throughout the command.
 macro_rules! eprintln {
-    ($($message:tt)*) => {{
-        use std::io::Write as _;
-        _ = writeln!(std::io::stderr(), $($message)*);
-    }};
+    ($($message:tt)*) => {
+        $crate::output::message(format_args!($($message)*))
+    };
 }
 
 mod bench;
 mod checking;
-mod decode;
 mod device;
 mod hip;
 mod info;
-mod inspect;
 mod launch;
 mod manual;
 mod number;
-mod object_file;
-mod output;
 mod reg;
 mod replacement;
 mod run;
@@ -37,6 +31,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
+use kfd_cli_tools::{decode, inspect, object_file, output};
 
 use crate::device::Choice;
 
@@ -61,7 +56,6 @@ enum Command {
     Launch(launch::Args),
     /// Runs a C program's main on the GPU, with stdio and files.
     Run(run::Args),
-    /// Lists the targets, kernels, arguments, globals and relocations in a file of GPU code.
     Inspect(inspect::Args),
     Decode(decode::Args),
     Reg(reg::Args),

@@ -1,14 +1,13 @@
 //! Frames as PNG files.
 
-use std::fs::File;
-use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
+use kfd_cli_tools::picture::write_png;
 
 use super::Args;
-use super::canvas::{Canvas, Size};
+use super::canvas::Canvas;
 use super::shader::{Painter, Shader};
 use crate::output::printable;
 use crate::replacement::Replacement;
@@ -20,18 +19,6 @@ fn numbered(path: &Path, frame: u32, frames: u32) -> PathBuf {
     name.push(format!("-{frame:0digits$}."));
     name.push(path.extension().unwrap_or("png".as_ref()));
     path.with_file_name(name)
-}
-
-fn encode(file: &File, size: Size, pixels: &[u32]) -> io::Result<()> {
-    let mut rgb = Vec::with_capacity(3 * pixels.len());
-    pixels.iter().for_each(|pixel| rgb.extend_from_slice(&pixel.to_be_bytes()[1..]));
-    let mut out = BufWriter::new(file);
-    let mut encoder = png::Encoder::new(&mut out, size.width.into(), size.height.into());
-    encoder.set_color(png::ColorType::Rgb);
-    let mut writer = encoder.write_header()?;
-    writer.write_image_data(&rgb)?;
-    writer.finish()?;
-    out.flush()
 }
 
 pub(super) fn write(
@@ -57,7 +44,7 @@ pub(super) fn write(
         let mut file = stream.take().map_or_else(|| Replacement::begin(&path_of(frame)), Ok)?;
         painter.draw(shader, &mut canvas, args.time_after(f64::from(frame) / args.fps), frame)?;
         let pixels = canvas.download()?;
-        file.write(&|file| encode(file, args.size, &pixels))?;
+        file.write(&|file| write_png(file, args.size.width, args.size.height, &pixels))?;
         if file.is_stream() && !is_numbered {
             stream = Some(file);
         } else {

@@ -96,7 +96,7 @@ fn options_narrow_the_listing() {
 
 #[test]
 fn a_search_lists_only_objects_that_match_and_fails_if_none_does() {
-    let file = [include_bytes!("../../generated/saxpy.hsaco"), HIP_BUNDLE].concat();
+    let file = [kfd_cli_tools::saxpy::CODE, HIP_BUNDLE].concat();
     let (status, out, _) = inspect(&file, &["--json", "--kernel", "demo::scale<long>"]);
     let objects = &serde_json::from_str::<Value>(&out).unwrap()["objects"];
     assert_eq!((status, column(objects, "target")), (0, json!(["gfx803", "gfx90a", "gfx1100"])));

@@ -38,7 +38,7 @@ impl Folder {
     fn new() -> Self {
         let folder = Self(TempDir::new().unwrap());
         folder.write("k", include_bytes!("../generated/launch.hsaco"));
-        folder.write("saxpy", include_bytes!("../../generated/saxpy.hsaco"));
+        folder.write("saxpy", kfd_cli_tools::saxpy::CODE);
         folder.write("data", &[1, 0, 0, 0]);
         folder
     }

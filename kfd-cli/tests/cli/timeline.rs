@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::sim::Ended;
 
 const KFD: &str = env!("CARGO_BIN_EXE_kfd");
-const SAXPY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/generated/saxpy.hsaco");
+const SAXPY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tools/generated/saxpy.hsaco");
 const EXERCISE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/generated/run/exercise.hsaco");
 
 /// Each span of a trace, as its track, category, name, details and whether it finished.

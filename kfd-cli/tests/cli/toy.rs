@@ -105,7 +105,7 @@ fn built_in_shaders_move_and_look_the_same_on_every_generation() {
 fn a_failure_names_its_cause_and_leaves_the_old_picture() {
     let folder = TempDir::new().unwrap();
     fs::write(folder.path().join("a.png"), "old").unwrap();
-    let saxpy = Path::new(env!("CARGO_MANIFEST_DIR")).join("generated/saxpy.hsaco");
+    let saxpy = Path::new(env!("CARGO_MANIFEST_DIR")).join("tools/generated/saxpy.hsaco");
     for (shader, flags, status, why) in [
         (card("trap"), "--out a.png", 1, "frame 0 failed: GPU 0 aborted"),
         (card("misfit"), "--out a.png", 1, "parameters of [8] bytes"),

@@ -148,7 +148,7 @@ fn system_needs_its_flag() {
 
 #[test]
 fn what_is_no_program_or_cannot_be_launched_is_explained() {
-    let kernel = concat!(env!("CARGO_MANIFEST_DIR"), "/generated/saxpy.hsaco");
+    let kernel = concat!(env!("CARGO_MANIFEST_DIR"), "/tools/generated/saxpy.hsaco");
     let run =
         |target, options, program| Outcome::of(&mut kfd_run(target, anywhere(), options, program));
     run("gfx1100", "", kernel).expect(125, "", &["_start", "main", "kfd launch"]);

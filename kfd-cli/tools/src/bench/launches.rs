@@ -5,13 +5,13 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use kfd::{Device, Grid};
 
-use super::{Figure, Samples, Table};
+use super::{Figure, Report, Samples};
 
 const CODE: &[u8] = include_bytes!("../../generated/tick.hsaco");
 /// Launches between two waits. They fit the default ring.
 const BURST: u32 = 500;
 
-pub(super) fn measure(gpu: &Device, time: Duration, table: &mut Table) -> Result<()> {
+pub(super) fn measure(gpu: &Device, time: Duration, report: &mut dyn Report) -> Result<()> {
     let tick = gpu.load(CODE)?.kernel("tick")?.prepare(Grid::new(1, 1))?;
     let (mut counter, mut queue) = (gpu.upload(&[0u32])?, gpu.compute_queue()?);
     let mut launched = 0u32;
@@ -33,11 +33,11 @@ pub(super) fn measure(gpu: &Device, time: Duration, table: &mut Table) -> Result
         })
     };
     let trips = bursts(1, false)?;
-    table.add("round_trip", "launch round trip, median", Figure::Seconds(trips.percentile(50)))?;
+    report.add("round_trip", "launch round trip, median", Figure::Seconds(trips.percentile(50)))?;
     let slow = Figure::Seconds(trips.percentile(99));
-    table.add("round_trip_p99", "launch round trip, 99th percentile", slow)?;
-    table.add("launches", "single launches, in order", rate(bursts(BURST, false)?))?;
-    table.add("overlapped_launches", "single launches, overlapped", rate(bursts(BURST, true)?))?;
+    report.add("round_trip_p99", "launch round trip, 99th percentile", slow)?;
+    report.add("launches", "single launches, in order", rate(bursts(BURST, false)?))?;
+    report.add("overlapped_launches", "single launches, overlapped", rate(bursts(BURST, true)?))?;
 
     for (key, label, overlap) in [
         ("batched_launches", "batched launches, in order", false),
@@ -57,7 +57,7 @@ pub(super) fn measure(gpu: &Device, time: Duration, table: &mut Table) -> Result
             launched = launched.wrapping_add(BURST);
             queue.submit(&mut batch).and_then(|_| queue.finish())
         })?;
-        table.add(key, label, rate(replays))?;
+        report.add(key, label, rate(replays))?;
     }
 
     let ran = counter.to_vec()?[0];

@@ -24,8 +24,8 @@ use crate::output::{self, escaped};
 const MAX_INPUT_BYTES: u64 = 64 << 20;
 
 /// Prints a PM4, SDMA or AQL stream, with the names of fields and registers
-#[derive(clap::Args)]
-pub(crate) struct Args {
+#[derive(Debug, clap::Args)]
+pub struct Args {
     /// The kind of queue that the stream is for
     #[arg(ignore_case = true)]
     engine: Engine,
@@ -81,11 +81,12 @@ impl ValueEnum for Groups {
     }
 }
 
-pub(crate) fn run(args: &Args) -> Result<()> {
+/// Fails after the listing if a packet is bad.
+pub fn run(args: &Args) -> Result<()> {
     let (target, registers) = (args.target, &RegisterMap::new(args.target)?);
     let Contents { dumps, notes } =
         read(args).with_context(|| format!("cannot read {:?}", args.file))?;
-    notes.iter().for_each(|note| eprintln!("note: {note}"));
+    notes.iter().for_each(|note| output::message(format_args!("note: {note}")));
     let has_titles = dumps.len() > 1;
 
     let faults = output::stream(|out| {
@@ -96,7 +97,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
                 let details = pointers.map(|pointers| format!(": {pointers}")).unwrap_or_default();
                 writeln!(listing.out, "# {}{details}", escaped(&dump.name))?;
             } else if let Some(pointers) = pointers {
-                eprintln!("note: {pointers}");
+                output::message(format_args!("note: {pointers}"));
             }
             let length = |stream: &[u32], be_sure| args.engine.length(target, stream, be_sure);
             let overwritten = walk::align_ring(&mut dump, &length);

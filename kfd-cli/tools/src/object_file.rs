@@ -15,13 +15,17 @@ use crate::output::printable;
 const LONGEST_STREAM: u64 = 4 << 30;
 
 /// The bytes of a code object, bundle or library.
-pub(crate) enum ObjectFile {
+#[derive(Debug)]
+pub enum ObjectFile {
+    /// A regular file.
     Mapped(Mmap),
+    /// All that a pipe brought.
     Streamed(Vec<u8>),
 }
 
 impl ObjectFile {
-    pub(crate) fn open(path: &Path) -> Result<Self> {
+    /// The error names the path.
+    pub fn open(path: &Path) -> Result<Self> {
         Self::read(path).with_context(|| format!("cannot read {}", printable(path)))
     }
 

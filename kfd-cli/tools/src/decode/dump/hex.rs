@@ -8,7 +8,7 @@ use super::lines::{self, Group, Line, Text, quoted};
 const DWORD_DIGITS: usize = 8;
 
 /// What a group of hex digits stands for.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Groups {
     Dwords,
     /// In memory order.

@@ -5,15 +5,19 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use kfd::{Device, Engine, ErrorKind, Memory, Queue};
 
-use super::{Figure, Samples, Table};
+use super::{Figure, Report, Samples};
 
-pub(super) fn measure(gpu: &Device, time: Duration, bytes: usize, table: &mut Table) -> Result<()> {
-    table.object.insert("copy_bytes".into(), bytes.into());
+pub(super) fn measure(
+    gpu: &Device,
+    time: Duration,
+    bytes: usize,
+    report: &mut dyn Report,
+) -> Result<()> {
     match gpu.sdma_queue() {
         Err(error) if matches!(error.kind(), ErrorKind::NoQueue | ErrorKind::Unsupported) => {
-            on_queue(gpu.compute_queue()?, "a compute queue", time, bytes, table)
+            on_queue(gpu.compute_queue()?, "a compute queue", time, bytes, report)
         }
-        queue => on_queue(queue?, "SDMA", time, bytes, table),
+        queue => on_queue(queue?, "SDMA", time, bytes, report),
     }
 }
 
@@ -22,10 +26,9 @@ fn on_queue<E: Engine>(
     engine: &str,
     time: Duration,
     bytes: usize,
-    table: &mut Table,
+    report: &mut dyn Report,
 ) -> Result<()> {
-    table.object.insert("copy_engine".into(), engine.into());
-    table.line(&format!("\ncopies of {bytes} bytes, by {engine}"))?;
+    report.begin_copies(bytes, engine)?;
     let rate = |samples: Samples| Figure::BytesPerSecond(samples.rate(bytes));
     let gpu = queue.device().clone();
     // A prime period, so that a piece copied to the wrong place shows.
@@ -47,7 +50,7 @@ fn on_queue<E: Engine>(
     for (leg, (key, label)) in legs.into_iter().enumerate() {
         let [from, to] = chain.get_disjoint_mut([leg, leg + 1])?;
         let copies = Samples::of(time, || queue.copy(to, from).and_then(|_| queue.finish()))?;
-        table.add(key, label, rate(copies))?;
+        report.add(key, label, rate(copies))?;
     }
     let mut back = chain[3].to_vec()?;
     let copied = back == data;
@@ -55,12 +58,12 @@ fn on_queue<E: Engine>(
 
     let mut buffer = gpu.zeroed(bytes)?;
     back.fill(0);
-    table.add(
+    report.add(
         "upload",
         "upload from a slice",
         rate(Samples::of(time, || buffer.write(0, &data))?),
     )?;
-    table.add(
+    report.add(
         "download",
         "download to a slice",
         rate(Samples::of(time, || buffer.read(0, &mut back))?),

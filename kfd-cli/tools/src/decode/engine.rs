@@ -3,7 +3,7 @@
 use kfd_abi::Target;
 use kfd_abi::packet::{Decode, DecodeError, Describe, Encode};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Engine {
     Pm4,
     Sdma,

@@ -24,8 +24,9 @@ use demangle::Demangler;
 /// About how much of a large file stays mapped in.
 const RESIDENT_BYTES: usize = 16 << 20;
 
-#[derive(clap::Args)]
-pub(crate) struct Args {
+/// Lists the targets, kernels, arguments, globals and relocations in a file of GPU code.
+#[derive(Debug, clap::Args)]
+pub struct Args {
     /// A code object, an offload bundle or binary, or a host library that holds some.
     file: PathBuf,
     /// Print JSON.
@@ -92,7 +93,8 @@ trait Printer {
     fn finish(&mut self, skipped: &SkippedList, error: Option<&Error>) -> io::Result<()>;
 }
 
-pub(crate) fn run(args: &Args) -> Result<()> {
+/// Fails if nothing can be listed, or the file is damaged.
+pub fn run(args: &Args) -> Result<()> {
     let file = ObjectFile::open(&args.file)?;
     let listed = output::stream(|out| {
         let listed = if args.json {
