@@ -61,7 +61,9 @@ impl Tree {
     pub(super) fn new(limit: u64) -> Self {
         let contents = Contents::Entries(BTreeMap::new());
         let root = Node { contents, permissions: 0o755, parent: Some(ROOT), times_open: 0 };
-        Self { nodes: [(ROOT, root)].into(), next_id: ROOT + 1, used: 0, limit }
+        let mut nodes = BTreeMap::new();
+        nodes.insert(ROOT, root);
+        Self { nodes, next_id: ROOT + 1, used: 0, limit }
     }
 
     pub(super) fn node(&mut self, id: NodeId) -> &mut Node {

@@ -75,7 +75,21 @@ fn relocate<T: Outcome>(
     bytes: &[u8],
     call: impl FnOnce(*const c_char, bool) -> T,
 ) -> T {
-    let mut path = Path::new();
+    let mut buffer = Path::new();
+    match resolve(folder, original, bytes, &mut buffer) {
+        Some((path, is_shown)) => call(path, is_shown),
+        None => fail(libc::ENAMETOOLONG),
+    }
+}
+
+/// The path to use, which is `original` or lies in `path`, and whether it is one of the machine's.
+/// `None` if it is too long.
+fn resolve(
+    folder: &[u8],
+    original: *const c_char,
+    bytes: &[u8],
+    path: &mut Path,
+) -> Option<(*const c_char, bool)> {
     let mut fits = [folder, b"/", session::FILES.as_bytes()]
         .iter()
         .all(|it| path.extend_from_slice(it).is_ok());
@@ -92,12 +106,9 @@ fn relocate<T: Outcome>(
     let is_shown = session::is_shown(&path[root..]);
     // The host may lack a directory that the path only passes through.
     if !is_shown && !has_entered {
-        return call(original, false);
+        return Some((original, false));
     }
     let end: &[u8] = if bytes.ends_with(b"/") || path.len() == root { b"/\0" } else { b"\0" };
-    if fits && path.extend_from_slice(end).is_ok() {
-        call(path[if is_shown { 0 } else { root }..].as_ptr().cast(), is_shown)
-    } else {
-        fail(libc::ENAMETOOLONG)
-    }
+    (fits && path.extend_from_slice(end).is_ok())
+        .then(|| (path[if is_shown { 0 } else { root }..].as_ptr().cast(), is_shown))
 }

@@ -1,10 +1,10 @@
 //! Descriptors. Each is a real, nameless file, known by its inode so that duplicates work.
 
-use std::collections::BTreeMap;
 use std::os::fd::{AsRawFd, BorrowedFd, IntoRawFd};
 use std::sync::{Arc, Mutex};
 
 use kfd_hal::Errno;
+use rustc_hash::FxHashMap;
 use rustix::fs::MemfdFlags;
 
 use super::buffers::Allocation;
@@ -37,7 +37,7 @@ struct OpenFile {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Files(Mutex<BTreeMap<FileId, OpenFile>>);
+pub(crate) struct Files(Mutex<FxHashMap<FileId, OpenFile>>);
 
 fn identify(fd: i32) -> Option<FileId> {
     // SAFETY: it is not -1, and the kernel only looks it up; one that is not open is an error.

@@ -1,10 +1,10 @@
 //! Counting `Os` calls, and making them fail.
 
-use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use kfd_abi::Request;
 use kfd_hal::Errno;
+use rustc_hash::FxHashMap;
 
 use crate::sync::lock;
 
@@ -64,7 +64,7 @@ fn identity(request: u32) -> u32 {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Calls {
     by_kind: [u64; CALL_KINDS],
-    ioctls: BTreeMap<u32, u64>,
+    ioctls: FxHashMap<u32, u64>,
     fallible: u64,
 }
 
@@ -101,7 +101,7 @@ pub(crate) struct Plan {
     /// The period, and the error.
     pub(crate) interruptions: Option<(u64, Errno)>,
     /// By identity: how many more fail, and how.
-    failing_ioctls: BTreeMap<u32, (u64, Errno)>,
+    failing_ioctls: FxHashMap<u32, (u64, Errno)>,
 }
 
 impl Plan {

@@ -13,8 +13,8 @@ use crate::workspace::{Package, Workspace, cargo, output};
 const LAST_RELEASE: &str = "d369ddb";
 const ACCEPTED: &str = "xtask/accepted-breaks.toml";
 const UPGRADE_HEADING: &str = "### Changes that may need an upgrade step";
-/// All of it may change in any release.
-const UNSTABLE: &str = "kfd-sim-isa";
+/// All of these may change in any release.
+const UNSTABLE: [&str; 2] = ["kfd-cli-tools", "kfd-sim-isa"];
 
 /// It must know the format of this toolchain's rustdoc JSON, and says so if it does not.
 const TOOL_VERSION: &str = "0.51.0";
@@ -95,7 +95,9 @@ fn released(workspace: &Workspace, folder: &Path) -> Result<Workspace> {
 }
 
 fn libraries(workspace: &Workspace) -> impl Iterator<Item = &Package> {
-    workspace.published().filter(|package| package.has_library() && package.name != UNSTABLE)
+    workspace
+        .published()
+        .filter(|package| package.has_library() && !UNSTABLE.contains(&&*package.name))
 }
 
 /// The folder with each library's JSON. The tool would build each one's dependencies anew.

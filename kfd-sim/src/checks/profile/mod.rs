@@ -2,7 +2,7 @@
 
 mod table;
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
 use std::ops::AddAssign;
 use std::sync::Arc;
 
@@ -209,7 +209,7 @@ struct Kernel {
 
 /// By name and entry address.
 #[derive(Debug, Default)]
-pub(crate) struct Profiler(BTreeMap<(Arc<str>, u64), Kernel>);
+pub(crate) struct Profiler(FxHashMap<(Arc<str>, u64), Kernel>);
 
 impl Profiler {
     pub(crate) fn launch(
@@ -234,7 +234,7 @@ impl Profiler {
 
     pub(crate) fn profile(&self) -> Profile {
         let each = self.0.iter().map(|((name, entry), kernel)| {
-            let (mut lines, mut total) = (BTreeMap::<_, Counts>::new(), Counts::default());
+            let (mut lines, mut total) = (FxHashMap::<_, Counts>::default(), Counts::default());
             let table = kernel.code.as_ref().and_then(|code| code.lines());
             for (&pc, &counts) in &kernel.tally.0 {
                 let place = match &table {
@@ -245,19 +245,19 @@ impl Profiler {
                 total += counts;
             }
             let mut lines: Vec<_> = lines.into_iter().collect();
-            lines.sort_by_key(|(_, counts)| {
-                std::cmp::Reverse(counts.instructions + counts.cache_lines + counts.bank_conflicts)
-            });
-            KernelProfile {
+            let cost = |it: &Counts| Reverse(it.instructions + it.cache_lines + it.bank_conflicts);
+            lines.sort_unstable_by(|(a, of_a), (b, of_b)| (cost(of_a), a).cmp(&(cost(of_b), b)));
+            let profile = KernelProfile {
                 name: name.to_string(),
                 launches: kernel.launches,
                 occupancy: kernel.occupancy,
                 total,
                 lines,
-            }
+            };
+            ((Reverse(total.instructions), name, entry), profile)
         });
         let mut kernels: Vec<_> = each.collect();
-        kernels.sort_by_key(|kernel| std::cmp::Reverse(kernel.total.instructions));
-        Profile { kernels }
+        kernels.sort_unstable_by_key(|&(rank, _)| rank);
+        Profile { kernels: kernels.into_iter().map(|(_, kernel)| kernel).collect() }
     }
 }
