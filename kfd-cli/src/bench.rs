@@ -75,7 +75,7 @@ impl Report for Table {
 pub(crate) fn run(args: &Args, choice: Choice) -> Result<()> {
     let gpu = choice.open(Needs { no_fallback: true, ..Needs::default() })?;
     gpu.device.set_timeout(Some(TIMEOUT));
-    let hardware = gpu.sim.is_none();
+    let hardware = gpu.is_hardware();
     let bytes = args.bytes.unwrap_or(if hardware { 64 << 20 } else { 4 << 20 });
     let mut table = Table { json: args.json, object: Map::new() };
     table.line(&format!("kfd bench on {}\n", gpu.name()))?;

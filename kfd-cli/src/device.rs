@@ -1,5 +1,7 @@
 //! `--device`: which GPU a command runs on.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -7,7 +9,7 @@ use anyhow::{Context as _, Result, anyhow, bail};
 use kfd::{CodeLocation, Context, ContextOptions, Device, Target};
 use kfd_elf_loader::{CodeObject, Feature, TargetId, for_each_object, select, select_first};
 use kfd_hal::{Errno, Kfd, Linux, OpenError, Os};
-use kfd_sim::__private::session::parse_hazard;
+use kfd_sim::__private::session::{self, parse_hazard};
 use kfd_sim::{Cause, Class, Report, Sim, SourceLine};
 
 use crate::checking::Checking;
@@ -115,6 +117,11 @@ impl Choice {
         };
         Ok(Gpu { device, sim: None })
     }
+}
+
+/// Whether `kfd sim` runs this command, so that `/dev/kfd` is the software GPU.
+pub(crate) fn is_under_kfd_sim() -> bool {
+    std::env::var_os(OsStr::from_bytes(session::VARIABLE.to_bytes())).is_some()
 }
 
 /// A generic target is no device; its first member stands for it.
@@ -235,12 +242,16 @@ impl Gpu {
         verbs.zip(lines).map(|(verb, line)| format!("\n    {verb} {line}")).collect()
     }
 
+    pub(crate) fn is_hardware(&self) -> bool {
+        self.sim.is_none() && !is_under_kfd_sim()
+    }
+
     /// Such as "gfx1100 (software GPU)".
     pub(crate) fn name(&self) -> String {
         let target = self.device.target();
-        match self.sim {
-            Some(_) => format!("{target} (software GPU)"),
-            None => format!("{target} (GPU {})", self.device.index()),
+        match self.is_hardware() {
+            false => format!("{target} (software GPU)"),
+            true => format!("{target} (GPU {})", self.device.index()),
         }
     }
 }

@@ -9,7 +9,7 @@ use kfd_hal::{Kfd, Linux, Os, Topology};
 use serde::Serialize;
 
 use super::{Args, simulated};
-use crate::device::Choice;
+use crate::device::{Choice, is_under_kfd_sim};
 use crate::output::escaped;
 
 /// The longest file of sysfs.
@@ -44,7 +44,8 @@ pub(super) fn describe(args: &Args, choice: Choice) -> Result<Machine> {
         Choice::Real(index) => (Arc::new(Linux), index),
         Choice::Any => (Arc::new(Linux), 0),
     };
-    let mut machine = read(&*os, index, !matches!(choice, Choice::Sim(_)))
+    let hardware = !matches!(choice, Choice::Sim(_)) && !is_under_kfd_sim();
+    let mut machine = read(&*os, index, hardware)
         .map_err(|error| anyhow!("{error:#}\nTo use the software GPU instead, add --device sim"))?;
     machine.simulated.extend(args.profile.iter().map(ToString::to_string));
     machine.simulated.extend(args.inject.iter().map(|fault| format!("injected {fault}")));

@@ -58,7 +58,7 @@ pub(super) fn show(
 ) -> Result<()> {
     let gpu = painter.gpu;
     ensure!(
-        !args.zero_copy || gpu.sim.is_none(),
+        !args.zero_copy || gpu.is_hardware(),
         "an X server cannot show the software GPU's memory; leave out --zero-copy"
     );
     let title = format!("kfd toy: {} on {}", source.name(), gpu.name());

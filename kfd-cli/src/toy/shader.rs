@@ -118,7 +118,7 @@ impl<'a> Painter<'a> {
         submit: impl FnOnce(&mut ComputeQueue) -> kfd::Result<()>,
     ) -> Result<()> {
         let mut queue = self.queue.take().map_or_else(|| self.gpu.device.compute_queue(), Ok)?;
-        let slowness = if self.gpu.sim.is_some() { pixels / SLOW_PIXELS } else { 0 };
+        let slowness = if self.gpu.is_hardware() { 0 } else { pixels / SLOW_PIXELS };
         queue.set_timeout(self.timeout.or(Some(TIMEOUT * (1 + slowness as u32))));
         if let Err(error) = submit(&mut queue).and_then(|()| queue.finish()) {
             queue.abort();

@@ -136,3 +136,18 @@ fn a_killed_launcher_takes_its_program_and_its_files_along() {
     });
     assert!(is_swept);
 }
+
+#[test]
+fn our_own_reports_do_not_take_the_software_gpu_for_hardware() {
+    let under_sim = |line: &str| {
+        let mut command = sim("");
+        Ended::of(command.arg(KFD).args(["--device", "0"]).args(line.split(' ')))
+            .expect(0, &[])
+            .stdout
+    };
+    for line in ["selftest --json --only fence", "bench --json --time 0 --bytes 4096"] {
+        let report: serde_json::Value = serde_json::from_str(&under_sim(line)).unwrap();
+        assert_eq!(report["hardware"], false, "{line}");
+    }
+    assert!(under_sim("saxpy 64").ends_with("(software GPU)\n"));
+}
